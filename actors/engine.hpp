@@ -40,6 +40,9 @@ class Engine {
   /// Gives the tokens that a request with this prompt would have.
   void tokenize(Prompt prompt, TokenizeCallback callback);
 
+  /// Forgets every cached prefix, on every replica. Requests in flight keep their blocks.
+  void reset_prefix_cache();
+
   /// Waits for the metrics actor, but never for a step.
   MetricsSnapshot metrics() const;
 

@@ -24,6 +24,7 @@ struct EngineOptions {
   std::string load_format = "auto";        ///< auto, safetensors or dummy.
   std::string dtype = "auto";              ///< auto, float32, float16 or bfloat16.
   std::string kv_cache_dtype = "auto";     ///< The same.
+  std::string quantization;                ///< Empty, or int8.
   std::string device = "auto";             ///< auto, cpu or cuda.
   int threads = 0;                         ///< 0 takes the cores that the process may use.
   std::optional<std::uint64_t> seed;       ///< For requests without one. Unset is random.
@@ -37,11 +38,14 @@ struct EngineOptions {
   int max_num_seqs = 256;
   std::optional<int> max_num_batched_tokens;  ///< Unset takes the device's default.
   int max_num_queued_reqs = 16384;
+  std::int64_t max_num_queued_tokens = 64'000'000;
+  std::optional<Duration> max_queue_time;
   int block_size = 16;
   std::optional<int> num_gpu_blocks_override;
   std::optional<std::int64_t> kv_cache_memory_bytes;
   bool enable_prefix_caching = true;
   std::string admission_policy = "optimistic";
+  std::string scheduling_policy = "fcfs";  ///< fcfs or priority.
   Duration step_timeout = std::chrono::minutes(5);
   RequestLimits limits;
 

@@ -24,6 +24,17 @@ struct Prompt {
   std::int64_t size_bytes() const;
 };
 
+/// A shape that the text of every choice must have.
+struct StructuredOutput {
+  enum class Kind : std::uint8_t { json_schema, regex, choice };
+
+  Kind kind = Kind::json_schema;
+  std::string source;                ///< The schema as JSON text, or the pattern.
+  std::vector<std::string> choices;  ///< For `Kind::choice`.
+  std::string after;  ///< Unless empty, the text is free until this has appeared, as `</think>`.
+  std::string field = "structured_outputs";  ///< What an error names.
+};
+
 /// The fields mean what they do in the HTTP API. An unset one takes the model's default.
 struct Request {
   std::string id;  ///< The sender's name for it, shown in records and logs. Need not be unique.
@@ -32,6 +43,7 @@ struct Request {
   std::optional<int> max_tokens;  ///< Unset is the rest of the context.
   int min_tokens = 0;
   std::optional<std::int64_t> seed;
+  std::int64_t priority = 0;  ///< Lower is served sooner.
 
   std::optional<double> temperature;
   std::optional<double> top_p;
@@ -42,6 +54,7 @@ struct Request {
   double frequency_penalty = 0;
   std::vector<std::pair<TokenId, double>> logit_bias;
   std::optional<std::vector<TokenId>> allowed_token_ids;
+  std::optional<StructuredOutput> structured_output;
 
   std::vector<std::string> stop;
   std::vector<TokenId> stop_token_ids;
@@ -73,6 +86,7 @@ struct AcceptedRequest {
   std::vector<AcceptedPrompt> prompts;
   int n = 1;
   std::uint64_t seed = 0;  ///< Choice i draws with seed + i.
+  std::int64_t priority = 0;
   std::string cache_salt;
 
   std::vector<std::string> stop;

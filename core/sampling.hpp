@@ -1,6 +1,7 @@
 // How a choice's tokens are drawn, and what is reported about each.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -8,6 +9,8 @@
 #include "core/ids.hpp"
 
 namespace troupe {
+
+class Grammar;
 
 /// A request's sampling rules, validated and with the model's defaults filled in. They apply in
 /// this order: raw logprobs, masks, bias, penalties, temperature, min-p, top-k, top-p, draw.
@@ -22,6 +25,7 @@ struct SamplingRules {
   std::vector<std::pair<TokenId, float>> logit_bias;
   std::vector<TokenId> allowed_tokens;  ///< Empty allows all.
   std::vector<TokenId> end_tokens;      ///< Sorted. Each ends a choice; banned before `min_tokens`.
+  std::shared_ptr<const Grammar> grammar;  ///< Null leaves the text free.
   int min_tokens = 0;
   int max_tokens = 0;
   std::optional<int> logprobs;         ///< Alternatives to report per output token; unset for none.

@@ -218,6 +218,7 @@ AcceptedRequest accept(RequestId id, Request request, const Encode& encode,
   if (request.traceparent.size() <= max_id_bytes)
     accepted.traceparent = std::move(request.traceparent);
   accepted.seed = static_cast<std::uint64_t>(request.seed.value());
+  accepted.priority = request.priority;
   accepted.cache_salt = std::move(request.cache_salt);
   accepted.stop = std::move(request.stop);
   accepted.stop_token_ids = std::move(request.stop_token_ids);

@@ -13,6 +13,7 @@ namespace troupe {
 struct CpuOptions {
   int threads = 0;              ///< 0 takes the cores that affinity and the cgroup's quota allow.
   DType kv_dtype = DType::f16;  ///< f16 or f32.
+  bool int8 = false;            ///< Quantize matrices as they are loaded.
   int num_groups = 1;  ///< Of ranks, in this process. All ranks share threads and memory evenly.
 };
 

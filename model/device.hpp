@@ -26,7 +26,7 @@ enum class Norm : std::int32_t {};
 enum class Rope : std::int32_t {};
 enum class Graph : std::int32_t {};
 
-enum class Activation : std::uint8_t { none, silu, gelu_tanh };
+enum class Activation : std::uint8_t { none, silu, gelu_tanh, relu };
 
 /// y = activation(W x + bias); with a gate, y = activation(G x + gate_bias) * (W x + bias).
 struct MatrixSpec {

@@ -82,6 +82,8 @@ void add_model_flags(Section section, ServeOptions& options) {
                 "auto, safetensors, or dummy for random weights.");
   section.value("--dtype", engine.dtype,
                 "The weights' type: auto (the checkpoint's), float32, float16 or bfloat16.");
+  section.value("-q,--quantization", engine.quantization,
+                "int8 stores any checkpoint's matrices in 8 bits as it loads. CPU only.");
   section
       .value("--max-model-len", engine.max_model_len,
              "The most tokens in a prompt and its output. Default: the model's context.")
@@ -123,7 +125,11 @@ void add_engine_flags(Section section, EngineOptions& engine) {
   section.toggle("enable-prefix-caching", engine.enable_prefix_caching,
                  "Reuse the KV of earlier requests' prefixes.");
   section.value("--admission-policy", engine.admission_policy,
+                "forecast admits a request once the KV cache is predicted to hold it to its end; "
                 "optimistic admits whatever fits now, and preempts if that was too much.");
+  section.value("--scheduling-policy", engine.scheduling_policy,
+                "fcfs serves requests in order of arrival; priority, by their priority field, "
+                "lowest first.");
   section.time<std::chrono::seconds>(
       "--step-timeout", engine.step_timeout,
       "Seconds after which a step counts as stalled and the server exits.");
@@ -170,6 +176,13 @@ void add_limit_flags(Section section, ServeOptions& options) {
   RequestLimits& limits = options.engine.limits;
   section.value("--max-num-queued-reqs", options.engine.max_num_queued_reqs,
                 "Queued choices; past it, 503.");
+  section
+      .value("--max-num-queued-tokens", options.engine.max_num_queued_tokens,
+             "Prompt tokens in the queue; past it, 503.")
+      ->transform(with_suffix());
+  section.time<std::chrono::seconds>(
+      "--max-queue-time", options.engine.max_queue_time,
+      "Seconds that a request may wait to start; past it, 503. Default: no limit.");
   section.value("--max-choices", limits.max_choices, "Prompts times n in a request.");
   section.value("--max-logprobs", limits.max_logprobs,
                 "Alternatives for each token; -1 allows all.");
