@@ -88,36 +88,6 @@ void sort_unique(std::vector<TokenId>& tokens) {
   tokens.erase(std::ranges::unique(tokens).begin(), tokens.end());
 }
 
-/// All but `max_tokens`, which depends on the prompt.
-SamplingRules resolve_rules(const Request& request, const SamplingRules& defaults) {
-  SamplingRules rules = defaults;
-  rules.temperature = static_cast<float>(request.temperature.value_or(rules.temperature));
-  rules.top_p = static_cast<float>(request.top_p.value_or(rules.top_p));
-  rules.top_k = std::max(0, request.top_k.value_or(rules.top_k));
-  rules.min_p = static_cast<float>(request.min_p.value_or(rules.min_p));
-  rules.repetition_penalty =
-      static_cast<float>(request.repetition_penalty.value_or(rules.repetition_penalty));
-  rules.presence_penalty = static_cast<float>(request.presence_penalty);
-  rules.frequency_penalty = static_cast<float>(request.frequency_penalty);
-  const std::map<TokenId, float> biases(request.logit_bias.begin(), request.logit_bias.end());
-  rules.logit_bias.assign(biases.begin(), biases.end());
-  rules.allowed_tokens = request.allowed_token_ids.value_or(std::vector<TokenId>{});
-  sort_unique(rules.allowed_tokens);
-  if (request.ignore_eos) rules.end_tokens.clear();
-  rules.end_tokens.insert(rules.end_tokens.end(), request.stop_token_ids.begin(),
-                          request.stop_token_ids.end());
-  sort_unique(rules.end_tokens);
-  rules.min_tokens = request.min_tokens;
-  rules.logprobs = request.logprobs;
-  rules.prompt_logprobs = request.prompt_logprobs;
-  if (rules.min_tokens > 0 && !rules.allowed_tokens.empty() &&
-      std::ranges::includes(rules.end_tokens, rules.allowed_tokens)) {
-    throw RequestError("min_tokens",
-                       "min_tokens cannot be met: every allowed token ends the choice");
-  }
-  return rules;
-}
-
 void truncate(std::vector<TokenId>& tokens, const Request& request, int max_model_len) {
   if (!request.truncate_prompt_tokens) return;
   const int fitting = std::max(1, max_model_len - request.max_tokens.value_or(1));
@@ -195,9 +165,39 @@ void validate_token_ids(std::string_view field, std::span<const TokenId> tokens,
   }
 }
 
+SamplingRules resolve_rules(const Request& request, const SamplingRules& defaults) {
+  SamplingRules rules = defaults;
+  rules.temperature = static_cast<float>(request.temperature.value_or(rules.temperature));
+  rules.top_p = static_cast<float>(request.top_p.value_or(rules.top_p));
+  rules.top_k = std::max(0, request.top_k.value_or(rules.top_k));
+  rules.min_p = static_cast<float>(request.min_p.value_or(rules.min_p));
+  rules.repetition_penalty =
+      static_cast<float>(request.repetition_penalty.value_or(rules.repetition_penalty));
+  rules.presence_penalty = static_cast<float>(request.presence_penalty);
+  rules.frequency_penalty = static_cast<float>(request.frequency_penalty);
+  const std::map<TokenId, float> biases(request.logit_bias.begin(), request.logit_bias.end());
+  rules.logit_bias.assign(biases.begin(), biases.end());
+  rules.allowed_tokens = request.allowed_token_ids.value_or(std::vector<TokenId>{});
+  sort_unique(rules.allowed_tokens);
+  if (request.ignore_eos) rules.end_tokens.clear();
+  rules.end_tokens.insert(rules.end_tokens.end(), request.stop_token_ids.begin(),
+                          request.stop_token_ids.end());
+  sort_unique(rules.end_tokens);
+  rules.min_tokens = request.min_tokens;
+  rules.logprobs = request.logprobs;
+  rules.prompt_logprobs = request.prompt_logprobs;
+  if (rules.min_tokens > 0 && !rules.allowed_tokens.empty() &&
+      std::ranges::includes(rules.end_tokens, rules.allowed_tokens)) {
+    throw RequestError("min_tokens",
+                       "min_tokens cannot be met: every allowed token ends the choice");
+  }
+  return rules;
+}
+
 AcceptedRequest accept(RequestId id, Request request, const Encode& encode,
-                       const RequestPolicy& policy) {
+                       const RequestPolicy& policy, std::shared_ptr<const Grammar> grammar) {
   SamplingRules rules = resolve_rules(request, policy.defaults);
+  rules.grammar = std::move(grammar);
   AcceptedRequest accepted{.id = id, .arrival = request.arrival.value(), .n = request.n};
   std::shared_ptr<const SamplingRules> shared_rules;
   for (const Prompt& prompt : request.prompts) {

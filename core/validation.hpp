@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -20,6 +21,7 @@ struct RequestLimits {
   int max_logprobs = 20;
   /// In a reply: prompt tokens times n times (alternatives + 1). Each choice repeats its prompt's.
   int max_prompt_logprobs = 1 << 20;
+  int max_nesting = 64;  ///< Of JSON, of a schema's references and of a pattern's groups.
 };
 
 /// What a request is checked against.
@@ -43,11 +45,15 @@ void validate_num_alternatives(std::string_view field, std::optional<int> count,
                                const RequestLimits& limits);
 void validate_token_ids(std::string_view field, std::span<const TokenId> tokens, int num_tokens);
 
+/// The rules of a validated request, but for `max_tokens` and the grammar.
+SamplingRules resolve_rules(const Request& request, const SamplingRules& defaults);
+
 /// It may refuse a prompt that is sure to have more than `max_tokens`, without tokenizing it.
 using Encode = std::function<std::vector<TokenId>(const Prompt&, std::optional<int> max_tokens)>;
 
 /// Tokenizes a validated request that has its arrival and seed, and checks that its prompts fit.
+/// `grammar` is its structured output, compiled.
 AcceptedRequest accept(RequestId id, Request request, const Encode& encode,
-                       const RequestPolicy& policy);
+                       const RequestPolicy& policy, std::shared_ptr<const Grammar> grammar = {});
 
 }  // namespace troupe

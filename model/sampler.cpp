@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <exception>
 #include <limits>
 #include <map>
 
+#include <spdlog/spdlog.h>
 #include <xxhash.h>
 
 #include "core/check.hpp"
+#include "core/token_mask.hpp"
 
 namespace troupe {
 namespace {
@@ -15,6 +18,23 @@ namespace {
 bool has_penalties(const SamplingRules& rules) {
   return rules.repetition_penalty != 1 || rules.presence_penalty != 0 ||
          rules.frequency_penalty != 0;
+}
+
+/// A grammar that throws is dropped, which ends its choice and no other.
+template <class Action>
+void guard(std::unique_ptr<GrammarState>& grammar, Action action) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    grammar.reset();
+    spdlog::error("a choice's grammar failed: {}", error.what());
+  }
+}
+
+/// An end token is no part of the text. With two steps in flight, one more draw follows it.
+void advance(std::unique_ptr<GrammarState>& grammar, const SamplingRules& rules, TokenId token) {
+  if (!grammar || std::ranges::binary_search(rules.end_tokens, token)) return;
+  guard(grammar, [&] { grammar->advance(token); });
 }
 
 }  // namespace
@@ -38,12 +58,16 @@ void Sampler::seat(const SlotStart& start) {
             .last_token = start.output.empty() ? -1 : start.output.back()};
   mark_start(choice, start);
   build_mask(choice);
+  if (!start.rules->grammar) return;
+  guard(choice.grammar, [&] { choice.grammar = start.rules->grammar->start(); });
+  for (const TokenId token : start.output) advance(choice.grammar, *start.rules, token);
 }
 
 void Sampler::accept(Slot slot, TokenId token) {
   Choice& choice = choices_[index_of(slot)];
   choice.last_token = token;
   ++choice.num_outputs;
+  advance(choice.grammar, *choice.rules, token);
   if (!has_penalties(*choice.rules)) return;
   auto mark = std::ranges::lower_bound(choice.marks, token, {}, &Mark::token);
   if (mark == choice.marks.end() || mark->token != token) mark = choice.marks.insert(mark, {token});
@@ -63,7 +87,7 @@ void Sampler::clear_job() {
 }
 
 void Sampler::add_task(const Draw& draw, int row) {
-  const Choice& choice = choices_[index_of(draw.slot)];
+  Choice& choice = choices_[index_of(draw.slot)];
   TROUPE_CHECK(choice.rules != nullptr);
   const SamplingRules& rules = *choice.rules;
   SampleTask task{.row = row,
@@ -77,8 +101,11 @@ void Sampler::add_task(const Draw& draw, int row) {
                   .uniform = draw_uniform(choice.seed, choice.num_outputs)};
   add_edits(choice);
   task.num_edits = static_cast<std::int32_t>(edits_.size()) - task.first_edit;
-  if (!choice.mask.empty()) {
-    task.mask = static_cast<std::int32_t>(masks_.size() / choice.mask.size());
+  if (rules.grammar || !choice.mask.empty())
+    task.mask = static_cast<std::int32_t>(masks_.size() / mask_words(num_tokens_));
+  if (rules.grammar) {
+    add_grammar_mask(choice);
+  } else {
     masks_.insert(masks_.end(), choice.mask.begin(), choice.mask.end());
   }
   tasks_.push_back(task);
@@ -102,7 +129,7 @@ void Sampler::mark_start(Choice& choice, const SlotStart& start) const {
   const SamplingRules& rules = *start.rules;
   std::map<TokenId, Mark> marks;
   for (const auto& [token, bias] : rules.logit_bias) marks[token].bias = bias;
-  if (choice.num_outputs < rules.min_tokens) {
+  if (choice.num_outputs < rules.min_tokens && !rules.grammar) {  // Else its mask sees to them.
     for (const TokenId token : rules.end_tokens) marks[token].ends_choice = true;
   }
   if (rules.repetition_penalty != 1) {
@@ -121,9 +148,29 @@ void Sampler::mark_start(Choice& choice, const SlotStart& start) const {
 
 void Sampler::build_mask(Choice& choice) const {
   if (choice.rules->allowed_tokens.empty()) return;
-  choice.mask.resize((num_tokens_ + 31) / 32);
+  choice.mask.resize(mask_words(num_tokens_));
   for (const TokenId token : choice.rules->allowed_tokens) {
-    if (is_token(token)) choice.mask[token / 32] |= 1U << (token % 32);
+    if (is_token(token)) allow(choice.mask, token);
+  }
+}
+
+void Sampler::add_grammar_mask(Choice& choice) {
+  const SamplingRules& rules = *choice.rules;
+  masks_.resize(masks_.size() + mask_words(num_tokens_));
+  const auto mask = std::span(masks_).last(mask_words(num_tokens_));
+  bool may_end = false;
+  if (choice.grammar) {
+    guard(choice.grammar, [&] {
+      choice.grammar->fill_mask(mask);
+      may_end = choice.grammar->is_complete() && choice.num_outputs >= rules.min_tokens;
+    });
+  }
+  if (!choice.grammar) std::ranges::fill(mask, 0);
+  for (std::size_t word = 0; word < choice.mask.size(); ++word) mask[word] &= choice.mask[word];
+  for (const TokenId token : rules.end_tokens) forbid(mask, token);
+  if (!may_end && std::ranges::any_of(mask, [](std::uint32_t word) { return word != 0; })) return;
+  for (const TokenId token : rules.end_tokens) {
+    if (choice.mask.empty() || allows(choice.mask, token)) allow(mask, token);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/grammar.hpp"
 #include "core/ids.hpp"
 #include "core/sampling.hpp"
 #include "core/step.hpp"
@@ -47,14 +48,16 @@ class Sampler {
     std::uint64_t seed = 0;
     int num_outputs = 0;
     TokenId last_token = -1;
-    std::vector<Mark> marks;          ///< Sorted by token.
-    std::vector<std::uint32_t> mask;  ///< Empty where every token is allowed.
+    std::vector<Mark> marks;                ///< Sorted by token.
+    std::vector<std::uint32_t> mask;        ///< Empty where every token is allowed.
+    std::unique_ptr<GrammarState> grammar;  ///< Null without one, and once it has failed.
   };
 
   bool is_token(TokenId token) const { return token >= 0 && token < num_tokens_; }
   std::size_t index_of(Slot slot) const;
   void mark_start(Choice& choice, const SlotStart& start) const;
   void build_mask(Choice& choice) const;
+  void add_grammar_mask(Choice& choice);
   void add_edits(const Choice& choice);
 
   int num_tokens_;
