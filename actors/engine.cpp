@@ -35,8 +35,8 @@ std::future<void> completion_of(Start start) {
 }  // namespace
 
 struct Engine::Impl {
-  explicit Impl(const EngineOptions& options)
-      : parts(load_engine_parts(options)),
+  Impl(const EngineOptions& options, EngineParts loaded)
+      : parts(std::move(loaded)),
         on_failure(options.on_failure),
         pipeline(system, parts, WorkerPlacement::own_thread,
                  [this](const std::string& cause) { handle_exit(cause); }) {}
@@ -60,7 +60,15 @@ std::string_view version() {
   return TROUPE_VERSION;
 }
 
-Engine::Engine(const EngineOptions& options) : impl_(std::make_unique<Impl>(options)) {}
+Engine::Engine(const EngineOptions& options)
+    : Engine(options, load_engine_parts(options, make_devices)) {}
+
+Engine::Engine(const EngineOptions& options, EngineParts parts)
+    : impl_(std::make_unique<Impl>(options, std::move(parts))) {}
+
+std::unique_ptr<Engine> assemble_engine(const EngineOptions& options, EngineParts parts) {
+  return std::unique_ptr<Engine>(new Engine(options, std::move(parts)));
+}
 
 Engine::~Engine() {
   shutdown(Duration::zero());

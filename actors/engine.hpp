@@ -16,6 +16,8 @@
 
 namespace troupe {
 
+struct EngineParts;
+
 enum class EngineState : std::uint8_t { serving, shutting_down, failed };
 
 std::string_view version();
@@ -58,6 +60,9 @@ class Engine {
 
  private:
   friend class ServerPort;
+  friend std::unique_ptr<Engine> assemble_engine(const EngineOptions& options, EngineParts parts);
+
+  Engine(const EngineOptions& options, EngineParts parts);
 
   struct Impl;
   std::unique_ptr<Impl> impl_;

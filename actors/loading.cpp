@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
-#include "actors/devices.hpp"
 #include "actors/engine.hpp"
 #include "core/error.hpp"
 #include "core/json.hpp"
@@ -178,9 +177,9 @@ int fewest_blocks(const std::vector<Ranks>& replicas) {
 
 /// Loads the weights, and fills in all that depends on the devices.
 void load_model(const EngineOptions& options, const ModelFolder& folder, const ModelConfig& config,
-                EngineParts& parts) {
+                const DeviceSource& source, EngineParts& parts) {
   const int length = requested_length(options, config);
-  Devices devices = make_devices(options, config);
+  Devices devices = source(options, config);
   const std::string description = devices.replicas[0][0]->description();
   const int budget = options.max_num_batched_tokens.value_or(devices.default_token_budget);
   // Every running choice must be able to decode in every step.
@@ -225,7 +224,7 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
 
 }  // namespace
 
-EngineParts load_engine_parts(const EngineOptions& options) {
+EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& source) {
   check_options(options);
   const auto loggers = make_loggers(options);  // A mistake in one shows before a long download.
   const ModelFolder folder = locate_model(
@@ -253,7 +252,7 @@ EngineParts load_engine_parts(const EngineOptions& options) {
   if (max_logprobs < 0 || max_logprobs > parts.policy.num_tokens)
     max_logprobs = parts.policy.num_tokens;
   std::erase_if(end_tokens, [&](TokenId token) { return token >= parts.policy.num_tokens; });
-  load_model(options, folder, config, parts);
+  load_model(options, folder, config, source, parts);
   loggers->reopen_files();  // One may have been rotated while there was no engine to tell.
   return parts;
 }
