@@ -39,3 +39,5 @@ target_link_libraries(
   troupe_api
   PUBLIC troupe_actors
   PRIVATE OpenSSL::Crypto spdlog::spdlog Threads::Threads)
+
+add_subdirectory(chat)

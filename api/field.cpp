@@ -64,6 +64,18 @@ const Field& Field::required() const {
   return *this;
 }
 
+bool Field::is_on() const {
+  if (value_ == nullptr) return false;
+  if (value_->is_bool()) return value_->get_bool();
+  if (value_->is_string()) return !value_->get_string().empty();
+  if (value_->is_array()) return !value_->get_array().empty();
+  return !value_->is_object() || !value_->get_object().empty();
+}
+
+void Field::refuse_if_on() const {
+  if (is_on()) fail("is not supported");
+}
+
 std::optional<bool> Field::boolean() const {
   if (value_ == nullptr) return std::nullopt;
   if (!value_->is_bool()) expect("true or false");

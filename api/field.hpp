@@ -31,6 +31,10 @@ class Field {
   }
   /// Throws if it is absent.
   const Field& required() const;
+  /// Whether it is neither absent, false nor empty: clients often send a field turned off.
+  bool is_on() const;
+  /// For a field that is not supported.
+  void refuse_if_on() const;
 
   std::optional<bool> boolean() const;
   std::optional<double> number() const;

@@ -35,7 +35,7 @@ void start_generation(const Call& call, Endpoint endpoint) {
     const json::value body = read_body(call);
     GenerationRequest parsed = parse_generation_request(
         endpoint, Field(body), call.exchange->request().header("x-request-id"),
-        ServerPort(engine).limits());
+        ServerPort(engine).limits(), call.options.chat);
     parsed.reply.model = call.options.model_names.front();
     parsed.reply.include_metrics = call.options.per_request_metrics;
     generate(engine, std::move(parsed), call.exchange);

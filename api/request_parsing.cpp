@@ -7,6 +7,7 @@
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
+#include "api/constraint_parsing.hpp"
 #include "api/prompt_parsing.hpp"
 #include "core/json.hpp"
 #include "text/utf8.hpp"
@@ -17,16 +18,6 @@ namespace {
 namespace json = boost::json;
 
 constexpr int default_completion_tokens = 16;
-
-/// Clients often send a field with the value that turns it off.
-bool asks_for_something(const Field& field) {
-  if (!field) return false;
-  const json::value& value = field.json();
-  if (value.is_bool()) return value.get_bool();
-  if (value.is_string()) return !value.get_string().empty();
-  if (value.is_array()) return !value.get_array().empty();
-  return !value.is_object() || !value.get_object().empty();
-}
 
 std::string random_id() {
   thread_local std::mt19937_64 bits{(std::uint64_t{std::random_device{}()} << 32U) |
@@ -62,6 +53,7 @@ Request parse_shared_fields(const Field& body) {
       .n = body["n"].integer().value_or(1),
       .min_tokens = body["min_tokens"].integer().value_or(0),
       .seed = body["seed"].integer64(),
+      .priority = body["priority"].integer64().value_or(0),
       .temperature = body["temperature"].number(),
       .top_p = body["top_p"].number(),
       .top_k = body["top_k"].integer(),
@@ -71,6 +63,7 @@ Request parse_shared_fields(const Field& body) {
       .frequency_penalty = body["frequency_penalty"].number().value_or(0),
       .logit_bias = parse_logit_bias(body["logit_bias"]),
       .allowed_token_ids = body["allowed_token_ids"].integers(),
+      .structured_output = parse_constraint(body),
       .stop = parse_stop(body["stop"]),
       .stop_token_ids = body["stop_token_ids"].integers().value_or(std::vector<int>{}),
       .include_stop_str_in_output = body["include_stop_str_in_output"].boolean().value_or(false),
@@ -104,7 +97,7 @@ void parse_completion_fields(const Field& body, Request& request, ReplyOptions& 
 }
 
 void parse_chat_fields(const Field& body, Request& request) {
-  if (asks_for_something(body["echo"])) body["echo"].fail("is supported only on /v1/completions");
+  if (body["echo"].is_on()) body["echo"].fail("is supported only on /v1/completions");
   request.prompts.push_back(parse_chat(body));
   request.max_tokens = parse_max_tokens(body, false);
   const int num_top = body["top_logprobs"].integer().value_or(0);
@@ -135,7 +128,7 @@ ReplyOptions parse_reply_options(Endpoint endpoint, const Field& body) {
                      .return_token_ids = body["return_token_ids"].boolean().value_or(false),
                      .prompt_logprobs = body["prompt_logprobs"].integer()};
   const Field options = body["stream_options"];
-  if (asks_for_something(options) && !reply.stream) options.fail("needs stream to be true");
+  if (options.is_on() && !reply.stream) options.fail("needs stream to be true");
   if (reply.prompt_logprobs && reply.stream) body["prompt_logprobs"].fail("cannot be streamed");
   reply.include_usage = options["include_usage"].boolean().value_or(false);
   reply.continuous_usage_stats =
@@ -148,20 +141,13 @@ ReplyOptions parse_reply_options(Endpoint endpoint, const Field& body) {
 void refuse_unsupported_fields(const Field& body) {
   for (const char* name :
        {"use_beam_search", "suffix", "tools", "functions", "documents", "chat_template",
-        "structured_outputs", "guided_json", "guided_regex", "guided_choice", "guided_grammar",
-        "bad_words", "logits_processors", "prompt_embeds", "return_tokens_as_token_ids", "audio"}) {
-    if (asks_for_something(body[name])) body[name].fail("is not supported");
-  }
-  if (const Field type = body["response_format"]["type"];
-      type.string().value_or("text") != "text") {
-    type.expect("\"text\", the only format that is supported");
+        "guided_whitespace_pattern", "guided_grammar", "bad_words", "logits_processors",
+        "prompt_embeds", "return_tokens_as_token_ids", "audio"}) {
+    body[name].refuse_if_on();
   }
   if (const Field choice = body["tool_choice"];
       choice && choice.json() != "none" && choice.json() != "auto") {
     choice.expect("\"none\" or \"auto\", since tools are not supported");
-  }
-  if (const Field priority = body["priority"]; priority.integer64().value_or(0) != 0) {
-    priority.expect("0, since requests are served in order of arrival");
   }
   if (const auto best_of = body["best_of"].integer();
       best_of && *best_of != body["n"].integer().value_or(1)) {
@@ -170,8 +156,8 @@ void refuse_unsupported_fields(const Field& body) {
 }
 
 GenerationRequest parse_generation_request(Endpoint endpoint, const Field& body,
-                                           std::string_view id_header,
-                                           const RequestLimits& limits) {
+                                           std::string_view id_header, const RequestLimits& limits,
+                                           const ChatOptions& /*chat*/) {
   refuse_unsupported_fields(body);
   check_limits(endpoint, body, limits);
   GenerationRequest parsed{parse_shared_fields(body), parse_reply_options(endpoint, body)};

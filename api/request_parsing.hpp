@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "api/chat/chat_options.hpp"
 #include "api/field.hpp"
 #include "core/request.hpp"
 #include "core/validation.hpp"
@@ -52,7 +53,8 @@ struct GenerationRequest {
 /// Checks types, and refuses what is not supported. Ranges are the engine's to check.
 /// `id_header` is the X-Request-Id header, or empty.
 GenerationRequest parse_generation_request(Endpoint endpoint, const Field& body,
-                                           std::string_view id_header, const RequestLimits& limits);
+                                           std::string_view id_header, const RequestLimits& limits,
+                                           const ChatOptions& chat);
 
 /// Throws a RequestError for a known field that would change the result and is not supported.
 void refuse_unsupported_fields(const Field& body);

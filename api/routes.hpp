@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "actors/engine.hpp"
+#include "api/chat/chat_options.hpp"
 #include "api/exchange.hpp"
 #include "metrics/exposition.hpp"
 
@@ -15,6 +16,7 @@ struct ApiOptions {
   std::vector<std::string> model_names;  ///< What `model` may be. Replies give the first.
   std::vector<std::string> api_keys;     ///< Empty leaves every route open.
   bool per_request_metrics = true;
+  ChatOptions chat;
 };
 
 /// A request that has reached its route. A route throws RequestError, or replies sooner or later.

@@ -24,8 +24,18 @@ class Section {
   }
 
   /// A switch that is off by default.
-  void flag(const std::string& name, bool& target, const std::string& help) {
-    command_.add_flag(name, target, help)->group(heading_);
+  CLI::Option* flag(const std::string& name, bool& target, const std::string& help) {
+    return command_.add_flag(name, target, help)->group(heading_);
+  }
+
+  /// An enumeration, given by name.
+  template <class Value>
+  CLI::Option* one_of(const std::string& name, Value& target,
+                      const std::map<std::string, Value>& values, const std::string& help) {
+    const auto set = [&target, values](const std::string& given) { target = values.at(given); };
+    return command_.add_option_function<std::string>(name, set, help)
+        ->check(CLI::IsMember(values))
+        ->group(heading_);
   }
 
   /// `Target` is a Duration or an optional one, and `Unit` is what the number counts.
@@ -151,6 +161,20 @@ void add_server_flags(Section section, ServeOptions& options) {
           CLI::IsMember({"debug", "info", "warning", "error", "critical"}, CLI::ignore_case));
 }
 
+void add_chat_flags(Section section, ChatOptions& chat) {
+  CLI::Option* parser = section.one_of(
+      "--tool-call-parser", chat.tool_format,
+      {{"hermes", ToolFormat::hermes}, {"llama3_json", ToolFormat::llama3_json}},
+      "How the model writes tool calls: hermes (Hermes, Qwen) or llama3_json (Llama 3.1 to 3.3).");
+  section
+      .flag("--enable-auto-tool-choice", chat.enable_auto_tool_choice,
+            "Let the model decide whether to call a tool (tool_choice auto).")
+      ->needs(parser);
+  section.one_of("--reasoning-parser", chat.reasoning_format,
+                 {{"deepseek_r1", ReasoningFormat::deepseek_r1}, {"qwen3", ReasoningFormat::qwen3}},
+                 "Give the text before </think> as a message's reasoning, apart from its content.");
+}
+
 void add_metrics_flags(Section section, ServeOptions& options) {
   EngineOptions& engine = options.engine;
   section.toggle("enable-per-request-metrics", options.api.per_request_metrics,
@@ -224,6 +248,7 @@ void add_ignored_flags(CLI::App& command, ServeOptions& options) {
 void add_serve_flags(CLI::App& command, ServeOptions& options) {
   add_model_flags({command, "Model"}, options);
   add_server_flags({command, "Server"}, options);
+  add_chat_flags({command, "Tools and reasoning"}, options.api.chat);
   add_engine_flags({command, "Engine"}, options.engine);
   add_metrics_flags({command, "Metrics"}, options);
   add_limit_flags({command, "Limits"}, options);

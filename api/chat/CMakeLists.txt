@@ -1,0 +1,1 @@
+target_sources(troupe_api PRIVATE ../constraint_parsing.cpp)
