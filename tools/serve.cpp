@@ -1,12 +1,16 @@
 #include "tools/serve.hpp"
 
+#include <array>
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
 
+#include <poll.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "actors/engine.hpp"
 #include "api/router.hpp"
@@ -54,6 +58,25 @@ void watch_signals() {
   }).detach();
 }
 
+/// Discards whatever comes. The descriptor may be non-blocking, so this waits in `poll`.
+void wait_for_end_of_input() {
+  std::array<char, 4096> discarded{};
+  for (pollfd input{.fd = STDIN_FILENO, .events = POLLIN};;) {
+    poll(&input, 1, -1);
+    const ssize_t size = read(STDIN_FILENO, discarded.data(), discarded.size());
+    if (size == 0 || (size < 0 && errno != EINTR && errno != EAGAIN)) return;
+  }
+}
+
+/// The parent that held the pipe has gone, so nobody is left to drain requests for.
+void watch_stdin() {
+  std::thread([] {
+    wait_for_end_of_input();
+    spdlog::info("exiting, since standard input has closed (--exit-on-stdin-close)");
+    exit_now(EXIT_SUCCESS);
+  }).detach();
+}
+
 /// Clients open a thousand connections at once, and the usual soft limit is 1,024.
 void raise_descriptor_limit() {
   rlimit limit{};
@@ -80,6 +103,7 @@ void announce(const Engine& engine, const std::string& url, bool has_api_key) {
 void serve(ServeOptions options) {
   watch_signals();
   start_logging(options.log_level);
+  if (options.exit_on_stdin_close) watch_stdin();
   raise_descriptor_limit();
   for (const std::string& flag : options.ignored_flags) spdlog::info("{} has no effect here", flag);
   if (options.api.model_names.empty()) options.api.model_names = {options.engine.model};

@@ -16,6 +16,7 @@ struct ServeOptions {
   HttpOptions http;
   ApiOptions api;
   Duration shutdown_timeout = std::chrono::seconds(30);
+  bool exit_on_stdin_close = false;
   std::string log_level = "info";
   std::vector<std::string> ignored_flags;  ///< vLLM's, which mean nothing here.
 };

@@ -156,6 +156,8 @@ void add_server_flags(Section section, ServeOptions& options) {
   section.time<std::chrono::seconds>(
       "--shutdown-timeout", options.shutdown_timeout,
       "Seconds that requests in flight get after SIGTERM or SIGINT.");
+  section.flag("--exit-on-stdin-close", options.exit_on_stdin_close,
+               "Exit at once when standard input closes, as a pipe does when its parent dies.");
   section.value("--log-level", options.log_level, "The least severe lines to log.")
       ->transform(
           CLI::IsMember({"debug", "info", "warning", "error", "critical"}, CLI::ignore_case));
