@@ -19,6 +19,7 @@ using PromptTokens = std::vector<std::shared_ptr<const std::vector<TokenId>>>;
 /// Calls come in order and one at a time, on the engine's threads: return quickly, and do not wait
 /// for the engine inside one. Any may be left empty. An exception from one is logged and ignored.
 struct RequestCallbacks {
+  /// With `max_queue_time` it comes with the first outputs: until then the request may be rejected.
   std::function<void(PromptTokens)> on_accepted;
   /// The outputs of one step. Where the outcome is an error, some choices get no last output.
   std::function<void(std::vector<ChoiceOutput>)> on_outputs;

@@ -98,6 +98,10 @@ void Engine::tokenize(Prompt prompt, TokenizeCallback callback) {
   impl_->pipeline.tokenize(std::move(prompt), std::move(callback));
 }
 
+void Engine::reset_prefix_cache() {
+  impl_->pipeline.reset_prefix_cache();
+}
+
 MetricsSnapshot Engine::metrics() const {
   auto promise = std::make_shared<std::promise<MetricsSnapshot>>();
   auto future = promise->get_future();

@@ -44,8 +44,8 @@ struct EngineOptions {
   std::optional<int> num_gpu_blocks_override;
   std::optional<std::int64_t> kv_cache_memory_bytes;
   bool enable_prefix_caching = true;
-  std::string admission_policy = "optimistic";
-  std::string scheduling_policy = "fcfs";  ///< fcfs or priority.
+  std::string admission_policy = "forecast";  ///< forecast or optimistic.
+  std::string scheduling_policy = "fcfs";     ///< fcfs or priority.
   Duration step_timeout = std::chrono::minutes(5);
   RequestLimits limits;
 

@@ -5,7 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/scheduler.hpp"
+#include "core/queue_policy.hpp"
+#include "core/scheduler_config.hpp"
 #include "core/validation.hpp"
 #include "metrics/stat_logger.hpp"
 #include "metrics/stats_hub.hpp"
@@ -24,7 +25,7 @@ struct EngineParts {
   SchedulerConfig scheduler;
   EngineInfo info;
   StatsOptions stats;
-  int max_queued_choices = 0;
+  QueueOptions queue;
   Duration step_timeout{};
   std::uint64_t seed = 0;  ///< Gives a seed to each request that has none.
 };

@@ -6,17 +6,13 @@
 
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
-#include <fmt/core.h>
 
 #include "actors/spawn.hpp"
+#include "core/queue_policy.hpp"
 #include "core/replica_router.hpp"
 
 namespace troupe {
 namespace {
-
-/// Tokenizing this much takes a few milliseconds.
-constexpr std::int64_t small_prompt_bytes = 64 << 10;
-constexpr std::int64_t max_large_backlog_bytes = 128 << 20;
 
 class Intake : public IntakeActor::base {
  public:
@@ -24,7 +20,8 @@ class Intake : public IntakeActor::base {
          MetricsActor metrics, std::vector<PreparerActor> preparers)
       : IntakeActor::base(config),
         policy_(parts.policy),
-        max_queued_(parts.max_queued_choices),
+        queue_(parts.queue),
+        can_expire_(parts.scheduler.max_queue_time.has_value()),
         seeds_(parts.seed),
         router_(static_cast<int>(replicas.size()), parts.scheduler),
         replicas_(std::move(replicas)),
@@ -41,8 +38,12 @@ class Intake : public IntakeActor::base {
         [this](const message::Tokenize& tokenize) { take(tokenize); },
         [this](const message::Cancel& cancel) { abort(cancel.id); },
         [this](const message::QueueChanged& queue) {
-          num_queued_ -= queue.change.num_dequeued;
+          queue_.update(queue.change);
           router_.update(queue.replica, queue.change);
+        },
+        [this](message::ResetPrefixCache reset) {
+          router_.forget_prefixes();
+          for (const Replica& replica : replicas_) send(replica.scheduler, reset);
         },
         [this](const message::Drain& drain) {
           is_draining_ = true;
@@ -71,11 +72,11 @@ class Intake : public IntakeActor::base {
     for (const Prompt& prompt : request.prompts) num_bytes += prompt.size_bytes();
     try {
       validate(request, policy_);
-      const int num_choices = static_cast<int>(request.prompts.size()) * request.n;
-      check_room(num_choices);
-      check_backlog(num_bytes);
-      num_queued_ += num_choices;
-      preparing_[submit.id] = {submit.requester, num_choices};
+      if (is_draining_)
+        throw RequestError("", "the engine is shutting down", RejectReason::unavailable);
+      queue_.add_request(request, num_bytes);
+      preparing_[submit.id] = {submit.requester,
+                               static_cast<int>(request.prompts.size()) * request.n};
     } catch (const RequestError& error) {
       reject(*submit.requester, error);
       return;
@@ -87,51 +88,27 @@ class Intake : public IntakeActor::base {
   void take(const message::Tokenize& tokenize) {
     const std::int64_t num_bytes = tokenize.prompt->size_bytes();
     try {
-      check_backlog(num_bytes);
+      queue_.add_backlog(num_bytes);
       prepare(tokenize, num_bytes);
     } catch (const RequestError& error) {
       tokenize.requester->reject(error);
     }
   }
 
-  void check_room(int num_choices) const {
-    if (is_draining_)
-      throw RequestError("", "the engine is shutting down", RejectReason::unavailable);
-    // An empty queue takes any request, or one larger than the limit would be retried for ever.
-    if (num_queued_ == 0 || num_choices <= max_queued_ - num_queued_) return;
-    throw RequestError(
-        "",
-        fmt::format(
-            "{} choices are queued, and {} more would pass the limit of {} (--max-num-queued-reqs)",
-            num_queued_, num_choices, max_queued_),
-        RejectReason::queue_full);
-  }
-
-  void check_backlog(std::int64_t num_bytes) const {
-    if (num_bytes <= small_prompt_bytes || large_backlog_bytes_ < max_large_backlog_bytes) return;
-    throw RequestError(
-        "",
-        fmt::format("{} bytes of large prompts are waiting to be tokenized; the limit is {}",
-                    large_backlog_bytes_, max_large_backlog_bytes),
-        RejectReason::queue_full);
-  }
-
   template <class Message>
   void prepare(const Message& job, std::int64_t num_bytes) {
-    const std::int64_t large_bytes = num_bytes > small_prompt_bytes ? num_bytes : 0;
-    large_backlog_bytes_ += large_bytes;
-    request(preparers_[large_bytes > 0 ? 1 : 0], caf::infinite, job)
-        .then([this, job, large_bytes](const message::Prepared& prepared) {
-          large_backlog_bytes_ -= large_bytes;
+    request(preparers_[QueuePolicy::is_large(num_bytes) ? 1 : 0], caf::infinite, job)
+        .then([this, job, num_bytes](const message::Prepared& prepared) {
+          queue_.remove_backlog(num_bytes);
           if constexpr (std::is_same_v<Message, message::Submit>) conclude(job.id, prepared);
         });
   }
 
   void conclude(RequestId id, const message::Prepared& prepared) {
     const Preparing request = std::move(preparing_.extract(id).mapped());
-    if (prepared.error) {
-      num_queued_ -= request.num_choices;
-      reject(*request.requester, *prepared.error);
+    if (const auto error = prepared.error ? prepared.error : enqueue(*prepared.accepted)) {
+      queue_.remove_choices(request.num_choices);
+      reject(*request.requester, *error);
     } else {
       open({router_.route(*prepared.accepted), prepared.accepted, prepared.stops,
             request.requester});
@@ -141,10 +118,24 @@ class Intake : public IntakeActor::base {
     pass_on_drains();
   }
 
+  /// Why the queue refuses it, if it does.
+  std::optional<RequestError> enqueue(const AcceptedRequest& request) {
+    try {
+      queue_.add_tokens(request);
+      return std::nullopt;
+    } catch (const RequestError& error) {
+      return error;
+    }
+  }
+
   void open(const message::Open& open) {
     PromptTokens prompts;
     for (const AcceptedPrompt& prompt : open.request->prompts) prompts.push_back(prompt.tokens);
-    open.requester->accept(std::move(prompts));
+    if (can_expire_) {
+      open.requester->accept_once_started(std::move(prompts));
+    } else {
+      open.requester->accept(std::move(prompts));
+    }
     send(metrics_, open);
     send(replicas_[open.replica].detokenizer, open);
     send(replicas_[open.replica].scheduler, open);
@@ -171,15 +162,14 @@ class Intake : public IntakeActor::base {
   }
 
   RequestPolicy policy_;
-  int max_queued_;
+  QueuePolicy queue_;
+  bool can_expire_;
   std::mt19937_64 seeds_;
   ReplicaRouter router_;
   std::vector<Replica> replicas_;
   MetricsActor metrics_;
   std::vector<PreparerActor> preparers_;  ///< For small prompts, then for large ones.
-  std::int64_t large_backlog_bytes_ = 0;
   std::unordered_map<RequestId, Preparing> preparing_;
-  int num_queued_ = 0;  ///< Choices being prepared, or waiting to be scheduled for the first time.
   bool is_draining_ = false;
   std::vector<message::Drain> drains_;
 };

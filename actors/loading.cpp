@@ -40,13 +40,17 @@ void check_options(const EngineOptions& options) {
                  {"auto", "float32", "float", "float16", "half", "bfloat16"});
   require_one_of("--kv-cache-dtype", options.kv_cache_dtype,
                  {"auto", "float32", "float16", "bfloat16"});
-  require_one_of("--admission-policy", options.admission_policy, {"optimistic"});
+  require_one_of("--admission-policy", options.admission_policy, {"forecast", "optimistic"});
+  require_one_of("--scheduling-policy", options.scheduling_policy, {"fcfs", "priority"});
+  if (!options.quantization.empty())
+    require_one_of("--quantization", options.quantization, {"int8"});
   require_positive("--tensor-parallel-size", options.tensor_parallel_size);
   require_positive("--data-parallel-size", options.data_parallel_size);
   require_positive("--max-model-len", options.max_model_len);
   require_positive("--max-num-seqs", options.max_num_seqs);
   require_positive("--max-num-batched-tokens", options.max_num_batched_tokens);
   require_positive("--max-num-queued-reqs", options.max_num_queued_reqs);
+  require_positive("--max-num-queued-tokens", options.max_num_queued_tokens);
   require_positive("--block-size", options.block_size);
   require_positive("--num-gpu-blocks-override", options.num_gpu_blocks_override);
   require_positive("--kv-cache-memory-bytes", options.kv_cache_memory_bytes);
@@ -60,6 +64,8 @@ void check_options(const EngineOptions& options) {
         fmt::format("--block-size must be at most {}, got {}", max_block_size, options.block_size));
   }
   if (options.step_timeout <= Duration::zero()) throw SetupError("--step-timeout must be above 0");
+  if (options.max_queue_time && *options.max_queue_time <= Duration::zero())
+    throw SetupError("--max-queue-time must be above 0; leave it out for no limit");
 }
 
 std::shared_ptr<LoggerSet> make_loggers(const EngineOptions& options) {
@@ -204,6 +210,10 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                      .max_num_batched_tokens = budget,
                      .max_steps_in_flight = devices.steps_in_flight,
                      .enable_prefix_caching = options.enable_prefix_caching,
+                     .admission = options.admission_policy == "forecast"
+                                      ? AdmissionPolicy::forecast
+                                      : AdmissionPolicy::optimistic,
+                     .max_queue_time = options.max_queue_time,
                      .hash_seed = random_seed()};
   parts.info = {
       .model_name = options.served_model_name.empty() ? options.model : options.served_model_name,
@@ -219,7 +229,10 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
       .kv_cache_dtype = devices.kv_cache_dtype,
       .enable_prefix_caching = options.enable_prefix_caching,
       .has_chat_template = parts.encoder->chat_template.has_value(),
-      .objectives = {options.slo_ttft, options.slo_tpot}};
+      .objectives = {options.slo_ttft, options.slo_tpot},
+      .num_gpu_blocks_override = options.num_gpu_blocks_override,
+      .admission_policy = options.admission_policy,
+      .scheduling_policy = options.scheduling_policy};
 }
 
 }  // namespace
@@ -243,7 +256,9 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
                  .num_tokens = std::min(text.encoder->tokenizer.size(), config.vocab_size),
                  .defaults = load_defaults(folder, config_json, options.generation_config)},
       .stats = {.legacy_metrics = options.legacy_metrics, .loggers = loggers},
-      .max_queued_choices = options.max_num_queued_reqs,
+      .queue = {.max_choices = options.max_num_queued_reqs,
+                .max_prompt_tokens = options.max_num_queued_tokens,
+                .allows_priority = options.scheduling_policy == "priority"},
       .step_timeout = options.step_timeout,
       .seed = options.seed.value_or(random_seed())};
   std::vector<TokenId>& end_tokens = parts.policy.defaults.end_tokens;

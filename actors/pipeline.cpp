@@ -62,6 +62,10 @@ void Pipeline::tokenize(Prompt prompt, TokenizeCallback callback) const {
                                             std::make_shared<Requester>(std::move(callbacks))});
 }
 
+void Pipeline::reset_prefix_cache() const {
+  caf::anon_send(intake_, message::ResetPrefixCache{});
+}
+
 void Pipeline::scrape(std::function<void(MetricsSnapshot)> on_snapshot) const {
   caf::anon_send(metrics_, message::Scrape{std::move(on_snapshot)});
 }

@@ -24,6 +24,7 @@ class Pipeline {
   RequestId submit(Request request, RequestCallbacks callbacks);
   void cancel(RequestId id) const;
   void tokenize(Prompt prompt, TokenizeCallback callback) const;
+  void reset_prefix_cache() const;
 
   void scrape(std::function<void(MetricsSnapshot)> on_snapshot) const;
   void list_requests(std::function<void(RecordList)> on_records) const;

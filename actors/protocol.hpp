@@ -23,7 +23,6 @@
 #include "actors/requester.hpp"
 #include "core/report.hpp"
 #include "core/request.hpp"
-#include "core/scheduler.hpp"
 #include "core/step.hpp"
 #include "metrics/snapshot.hpp"
 #include "metrics/stats_hub.hpp"
@@ -64,6 +63,9 @@ struct QueueChanged {
   QueueChange change;
 };
 
+/// Forget every cached prefix. It goes through intake, so no later request can overtake it.
+struct ResetPrefixCache {};
+
 /// Refuse new requests, and call back once those in flight have finished.
 struct Drain {
   std::function<void()> on_drained;
@@ -92,6 +94,9 @@ struct DiscardBlocks {
 
 /// The scheduler's reminder to itself to see whether the worker has stalled.
 struct CheckWorker {};
+
+/// The scheduler's reminder to itself to end the requests that have been queued for too long.
+struct CheckQueue {};
 
 /// A stop string has ended these choices.
 struct StopChoices {
@@ -124,8 +129,9 @@ struct Scrape {
 template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
-using SchedulerActor = ActorOf<message::Open, message::Cancel, message::StepDone,
-                               message::CheckWorker, message::StopChoices, message::StepCounted>;
+using SchedulerActor =
+    ActorOf<message::Open, message::Cancel, message::ResetPrefixCache, message::StepDone,
+            message::CheckWorker, message::CheckQueue, message::StopChoices, message::StepCounted>;
 
 namespace message {
 
@@ -145,7 +151,7 @@ struct Report {
 }  // namespace message
 
 using IntakeActor = ActorOf<message::Submit, message::Tokenize, message::Cancel,
-                            message::QueueChanged, message::Drain>;
+                            message::QueueChanged, message::ResetPrefixCache, message::Drain>;
 
 using PreparerActor = caf::typed_actor<caf::replies_to<message::Submit>::with<message::Prepared>,
                                        caf::replies_to<message::Tokenize>::with<message::Prepared>>;
@@ -165,12 +171,14 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Tokenize)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Prepared)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Cancel)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::QueueChanged)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::ResetPrefixCache)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Drain)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Open)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::RunStep)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StepDone)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::DiscardBlocks)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CheckWorker)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CheckQueue)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StopChoices)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StepCounted)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CountRejection)

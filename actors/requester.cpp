@@ -31,11 +31,24 @@ void Requester::accept(PromptTokens prompts) {
   call(callbacks_.on_accepted, std::move(prompts));
 }
 
-void Requester::send(std::vector<ChoiceOutput> outputs) const {
+void Requester::accept_if_held() {
+  if (held_prompts_) accept(*std::exchange(held_prompts_, std::nullopt));
+}
+
+void Requester::send(std::vector<ChoiceOutput> outputs) {
+  // An error with nothing before it is how the scheduler ends a request that never started.
+  has_expired_ = held_prompts_ && outputs.front().finish_reason == FinishReason::error;
+  if (has_expired_) return;
+  accept_if_held();
   call(callbacks_.on_outputs, std::move(outputs));
 }
 
 void Requester::finish(RequestRecord record) {
+  if (has_expired_) {
+    reject({"", record.error, RejectReason::queue_full});
+    return;
+  }
+  accept_if_held();
   call(std::exchange(callbacks_, {}).on_finished, std::move(record));
 }
 

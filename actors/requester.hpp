@@ -1,6 +1,7 @@
 // The actors' end of a sender's callbacks.
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "actors/callbacks.hpp"
@@ -21,13 +22,19 @@ class Requester {
   }
 
   void accept(PromptTokens prompts);
-  void send(std::vector<ChoiceOutput> outputs) const;
+  /// Accepts with the first outputs, so that a request which expires in the queue is rejected.
+  void accept_once_started(PromptTokens prompts) { held_prompts_ = std::move(prompts); }
+  void send(std::vector<ChoiceOutput> outputs);
   void finish(RequestRecord record);
   void reject(const RequestError& error);
 
  private:
+  void accept_if_held();
+
   RequestCallbacks callbacks_;
+  std::optional<PromptTokens> held_prompts_;
   bool is_accepted_ = false;
+  bool has_expired_ = false;
 };
 
 }  // namespace troupe

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "actors/spawn.hpp"
+#include "core/scheduler.hpp"
 
 namespace troupe {
 namespace {
@@ -41,8 +42,17 @@ class SchedulerShell : public SchedulerActor::base {
           scheduler_.abort(cancel.id);
           advance();
         },
+        [this](message::ResetPrefixCache) {
+          scheduler_.reset_prefix_cache();
+          advance();
+        },
         [this](const message::StepDone& done) { collect(done); },
         [this](message::CheckWorker) { check_worker(); },
+        [this](message::CheckQueue) {
+          is_watching_queue_ = false;
+          scheduler_.expire(clock().now());
+          advance();
+        },
         [this](const message::StopChoices& stop) {
           for (const ChoiceId id : stop.choices) scheduler_.stop(id);
           advance();
@@ -81,6 +91,7 @@ class SchedulerShell : public SchedulerActor::base {
       send(workers_[0], message::RunStep{std::make_shared<const StepPlan>(std::move(*plan)), this});
       watch_worker();
     }
+    watch_queue();
     if (auto blocks = scheduler_.take_surplus_blocks(); !blocks.empty()) {
       send(workers_[0], message::DiscardBlocks{std::move(blocks)});
     }
@@ -91,13 +102,20 @@ class SchedulerShell : public SchedulerActor::base {
                          this});
   }
 
+  /// One reminder is enough, since no request expires before those that came earlier.
+  void watch_queue() {
+    const std::optional<TimePoint> expiry = scheduler_.next_expiry();
+    if (!expiry || std::exchange(is_watching_queue_, true)) return;
+    delayed_send(this, std::max(*expiry - clock().now(), Duration::zero()), message::CheckQueue{});
+  }
+
   void watch_worker() {
-    if (std::exchange(is_watching_, true)) return;
+    if (std::exchange(is_watching_worker_, true)) return;
     delayed_send(this, step_started_ + step_timeout_ - clock().now(), message::CheckWorker{});
   }
 
   void check_worker() {
-    is_watching_ = false;
+    is_watching_worker_ = false;
     if (!scheduler_.has_step_in_flight()) return;
     if (clock().now() - step_started_ < step_timeout_) {
       watch_worker();
@@ -116,7 +134,8 @@ class SchedulerShell : public SchedulerActor::base {
   DetokenizerActor detokenizer_;
   IntakeActor intake_;
   TimePoint step_started_;  ///< When the worker could begin the oldest step in flight.
-  bool is_watching_ = false;
+  bool is_watching_worker_ = false;
+  bool is_watching_queue_ = false;
   int num_uncounted_steps_ = 0;
 };
 

@@ -101,6 +101,14 @@ void BlockPool::publish(BlockId id, const BlockHash& hash, std::span<const Token
   block.tokens.assign(tokens.begin(), tokens.end());
 }
 
+void BlockPool::evict_all() {
+  for (const BlockId id : cached_) {
+    unpublish(blocks_[id]);
+    warm_.push_back(id);
+  }
+  cached_.clear();
+}
+
 void BlockPool::unpublish(Block& block) {
   if (block.hash) published_.erase(*block.hash);
   block.hash.reset();

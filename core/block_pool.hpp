@@ -44,6 +44,8 @@ class BlockPool {
   void release(BlockId id);
   /// Lets `find` return this full block, unless another already holds the same prefix.
   void publish(BlockId id, const BlockHash& hash, std::span<const TokenId> tokens);
+  /// Frees every block that has no owner.
+  void evict_all();
 
   /// The free blocks, past the first `num_kept`, that have been written to since they were last
   /// returned here. Their memory can go back to the system.

@@ -1,6 +1,7 @@
 // What the scheduler knows about a request, its prompts and its choices.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -17,6 +18,7 @@ namespace troupe {
 struct PromptState {
   AcceptedPrompt accepted;
   BlockHash root;
+  bool may_end_early = true;  ///< Or else its choices run to `max_tokens`.
   int num_scores_planned = 0;
   std::shared_ptr<std::vector<Logprobs>> scores;  ///< Null unless prompt logprobs are wanted.
 
@@ -32,14 +34,23 @@ enum class Stage : std::uint8_t {
   ended,
 };
 
+/// Choices are admitted from the lowest turn up, and preempted from the highest down.
+struct Turn {
+  std::int64_t priority = 0;
+  std::uint64_t number = 0;  ///< In the order of arrival.
+
+  auto operator<=>(const Turn&) const = default;
+};
+
 struct ChoiceState {
   ChoiceId id;
+  Turn turn;
   PromptState* prompt = nullptr;
   bool is_first_sample = false;  ///< Of its prompt: the one that looks for a cached prefix.
   std::uint64_t seed = 0;
 
   Stage stage = Stage::waiting;
-  std::list<ChoiceState*>::iterator place;  ///< In the waiting or the running queue.
+  std::list<ChoiceState*>::iterator place;  ///< Among the running.
   Slot slot{};
   bool was_scheduled = false;
   bool is_prefilled = false;  ///< A planned step has reached the end of the prompt.

@@ -1,5 +1,6 @@
 #include "core/replica_router.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <utility>
@@ -45,6 +46,10 @@ int ReplicaRouter::route(const AcceptedRequest& request) {
 void ReplicaRouter::update(int replica, const QueueChange& change) {
   replicas_.at(replica).num_choices -= change.num_ended;
   replicas_.at(replica).is_short_of_kv = change.is_short_of_kv;
+}
+
+void ReplicaRouter::forget_prefixes() {
+  for (Replica& replica : replicas_) std::ranges::fill(replica.recent_blocks, 0);
 }
 
 std::vector<std::vector<std::uint64_t>> ReplicaRouter::hash_prompts(

@@ -4,8 +4,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/report.hpp"
 #include "core/request.hpp"
-#include "core/scheduler.hpp"
+#include "core/scheduler_config.hpp"
 
 namespace troupe {
 
@@ -18,6 +19,8 @@ class ReplicaRouter {
   /// The request counts against its replica until `update` says that its choices have ended.
   int route(const AcceptedRequest& request);
   void update(int replica, const QueueChange& change);
+  /// The replicas' prefix caches have been reset.
+  void forget_prefixes();
 
  private:
   struct Replica {

@@ -1,8 +1,10 @@
-// What the scheduler tells the detokenizer, and the detokenizer the metrics actor.
+// What the scheduler tells the detokenizer, which passes it on to the metrics actor, and intake.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -43,6 +45,7 @@ struct Sampled {
 /// The choice ends without a token.
 struct Ended {
   FinishReason reason = FinishReason::abort;
+  std::string error;  ///< The cause, where the reason is an error.
 };
 
 }  // namespace event
@@ -93,6 +96,14 @@ struct StepTotals {
 struct StepReport {
   std::vector<ChoiceEvent> events;  ///< In the order in which they happened.
   StepTotals totals;
+};
+
+/// What intake needs to know to bound the queue and to pick a replica.
+struct QueueChange {
+  int num_dequeued = 0;  ///< Choices that have left the queue for the first time.
+  int num_ended = 0;
+  bool is_short_of_kv = false;
+  std::int64_t num_dequeued_tokens = 0;  ///< A prompt leaves with the first of its choices.
 };
 
 }  // namespace troupe

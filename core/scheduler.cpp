@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/core.h>
+
 #include "core/check.hpp"
 
 namespace troupe {
@@ -20,6 +22,7 @@ Scheduler::Scheduler(const SchedulerConfig& config)
   // With a third step, a slot's last drawn token would no longer say which input is meant.
   TROUPE_CHECK(config.max_steps_in_flight == 1 || config.max_steps_in_flight == 2);
   for (int slot = config.max_num_seqs - 1; slot >= 0; --slot) free_slots_.push_back(Slot{slot});
+  if (config.admission == AdmissionPolicy::forecast) forecast_.emplace(config);
 }
 
 void Scheduler::add(const AcceptedRequest& request, TimePoint now) {
@@ -32,16 +35,20 @@ void Scheduler::add(const AcceptedRequest& request, TimePoint now) {
       // A chain of its own: a later wave still finds the blocks of its running siblings.
       prompt.root = {static_cast<std::uint64_t>(request.id), state.prompts.size()};
     }
+    prompt.may_end_early =
+        !accepted.rules->end_tokens.empty() || !request.stop.empty() || accepted.rules->grammar;
     if (accepted.rules->prompt_logprobs) prompt.scores = std::make_shared<std::vector<Logprobs>>();
   }
+  if (config_.max_queue_time) expiries_[num_turns_] = {request.id, now + *config_.max_queue_time};
   state.num_live = request.num_choices();
   state.choices.resize(request.num_choices());
   for (int index = 0; ChoiceState & choice : state.choices) {
     choice.id = {request.id, index};
+    choice.turn = {request.priority, num_turns_++};
     choice.prompt = &state.prompts[index / request.n];
     choice.is_first_sample = index % request.n == 0;
     choice.seed = request.seed + index++;
-    choice.place = waiting_.insert(waiting_.end(), &choice);
+    waiting_.emplace_hint(waiting_.end(), choice.turn, &choice);
     emit(choice, event::Queued{}, now);
   }
 }
@@ -52,34 +59,43 @@ void Scheduler::stop(ChoiceId id) {
   ChoiceState& choice = found->second.choices.at(id.index);
   if (choice.stage == Stage::ended) return;
   TROUPE_CHECK(choice.is_prefilled);  // So it is in no wave.
-  end(choice);
+  end(choice, FinishReason::stop);
 }
 
 void Scheduler::abort(RequestId id) {
   const auto found = requests_.find(id);
-  if (found == requests_.end()) return;
-  for (ChoiceState& choice : found->second.choices) {
-    if (choice.stage == Stage::ended) continue;
-    emit(choice, event::Ended{FinishReason::abort});
-    end(choice);
+  if (found != requests_.end()) end_all(found->second, {FinishReason::abort});
+}
+
+std::optional<TimePoint> Scheduler::next_expiry() const {
+  if (expiries_.empty()) return std::nullopt;
+  return expiries_.begin()->second.time;
+}
+
+void Scheduler::expire(TimePoint now) {
+  while (!expiries_.empty() && expiries_.begin()->second.time <= now) {
+    end_all(requests_.at(expiries_.begin()->second.request),
+            {FinishReason::error,
+             fmt::format("the request was still queued after {} s (--max-queue-time)",
+                         to_seconds(*config_.max_queue_time))});
   }
+}
+
+void Scheduler::reset_prefix_cache() {
+  ++config_.hash_seed;  // Blocks that are in use stay, but on chains that no later request starts.
+  pool_.evict_all();
 }
 
 std::optional<StepPlan> Scheduler::plan(TimePoint now) {
   if (std::ssize(in_flight_) >= config_.max_steps_in_flight) return std::nullopt;
 
   std::vector<Share> shares = share_budget();
-  int num_blocks = 0;
-  for (const Share& share : shares) num_blocks += share.num_blocks;
-  short_of_kv_ = num_blocks > pool_.num_available();
+  short_of_kv_ = !has_blocks_for(shares);
   // A step in flight may free the blocks, and the blocks that it names cannot be taken.
   if (short_of_kv_ && !in_flight_.empty()) return std::nullopt;
-  while (num_blocks > pool_.num_available()) {
-    if (shares.back().choice == running_.back()) {
-      num_blocks -= shares.back().num_blocks;
-      shares.pop_back();
-    }
-    preempt_youngest(now);
+  while (!has_blocks_for(shares)) {
+    preempt_last_in_turn(now);
+    shares = share_budget();
   }
 
   StepBuilder step(pool_);
@@ -93,7 +109,7 @@ std::optional<StepPlan> Scheduler::plan(TimePoint now) {
   return step.take_plan();
 }
 
-/// Oldest first. Only the youngest can be part-way through a prompt, so no decode goes without.
+/// Only the last to be admitted can be part-way through a prompt, so no decode goes without.
 std::vector<Scheduler::Share> Scheduler::share_budget() const {
   std::vector<Share> shares;
   int budget = config_.max_num_batched_tokens;
@@ -106,6 +122,13 @@ std::vector<Scheduler::Share> Scheduler::share_budget() const {
   return shares;
 }
 
+bool Scheduler::has_blocks_for(std::span<const Share> shares) const {
+  int num_blocks = 0;
+  for (const Share& share : shares) num_blocks += share.num_blocks;
+  return num_blocks <= pool_.num_available();
+}
+
+/// Nothing overtakes the first in turn, so however much it needs, room comes as the others end.
 void Scheduler::admit_waiting(StepBuilder& step, TimePoint now) {
   while (!waiting_.empty() && !free_slots_.empty() &&
          step.num_rows() < config_.max_num_batched_tokens) {
@@ -114,9 +137,10 @@ void Scheduler::admit_waiting(StepBuilder& step, TimePoint now) {
   }
 }
 
-/// Admits the first waiting choice, if all its tokens fit now, with the siblings that fit too.
+/// Admits the first waiting choice, if all its tokens fit now and the forecast allows, with the
+/// siblings that fit too. False if it, or a sibling that the forecast held back, has to wait.
 bool Scheduler::admit_wave(StepBuilder& step, TimePoint now) {
-  ChoiceState& leader = *waiting_.front();
+  ChoiceState& leader = *waiting_.begin()->second;
   std::vector<BlockId> prefix = find_prefix(leader);
   const auto num_owned =
       std::ranges::count_if(prefix, [&](BlockId id) { return pool_.is_owned(id); });
@@ -124,24 +148,21 @@ bool Scheduler::admit_wave(StepBuilder& step, TimePoint now) {
       leader.sequence->blocks_missing(leader.length()) - static_cast<int>(num_owned);
   if (num_blocks > pool_.num_available()) return false;
 
-  const int spare_blocks = pool_.num_available() - num_blocks;
-  leader.num_computed = static_cast<int>(prefix.size()) * config_.block_size;
-  leader.max_computed = std::max(leader.max_computed, leader.num_computed);
-  leader.sequence->adopt(pool_, std::move(prefix));
-  if (leader.is_first_sample && !leader.was_scheduled && config_.enable_prefix_caching &&
-      !leader.prompt->scores) {
-    report_.totals.prefix_query_tokens += leader.prompt->size();
-    report_.totals.prefix_hit_tokens += leader.num_computed;
-  }
+  std::vector<ChoiceState*> followers = find_followers(leader, pool_.num_available() - num_blocks);
+  const int num_missing = leader.length() - static_cast<int>(prefix.size()) * config_.block_size;
+  const int num_tokens = std::min(num_missing, config_.max_num_batched_tokens - step.num_rows());
+  const int wave_size = 1 + static_cast<int>(followers.size());
+  const int num_admitted =
+      forecast_ ? forecast_->num_admissible({leader, followers, prefix, num_missing - num_tokens},
+                                            running_)
+                : wave_size;
+  if (num_admitted == 0) return false;
 
-  leader.stage = Stage::running;
-  running_.splice(running_.end(), waiting_, leader.place);
-  seat(step, leader, now);
-  if (!leader.is_prefilled) gather_followers(leader, spare_blocks);
-  for (ChoiceState* follower : leader.followers) seat(step, *follower, now);
-  const int budget = config_.max_num_batched_tokens - step.num_rows();
-  compute(step, leader, std::min(leader.num_to_compute(), budget));
-  return true;
+  followers.resize(num_admitted - 1);
+  leader.followers = std::move(followers);
+  start_wave(step, leader, std::move(prefix), now);
+  compute(step, leader, num_tokens);
+  return num_admitted == wave_size;
 }
 
 std::vector<BlockId> Scheduler::find_prefix(ChoiceState& choice) {
@@ -153,23 +174,48 @@ std::vector<BlockId> Scheduler::find_prefix(ChoiceState& choice) {
   return choice.sequence->find_prefix(pool_, max_positions);
 }
 
-void Scheduler::gather_followers(ChoiceState& leader, int spare_blocks) {
+/// The siblings next in turn that a slot and a block are free for.
+std::vector<ChoiceState*> Scheduler::find_followers(const ChoiceState& leader,
+                                                    int spare_blocks) const {
+  std::vector<ChoiceState*> followers;
+  if (leader.is_prefilled) return followers;
   // A choice that draws more than one token needs a block of its own at once.
   const bool needs_block = leader.prompt->rules().max_tokens > 1;
-  const auto num_slots = std::ssize(free_slots_);
+  const auto num_slots = std::ssize(free_slots_) - 1;
   const auto room = needs_block ? std::min<std::ptrdiff_t>(num_slots, spare_blocks) : num_slots;
-  while (std::ssize(leader.followers) < room && !waiting_.empty() &&
-         waiting_.front()->prompt == leader.prompt) {
-    waiting_.front()->stage = Stage::following;
-    leader.followers.push_back(waiting_.front());
-    waiting_.pop_front();
+  for (auto next = waiting_.upper_bound(leader.turn);
+       std::ssize(followers) < room && next != waiting_.end() &&
+       next->second->prompt == leader.prompt;
+       ++next) {
+    followers.push_back(next->second);
+  }
+  return followers;
+}
+
+void Scheduler::start_wave(StepBuilder& step, ChoiceState& leader, std::vector<BlockId> prefix,
+                           TimePoint now) {
+  leader.num_computed = static_cast<int>(prefix.size()) * config_.block_size;
+  leader.max_computed = std::max(leader.max_computed, leader.num_computed);
+  leader.sequence->adopt(pool_, std::move(prefix));
+  if (leader.is_first_sample && !leader.was_scheduled && config_.enable_prefix_caching &&
+      !leader.prompt->scores) {
+    report_.totals.prefix_query_tokens += leader.prompt->size();
+    report_.totals.prefix_hit_tokens += leader.num_computed;
+  }
+  leader.stage = Stage::running;
+  leader.place = running_.insert(running_.end(), &leader);
+  seat(step, leader, now);
+  for (ChoiceState* follower : leader.followers) {
+    follower->stage = Stage::following;
+    seat(step, *follower, now);
   }
 }
 
 void Scheduler::seat(StepBuilder& step, ChoiceState& choice, TimePoint now) {
   choice.slot = free_slots_.back();
   free_slots_.pop_back();
-  if (!std::exchange(choice.was_scheduled, true)) ++queue_change_.num_dequeued;
+  waiting_.erase(choice.turn);
+  if (!std::exchange(choice.was_scheduled, true)) note_dequeued(choice);
   step.seat(choice);
   emit(choice, event::Scheduled{}, now);
 }
@@ -185,20 +231,25 @@ void Scheduler::compute(StepBuilder& step, ChoiceState& choice, int num_tokens) 
 }
 
 /// A wave that has not forked goes back as its single choices, and forms again on admission.
-void Scheduler::preempt_youngest(TimePoint now) {
-  ChoiceState& leader = *running_.back();
-  running_.pop_back();
+void Scheduler::preempt_last_in_turn(TimePoint now) {
+  ChoiceState& leader = **std::ranges::max_element(running_, {}, &ChoiceState::turn);
+  running_.erase(leader.place);
   leader.sequence->release(pool_);
   leader.num_computed = 0;
   std::vector<ChoiceState*> wave = std::exchange(leader.followers, {});
   wave.insert(wave.begin(), &leader);
-  const auto before = waiting_.begin();
   for (ChoiceState* choice : wave) {
     choice->stage = Stage::waiting;
-    choice->place = waiting_.insert(before, choice);
+    waiting_.emplace(choice->turn, choice);
     free_slots_.push_back(choice->slot);
     emit(*choice, event::Preempted{}, now);
   }
+}
+
+void Scheduler::note_dequeued(const ChoiceState& choice) {
+  ++queue_change_.num_dequeued;
+  if (choice.is_first_sample) queue_change_.num_dequeued_tokens += choice.prompt->size();
+  expiries_.erase(choice.turn.number);
 }
 
 void Scheduler::apply(const StepResult& result, std::vector<Duration> rank_durations) {
@@ -234,7 +285,7 @@ void Scheduler::apply_entry(const StepEntry& entry, const DrawnToken* drawn) {
     accept_token(choice, *drawn);
   } else if (entry.ends_prefill) {  // It asked for no tokens.
     emit(choice, event::Ended{FinishReason::length});
-    end(choice);
+    end(choice, FinishReason::length);
   }
 }
 
@@ -254,17 +305,26 @@ void Scheduler::accept_token(ChoiceState& choice, const DrawnToken& drawn) {
   if (num_outputs == rules.max_tokens) reason = FinishReason::length;
   if (std::ranges::binary_search(rules.end_tokens, drawn.token)) reason = FinishReason::stop;
   emit(choice, event::Sampled{drawn.token, drawn.logprobs, reason});
-  if (reason) end(choice);
+  if (reason) end(choice, *reason);
 }
 
-void Scheduler::end(ChoiceState& choice) {
+void Scheduler::end_all(RequestState& request, const event::Ended& ended) {
+  for (ChoiceState& choice : request.choices) {
+    if (choice.stage == Stage::ended) continue;
+    emit(choice, ended);
+    end(choice, ended.reason);
+  }
+}
+
+void Scheduler::end(ChoiceState& choice, FinishReason reason) {
+  if (forecast_) forecast_->note_end(choice, reason == FinishReason::stop);
   if (choice.stage == Stage::running) running_.erase(choice.place);
   if (choice.stage == Stage::waiting) {
-    waiting_.erase(choice.place);
+    waiting_.erase(choice.turn);
   } else {
     free_slots_.push_back(choice.slot);
   }
-  if (!choice.was_scheduled) ++queue_change_.num_dequeued;
+  if (!choice.was_scheduled) note_dequeued(choice);
   ++queue_change_.num_ended;
   choice.stage = Stage::ended;
   retire_if_done(choice);

@@ -5,36 +5,23 @@
 #include <cstdint>
 #include <deque>
 #include <list>
+#include <map>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "core/admission_forecast.hpp"
 #include "core/block_pool.hpp"
 #include "core/choice_state.hpp"
 #include "core/report.hpp"
 #include "core/request.hpp"
+#include "core/scheduler_config.hpp"
 #include "core/step.hpp"
 #include "core/step_builder.hpp"
 #include "core/time.hpp"
 
 namespace troupe {
-
-struct SchedulerConfig {
-  int num_blocks = 0;
-  int block_size = 16;
-  int max_num_seqs = 0;            ///< Slots. At most the token budget, so that all can decode.
-  int max_num_batched_tokens = 0;  ///< The token budget of a step.
-  int max_steps_in_flight = 1;     ///< 1 or 2.
-  bool enable_prefix_caching = true;
-  std::uint64_t hash_seed = 0;  ///< Secret, so that nobody can prepare prefixes that collide.
-};
-
-/// What intake needs to know to bound the queue and to pick a replica.
-struct QueueChange {
-  int num_dequeued = 0;  ///< Choices that have left the queue for the first time.
-  int num_ended = 0;
-  bool is_short_of_kv = false;
-};
 
 class Scheduler {
  public:
@@ -46,6 +33,12 @@ class Scheduler {
   void stop(ChoiceId id);
   /// Ends what is left of a request.
   void abort(RequestId id);
+  /// When `expire` next has something to do, if nothing starts before then.
+  std::optional<TimePoint> next_expiry() const;
+  /// Ends as errors the requests that have waited for `max_queue_time` with no choice started.
+  void expire(TimePoint now);
+  /// Requests added from now on share no block with those added before.
+  void reset_prefix_cache();
 
   bool has_step_in_flight() const { return !in_flight_.empty(); }
   /// The next step, or nothing if there is no work or a step in flight has to land first.
@@ -68,19 +61,29 @@ class Scheduler {
     int num_blocks;
   };
 
+  struct Expiry {
+    RequestId request;
+    TimePoint time;
+  };
+
   std::vector<Share> share_budget() const;
+  bool has_blocks_for(std::span<const Share> shares) const;
   void admit_waiting(StepBuilder& step, TimePoint now);
   bool admit_wave(StepBuilder& step, TimePoint now);
   std::vector<BlockId> find_prefix(ChoiceState& choice);
-  void gather_followers(ChoiceState& leader, int spare_blocks);
+  std::vector<ChoiceState*> find_followers(const ChoiceState& leader, int spare_blocks) const;
+  void start_wave(StepBuilder& step, ChoiceState& leader, std::vector<BlockId> prefix,
+                  TimePoint now);
   void seat(StepBuilder& step, ChoiceState& choice, TimePoint now);
   void compute(StepBuilder& step, ChoiceState& choice, int num_tokens);
-  void preempt_youngest(TimePoint now);
+  void preempt_last_in_turn(TimePoint now);
+  void note_dequeued(const ChoiceState& choice);
 
   void apply_entry(const StepEntry& entry, const DrawnToken* drawn);
   void report_prefill(const ChoiceState& choice);
   void accept_token(ChoiceState& choice, const DrawnToken& drawn);
-  void end(ChoiceState& choice);
+  void end_all(RequestState& request, const event::Ended& ended);
+  void end(ChoiceState& choice, FinishReason reason);
   void retire_if_done(ChoiceState& choice);
 
   template <class Event>
@@ -90,10 +93,14 @@ class Scheduler {
 
   SchedulerConfig config_;
   BlockPool pool_;
+  std::optional<AdmissionForecast> forecast_;  ///< Unset under the optimistic policy.
   std::unordered_map<RequestId, RequestState> requests_;
-  std::vector<RequestId> done_;      ///< Requests to forget once nothing is walking their choices.
-  std::list<ChoiceState*> waiting_;  ///< Oldest first, so the preempted are at the front.
-  std::list<ChoiceState*> running_;  ///< Oldest first.
+  std::vector<RequestId> done_;  ///< Requests to forget once nothing is walking their choices.
+  std::uint64_t num_turns_ = 0;
+  std::map<Turn, ChoiceState*> waiting_;
+  std::list<ChoiceState*> running_;  ///< In the order of admission.
+  /// Requests that can expire, by the turn number of their first choice, so soonest first.
+  std::map<std::uint64_t, Expiry> expiries_;
   std::vector<Slot> free_slots_;
   std::deque<StepNotes> in_flight_;
   StepReport report_;

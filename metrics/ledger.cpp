@@ -129,7 +129,10 @@ void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
             count_token(timeline, time, stats);
             if (token.finish_reason) finish(choice, *token.finish_reason, time, stats);
           },
-          [&](const event::Ended& end) { finish(choice, end.reason, time, stats); },
+          [&](const event::Ended& end) {
+            if (end.reason == FinishReason::error) choice.request.record.error = end.error;
+            finish(choice, end.reason, time, stats);
+          },
       },
       event.what);
   if (choice.request.num_open == 0) close(event.choice.request, update);

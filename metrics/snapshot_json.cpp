@@ -45,6 +45,7 @@ json::object families_object(const MetricsSnapshot& snapshot) {
 }
 
 json::object engine_object(const EngineInfo& info) {
+  const std::optional<int> blocks_override = info.num_gpu_blocks_override;
   return {{"model_name", info.model_name},
           {"version", info.version},
           {"device", info.device},
@@ -55,8 +56,11 @@ json::object engine_object(const EngineInfo& info) {
           {"max_num_batched_tokens", info.max_num_batched_tokens},
           {"block_size", info.block_size},
           {"num_blocks", info.num_blocks},
+          {"num_gpu_blocks_override", blocks_override ? json::value(*blocks_override) : nullptr},
           {"kv_cache_dtype", info.kv_cache_dtype},
           {"enable_prefix_caching", info.enable_prefix_caching},
+          {"admission_policy", info.admission_policy},
+          {"scheduling_policy", info.scheduling_policy},
           {"slo_ttft_ms", milliseconds(info.objectives.time_to_first_token)},
           {"slo_tpot_ms", milliseconds(info.objectives.time_per_output_token)}};
 }

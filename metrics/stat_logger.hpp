@@ -35,6 +35,9 @@ struct EngineInfo {
   bool enable_prefix_caching = false;
   bool has_chat_template = false;
   ServiceObjectives objectives;
+  std::optional<int> num_gpu_blocks_override;  ///< Set if that option sized the KV cache.
+  std::string admission_policy;
+  std::string scheduling_policy;
 };
 
 /// A replica's state at one moment. All but `requests_in_flight` count choices.

@@ -6,7 +6,10 @@ namespace troupe::test {
 namespace {
 
 TEST_CASE("every rank computes the same contexts, with the tokens that rank 0 drew") {
-  Rig rig({.steps_in_flight = GENERATE(1, 2), .num_ranks = 3, .num_blocks = 6});
+  Rig rig({.steps_in_flight = GENERATE(1, 2),
+           .num_ranks = 3,
+           .num_blocks = 6,
+           .admission = AdmissionPolicy::optimistic});
   rig.submit(request_for(letters(20), 40, 3));
   rig.run();
   CHECK(rig.value("vllm:num_preemptions_total") > 0);

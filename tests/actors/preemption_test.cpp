@@ -10,7 +10,7 @@ namespace {
 struct Contest {
   explicit Contest(int depth)
       : lag(depth - 1),  // With two steps in flight the younger joins in step 3, not 2.
-        rig({.steps_in_flight = depth, .num_blocks = 4}),
+        rig({.steps_in_flight = depth, .num_blocks = 4, .admission = AdmissionPolicy::optimistic}),
         elder(enter(request_for(letters(8), 30))),
         younger(enter(request_for(letters(33 + lag, 1), 10 - lag))) {}
 
@@ -76,7 +76,8 @@ TEST_CASE("four choices preempted during prefill count four times and give their
   Rig rig({.steps_in_flight = depth,
            .num_blocks = 8,
            .max_num_batched_tokens = 16,
-           .enable_prefix_caching = false});
+           .enable_prefix_caching = false,
+           .admission = AdmissionPolicy::optimistic});
   rig.submit(request_for(letters(14 - depth, 2), 12));
   rig.settle();
   const Client& wave = rig.submit(request_for(letters(60, 1), 2, 4));
@@ -96,7 +97,9 @@ TEST_CASE("four choices preempted during prefill count four times and give their
 }
 
 TEST_CASE("distinct prompts under heavy preemption make no prefix-cache hit") {
-  Rig rig({.steps_in_flight = GENERATE(1, 2), .num_blocks = 12});
+  Rig rig({.steps_in_flight = GENERATE(1, 2),
+           .num_blocks = 12,
+           .admission = AdmissionPolicy::optimistic});
   std::vector<const Client*> clients(12);
   for (int i = 0; i < 12; ++i) clients[i] = &rig.submit(request_for(letters(20, i), 60));
   rig.steps(3);
@@ -112,7 +115,9 @@ TEST_CASE("distinct prompts under heavy preemption make no prefix-cache hit") {
 }
 
 TEST_CASE("choices that each need the whole cache finish one after another") {
-  Rig rig({.steps_in_flight = GENERATE(1, 2), .num_blocks = 3});
+  Rig rig({.steps_in_flight = GENERATE(1, 2),
+           .num_blocks = 3,
+           .admission = GENERATE(AdmissionPolicy::forecast, AdmissionPolicy::optimistic)});
   const Client& client = rig.submit(request_for(letters(18), 30, 3));
   rig.run();
   for (int i = 0; i < 3; ++i)

@@ -56,14 +56,16 @@ EngineParts make_parts(const RigOptions& options, const MakeHooks& make_hooks) {
                         .max_num_seqs = options.max_num_seqs,
                         .max_num_batched_tokens = options.max_num_batched_tokens,
                         .max_steps_in_flight = options.steps_in_flight,
-                        .enable_prefix_caching = options.enable_prefix_caching},
+                        .enable_prefix_caching = options.enable_prefix_caching,
+                        .admission = options.admission,
+                        .max_queue_time = options.max_queue_time},
           .info = {.model_name = "scripted",
                    .tensor_parallel_size = options.num_ranks,
                    .data_parallel_size = options.num_replicas,
                    .max_model_len = max_model_len,
                    .num_blocks = options.num_blocks,
                    .objectives = options.objectives},
-          .max_queued_choices = options.max_queued_choices,
+          .queue = options.queue,
           .step_timeout = Rig::step_timeout};
 }
 
@@ -215,6 +217,10 @@ void Rig::submit(Request request, RequestCallbacks callbacks) {
 
 void Rig::cancel(const Client& client) {
   impl_->pipeline.cancel(client.id);
+}
+
+void Rig::reset_prefix_cache() {
+  impl_->pipeline.reset_prefix_cache();
 }
 
 void Rig::drain(std::function<void()> on_drained) {

@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "actors/callbacks.hpp"
+#include "core/queue_policy.hpp"
 #include "core/request.hpp"
+#include "core/scheduler_config.hpp"
 #include "metrics/snapshot.hpp"
 #include "metrics/stat_logger.hpp"
 #include "tests/actors/scripted_device.hpp"
@@ -44,7 +46,9 @@ struct RigOptions {
   int max_num_seqs = 8;
   int max_num_batched_tokens = 256;
   bool enable_prefix_caching = true;
-  int max_queued_choices = 1000;
+  AdmissionPolicy admission = AdmissionPolicy::forecast;
+  QueueOptions queue{.max_choices = 1000, .max_prompt_tokens = 100'000, .allows_priority = true};
+  std::optional<Duration> max_queue_time;
   ServiceObjectives objectives;
   Script script = mixed_letter;
 };
@@ -79,6 +83,7 @@ class Rig {
   const Client& submit(Request request);
   void submit(Request request, RequestCallbacks callbacks);
   void cancel(const Client& client);
+  void reset_prefix_cache();
   void drain(std::function<void()> on_drained);
   void halt();
   void fail_next_step(int rank = 0);

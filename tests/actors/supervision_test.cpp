@@ -1,4 +1,4 @@
-// Refusals, bounds, failures and shutdown: every request gets exactly one answer.
+// Refusals, failures and shutdown: every request gets exactly one answer.
 #include <stdexcept>
 
 #include "tests/actors/rig.hpp"
@@ -22,27 +22,6 @@ TEST_CASE("a bad request is refused and counted, and harms none in flight") {
   CHECK(ms(good.record->timeline.e2e_time()) == 250);
   CHECK(rig.value("troupe_requests_rejected_total", {{"reason", "too_long"}}) == 1);
   CHECK(rig.value("troupe_requests_rejected_total", {{"reason", "invalid"}}) == 2);
-  rig.check_identities();
-}
-
-TEST_CASE("a full queue refuses requests until choices leave it") {
-  Rig rig({.max_num_seqs = 1, .max_queued_choices = 3});
-  rig.submit(request_for(letters(4), 2));
-  rig.settle();
-  const Client& queued = rig.submit(request_for(letters(4), 2, 3));
-  const Client& refused = rig.submit(request_for(letters(4), 2));
-  rig.settle();
-  CHECK(refused.error->reason() == RejectReason::queue_full);
-  CHECK_THAT(refused.error->what(), contains("--max-num-queued-reqs"));
-
-  rig.steps(2);
-  const Client& after_admission = rig.submit(request_for(letters(4), 2));
-  rig.cancel(queued);
-  rig.settle();
-  const Client& after_abort = rig.submit(request_for(letters(4), 2, 2));
-  rig.run();
-  CHECK(after_admission.record);
-  CHECK(after_abort.record);
   rig.check_identities();
 }
 

@@ -22,7 +22,8 @@ class Workload {
             .num_blocks = between(6, 24),
             .max_num_seqs = max_num_seqs,
             .max_num_batched_tokens = between(max_num_seqs, 64),
-            .enable_prefix_caching = !one_in(3)};
+            .enable_prefix_caching = !one_in(3),
+            .admission = one_in(2) ? AdmissionPolicy::forecast : AdmissionPolicy::optimistic};
   }
 
   Request request() {
@@ -34,6 +35,7 @@ class Workload {
     if (one_in(3)) request.stop = {std::string(1, static_cast<char>('a' + between(0, 25)))};
     if (one_in(5)) request.stop_token_ids = {between(0, 25)};
     if (one_in(8)) request.prompt_logprobs = 0;
+    if (one_in(3)) request.priority = between(-1, 1);
     return request;
   }
 
@@ -91,6 +93,7 @@ TEST_CASE("random workloads keep every identity and change no token") {
       Request request = workload.request();
       sent.emplace_back(request, &rig.submit(request));
       if (has_aborts && workload.one_in(3)) rig.cancel(*sent[workload.between(0, i)].second);
+      if (workload.one_in(12)) rig.reset_prefix_cache();
       for (int steps = workload.between(0, 8); steps > 0; --steps) rig.step();
       if (workload.one_in(2)) check_gauges(rig.metrics(), options);
     }
@@ -106,6 +109,28 @@ TEST_CASE("random workloads keep every identity and change no token") {
   }
   // The workloads must really have met each of these.
   CHECK(std::min({preemptions, aborts, stops, prefix_hits}) > 50);
+}
+
+TEST_CASE("where no choice outlives its prediction, the forecast never has to preempt") {
+  for (int seed = 0; seed < 30; ++seed) {
+    INFO("seed " << seed);
+    Workload workload(seed);
+    RigOptions options = workload.options();
+    options.admission = AdmissionPolicy::forecast;
+    Rig rig(options);
+    for (int i = 0; i < 16; ++i) {
+      Request request = workload.request();
+      request.priority = 0;
+      request.ignore_eos = true;
+      request.stop.clear();
+      request.stop_token_ids.clear();
+      rig.submit(std::move(request));
+      for (int steps = workload.between(0, 8); steps > 0; --steps) rig.step();
+    }
+    rig.run();
+    REQUIRE(rig.exit_cause().empty());
+    CHECK(rig.value("vllm:num_preemptions_total") == 0);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,64 @@
+#include "core/queue_policy.hpp"
+
+#include <string_view>
+
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+
+namespace troupe {
+namespace {
+
+void require_room(std::int64_t queued, std::int64_t more, std::int64_t limit, std::string_view what,
+                  std::string_view flag) {
+  if (queued == 0 || more <= limit - queued) return;
+  throw RequestError("",
+                     fmt::format("{} {} are queued, and {} more would pass the limit of {} ({})",
+                                 queued, what, more, limit, flag),
+                     RejectReason::queue_full);
+}
+
+}  // namespace
+
+void QueuePolicy::add_request(const Request& request, std::int64_t num_bytes) {
+  if (request.priority != 0 && !options_.allows_priority) {
+    throw RequestError("priority", fmt::format("priority must be 0 unless the server runs with "
+                                               "--scheduling-policy priority, got {}",
+                                               request.priority));
+  }
+  const int num_choices = static_cast<int>(request.prompts.size()) * request.n;
+  require_room(num_choices_, num_choices, options_.max_choices, "choices", "--max-num-queued-reqs");
+  add_backlog(num_bytes);
+  num_choices_ += num_choices;
+}
+
+void QueuePolicy::add_backlog(std::int64_t num_bytes) {
+  if (!is_large(num_bytes)) return;
+  if (backlog_bytes_ >= max_backlog_bytes) {
+    throw RequestError(
+        "",
+        fmt::format("{} bytes of large prompts are waiting to be tokenized; the limit is {}",
+                    backlog_bytes_, max_backlog_bytes),
+        RejectReason::queue_full);
+  }
+  backlog_bytes_ += num_bytes;
+}
+
+void QueuePolicy::add_tokens(const AcceptedRequest& request) {
+  std::int64_t num_tokens = 0;
+  for (const AcceptedPrompt& prompt : request.prompts) num_tokens += std::ssize(*prompt.tokens);
+  require_room(num_tokens_, num_tokens, options_.max_prompt_tokens, "prompt tokens",
+               "--max-num-queued-tokens");
+  num_tokens_ += num_tokens;
+}
+
+void QueuePolicy::remove_backlog(std::int64_t num_bytes) {
+  if (is_large(num_bytes)) backlog_bytes_ -= num_bytes;
+}
+
+void QueuePolicy::update(const QueueChange& change) {
+  num_choices_ -= change.num_dequeued;
+  num_tokens_ -= change.num_dequeued_tokens;
+}
+
+}  // namespace troupe

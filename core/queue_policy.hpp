@@ -1,0 +1,48 @@
+// What may join the queue: the bounds on all that waits to be tokenized or scheduled.
+#pragma once
+
+#include <cstdint>
+
+#include "core/report.hpp"
+#include "core/request.hpp"
+
+namespace troupe {
+
+struct QueueOptions {
+  int max_choices = 0;
+  std::int64_t max_prompt_tokens = 0;  ///< Each prompt once.
+  bool allows_priority = false;
+};
+
+/// An empty queue takes any request, or one larger than a limit would be retried for ever. Each
+/// `add_` counts what it is given, or throws a RequestError and counts nothing.
+class QueuePolicy {
+ public:
+  /// Tokenizing this much takes a few milliseconds.
+  static constexpr std::int64_t small_prompt_bytes = 64 << 10;
+  static constexpr std::int64_t max_backlog_bytes = 128 << 20;
+
+  explicit QueuePolicy(const QueueOptions& options) : options_(options) {}
+
+  static bool is_large(std::int64_t num_bytes) { return num_bytes > small_prompt_bytes; }
+
+  /// The choices of a valid request, and its prompts as `add_backlog` does.
+  void add_request(const Request& request, std::int64_t num_bytes);
+  /// Prompts that are to be tokenized. Only large ones count.
+  void add_backlog(std::int64_t num_bytes);
+  /// The tokens of a request that was added, now that they are known.
+  void add_tokens(const AcceptedRequest& request);
+
+  void remove_backlog(std::int64_t num_bytes);
+  /// Those of a request that was refused after it was added.
+  void remove_choices(int count) { num_choices_ -= count; }
+  void update(const QueueChange& change);
+
+ private:
+  QueueOptions options_;
+  int num_choices_ = 0;  ///< Being tokenized, or waiting to be scheduled for the first time.
+  std::int64_t num_tokens_ = 0;
+  std::int64_t backlog_bytes_ = 0;
+};
+
+}  // namespace troupe

@@ -1,0 +1,28 @@
+// The settings of one replica's scheduler.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/time.hpp"
+
+namespace troupe {
+
+enum class AdmissionPolicy : std::uint8_t {
+  forecast,    ///< Admits what is predicted to fit until it ends.
+  optimistic,  ///< Admits whatever fits now.
+};
+
+struct SchedulerConfig {
+  int num_blocks = 0;
+  int block_size = 16;
+  int max_num_seqs = 0;            ///< Slots. At most the token budget, so that all can decode.
+  int max_num_batched_tokens = 0;  ///< The token budget of a step.
+  int max_steps_in_flight = 1;     ///< 1 or 2.
+  bool enable_prefix_caching = true;
+  AdmissionPolicy admission = AdmissionPolicy::forecast;
+  std::optional<Duration> max_queue_time;  ///< For a request none of whose choices has started.
+  std::uint64_t hash_seed = 0;  ///< Secret, so that nobody can prepare prefixes that collide.
+};
+
+}  // namespace troupe

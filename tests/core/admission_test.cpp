@@ -1,0 +1,89 @@
+// The forecast's parts, and what it is claimed to gain over optimistic admission.
+#include "core/kv_peak.hpp"
+#include "core/length_predictor.hpp"
+#include "tests/core/simulation.hpp"
+#include "tests/support/catch.hpp"
+
+namespace troupe::test {
+namespace {
+
+RecentLengths ended_at(std::initializer_list<int> lengths) {
+  RecentLengths recent;
+  for (const int length : lengths) recent.add({length, true});
+  return recent;
+}
+
+TEST_CASE("a prediction is a quantile of the recent lengths that an output has not yet passed") {
+  const LengthPredictor predictor(ended_at({40, 10, 30, 20}), {});
+  CHECK(predictor.predict(1, 0.2) == 10);
+  CHECK(predictor.predict(1, 0.6) == 30);
+  CHECK(predictor.predict(30, 0.4) == 30);
+  CHECK(predictor.predict(30, 0.6) == 40);
+  CHECK(predictor.predict(31, 0.1) == 40);
+}
+
+TEST_CASE("past all that was seen, the prediction is 256 or twice the length so far") {
+  const LengthPredictor predictor(GENERATE(RecentLengths(), ended_at({10})), {});
+  CHECK(predictor.predict(11, 0.1) == 256);
+  CHECK(predictor.predict(300, 0.1) == 600);
+}
+
+TEST_CASE("outputs that are running or were cut off count only as far as they got") {
+  RecentLengths recent = ended_at({10, 30});
+  recent.add({5, false});
+  recent.add({20, false});
+  // One of the four that reached 10 ended there, and one of the two that reached 30.
+  const LengthPredictor predictor(recent, {{.num_tokens = 500}});
+  CHECK(predictor.predict(1, 0.24) == 10);
+  CHECK(predictor.predict(1, 0.26) == 30);
+  CHECK(predictor.predict(1, 0.62) == 30);
+  CHECK(predictor.predict(1, 0.63) == 500);
+}
+
+TEST_CASE("old lengths are forgotten") {
+  RecentLengths recent = ended_at({5, 900});
+  for (int i = 0; i < RecentLengths::capacity; ++i) recent.add({50, true});
+  CHECK(LengthPredictor(recent, {}).predict(1, 0.0001) == 50);
+  CHECK(LengthPredictor(recent, {}).predict(1, 0.9999) == 50);
+}
+
+TEST_CASE("the peak is the largest total at any end, with a shared block held by the last owner") {
+  const std::vector<BlockId> first{0, 1};
+  const std::vector<BlockId> second{0, 2};
+  // At step 8 they have 2 + 2 + 3 - 2 blocks; at step 40, 4 + 5 - 1; at step 60, 5.
+  const std::vector<KvDemand> demands{{.num_positions = 20, .last_step = 8, .blocks = first},
+                                      {.num_positions = 17, .last_step = 60, .blocks = second},
+                                      {.num_positions = 25, .last_step = 40, .num_borrowed = 1}};
+  CHECK(KvPeak(8, 16).fits(demands, 60));
+  CHECK(!KvPeak(7, 16).fits(demands, 60));
+  CHECK(KvPeak(5, 16).fits(demands, 8));
+  CHECK(!KvPeak(4, 16).fits(demands, 8));
+}
+
+TEST_CASE("on thrash, the forecast recomputes nothing and is no slower") {
+  const Outcome forecast = simulate(thrash(), AdmissionPolicy::forecast);
+  const Outcome optimistic = simulate(thrash(), AdmissionPolicy::optimistic);
+  CHECK(forecast.output_tokens == 64 * 256);
+  CHECK(forecast.recomputed_tokens == 0);
+  CHECK(optimistic.recomputed_tokens > 4096);
+  CHECK(forecast.tokens_per_second() >= optimistic.tokens_per_second());
+}
+
+TEST_CASE("from cold, on heavy tails that shift, the forecast recomputes less and costs little") {
+  const bool grows = GENERATE(true, false);
+  const Scenario scenario =
+      shifting_lengths({.tail = GENERATE(Tail::lognormal, Tail::pareto),
+                        .arrivals = GENERATE(Arrivals::clients, Arrivals::poisson),
+                        .first_mean = grows ? 100.0 : 400.0,
+                        .second_mean = grows ? 400.0 : 100.0},
+                       0);
+  const Outcome forecast = simulate(scenario, AdmissionPolicy::forecast);
+  const Outcome optimistic = simulate(scenario, AdmissionPolicy::optimistic);
+  CHECK(forecast.output_tokens == optimistic.output_tokens);
+  CHECK(forecast.recomputed_tokens < optimistic.recomputed_tokens);
+  CHECK(forecast.tokens_per_second() >= 0.97 * optimistic.tokens_per_second());
+  CHECK(forecast.p99_ttft_seconds() <= 1.1 * optimistic.p99_ttft_seconds());
+}
+
+}  // namespace
+}  // namespace troupe::test
