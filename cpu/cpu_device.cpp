@@ -39,7 +39,7 @@ Item& find(std::vector<Item>& items, Handle handle) {
 }
 
 struct LoadedRope {
-  std::vector<float> inverse_frequencies;
+  RopeSpec spec;
   Rows rotations;  ///< [rows, 2 * frequencies]
   int rows_computed = 0;
 };
@@ -62,6 +62,7 @@ class CpuDevice final : public Device {
   }
 
   Matrix load_matrix(const MatrixSpec& spec) override {
+    embedding_scales_.push_back(spec.embedding_scale);
     return add<Matrix>(matrices_, pack_matrix(spec, arena_, pool_));
   }
 
@@ -69,7 +70,7 @@ class CpuDevice final : public Device {
 
   Rope load_rope(const RopeSpec& spec) override {
     const int width = 2 * static_cast<int>(spec.inverse_frequencies.size());
-    return add<Rope>(ropes_, {spec.inverse_frequencies, allocate_rows(limits_.max_rows, width)});
+    return add<Rope>(ropes_, {spec, allocate_rows(limits_.max_rows, width)});
   }
 
   Buffer allocate(int max_rows, int width) override {
@@ -119,6 +120,11 @@ class CpuDevice final : public Device {
     const Rows sums = view(out, rows);
     for (int row = 0; row < rows; ++row) std::fill_n(sums[row], sums.width, 0.0F);
     add_embeddings(find(matrices_, tokens), tokens_, sums);
+    if (const float scale = find(embedding_scales_, tokens); scale != 1) {
+      for_each_row(rows, [&](int row) {
+        for (float& value : std::span(sums[row], sums.width)) value *= scale;
+      });
+    }
     if (positions) add_embeddings(find(matrices_, *positions), positions_, sums);
   }
 
@@ -140,7 +146,8 @@ class CpuDevice final : public Device {
     cpu::linear(view(in, rows, weights.inputs), weights, view(out, rows, weights.outputs), pool_);
   }
 
-  void rope_and_store(Buffer qkv, std::optional<Rope> rope, int layer, int rows) override {
+  void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
+                      int layer, int rows) override {
     const Rows heads = view_qkv(qkv, layer, rows);
     const Rows rotations = rope ? rotations_of(find(ropes_, *rope), rows) : Rows{};
     // A task has one KV head, since neighbouring positions share the cache lines of their keys.
@@ -149,6 +156,7 @@ class CpuDevice final : public Device {
     pool_.run(runs * kv_heads, [&](int task, int) {
       const Range run = Range{0, rows}.part(task / kv_heads, runs);
       for (int row = run.first; row < run.end; ++row) {
+        if (norms) norm_heads(heads[row], *norms, task % kv_heads);
         rope_and_store_head(heads, rotations, row, layer, task % kv_heads);
       }
     });
@@ -262,11 +270,24 @@ class CpuDevice final : public Device {
     TROUPE_CHECK(rope.rotations.width <= cache_->shape().head_size);
     if (rope.rows_computed < rows) {
       for_each_row(rows, [&](int row) {
-        compute_rotation(rope.inverse_frequencies, positions_[row], rope.rotations[row]);
+        compute_rotation(rope.spec, positions_[row], rope.rotations[row]);
       });
       rope.rows_computed = rows;
     }
     return rope.rotations;
+  }
+
+  /// Norms one KV head's key, and the queries that read it.
+  void norm_heads(float* row, HeadNorms norms, int kv_head) {
+    const AttentionShape& shape = cache_->shape();
+    const auto norm_head = [&](int head, const NormSpec& spec) {
+      TROUPE_CHECK(std::ssize(spec.weight) == shape.head_size);
+      float* elements = row + head * shape.head_size;
+      add_norm_row(elements, nullptr, spec, elements, shape.head_size);
+    };
+    const int group = shape.num_heads / shape.num_kv_heads;
+    for (int i = 0; i < group; ++i) norm_head(kv_head * group + i, find(norms_, norms.query));
+    norm_head(shape.num_heads + kv_head, find(norms_, norms.key));
   }
 
   void rope_and_store_head(const Rows& heads, const Rows& rotations, int row, int layer,
@@ -293,6 +314,7 @@ class CpuDevice final : public Device {
   int rank_;
   Arena arena_;
   std::vector<PackedMatrix> matrices_;
+  std::vector<float> embedding_scales_;  ///< [matrices]
   std::vector<NormSpec> norms_;
   std::vector<LoadedRope> ropes_;
   std::vector<Rows> buffers_;

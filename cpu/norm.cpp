@@ -32,11 +32,23 @@ float mean_square_about(Vector centre, const float* row, int width) {
   return sum_of(sum) / width;
 }
 
+void add_normalized(float* residual, const float* delta, const NormSpec& norm, int width) {
+  const Vector scale =
+      splat(1 / std::sqrt(mean_square_about(hn::Zero(floats), delta, width) + norm.epsilon));
+  const float* weight = norm.delta_weight.data();
+  for (int at = 0; at < width; at += lanes) {
+    const Vector unit = load(delta + at) * scale;
+    store(hn::MulAdd(unit, load(weight + at), load(residual + at)), residual + at);
+  }
+}
+
 }  // namespace
 
 void add_and_normalize(float* residual, const float* delta, const NormSpec& norm, float* out,
                        int width) {
-  if (delta != nullptr) {
+  if (delta != nullptr && !norm.delta_weight.empty()) {
+    add_normalized(residual, delta, norm, width);
+  } else if (delta != nullptr) {
     for (int at = 0; at < width; at += lanes) {
       store(load(residual + at) + load(delta + at), residual + at);
     }
@@ -62,8 +74,10 @@ HWY_EXPORT(add_and_normalize);
 
 NormSpec pad_norm(NormSpec spec) {
   TROUPE_CHECK(spec.bias.empty() || spec.bias.size() == spec.weight.size());
+  TROUPE_CHECK(spec.delta_weight.empty() || spec.delta_weight.size() == spec.weight.size());
   spec.weight.resize(round_up(spec.weight.size(), line_floats));
   spec.bias.resize(spec.weight.size());
+  if (!spec.delta_weight.empty()) spec.delta_weight.resize(spec.weight.size());
   return spec;
 }
 

@@ -5,7 +5,7 @@
 
 namespace troupe::cpu {
 
-/// Pads the weight and the bias, which it adds if there is none, with zeros to whole vectors.
+/// Pads the weights and the bias, which it adds if there is none, with zeros to whole vectors.
 NormSpec pad_norm(NormSpec spec);
 
 /// One row of Device::add_norm, with a padded norm. `delta` may be null, and may be `out`.

@@ -71,13 +71,12 @@ namespace troupe::cpu {
 HWY_EXPORT(rotate);
 HWY_EXPORT(store_position);
 
-void compute_rotation(const std::vector<float>& inverse_frequencies, int position,
-                      float* rotation) {
-  const std::size_t count = inverse_frequencies.size();
+void compute_rotation(const RopeSpec& rope, int position, float* rotation) {
+  const std::size_t count = rope.inverse_frequencies.size();
   for (std::size_t at = 0; at < count; ++at) {
-    const float angle = static_cast<float>(position) * inverse_frequencies[at];
-    rotation[at] = std::cos(angle);
-    rotation[count + at] = std::sin(angle);
+    const float angle = static_cast<float>(position) * rope.inverse_frequencies[at];
+    rotation[at] = std::cos(angle) * rope.scale;
+    rotation[count + at] = std::sin(angle) * rope.scale;
   }
 }
 

@@ -2,15 +2,14 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
-#include "model/tensor.hpp"
+#include "model/device.hpp"
 
 namespace troupe::cpu {
 
 /// Writes the n cosines and then the n sines for one position. Doing this once a step for all the
 /// layers costs less than a table of every position would in memory and at start-up.
-void compute_rotation(const std::vector<float>& inverse_frequencies, int position, float* rotation);
+void compute_rotation(const RopeSpec& rope, int position, float* rotation);
 
 /// Rotates `count` consecutive heads in place.
 void rotate_heads(float* heads, int count, int head_size, const float* rotation, int frequencies);

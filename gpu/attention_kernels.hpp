@@ -26,9 +26,16 @@ struct PagedLayer {
   const BlockId* tables;
 };
 
+struct HeadNorm {
+  const float* weight = nullptr;  ///< [head size], or null for no norm.
+  float epsilon = 0;
+};
+
 struct RopeAndStoreArgs {
   PagedLayer layer;
   int rows;
+  HeadNorm query_norm;
+  HeadNorm key_norm;
   int num_frequencies;     ///< 0 for no rotation.
   const float* rotations;  ///< [positions, 2, frequencies]: cosines, then sines.
   const RowInput* inputs;

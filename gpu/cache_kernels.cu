@@ -6,6 +6,19 @@ namespace {
 constexpr int threads = 128;
 constexpr int warps = threads / warp_lanes;
 
+/// The whole warp must call it.
+template <class T>
+__device__ __forceinline__ void normalize(T* head, HeadNorm norm, int size, int lane) {
+  float squares = 0;
+  for (int i = lane; i < size; i += warp_lanes) squares += to_float(head[i]) * to_float(head[i]);
+  const float scale =
+      1 / sqrtf(reduce_lanes(squares, Sum()) / static_cast<float>(size) + norm.epsilon);
+  for (int i = lane; i < size; i += warp_lanes) {
+    head[i] = from_float<T>(to_float(head[i]) * scale * norm.weight[i]);
+  }
+  __syncwarp();  // A rotation pairs elements that different lanes wrote.
+}
+
 template <class T>
 __device__ __forceinline__ void rotate(T* head, const float* rotation, int frequencies, int lane) {
   for (int i = lane; i < frequencies; i += warp_lanes) {
@@ -31,6 +44,8 @@ __global__ void rope_and_store(RopeAndStoreArgs args) {
   T* elements = static_cast<T*>(args.qkv) + qkv_offset(shape, blockIdx.x, head);
   const bool is_value = head >= first_value_head;
   if (!is_value) {
+    const HeadNorm norm = head < shape.num_heads ? args.query_norm : args.key_norm;
+    if (norm.weight != nullptr) normalize(elements, norm, shape.head_size, lane);
     const std::int64_t rotation = std::int64_t{input.position} * 2 * args.num_frequencies;
     rotate(elements, args.rotations + rotation, args.num_frequencies, lane);
   }

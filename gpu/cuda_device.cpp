@@ -120,6 +120,7 @@ class CudaDevice final : public Device {
                   .stride = stride_for(width),
                   .inputs = inputs_->rows(),
                   .tokens = table(tokens, inputs_->max_token()),
+                  .token_scale = find(matrices_, tokens).embedding_scale,
                   .positions = positions ? table(*positions, inputs_->max_position()) : nullptr,
                   .out = as_floats(buffers_.to_write(out, {DType::f32}, rows))});
   }
@@ -139,6 +140,7 @@ class CudaDevice final : public Device {
                            .epsilon = loaded.epsilon,
                            .weight = loaded.weight.get(),
                            .bias = loaded.bias.get(),
+                           .delta_weight = loaded.delta_weight.get(),
                            .residual = as_floats(buffers_.to_update(residual, DType::f32, rows)),
                            .delta = delta ? buffers_.to_read(*delta, dtype_, rows) : nullptr,
                            .out = buffers_.to_write(out, {dtype_}, rows)});
@@ -168,10 +170,13 @@ class CudaDevice final : public Device {
                             .out = output});
   }
 
-  void rope_and_store(Buffer qkv, std::optional<Rope> rope, int layer, int rows) override {
+  void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
+                      int layer, int rows) override {
     check_qkv(qkv, rows);
     queue_.select();
     cache_->rope_and_store(*inputs_, buffers_.to_update(qkv, dtype_, rows),
+                           norms ? head_norm(norms->query) : HeadNorm{},
+                           norms ? head_norm(norms->key) : HeadNorm{},
                            rope ? &find(ropes_, *rope) : nullptr, layer);
   }
 
@@ -277,6 +282,13 @@ class CudaDevice final : public Device {
     const AttentionShape& shape = cache_->shape();
     TROUPE_CHECK(buffers_.width(qkv) ==
                  (shape.num_heads + 2 * shape.num_kv_heads) * shape.head_size);
+  }
+
+  HeadNorm head_norm(Norm norm) const {
+    const LoadedNorm& loaded = find(norms_, norm);
+    TROUPE_CHECK(loaded.kind == NormKind::rms && !loaded.bias);
+    TROUPE_CHECK(loaded.width == cache_->shape().head_size);
+    return {loaded.weight.get(), loaded.epsilon};
   }
 
   void reserve_gate_scratch(int rows, int width) {

@@ -46,10 +46,12 @@ KvCache::KvCache(const AttentionShape& shape, DType dtype, int num_blocks, int n
   prepare_prefill(dtype, shape.head_size);
 }
 
-void KvCache::rope_and_store(const StepInputs& inputs, void* qkv, const LoadedRope* rope,
-                             int layer) {
+void KvCache::rope_and_store(const StepInputs& inputs, void* qkv, HeadNorm query_norm,
+                             HeadNorm key_norm, const LoadedRope* rope, int layer) {
   RopeAndStoreArgs args{.layer = paged(layer, inputs),
                         .rows = inputs.num_rows(),
+                        .query_norm = query_norm,
+                        .key_norm = key_norm,
                         .inputs = inputs.rows(),
                         .qkv = qkv};
   if (rope != nullptr) {

@@ -22,7 +22,8 @@ class KvCache {
   const AttentionShape& shape() const { return shape_; }
 
   /// `rope` may be null.
-  void rope_and_store(const StepInputs& inputs, void* qkv, const LoadedRope* rope, int layer);
+  void rope_and_store(const StepInputs& inputs, void* qkv, HeadNorm query_norm, HeadNorm key_norm,
+                      const LoadedRope* rope, int layer);
   void attend(const StepInputs& inputs, const void* qkv, int layer, const AttentionOptions& options,
               void* out);
   void copy_blocks(std::span<const BlockCopy> copies);

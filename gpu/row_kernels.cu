@@ -27,6 +27,7 @@ __global__ void embed(EmbedArgs args) {
   const RowInput input = args.inputs[own_row()];
   const std::int64_t stride = args.stride;
   Pack sum = load_pack(static_cast<const T*>(args.tokens) + input.token * stride + column);
+  scale_by(sum, args.token_scale);
   if (args.positions != nullptr) {
     const T* table = static_cast<const T*>(args.positions);
     add_to(sum, load_pack(table + input.position * stride + column));
@@ -34,9 +35,9 @@ __global__ void embed(EmbedArgs args) {
   store_pack(sum, args.out + own_row() * stride + column);
 }
 
-/// The mean over a row of `term(value)`. Each thread reads only the packs that it wrote.
-template <class Term>
-__device__ __forceinline__ float row_mean(const float* row, int width, Term term) {
+/// The mean over a row of `term(value)`. Each thread reads only the packs that it writes.
+template <class T, class Term>
+__device__ __forceinline__ float row_mean(const T* row, int width, Term term) {
   float sum = 0;
   for (int column = thread_index() * pack_size; column < width;
        column += norm_threads * pack_size) {
@@ -47,19 +48,34 @@ __device__ __forceinline__ float row_mean(const float* row, int width, Term term
   return reduce_block<norm_threads>(sum, Sum()) / static_cast<float>(width);
 }
 
+/// A normed delta is added in f32, since it may be too large for f16.
+template <class T>
+__device__ __forceinline__ void add_delta(const AddNormArgs& args, const T* delta,
+                                          float* residual) {
+  float scale = 1;
+  if (args.delta_weight != nullptr) {
+    scale = 1 / sqrtf(row_mean(delta, args.width, [](float x) { return x * x; }) + args.epsilon);
+  }
+  for (int column = thread_index() * pack_size; column < args.width;
+       column += norm_threads * pack_size) {
+    Pack sum = load_pack(delta + column);
+    if (args.delta_weight != nullptr) {
+      const Pack weight = load_pack(args.delta_weight + column);
+#pragma unroll
+      for (int i = 0; i < pack_size; ++i) sum.at[i] *= scale * weight.at[i];
+    }
+    add_to(sum, load_pack(residual + column));
+    store_pack(sum, residual + column);
+  }
+}
+
 template <class T>
 __global__ void __launch_bounds__(norm_threads) add_norm(AddNormArgs args) {
   constexpr int step = norm_threads * pack_size;
   const int first = thread_index() * pack_size;
   const std::int64_t start = own_row() * args.stride;
   float* residual = args.residual + start;
-  if (args.delta != nullptr) {
-    for (int column = first; column < args.width; column += step) {
-      Pack sum = load_pack(residual + column);
-      add_to(sum, load_pack(static_cast<const T*>(args.delta) + start + column));
-      store_pack(sum, residual + column);
-    }
-  }
+  if (args.delta != nullptr) add_delta(args, static_cast<const T*>(args.delta) + start, residual);
   const float mean = args.kind == NormKind::layer
                          ? row_mean(residual, args.width, [](float x) { return x; })
                          : 0.0F;
@@ -79,6 +95,7 @@ __global__ void __launch_bounds__(norm_threads) add_norm(AddNormArgs args) {
 __device__ __forceinline__ float activated(float x, Activation activation) {
   constexpr float root_of_2_over_pi = 0.79788456F;
   if (activation == Activation::silu) return x / (1 + expf(-x));
+  if (activation == Activation::relu) return x < 0 ? 0.0F : x;
   if (activation == Activation::gelu_tanh) {
     return 0.5F * x * (1 + tanhf(root_of_2_over_pi * (x + 0.044715F * x * x * x)));
   }

@@ -25,6 +25,7 @@ struct EmbedArgs {
   int stride;
   const RowInput* inputs;
   const void* tokens;
+  float token_scale;
   const void* positions;  ///< May be null.
   float* out;
 };
@@ -37,7 +38,8 @@ struct AddNormArgs {
   NormKind kind;
   float epsilon;
   const float* weight;
-  const float* bias;  ///< May be null.
+  const float* bias;          ///< May be null.
+  const float* delta_weight;  ///< Null if the delta is added as it is.
   float* residual;
   const void* delta;  ///< May be null, or `out`.
   void* out;

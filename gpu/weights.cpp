@@ -81,7 +81,8 @@ LoadedMatrix load(const MatrixSpec& spec, DType dtype, Queue& queue) {
   TROUPE_CHECK(!spec.parts.empty() && spec.parts.front().cols > 0);
   LoadedMatrix matrix{.inputs = static_cast<int>(spec.parts.front().cols),
                       .gated = spec.gate.has_value(),
-                      .activation = spec.activation};
+                      .activation = spec.activation,
+                      .embedding_scale = spec.embedding_scale};
   for (const TensorView& part : spec.parts) matrix.outputs += static_cast<int>(part.rows);
   matrix.stacked_outputs = stride_for(matrix.outputs) * (matrix.gated ? 2 : 1);
   matrix.weights =
@@ -101,11 +102,13 @@ LoadedMatrix load(const MatrixSpec& spec, DType dtype, Queue& queue) {
 
 LoadedNorm load(const NormSpec& spec, Queue& queue) {
   TROUPE_CHECK(spec.bias.empty() || spec.bias.size() == spec.weight.size());
+  TROUPE_CHECK(spec.delta_weight.empty() || spec.delta_weight.size() == spec.weight.size());
   return {.kind = spec.kind,
           .epsilon = spec.epsilon,
           .width = static_cast<int>(spec.weight.size()),
           .weight = queue.copy_of(padded(spec.weight)),
-          .bias = queue.copy_of(padded(spec.bias))};
+          .bias = queue.copy_of(padded(spec.bias)),
+          .delta_weight = queue.copy_of(padded(spec.delta_weight))};
 }
 
 LoadedRope load(const RopeSpec& spec, Queue& queue) {
@@ -115,8 +118,8 @@ LoadedRope load(const RopeSpec& spec, Queue& queue) {
     float* rotation = rotations.data() + 2 * frequencies * position;
     for (std::int64_t i = 0; i < frequencies; ++i) {
       const float angle = static_cast<float>(position) * spec.inverse_frequencies[i];
-      rotation[i] = std::cos(angle);
-      rotation[frequencies + i] = std::sin(angle);
+      rotation[i] = std::cos(angle) * spec.scale;
+      rotation[frequencies + i] = std::sin(angle) * spec.scale;
     }
   }
   return {static_cast<int>(frequencies), spec.max_positions, queue.copy_of(rotations)};

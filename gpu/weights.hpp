@@ -12,6 +12,7 @@ struct LoadedMatrix {
   int stacked_outputs = 0;  ///< The outputs, padded to whole packs, and then as many for a gate.
   bool gated = false;
   Activation activation = Activation::none;
+  float embedding_scale = 1;
   DeviceArray<std::byte> weights;  ///< [stacked outputs, padded inputs]; the padding is zeros.
   DeviceArray<float> bias;         ///< [stacked outputs], or null.
 };
@@ -21,7 +22,8 @@ struct LoadedNorm {
   float epsilon = 0;
   int width = 0;
   DeviceArray<float> weight;
-  DeviceArray<float> bias;  ///< May be null.
+  DeviceArray<float> bias;          ///< May be null.
+  DeviceArray<float> delta_weight;  ///< May be null.
 };
 
 struct LoadedRope {

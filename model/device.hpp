@@ -35,6 +35,7 @@ struct MatrixSpec {
   std::optional<TensorView> gate;
   std::vector<float> gate_bias;
   Activation activation = Activation::none;
+  float embedding_scale = 1;  ///< Multiplies a token's row in `embed`, and nothing in `linear`.
 };
 
 enum class NormKind : std::uint8_t { rms, layer };
@@ -44,6 +45,15 @@ struct NormSpec {
   float epsilon = 0;
   std::vector<float> weight;
   std::vector<float> bias;  ///< Empty, or as long as `weight`.
+  /// Empty, or as long as `weight`: then `add_norm` first gives the delta an RMS norm of its own,
+  /// with this weight and the same epsilon.
+  std::vector<float> delta_weight;
+};
+
+/// RMS norms without bias, as wide as one head.
+struct HeadNorms {
+  Norm query{};
+  Norm key{};
 };
 
 /// Rotates elements i and i + n of each head, for i below n, by position * inverse_frequencies[i],
@@ -51,6 +61,7 @@ struct NormSpec {
 struct RopeSpec {
   std::vector<float> inverse_frequencies;
   int max_positions = 0;
+  float scale = 1;  ///< Multiplies the cosines and sines, and so the elements that are rotated.
 };
 
 /// This rank's share of attention.
@@ -116,9 +127,10 @@ class Device {
   virtual void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
                         int rows) = 0;
   virtual void linear(Buffer in, Matrix matrix, Buffer out, int rows) = 0;
-  /// A row of `qkv` is the query heads, then the key heads, then the value heads. Rotates queries
-  /// in place, and writes the rotated keys and the values to the cache.
-  virtual void rope_and_store(Buffer qkv, std::optional<Rope> rope, int layer, int rows) = 0;
+  /// A row of `qkv` is the query heads, then the key heads, then the value heads. Norms and then
+  /// rotates each query and key; leaves the queries in place, and writes the rest to the cache.
+  virtual void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
+                              int layer, int rows) = 0;
   /// Causal attention of the queries in `qkv` over the cache. `out` is [rows, heads * head size].
   virtual void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
                       int rows) = 0;

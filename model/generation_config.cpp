@@ -47,7 +47,9 @@ GenerationConfig parse_generation_config(std::string_view generation_config_json
 
   std::vector<TokenId>& ends = config.end_tokens;
   add_end_tokens(fields, ends);
-  add_end_tokens(JsonFields(config_json, "config.json"), ends);
+  const JsonFields model(config_json, "config.json");
+  add_end_tokens(model, ends);
+  if (const auto text = model.object("text_config")) add_end_tokens(*text, ends);
   std::ranges::sort(ends);
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
   return config;

@@ -1,5 +1,6 @@
 #include "model/json_fields.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -43,6 +44,12 @@ JsonFields::JsonFields(std::string_view text, std::string_view file_name)
 JsonFields::JsonFields(json::object members, std::string place)
     : members_(std::move(members)), place_(std::move(place)) {}
 
+JsonFields JsonFields::with_defaults(const JsonFields& defaults) const {
+  json::object members = members_;
+  for (const auto& member : defaults.members_) members.emplace(member.key(), member.value());
+  return {std::move(members), place_};
+}
+
 const json::value* JsonFields::find(std::string_view key) const {
   const json::value* value = members_.if_contains(key);
   return value != nullptr && !value->is_null() ? value : nullptr;
@@ -72,6 +79,17 @@ double JsonFields::required_number(std::string_view key, double min, double max)
     if (real >= min && real <= max) return real;
   }
   refuse(key, fmt::format("it must be a number from {} to {}", min, max));
+}
+
+std::vector<double> JsonFields::required_numbers(std::string_view key, std::size_t count,
+                                                 double min, double max) const {
+  std::vector<double> numbers;
+  if (const json::value* value = find(key); value != nullptr && value->is_array()) {
+    for (const json::value& element : value->get_array()) numbers.push_back(to_double(element));
+  }
+  const auto in_range = [&](double real) { return real >= min && real <= max; };
+  if (numbers.size() == count && std::ranges::all_of(numbers, in_range)) return numbers;
+  refuse(key, fmt::format("it must be a list of {} numbers from {} to {}", count, min, max));
 }
 
 std::optional<bool> JsonFields::flag(std::string_view key) const {

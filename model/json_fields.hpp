@@ -16,6 +16,9 @@ class JsonFields {
   /// `text` must hold an object.
   JsonFields(std::string_view text, std::string_view file_name);
 
+  /// These fields, and those of `defaults` that they lack. A null one is not lacking.
+  JsonFields with_defaults(const JsonFields& defaults) const;
+
   const boost::json::object& members() const { return members_; }
   /// Null for a field that is absent or null.
   const boost::json::value* find(std::string_view key) const;
@@ -24,6 +27,8 @@ class JsonFields {
   int required_integer(std::string_view key, int min, int max) const;
   std::optional<double> number(std::string_view key, double min, double max) const;
   double required_number(std::string_view key, double min, double max) const;
+  std::vector<double> required_numbers(std::string_view key, std::size_t count, double min,
+                                       double max) const;
   std::optional<bool> flag(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;

@@ -17,7 +17,8 @@ class RandomWeights final : public Weights {
  public:
   RandomWeights(const ModelConfig& config, DType dtype)
       : dtype_(dtype), pool_(pool_size * size_of(dtype)) {
-    if (config.tied_embeddings) tied_head_ = std::string(config.names.head) + ".weight";
+    if (config.tied_embeddings)
+      tied_head_ = std::string(config.names.roots.front().head) + ".weight";
     std::minstd_rand engine;
     // A standard deviation of 0.02, as in a model before training.
     std::uniform_real_distribution<float> distribution(-0.035F, 0.035F);

@@ -1,17 +1,20 @@
 // Turns the rotary settings of config.json, in either spelling, into frequencies.
 #pragma once
 
-#include <vector>
-
+#include "model/config.hpp"
 #include "model/json_fields.hpp"
 
 namespace troupe {
 
-struct RopeConfig {
-  std::vector<float> frequencies;  ///< [head size / 2], in radians per position.
-  double context_factor = 1;       ///< The context, in multiples of `max_position_embeddings`.
-};
+/// Far beyond any real model, and small enough that sums of them fit an int.
+inline constexpr int max_context = 1 << 26;
 
-RopeConfig read_rope_config(const JsonFields& config, int head_size);
+// Each needs the model's head size and trained context, and lengthens that if the scaling does.
+
+void read_rope(const JsonFields& config, ModelConfig& model);
+/// Phi-3 may rotate part of a head, and has older names for LongRoPE.
+void read_phi3_rope(const JsonFields& config, ModelConfig& model);
+/// Gemma 3 has one rope for its full layers and another for its sliding ones.
+void read_gemma3_ropes(const JsonFields& config, ModelConfig& model);
 
 }  // namespace troupe

@@ -72,7 +72,7 @@ class Probe {
 
   Rows embed() {
     upload({{0, 3, 19}});
-    device_.embed(hidden_table_, position_table_, hidden_, rows_);
+    device_.embed(scaled_table_, position_table_, hidden_, rows_);
     return read(hidden_);
   }
 
@@ -188,8 +188,9 @@ class Probe {
             width};
   }
 
-  Matrix load_table(int width, float bound) {
-    return device_.load_matrix({{view_of(random_values(table_rows * width, bound), width)}});
+  Matrix load_table(int width, float bound, float scale = 1) {
+    const std::vector<float> values = random_values(table_rows * width, bound);
+    return device_.load_matrix({.parts = {view_of(values, width)}, .embedding_scale = scale});
   }
 
   void load_inputs(const ModelConfig& config) {
@@ -202,6 +203,7 @@ class Probe {
     attended_ = device_.allocate(crowd, shape_.num_heads * shape_.head_size);
     hidden_table_ = load_table(config.hidden_size, 1);
     position_table_ = load_table(config.hidden_size, 1);
+    scaled_table_ = load_table(config.hidden_size, 1, config.embedding_scale);
     hidden_ = device_.allocate(table_rows, config.hidden_size);
     residual_ = device_.allocate(table_rows, config.hidden_size);
     product_ = device_.allocate(table_rows, outputs);
@@ -211,9 +213,17 @@ class Probe {
   void load_weights(const ModelConfig& config) {
     const int width = config.hidden_size;
     norm_ = device_.load_norm({config.norm, config.norm_epsilon, random_values(width, 1),
-                               random_values(config.norm == NormKind::layer ? width : 0, 1)});
-    if (!config.rope_frequencies.empty()) {
-      rope_ = device_.load_rope({config.rope_frequencies, max_positions});
+                               random_values(config.norm == NormKind::layer ? width : 0, 1),
+                               random_values(config.names.mlp_out_norm.empty() ? 0 : width, 1)});
+    if (!config.names.query_norm.empty()) {
+      const auto load_head_norm = [&] {
+        return device_.load_norm(
+            {NormKind::rms, config.norm_epsilon, random_values(shape_.head_size, 2)});
+      };
+      head_norms_ = HeadNorms{load_head_norm(), load_head_norm()};
+    }
+    if (!config.rope.frequencies.empty()) {
+      rope_ = device_.load_rope(config.rope.spec(max_positions));
     }
     // About 2 / sqrt(width), which keeps products near 1, where activations bend.
     const float bound = 2.0F / std::bit_floor(static_cast<unsigned>(std::sqrt(width)));
@@ -222,7 +232,9 @@ class Probe {
     biased_ = device_.load_matrix({{both.slice_rows(outputs, 32), both.slice_rows(0, outputs - 32)},
                                    random_values(outputs, 1)});
     MatrixSpec up{.parts = {both.slice_rows(0, outputs)}, .activation = config.activation};
-    if (!config.names.gate.empty()) up.gate = both.slice_rows(outputs, outputs);
+    if (!config.names.gate.empty() || !config.names.fused_gate_up.empty()) {
+      up.gate = both.slice_rows(outputs, outputs);
+    }
     activated_ = device_.load_matrix(up);
   }
 
@@ -249,7 +261,7 @@ class Probe {
     return buffer;
   }
 
-  void store() { device_.rope_and_store(feed(qkv_table_, qkv_), rope_, layer, rows_); }
+  void store() { device_.rope_and_store(feed(qkv_table_, qkv_), head_norms_, rope_, layer, rows_); }
 
   Rows attend(const std::vector<Chunk>& chunks) {
     upload(chunks);
@@ -281,9 +293,11 @@ class Probe {
   std::minstd_rand random_;
   int rows_ = 0;  ///< Of the step at hand.
 
-  Matrix logit_table_{}, qkv_table_{}, hidden_table_{}, position_table_{}, biased_{}, activated_{};
+  Matrix logit_table_{}, qkv_table_{}, hidden_table_{}, position_table_{}, scaled_table_{};
+  Matrix biased_{}, activated_{};
   Buffer logits_{}, qkv_{}, attended_{}, hidden_{}, residual_{}, product_{}, logits_of_gathered_{};
   Norm norm_{};
+  std::optional<HeadNorms> head_norms_;
   std::optional<Rope> rope_;
 };
 

@@ -7,7 +7,6 @@ Transformer::Transformer(Device& device, const ModelConfig& config, const Weight
     : device_(device),
       ranges_(divide_model(config, shard)),
       head_size_(config.head_size),
-      attention_options_(config.attention),
       weights_(load_transformer_weights(device, config, weights, shard)),
       residual_(device.allocate(limits.max_rows, config.hidden_size)),
       hidden_(device.allocate(limits.max_rows, config.hidden_size)),
@@ -17,9 +16,15 @@ Transformer::Transformer(Device& device, const ModelConfig& config, const Weight
       expanded_(device.allocate(limits.max_rows, ranges_.mlp_columns.count)),
       gathered_(device.allocate(limits.max_logit_rows, config.hidden_size)),
       logits_(device.allocate(limits.max_logit_rows, config.vocab_size)) {
-  if (!config.rope_frequencies.empty()) {
-    rope_ = device.load_rope({config.rope_frequencies, limits.max_positions});
+  LayerAttention full{{config.attention.scale}};
+  if (!config.rope.frequencies.empty()) {
+    full.rope = device.load_rope(config.rope.spec(limits.max_positions));
   }
+  LayerAttention sliding{config.attention, full.rope};
+  if (config.sliding_rope) {
+    sliding.rope = device.load_rope(config.sliding_rope->spec(limits.max_positions));
+  }
+  for (const bool slides : config.sliding) attention_.push_back(slides ? sliding : full);
 }
 
 AttentionShape Transformer::attention_shape(int block_size) const {
@@ -52,8 +57,9 @@ Buffer Transformer::logits(std::span<const std::int32_t> rows) {
 
 void Transformer::attention(int layer, int rows) {
   device_.linear(hidden_, weights_.layers[layer].qkv, qkv_, rows);
-  device_.rope_and_store(qkv_, rope_, layer, rows);
-  device_.attend(qkv_, layer, attention_options_, attended_, rows);
+  device_.rope_and_store(qkv_, weights_.layers[layer].head_norms, attention_[layer].rope, layer,
+                         rows);
+  device_.attend(qkv_, layer, attention_[layer].options, attended_, rows);
   device_.linear(attended_, weights_.layers[layer].attention_out, hidden_, rows);
   device_.all_reduce(hidden_, rows);
 }

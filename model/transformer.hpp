@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "model/config.hpp"
 #include "model/device.hpp"
@@ -34,15 +35,19 @@ class Transformer {
   Buffer logits(std::span<const std::int32_t> rows);
 
  private:
+  struct LayerAttention {
+    AttentionOptions options;
+    std::optional<Rope> rope;
+  };
+
   void attention(int layer, int rows);
   void mlp(int layer, int rows);
 
   Device& device_;
   ShardRanges ranges_;
   int head_size_;
-  AttentionOptions attention_options_;
   TransformerWeights weights_;
-  std::optional<Rope> rope_;
+  std::vector<LayerAttention> attention_;  ///< [layers]
 
   Buffer residual_;  ///< [rows, hidden]
   Buffer hidden_;    ///< [rows, hidden]: a block's normed input, then its output.

@@ -33,22 +33,20 @@ class Loader {
         weights_(weights),
         rank_(shard.rank),
         ranges_(divide_model(config, shard)),
-        prefix_(find_prefix()) {}
+        root_(find_root()) {}
 
   /// The largest tensors go first, while there is still room for a second copy of them.
   TransformerWeights load() {
     const bool tied = config_.tied_embeddings && !stores_different_head();
     TransformerWeights loaded;
-    loaded.token_embedding = load_table(token_embedding_name(), config_.vocab_size);
-    loaded.head = tied ? loaded.token_embedding : load_table(names_.head, config_.vocab_size);
-    if (!names_.position_embedding.empty()) {
-      loaded.position_embedding =
-          load_table(path(names_.position_embedding), config_.max_positions);
-    }
+    loaded.token_embedding = load_vocabulary(token_embedding_name(), config_.embedding_scale);
+    loaded.head = tied ? loaded.token_embedding : load_vocabulary(root_.head, 1);
+    if (!names_.position_embedding.empty()) loaded.position_embedding = load_positions();
     for (int layer = 0; layer < config_.num_layers; ++layer) {
       loaded.layers.push_back(load_layer(layer));
     }
-    loaded.final_norm = load_norm(path(names_.final_norm));
+    loaded.final_norm =
+        load_norm(path(names_.final_norm), config_.num_layers - 1, names_.mlp_out_norm);
     return loaded;
   }
 
@@ -57,29 +55,30 @@ class Loader {
     return weights_.contains(fmt::format("{}.weight", name));
   }
 
-  std::string_view find_prefix() const {
-    return has_weight(names_.final_norm) ? "" : names_.prefix;
+  WeightRoot find_root() const {
+    const auto& [usual, other] = names_.roots;
+    return has_weight(fmt::format("{}{}", other.prefix, names_.final_norm)) ? other : usual;
   }
 
-  std::string path(std::string_view name) const { return fmt::format("{}{}", prefix_, name); }
+  std::string path(std::string_view name) const { return fmt::format("{}{}", root_.prefix, name); }
 
   std::string path(int layer, std::string_view name) const {
-    return fmt::format("{}{}.{}.{}", prefix_, names_.layers, layer, name);
+    return fmt::format("{}{}.{}.{}", root_.prefix, names_.layers, layer, name);
   }
 
   /// A tied pair is saved under one of its names, and some tools keep the head's.
   std::string token_embedding_name() const {
     const std::string name = path(names_.token_embedding);
-    const bool only_head = config_.tied_embeddings && !has_weight(name) && has_weight(names_.head);
-    return only_head ? std::string(names_.head) : name;
+    const bool only_head = config_.tied_embeddings && !has_weight(name) && has_weight(root_.head);
+    return only_head ? std::string(root_.head) : name;
   }
 
   /// Fine-tuning can part a tied pair and leave the config as it was. `transformers` then uses
   /// both.
   bool stores_different_head() const {
     const std::string embedding_name = path(names_.token_embedding);
-    if (!has_weight(names_.head) || !has_weight(embedding_name)) return false;
-    const Tensor head = read_table(names_.head, config_.vocab_size);
+    if (!has_weight(root_.head) || !has_weight(embedding_name)) return false;
+    const Tensor head = read_table(root_.head, config_.vocab_size);
     const Tensor embedding = read_table(embedding_name, config_.vocab_size);
     const TensorView& view = head.view;
     return view.dtype != embedding.view.dtype ||
@@ -119,21 +118,61 @@ class Loader {
             fused.outputs({queries + keys, keys})};
   }
 
+  /// The MLP's way up and then its gate, if it has one, for all ranks.
+  std::vector<Linear> read_up_and_gate(int layer) const {
+    const int size = config_.mlp_size;
+    const auto read_part = [&](std::string_view name, int outputs) {
+      return read(path(layer, name), outputs, config_.hidden_size, config_.mlp_bias);
+    };
+    if (!names_.fused_gate_up.empty()) {
+      const Linear fused = read_part(names_.fused_gate_up, 2 * size);
+      return {fused.outputs({size, size}), fused.outputs({0, size})};
+    }
+    if (names_.gate.empty()) return {read_part(names_.up, size)};
+    return {read_part(names_.up, size), read_part(names_.gate, size)};
+  }
+
   Tensor read_table(std::string_view name, int rows) const {
     return weights_.matrix(fmt::format("{}.weight", name), rows, config_.hidden_size);
   }
 
-  Matrix load_table(std::string_view name, int rows) {
-    const Tensor table = read_table(name, rows);
-    return device_.load_matrix({.parts = {table.view}});
+  Matrix load_vocabulary(std::string_view name, float scale) {
+    const Tensor table = read_table(name, config_.vocab_size);
+    return device_.load_matrix({.parts = {table.view}, .embedding_scale = scale});
   }
 
-  Norm load_norm(const std::string& name) {
-    NormSpec spec{config_.norm, config_.norm_epsilon,
-                  weights_.vector(name + ".weight", config_.hidden_size)};
-    if (spec.kind == NormKind::layer)
-      spec.bias = weights_.vector(name + ".bias", config_.hidden_size);
+  Matrix load_positions() {
+    const int offset = config_.position_offset;
+    const Tensor table =
+        read_table(path(names_.position_embedding), offset + config_.max_positions);
+    return device_.load_matrix({.parts = {table.view.slice_rows(offset, config_.max_positions)}});
+  }
+
+  std::vector<float> read_norm_weight(const std::string& name, int width) const {
+    std::vector<float> weight = weights_.vector(name + ".weight", width);
+    for (float& value : weight) value += config_.norm_weight_offset;
+    return weight;
+  }
+
+  /// One op adds a block's output to the residual and norms the sum, so this also takes the norm
+  /// of that output, if there is one.
+  Norm load_norm(const std::string& name, int output_layer, std::string_view output_norm) {
+    const int width = config_.hidden_size;
+    NormSpec spec{config_.norm, config_.norm_epsilon, read_norm_weight(name, width)};
+    if (spec.kind == NormKind::layer) spec.bias = weights_.vector(name + ".bias", width);
+    if (output_layer >= 0 && !output_norm.empty()) {
+      spec.delta_weight = read_norm_weight(path(output_layer, output_norm), width);
+    }
     return device_.load_norm(spec);
+  }
+
+  std::optional<HeadNorms> load_head_norms(int layer) {
+    if (names_.query_norm.empty()) return std::nullopt;
+    const auto load_one = [&](std::string_view name) {
+      return device_.load_norm({NormKind::rms, config_.norm_epsilon,
+                                read_norm_weight(path(layer, name), config_.head_size)});
+    };
+    return HeadNorms{load_one(names_.query_norm), load_one(names_.key_norm)};
   }
 
   Matrix load_qkv(int layer) {
@@ -148,16 +187,14 @@ class Loader {
   }
 
   Matrix load_up(int layer) {
-    const auto read_part = [&](std::string_view name) {
-      return read(path(layer, name), config_.mlp_size, config_.hidden_size, config_.mlp_bias)
-          .outputs(ranges_.mlp_columns);
-    };
-    const Linear up = read_part(names_.up);
+    const std::vector<Linear> whole = read_up_and_gate(layer);
+    const Linear up = whole.front().outputs(ranges_.mlp_columns);
     MatrixSpec spec{.parts = {up.weight.view}, .bias = up.bias, .activation = config_.activation};
-    if (names_.gate.empty()) return device_.load_matrix(spec);
-    const Linear gate = read_part(names_.gate);
-    spec.gate = gate.weight.view;
-    spec.gate_bias = gate.bias;
+    if (whole.size() > 1) {
+      const Linear gate = whole.back().outputs(ranges_.mlp_columns);
+      spec.gate = gate.weight.view;
+      spec.gate_bias = gate.bias;
+    }
     return device_.load_matrix(spec);
   }
 
@@ -170,12 +207,14 @@ class Loader {
 
   LayerWeights load_layer(int layer) {
     return {
-        .attention_norm = load_norm(path(layer, names_.attention_norm)),
+        .attention_norm =
+            load_norm(path(layer, names_.attention_norm), layer - 1, names_.mlp_out_norm),
         .qkv = load_qkv(layer),
+        .head_norms = load_head_norms(layer),
         .attention_out =
             load_summed(path(layer, names_.attention_out), config_.num_heads * config_.head_size,
                         columns_of(ranges_.heads), config_.attention_out_bias),
-        .mlp_norm = load_norm(path(layer, names_.mlp_norm)),
+        .mlp_norm = load_norm(path(layer, names_.mlp_norm), layer, names_.attention_out_norm),
         .up = load_up(layer),
         .down = load_summed(path(layer, names_.down), config_.mlp_size, ranges_.mlp_columns,
                             config_.mlp_bias),
@@ -188,7 +227,7 @@ class Loader {
   const Weights& weights_;
   int rank_;
   ShardRanges ranges_;
-  std::string_view prefix_;
+  WeightRoot root_;
 };
 
 }  // namespace

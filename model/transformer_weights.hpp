@@ -14,6 +14,7 @@ namespace troupe {
 struct LayerWeights {
   Norm attention_norm{};
   Matrix qkv{};
+  std::optional<HeadNorms> head_norms;
   Matrix attention_out{};
   Norm mlp_norm{};
   Matrix up{};  ///< With the gate, if there is one, and the activation.

@@ -56,7 +56,7 @@ class ScriptedDevice final : public Device {
   void embed(Matrix, std::optional<Matrix>, Buffer, int) override {}
   void add_norm(Buffer, std::optional<Buffer>, Norm, Buffer, int) override {}
   void linear(Buffer, Matrix, Buffer, int) override {}
-  void rope_and_store(Buffer, std::optional<Rope>, int, int) override {}
+  void rope_and_store(Buffer, std::optional<HeadNorms>, std::optional<Rope>, int, int) override {}
   void attend(Buffer, int, const AttentionOptions&, Buffer, int) override {}
   void all_reduce(Buffer, int) override {}
 

@@ -44,7 +44,7 @@ class Stage {
     const int count = static_cast<int>(rows.size()) / width;
     const Buffer qkv = make_buffer(*device, rows, width);
     const Buffer out = device->allocate(count, out_width);
-    device->rope_and_store(qkv, rope, layer, count);
+    device->rope_and_store(qkv, std::nullopt, rope, layer, count);
     device->attend(qkv, layer, options_, out, count);
     const Values results = read_buffer(*device, out, count);
     auto next = results.begin();

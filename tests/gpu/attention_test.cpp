@@ -34,7 +34,7 @@ class Stage {
   void store(const std::vector<Chunk>& chunks) {
     upload(chunks);
     device->embed(input_.table, std::nullopt, input_.buffer, rows_);
-    device->rope_and_store(input_.buffer, rope_, layer, rows_);
+    device->rope_and_store(input_.buffer, std::nullopt, rope_, layer, rows_);
   }
 
   Values attend(const std::vector<Chunk>& chunks) {

@@ -5,7 +5,7 @@ namespace troupe::test {
 namespace {
 
 TEST_CASE("a tiny model's logprobs agree with transformers, eager and by graph replay") {
-  const std::string name = GENERATE("llama", "llama_biased", "mistral", "gpt2");
+  const std::string name = GENERATE(from_range(tiny_models));
   const auto [dtype, use_graphs] =
       GENERATE(table<DType, bool>({{DType::f16, false}, {DType::f16, true}, {DType::bf16, true}}));
   CAPTURE(name, dtype, use_graphs);
@@ -14,7 +14,7 @@ TEST_CASE("a tiny model's logprobs agree with transformers, eager and by graph r
 }
 
 TEST_CASE("a tiny model's logprobs agree with transformers on both of two ranks") {
-  const std::string name = GENERATE("llama", "llama_biased", "gpt2");
+  const std::string name = GENERATE(from_range(tiny_models));
   CAPTURE(name);
   auto ranks = make_gpus({.num_ranks = 2, .dtype = DType::f16});
   if (ranks.empty()) {

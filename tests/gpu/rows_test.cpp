@@ -113,7 +113,7 @@ TEST_CASE("a matrix may come in parts, transposed, and with a bias") {
 
 TEST_CASE("an activation applies to the product, or to the gate that multiplies it") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
-  const Activation activation = GENERATE(Activation::silu, Activation::gelu_tanh);
+  const Activation activation = GENERATE(Activation::silu, Activation::gelu_tanh, Activation::relu);
   const int outputs = GENERATE(37, 304);
   CAPTURE(dtype, activation, outputs);
   const int inputs = 24;

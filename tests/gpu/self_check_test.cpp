@@ -8,61 +8,74 @@
 namespace troupe::test {
 namespace {
 
-/// Makes one plausible mistake, in the op that it is given the name of.
+/// Makes one plausible mistake, which is named after the op or the feature that it is in.
 class SpoiledDevice : public GraphDevice {
  public:
-  explicit SpoiledDevice(std::string op) : GraphDevice(exact_cpu()), op_(std::move(op)) {}
+  explicit SpoiledDevice(std::string mistake)
+      : GraphDevice(exact_cpu()), mistake_(std::move(mistake)) {}
 
   Norm load_norm(const NormSpec& spec) override {
     NormSpec loaded = spec;
-    if (op_ == "add_norm") loaded.kind = NormKind::layer;
+    if (mistake_ == "add_norm") loaded.kind = NormKind::layer;
+    if (mistake_ == "delta norm") loaded.delta_weight.clear();
     return inner->load_norm(loaded);
+  }
+  Rope load_rope(const RopeSpec& spec) override {
+    RopeSpec loaded = spec;
+    if (mistake_ == "rope scale") loaded.scale = 1;
+    return inner->load_rope(loaded);
   }
   Matrix load_matrix(const MatrixSpec& spec) override {
     MatrixSpec loaded = spec;
-    if (op_ == "linear" && spec.gate) std::swap(*loaded.gate, loaded.parts.front());
+    if (mistake_ == "linear" && spec.gate) std::swap(*loaded.gate, loaded.parts.front());
+    if (mistake_ == "embedding scale") loaded.embedding_scale = 1;
+    if (mistake_ == "relu") loaded.activation = Activation::none;
     return inner->load_matrix(loaded);
   }
   void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) override {
-    GraphDevice::embed(tokens, op_ == "embed" ? std::nullopt : positions, out, rows);
+    GraphDevice::embed(tokens, mistake_ == "embed" ? std::nullopt : positions, out, rows);
   }
   void all_reduce(Buffer /*buffer*/, int /*rows*/) override {
-    if (op_ == "all_reduce") throw std::runtime_error("no communicator");
+    if (mistake_ == "all_reduce") throw std::runtime_error("no communicator");
   }
-  void rope_and_store(Buffer qkv, std::optional<Rope> rope, int layer, int rows) override {
-    GraphDevice::rope_and_store(qkv, op_ == "rope_and_store" ? std::nullopt : rope, layer, rows);
+  void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
+                      int layer, int rows) override {
+    if (mistake_ == "head norms") std::swap(norms->query, norms->key);
+    GraphDevice::rope_and_store(qkv, norms, mistake_ == "rope_and_store" ? std::nullopt : rope,
+                                layer, rows);
   }
   void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
               int rows) override {
-    const bool spoiled = op_ == (rows > 2 ? "attend (prefill)" : "attend (decode)");
+    const bool spoiled = mistake_ == (rows > 2 ? "attend (prefill)" : "attend (decode)");
     GraphDevice::attend(qkv, layer, {options.scale, spoiled ? 512 : options.window}, out, rows);
   }
   void replay(Graph graph) override {
-    if (op_ != "replay") GraphDevice::replay(graph);
+    if (mistake_ != "replay") GraphDevice::replay(graph);
   }
   void copy_blocks(std::span<const BlockCopy> copies) override {
-    inner->copy_blocks(copies.subspan(op_ == "copy_blocks" ? 1 : 0));
+    inner->copy_blocks(copies.subspan(mistake_ == "copy_blocks" ? 1 : 0));
   }
   void gather(Buffer in, std::span<const std::int32_t> rows, Buffer out) override {
     std::vector<std::int32_t> picked(rows.begin(), rows.end());
-    if (op_ == "gather") std::ranges::sort(picked);
+    if (mistake_ == "gather") std::ranges::sort(picked);
     inner->gather(in, picked, out);
   }
   void sample(Buffer logits, const SampleJob& job, std::span<DrawnToken> results) override {
     SampleJob run = job;
     std::vector<SampleTask> tasks(job.tasks.begin(), job.tasks.end());
-    for (SampleTask& task : tasks) task.top_p = op_ == "sample" ? 1 : task.top_p;
+    for (SampleTask& task : tasks) task.top_p = mistake_ == "sample" ? 1 : task.top_p;
     run.tasks = tasks;
     GraphDevice::sample(logits, run, results);
   }
 
  private:
-  std::string op_;
+  std::string mistake_;
 };
 
 TEST_CASE("the CUDA device passes the start-up check") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
-  ModelConfig config = TinyModel(GENERATE("llama", "mistral", "gpt2")).config;
+  ModelConfig config =
+      TinyModel(GENERATE("llama", "mistral", "gpt2", "qwen2", "gemma3_text", "phi3", "opt")).config;
   if (config.family == "llama") {
     config.hidden_size = 4096;
     config.head_size = 128;
@@ -81,6 +94,20 @@ TEST_CASE("a device with one op spoiled is refused by that op's name") {
   };
   CHECK_THROWS_AS(check(), SetupError);
   CHECK_THROWS_WITH(check(), contains("check of " + op + ":"));
+}
+
+TEST_CASE("a device that lacks what one family needs is refused for that family") {
+  const auto row = GENERATE(table<std::string, std::string, std::string>({
+      {"gemma3_text", "embedding scale", "embed"},
+      {"gemma3_text", "delta norm", "add_norm"},
+      {"qwen3", "head norms", "rope_and_store"},
+      {"qwen2", "rope scale", "rope_and_store"},
+      {"opt", "relu", "linear"},
+  }));
+  SpoiledDevice device(std::get<1>(row));
+  CHECK_THROWS_WITH(
+      check_device(device, *exact_cpu(), TinyModel(std::get<0>(row)).config, DType::bf16),
+      contains("check of " + std::get<2>(row) + ":"));
 }
 
 }  // namespace

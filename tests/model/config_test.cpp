@@ -13,6 +13,9 @@ constexpr const char* llama = R"({"model_type": "llama", "vocab_size": 100, "hid
     "intermediate_size": 96, "num_hidden_layers": 3, "num_attention_heads": 16})";
 constexpr const char* gpt2 =
     R"({"model_type": "gpt2", "vocab_size": 100, "n_embd": 64, "n_layer": 3, "n_head": 4})";
+constexpr const char* opt = R"({"model_type": "opt", "vocab_size": 100, "hidden_size": 64,
+    "ffn_dim": 96, "num_hidden_layers": 3, "num_attention_heads": 4})";
+constexpr const char* gemma3 = R"({"model_type": "gemma3"})";
 
 ModelConfig parse_with(const char* base, const std::string& fields) {
   boost::json::value config = parse_json(base);
@@ -30,7 +33,7 @@ TEST_CASE("a Llama config takes the defaults of transformers") {
   CHECK(config.head_size == 4);
   CHECK(config.max_positions == 2048);
   CHECK(config.norm_epsilon == 1e-6F);
-  CHECK(config.rope_frequencies == std::vector{1.0F, 0.01F});
+  CHECK(config.rope.frequencies == std::vector{1.0F, 0.01F});
   CHECK(config.attention.scale == 0.5F);
   CHECK(config.attention.window == 0);
   CHECK_FALSE(config.tied_embeddings);
@@ -51,9 +54,41 @@ TEST_CASE("a GPT-2 config takes the defaults of transformers") {
   CHECK(config.mlp_size == 256);
   CHECK(config.max_positions == 1024);
   CHECK(config.attention.scale == 0.25F);
-  CHECK(config.rope_frequencies.empty());
+  CHECK(config.rope.frequencies.empty());
   CHECK(config.tied_embeddings);
   CHECK(parse_with(gpt2, R"("scale_attn_weights": false)").attention.scale == 1);
+}
+
+TEST_CASE("Qwen's window counts only when it is turned on, and then from max_window_layers") {
+  const std::string qwen =
+      R"("model_type": "qwen2", "num_key_value_heads": 2, "max_window_layers": 1)";
+  CHECK(parse_with(llama, qwen).attention.window == 0);
+  const ModelConfig config = parse_with(llama, qwen + R"(, "use_sliding_window": true)");
+  CHECK(config.attention.window == 4096);
+  CHECK(config.sliding == std::vector{false, true, true});
+}
+
+TEST_CASE("a multimodal Gemma 3 config leaves most of its language model to the defaults") {
+  const ModelConfig config =
+      parse_with(gemma3, R"("architectures": ["Gemma3ForConditionalGeneration"],
+      "text_config": {"hidden_size": 2560, "rope_scaling": {"rope_type": "linear", "factor": 8}})");
+  CHECK(config.vocab_size == 262'208);
+  CHECK(config.mlp_size == 9216);
+  CHECK(config.num_layers == 26);
+  CHECK(config.num_heads == 8);
+  CHECK(config.num_kv_heads == 4);
+  CHECK(config.attention.window == 4096);
+  CHECK(config.max_positions == 131'072);
+  CHECK(config.rope.frequencies.front() == 1.0F / 8);
+  CHECK(config.sliding_rope.value().frequencies.front() == 1);
+}
+
+TEST_CASE("YaRN's context is the original one times the factor") {
+  const ModelConfig config = parse_with(llama, R"("max_position_embeddings": 40960, "rope_scaling":
+      {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768, "attention_factor": 2})");
+  CHECK(config.max_positions == 131'072);
+  CHECK(config.default_positions() == 131'072);
+  CHECK(config.rope.scale == 2);
 }
 
 TEST_CASE("both generations of config.json mean the same") {
@@ -64,14 +99,14 @@ TEST_CASE("both generations of config.json mean the same") {
           R"("torch_dtype": "bfloat16", "rope_theta": 64, "rope_scaling": {"type": "linear", "factor": 4})",
           R"("dtype": "bfloat16", "rope_parameters": {"rope_type": "linear", "rope_theta": 64.0, "factor": 4.0})"));
   CHECK(config.dtype == DType::bf16);
-  CHECK(config.rope_frequencies == std::vector{1.0F / 4, 1.0F / 8 / 4});
+  CHECK(config.rope.frequencies == std::vector{1.0F / 4, 1.0F / 8 / 4});
   CHECK(config.max_positions == 4 * 2048);
 }
 
 TEST_CASE("a refusal names the field, its value and what would do") {
   const auto row = GENERATE(table<const char*, std::string, std::string>({
       {llama, R"("model_type": "bert")",
-       R"("bert", but the supported types are gpt2, llama, mistral)"},
+       R"("bert", but the supported types are gemma3, gemma3_text, gpt2, llama)"},
       {llama, R"("hidden_size": null)", "config.json: hidden_size is missing"},
       {llama, R"("hidden_size": "64")", R"(hidden_size is "64", but it must be a whole number)"},
       {llama, R"("num_hidden_layers": 0)", "is 0, but it must be a whole number from 1 to 4096"},
@@ -88,10 +123,32 @@ TEST_CASE("a refusal names the field, its value and what would do") {
       {llama, R"("architectures": ["LlamaForSequenceClassification"])", "causal language models"},
       {llama, R"("partial_rotary_factor": 0.5)", "only 1 is supported"},
       {llama, R"("rope_parameters": {"partial_rotary_factor": 0.5})", "only 1 is supported"},
-      {llama, R"("rope_parameters": {"rope_type": "yarn"})", "default, linear and llama3"},
+      {llama, R"("rope_parameters": {"rope_type": "dynamic"})", "llama3, yarn and longrope"},
       {llama, R"("rope_parameters": {"full_attention": {}})", "differ between layers"},
       {llama, R"("rope_scaling": {"type": "llama3"})", "rope_scaling.factor is missing"},
-      {llama, R"("model_type": "mistral", "layer_types": ["full_attention"])", "layer_types"},
+      {llama, R"("model_type": "mistral", "layer_types": ["full_attention"])", "all 3 layers"},
+      {llama, R"("model_type": "mistral", "layer_types": ["chunked_attention"])",
+       "only full_attention"},
+      {llama,
+       R"("model_type": "qwen3", "num_key_value_heads": 2, "layer_types": ["sliding_attention"])",
+       "no sliding_window is in use"},
+      {llama, R"("model_type": "qwen2", "dual_chunk_attention_config": {})",
+       "dual_chunk_attention"},
+      {llama, R"("model_type": "phi3", "partial_rotary_factor": 0.75)", "even part of a head of 4"},
+      {llama, R"("model_type": "phi3", "rope_scaling": {"type": "yarn", "short_factor": [1]})",
+       "short_factor is [1], but it must be a list of 2 numbers"},
+      {llama, R"("rope_scaling": {"type": "longrope", "long_mscale": 1.2})", "long_mscale is 1.2"},
+      {gemma3, "", "text_config is missing"},
+      {gemma3, R"("text_config": {"final_logit_softcapping": 30})",
+       "text_config.final_logit_softcapping is 30"},
+      {gemma3, R"("text_config": {"attn_logit_softcapping": 50})", "attn_logit_softcapping is 50"},
+      {gemma3, R"("text_config": {"use_bidirectional_attention": true})", "use_bidirectional"},
+      {gemma3, R"("text_config": {"quantization_config": {}})", "quantization_config"},
+      {gemma3, R"("text_config": {"rope_parameters": {"rope_theta": 9}})", "its keys must be"},
+      {opt, R"("do_layer_norm_before": false)", "do_layer_norm_before is false, but only true"},
+      {opt, R"("word_embed_proj_dim": 32)", "is 32, but only the hidden_size, 64"},
+      {opt, R"("_remove_final_layer_norm": true)", "_remove_final_layer_norm"},
+      {opt, R"("layer_norm_elementwise_affine": false)", "layer_norm_elementwise_affine"},
       {gpt2, R"("scale_attn_by_inverse_layer_idx": true)", "only false is supported"},
   }));
   CHECK_THROWS_WITH(parse_with(std::get<0>(row), std::get<1>(row)), contains(std::get<2>(row)));
@@ -106,6 +163,8 @@ TEST_CASE("end tokens are the union of both files") {
   CHECK(
       parse_generation_config(R"({"eos_token_id": [9, 2]})", R"({"eos_token_id": 5})").end_tokens ==
       std::vector{2, 5, 9});
+  CHECK(parse_generation_config("", R"({"text_config": {"eos_token_id": 3}})").end_tokens ==
+        std::vector{3});
   CHECK(parse_generation_config("", R"({"eos_token_id": [4, 4]})").end_tokens == std::vector{4});
   CHECK(parse_generation_config(R"({"eos_token_id": -1})", R"({"eos_token_id": null})")
             .end_tokens.empty());

@@ -9,8 +9,6 @@
 namespace troupe::test {
 namespace {
 
-const std::vector<std::string> all_models{"llama", "llama_biased", "mistral", "gpt2", "gpt2_bare"};
-
 /// Float32 sums in another order.
 constexpr double tolerance = 1e-4;
 
@@ -37,7 +35,7 @@ std::vector<Logprobs> decode_shrinking_batch(const TinyModel& model, ModelRunner
 }  // namespace
 
 TEST_CASE("logprobs and likeliest tokens agree with transformers") {
-  const std::string name = GENERATE(from_range(all_models));
+  const std::string name = GENERATE(from_range(tiny_models));
   const auto dtype = GENERATE(std::optional<DType>(), std::optional(DType::f32));
   CAPTURE(name, dtype.has_value());
   const TinyModel model(name, dtype);
@@ -47,6 +45,28 @@ TEST_CASE("logprobs and likeliest tokens agree with transformers") {
     CHECK(scored[i].top.at(0).token == model.likeliest[i]);
 }
 
+TEST_CASE("a config as transformers 4 wrote it, less the class defaults, gives the same logprobs") {
+  const std::string name = GENERATE("mistral", "ministral", "qwen2", "qwen3", "gemma3_text",
+                                    "gemma3", "phi3", "phi3_long", "opt", "opt_bare");
+  CAPTURE(name);
+  TinyModel model(name);
+  model.config = parse_model_config(model.folder.read("older_config.json"));
+  CHECK(model.max_error(model.runner().run(model.scoring_plan()).scored) < tolerance);
+}
+
+TEST_CASE("LongRoPE takes its short factors when the context is no longer than the original") {
+  TinyModel model("phi3_long");
+  const boost::json::value expected = parse_json(model.folder.read("expected.json"));
+  model.logprobs.clear();
+  for (const auto& x : expected.at("short_logprobs").as_array())
+    model.logprobs.push_back(x.as_double());
+  RunnerOptions options = tiny_options();
+  options.max_positions = model.config.default_positions();
+  CHECK(options.max_positions == 40);
+  CHECK(model.max_error(model.runner(exact_cpu(), options).run(model.scoring_plan()).scored) <
+        tolerance);
+}
+
 TEST_CASE("a stored head that differs from the embedding is used though the config ties them") {
   TinyModel model("llama");
   model.config.tied_embeddings = true;
@@ -54,7 +74,7 @@ TEST_CASE("a stored head that differs from the embedding is used though the conf
 }
 
 TEST_CASE("chunks over scattered blocks, beside another sequence, give the same bits") {
-  const std::string name = GENERATE(from_range(all_models));
+  const std::string name = GENERATE(from_range(tiny_models));
   const DType kv_dtype = GENERATE(DType::f32, DType::f16);
   CAPTURE(name, kv_dtype);
   const TinyModel model(name);
@@ -98,7 +118,7 @@ TEST_CASE("a forked choice goes on from the copy of its partial block as if it w
 }
 
 TEST_CASE("padded replays of recorded graphs give the same bits as eager steps") {
-  const TinyModel model(GENERATE(from_range(all_models)));
+  const TinyModel model(GENERATE(from_range(tiny_models)));
   ModelRunner eager = model.runner();
   auto device = std::make_unique<GraphDevice>(exact_cpu());
   const GraphDevice& graphs = *device;
@@ -137,13 +157,12 @@ TEST_CASE("nothing is recorded or replayed when graphs are off") {
 }
 
 TEST_CASE("ranks that sum their shards agree with transformers") {
-  // Whole KV groups; a replicated KV head; biases; a fused and transposed QKV.
-  const auto split = GENERATE(table<std::string, int>(
-      {{"llama", 2}, {"llama", 6}, {"mistral", 4}, {"llama_biased", 2}, {"gpt2", 2}}));
-  CAPTURE(std::get<0>(split), std::get<1>(split));
-  const TinyModel model(std::get<0>(split));
+  const std::string name = GENERATE(from_range(tiny_models));
+  const TinyModel model(name);
+  // A rank for each head replicates the KV heads, if they are grouped.
+  const int size = GENERATE(false, true) ? model.config.num_heads : 2;
+  CAPTURE(name, size);
   RunnerOptions options = tiny_options();
-  const int size = std::get<1>(split);
   auto devices = make_cpu_ranks({.threads = 1, .kv_dtype = DType::f32}, size);
   std::vector<ModelRunner> runners;
   for (int rank = 0; rank < size; ++rank) {

@@ -44,8 +44,9 @@ class WrappedDevice : public Device {
   void linear(Buffer in, Matrix matrix, Buffer out, int rows) override {
     enqueue([=, this] { inner->linear(in, matrix, out, rows); });
   }
-  void rope_and_store(Buffer qkv, std::optional<Rope> rope, int layer, int rows) override {
-    enqueue([=, this] { inner->rope_and_store(qkv, rope, layer, rows); });
+  void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
+                      int layer, int rows) override {
+    enqueue([=, this] { inner->rope_and_store(qkv, norms, rope, layer, rows); });
   }
   void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
               int rows) override {

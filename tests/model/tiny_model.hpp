@@ -21,6 +21,10 @@ namespace troupe::test {
 
 inline constexpr int block_size = 16;
 
+inline const std::vector<std::string> tiny_models{
+    "llama", "llama_biased", "mistral", "ministral", "gpt2",      "gpt2_bare", "qwen2",
+    "qwen3", "gemma3_text",  "gemma3",  "phi3",      "phi3_long", "opt",       "opt_bare"};
+
 inline std::unique_ptr<Device> exact_cpu() {
   return make_cpu_device({.threads = 1, .kv_dtype = DType::f32});
 }

@@ -197,7 +197,7 @@ TEST_CASE("a tensor too large for memory is refused with its size") {
 
 TEST_CASE("random weights have no head of their own where it is tied") {
   const bool tied = GENERATE(false, true);
-  const ModelConfig config{.tied_embeddings = tied, .names = {.head = "lm_head"}};
+  const ModelConfig config{.tied_embeddings = tied};
   CHECK(make_random_weights(config, {})->contains("lm_head.weight") == !tied);
 }
 

@@ -58,8 +58,9 @@ inline std::vector<Expected> product(const Values& in, const Values& weights, in
   return results;
 }
 
-/// Neither function is steeper than 1.2 anywhere, and each takes under 16 roundings.
+/// No activation is steeper than 1.2 anywhere, and each takes under 16 roundings.
 inline Expected activate(Activation activation, Expected x) {
+  if (activation == Activation::relu) return {std::max(x.value, 0.0), x.tolerance};
   const double v = x.value;
   const double inner = std::sqrt(2 / std::numbers::pi) * (v + 0.044715 * v * v * v);
   const double value =
