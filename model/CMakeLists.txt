@@ -5,8 +5,10 @@ add_library(
   troupe_model STATIC
   checkpoint_files.cpp
   config.cpp
+  config_fields.cpp
   convert.cpp
   download_progress.cpp
+  families.cpp
   file.cpp
   generation_config.cpp
   group_check.cpp

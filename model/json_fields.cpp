@@ -119,14 +119,20 @@ std::vector<std::string> JsonFields::texts(std::string_view key) const {
 }
 
 std::optional<JsonFields> JsonFields::object(std::string_view key) const {
+  if (find(key) == nullptr) return std::nullopt;
+  return object_or_empty(key);
+}
+
+JsonFields JsonFields::object_or_empty(std::string_view key) const {
   const json::value* value = find(key);
-  if (value == nullptr) return std::nullopt;
-  if (!value->is_object()) refuse(key, "it must be an object");
-  return JsonFields(value->get_object(), fmt::format("{}{}.", place_, key));
+  if (value != nullptr && !value->is_object()) refuse(key, "it must be an object");
+  return {value != nullptr ? value->get_object() : json::object(),
+          fmt::format("{}{}.", place_, key)};
 }
 
 void JsonFields::refuse(std::string_view key, std::string_view rule) const {
-  throw SetupError(fmt::format("{}{} is {}, but {}", place_, key, describe(find(key)), rule));
+  throw SetupError(
+      fmt::format("{}{} is {}, but {}", place_, key, describe(members_.if_contains(key)), rule));
 }
 
 }  // namespace troupe

@@ -33,6 +33,7 @@ class JsonFields {
   std::optional<std::string> text(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
   std::optional<JsonFields> object(std::string_view key) const;
+  JsonFields object_or_empty(std::string_view key) const;
 
   /// Throws "FILE: KEY is VALUE, but `rule`".
   [[noreturn]] void refuse(std::string_view key, std::string_view rule) const;

@@ -5,9 +5,10 @@
 #include <numbers>
 #include <optional>
 #include <string>
-#include <utility>
 
 #include <fmt/core.h>
+
+#include "model/config_fields.hpp"
 
 namespace troupe {
 namespace {
@@ -131,9 +132,8 @@ class ScaledRope {
 
   /// Each frequency has a divisor for the original context, and another for longer ones.
   void scale_like_longrope() {
-    for (const char* key : {"short_mscale", "long_mscale"}) {
-      if (settings_.find(key) != nullptr) settings_.refuse(key, "it is not supported");
-    }
+    require_absent(settings_, "short_mscale");
+    require_absent(settings_, "long_mscale");
     const int original = original_context();
     rope_.short_context = std::min(original, context());
     rope_.short_frequencies = divided_by("short_factor");
@@ -160,25 +160,19 @@ class ScaledRope {
   double context_;
 };
 
-JsonFields no_settings() {
-  return {"{}", "config.json"};
-}
-
 bool is_nested(const boost::json::key_value_pair& member) {
   return member.value().is_object();
 }
 
 /// Where a config has both spellings, `transformers` takes the older.
 JsonFields find_settings(const JsonFields& config) {
-  for (const char* key : {"rope_scaling", "rope_parameters"}) {
-    std::optional<JsonFields> settings = config.object(key);
-    if (!settings || settings->members().empty()) continue;
-    if (std::ranges::any_of(settings->members(), is_nested)) {
-      config.refuse(key, "settings that differ between layers are not supported in this family");
-    }
-    return *std::move(settings);
+  const bool has_older = !config.object_or_empty("rope_scaling").members().empty();
+  const char* key = has_older ? "rope_scaling" : "rope_parameters";
+  JsonFields settings = config.object_or_empty(key);
+  if (std::ranges::any_of(settings.members(), is_nested)) {
+    config.refuse(key, "settings that differ between layers are not supported in this family");
   }
-  return no_settings();
+  return settings;
 }
 
 void require_whole_heads(const JsonFields& fields) {
@@ -227,15 +221,15 @@ void read_phi3_rope(const JsonFields& config, ModelConfig& model) {
 
 /// Its `max_position_embeddings` is the context after scaling.
 void read_gemma3_ropes(const JsonFields& config, ModelConfig& model) {
-  const JsonFields by_layer = config.object("rope_parameters").value_or(no_settings());
+  const JsonFields by_layer = config.object_or_empty("rope_parameters");
   for (const auto& member : by_layer.members()) {
     if (member.key() != "full_attention" && member.key() != "sliding_attention") {
       config.refuse("rope_parameters", "its keys must be full_attention and sliding_attention");
     }
   }
-  JsonFields full = by_layer.object("full_attention").value_or(no_settings());
+  JsonFields full = by_layer.object_or_empty("full_attention");
   if (const auto older = config.object("rope_scaling")) full = older->with_defaults(full);
-  const JsonFields sliding = by_layer.object("sliding_attention").value_or(no_settings());
+  const JsonFields sliding = by_layer.object_or_empty("sliding_attention");
   const double local_theta = read_theta(config, "rope_local_base_freq").value_or(10'000);
   model.rope = over_whole_heads(config, full, read_theta(config).value_or(1e6), model).rope();
   model.sliding_rope = over_whole_heads(config, sliding, local_theta, model).rope();

@@ -6,9 +6,6 @@
 
 namespace troupe {
 
-/// Far beyond any real model, and small enough that sums of them fit an int.
-inline constexpr int max_context = 1 << 26;
-
 // Each needs the model's head size and trained context, and lengthens that if the scaling does.
 
 void read_rope(const JsonFields& config, ModelConfig& model);

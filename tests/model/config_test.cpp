@@ -3,8 +3,10 @@
 #include <boost/json/value.hpp>
 
 #include "core/json.hpp"
+#include "model/families.hpp"
 #include "model/generation_config.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/files.hpp"
 
 namespace troupe::test {
 namespace {
@@ -24,7 +26,46 @@ ModelConfig parse_with(const char* base, const std::string& fields) {
   return parse_model_config(to_json_text(config));
 }
 
+/// Every setting that a config.json can change.
+std::string describe(const ModelConfig& c) {
+  const auto list = [](const auto& values) {
+    return boost::json::array(values.begin(), values.end());
+  };
+  return to_json_text({c.vocab_size,
+                       c.max_positions,
+                       c.hidden_size,
+                       c.mlp_size,
+                       c.num_layers,
+                       c.num_heads,
+                       c.num_kv_heads,
+                       c.head_size,
+                       c.embedding_scale,
+                       c.attention.scale,
+                       c.attention.window,
+                       list(c.sliding),
+                       list(c.rope.frequencies),
+                       c.rope.scale,
+                       list(c.sliding_rope.value_or(RopeConfig()).frequencies),
+                       c.norm_epsilon,
+                       static_cast<int>(c.activation),
+                       c.qkv_bias,
+                       c.attention_out_bias,
+                       c.mlp_bias,
+                       c.tied_embeddings});
+}
+
 }  // namespace
+
+TEST_CASE("a config with only its type means what transformers spells out for that type") {
+  const boost::json::array spelled =
+      parse_json(read_file(fixture("models/defaults.json"))).as_array();
+  REQUIRE(spelled.size() == families().size());
+  for (const boost::json::value& config : spelled) {
+    const std::string bare = R"({"model_type": )" + to_json_text(config.at("model_type")) + "}";
+    CAPTURE(bare);
+    CHECK(describe(parse_model_config(bare)) == describe(parse_model_config(to_json_text(config))));
+  }
+}
 
 TEST_CASE("a Llama config takes the defaults of transformers") {
   const ModelConfig config = parse_with(llama, R"("sliding_window": 7, "rope_scaling": null)");
@@ -57,6 +98,7 @@ TEST_CASE("a GPT-2 config takes the defaults of transformers") {
   CHECK(config.rope.frequencies.empty());
   CHECK(config.tied_embeddings);
   CHECK(parse_with(gpt2, R"("scale_attn_weights": false)").attention.scale == 1);
+  CHECK(parse_with(gpt2, R"("num_attention_heads": 2)").head_size == 32);
 }
 
 TEST_CASE("Qwen's window counts only when it is turned on, and then from max_window_layers") {
@@ -68,16 +110,10 @@ TEST_CASE("Qwen's window counts only when it is turned on, and then from max_win
   CHECK(config.sliding == std::vector{false, true, true});
 }
 
-TEST_CASE("a multimodal Gemma 3 config leaves most of its language model to the defaults") {
+TEST_CASE("Gemma 3 scales the rope of its full layers only, and its context is already scaled") {
   const ModelConfig config =
       parse_with(gemma3, R"("architectures": ["Gemma3ForConditionalGeneration"],
       "text_config": {"hidden_size": 2560, "rope_scaling": {"rope_type": "linear", "factor": 8}})");
-  CHECK(config.vocab_size == 262'208);
-  CHECK(config.mlp_size == 9216);
-  CHECK(config.num_layers == 26);
-  CHECK(config.num_heads == 8);
-  CHECK(config.num_kv_heads == 4);
-  CHECK(config.attention.window == 4096);
   CHECK(config.max_positions == 131'072);
   CHECK(config.rope.frequencies.front() == 1.0F / 8);
   CHECK(config.sliding_rope.value().frequencies.front() == 1);
@@ -107,7 +143,7 @@ TEST_CASE("a refusal names the field, its value and what would do") {
   const auto row = GENERATE(table<const char*, std::string, std::string>({
       {llama, R"("model_type": "bert")",
        R"("bert", but the supported types are gemma3, gemma3_text, gpt2, llama)"},
-      {llama, R"("hidden_size": null)", "config.json: hidden_size is missing"},
+      {llama, R"("hidden_size": null)", "config.json: hidden_size is null"},
       {llama, R"("hidden_size": "64")", R"(hidden_size is "64", but it must be a whole number)"},
       {llama, R"("num_hidden_layers": 0)", "is 0, but it must be a whole number from 1 to 4096"},
       {llama, R"("vocab_size": 1.5)", "vocab_size is 1.5"},
@@ -138,7 +174,10 @@ TEST_CASE("a refusal names the field, its value and what would do") {
       {llama, R"("model_type": "phi3", "rope_scaling": {"type": "yarn", "short_factor": [1]})",
        "short_factor is [1], but it must be a list of 2 numbers"},
       {llama, R"("rope_scaling": {"type": "longrope", "long_mscale": 1.2})", "long_mscale is 1.2"},
-      {gemma3, "", "text_config is missing"},
+      {llama, R"("per_layer_config": {"1": {"head_dim": 8}})", "per_layer_config is {"},
+      {gemma3, R"("text_config": [])", "text_config is [], but it must be an object"},
+      {gemma3, R"("text_config": {"is_causal": false})", "text_config.is_causal is false"},
+      {gemma3, R"("text_config": {"hidden_activation": null})", "hidden_activation is null"},
       {gemma3, R"("text_config": {"final_logit_softcapping": 30})",
        "text_config.final_logit_softcapping is 30"},
       {gemma3, R"("text_config": {"attn_logit_softcapping": 50})", "attn_logit_softcapping is 50"},

@@ -67,6 +67,28 @@ TEST_CASE("LongRoPE takes its short factors when the context is no longer than t
         tolerance);
 }
 
+TEST_CASE("a multimodal Gemma 3 loads under the names that its class has in memory") {
+  struct Renamed final : Weights {
+    static std::string stored(const std::string& name) {
+      const std::string root = "model.language_model.";
+      return name.starts_with(root) ? "language_model.model." + name.substr(root.size()) : "";
+    }
+    bool contains(const std::string& name) const override { return inner->contains(stored(name)); }
+    Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const override {
+      return inner->matrix(stored(name), rows, cols);
+    }
+    std::vector<float> vector(const std::string& name, std::int64_t size) const override {
+      return inner->vector(stored(name), size);
+    }
+    std::unique_ptr<Weights> inner;
+  };
+  TinyModel model("gemma3");
+  auto renamed = std::make_unique<Renamed>();
+  renamed->inner = std::move(model.weights);
+  model.weights = std::move(renamed);
+  CHECK(model.max_error(model.runner().run(model.scoring_plan()).scored) < tolerance);
+}
+
 TEST_CASE("a stored head that differs from the embedding is used though the config ties them") {
   TinyModel model("llama");
   model.config.tied_embeddings = true;
