@@ -14,6 +14,7 @@
 #include "model/generation_config.hpp"
 #include "model/hub.hpp"
 #include "text/tokenizer_config.hpp"
+#include "text/tokenizer_files.hpp"
 
 namespace troupe {
 namespace {
@@ -91,7 +92,8 @@ struct TextParts {
 };
 
 TextParts load_text(const ModelFolder& folder, const std::string& template_option) {
-  PromptEncoder encoder{Tokenizer(folder.read("tokenizer.json"))};
+  PromptEncoder encoder{read_tokenizer(
+      folder.path().string(), [&](std::string_view name) { return folder.read_if_present(name); })};
   TokenizerConfig config =
       parse_tokenizer_config(folder.read_if_present("tokenizer_config.json").value_or(""),
                              folder.read_if_present("special_tokens_map.json").value_or(""));
@@ -132,7 +134,13 @@ SamplingRules load_defaults(const ModelFolder& model, const std::string& config_
 }
 
 int requested_length(const EngineOptions& options, const ModelConfig& config) {
-  const int length = options.max_model_len.value_or(config.max_positions);
+  const int length = options.max_model_len.value_or(config.default_positions());
+  if (!options.max_model_len && length < config.max_positions) {
+    spdlog::info(
+        "the context is {} tokens; --max-model-len allows up to {}, with LongRoPE's long "
+        "factors for every request",
+        length, config.max_positions);
+  }
   if (length <= config.max_positions) return length;
   throw SetupError(fmt::format("--max-model-len {} is more than the model's context of {} tokens",
                                length, config.max_positions));

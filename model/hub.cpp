@@ -27,6 +27,9 @@ constexpr std::array small_files{
     "config.json",           "generation_config.json",  "tokenizer.json",
     "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
 
+/// What stands in for a missing tokenizer.json.
+constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt", "added_tokens.json"};
+
 /// Says whether a file is in the snapshot, having brought it there if it can.
 using Obtain = std::function<bool(const std::string& name)>;
 
@@ -64,7 +67,8 @@ class HubModel {
                                                const Obtain& obtain) const {
     if (!obtain("config.json")) {
       // A repository may hold just a tokenizer.
-      if (!options_.weights && obtain("tokenizer.json")) return std::nullopt;
+      if (!options_.weights && (obtain("tokenizer.json") || obtain("vocab.json")))
+        return std::nullopt;
       return "config.json";
     }
     return options_.weights ? obtain_weights(commit, obtain) : std::nullopt;
@@ -88,9 +92,12 @@ class HubModel {
 
   /// Another program may have cached only the files that it wanted.
   bool is_whole(const std::string& commit) const {
-    return std::ranges::all_of(small_files, [&](const char* name) {
+    const auto is_settled = [&](const char* name) {
       return cache_.has_file(commit, name) || cache_.is_known_missing(commit, name);
-    });
+    };
+    return std::ranges::all_of(small_files, is_settled) &&
+           (cache_.has_file(commit, "tokenizer.json") ||
+            std::ranges::all_of(older_tokenizer_files, is_settled));
   }
 
   bool fetch(HubClient& client, const std::string& commit, const std::string& name) {
@@ -111,6 +118,9 @@ class HubModel {
     std::string commit = client.resolve(options_.revision);
     const Obtain obtain = [&](const std::string& name) { return fetch(client, commit, name); };
     for (const char* name : small_files) obtain(name);
+    if (!cache_.has_file(commit, "tokenizer.json")) {
+      for (const char* name : older_tokenizer_files) obtain(name);
+    }
     if (const auto missing = obtain_essentials(commit, obtain)) {
       throw SetupError(fmt::format("the model {} has no {}", name_, *missing));
     }

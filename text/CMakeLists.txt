@@ -9,6 +9,7 @@ add_library(
   stream_decoder.cpp
   string_automaton.cpp
   tokenizer.cpp
+  tokenizer_files.cpp
   tokenizing/added_tokens.cpp
   tokenizing/bpe.cpp
   tokenizing/byte_spelling.cpp

@@ -146,6 +146,23 @@ TEST_CASE_METHOD(Hub, "a repository with only a tokenizer serves as one, but not
   CHECK_THROWS_WITH(locate(), contains("owner/model has no config.json"));
 }
 
+TEST_CASE_METHOD(Hub,
+                 "vocab.json and merges.txt are fetched only where tokenizer.json is missing") {
+  std::map<std::string, std::string> files{{"vocab.json", "{}"}, {"merges.txt", "a b"}};
+  Names expected{"merges.txt", "vocab.json"};
+  if (GENERATE(false, true)) {
+    files["tokenizer.json"] = "[]";
+    expected = {"tokenizer.json"};
+  }
+  hub.set_files(files);
+  CHECK(names_in(locate({.weights = false}).path()) == expected);
+  hub.take_requests();
+  locate({.weights = false});
+  CHECK(hub.take_requests().empty());
+  fs::remove(snapshot / *expected.begin());
+  CHECK(names_in(locate({.weights = false}).path()) == expected);
+}
+
 TEST_CASE_METHOD(Hub, "an index brings the shards that it lists, from inside the repository") {
   const auto list = [&](const std::string& file) {
     hub.set_files({{"config.json", "{}"},

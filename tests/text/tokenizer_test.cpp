@@ -2,6 +2,7 @@
 
 #include <array>
 #include <future>
+#include <map>
 #include <vector>
 
 #include <boost/json/value.hpp>
@@ -10,6 +11,7 @@
 #include "core/json.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/text/tokenizer_fixtures.hpp"
+#include "text/tokenizer_files.hpp"
 
 namespace troupe::test {
 namespace {
@@ -17,8 +19,9 @@ namespace {
 namespace json = boost::json;
 using Tokens = std::vector<TokenId>;
 
-constexpr std::array pipelines{"gpt2",    "smollm2", "llama3",    "qwen2",  "llama2",      "phi3",
-                               "mistral", "gemma",   "metaspace", "splits", "prefix_space"};
+constexpr std::array pipelines{"gpt2",         "smollm2", "llama3", "qwen2",     "llama2",
+                               "phi3",         "mistral", "gemma",  "metaspace", "splits",
+                               "prefix_space", "tekken",  "phi4"};
 
 json::value load_json(const std::string& name) {
   return parse_json(read_tokenizer_fixture(name));
@@ -45,9 +48,7 @@ std::string join_bytes(const Tokenizer& tokenizer, const Tokens& tokens) {
   return bytes;
 }
 
-TEST_CASE("each pipeline encodes and decodes as the reference does") {
-  const std::string name = GENERATE(from_range(pipelines));
-  const Tokenizer tokenizer = load_tokenizer(name);
+void check_against_reference(const Tokenizer& tokenizer, const std::string& name) {
   const json::array texts = load_json("texts").as_array();
   const json::value expected = load_json(name + ".expected");
   CAPTURE(name);
@@ -64,6 +65,67 @@ TEST_CASE("each pipeline encodes and decodes as the reference does") {
   }
   for (const auto& drawn : expected.at("drawn").as_array())
     check_decoding(tokenizer, drawn.as_object(), "");
+}
+
+TEST_CASE("each pipeline encodes and decodes as the reference does") {
+  const std::string name = GENERATE(from_range(pipelines));
+  check_against_reference(load_tokenizer(name), name);
+}
+
+using Files = std::map<std::string, std::string, std::less<>>;
+
+Files files_of(const std::string& name) {
+  Files files;
+  for (const std::string file : {"vocab.json", "merges.txt"}) {
+    files[file] = read_file(fixture("tokenizers/" + file));
+  }
+  const json::value others = load_json(name + ".files");
+  for (const auto& file : others.as_object()) files[file.key()] = to_json_text(file.value());
+  return files;
+}
+
+Tokenizer tokenizer_of(const Files& files) {
+  return read_tokenizer("here", [&](std::string_view name) {
+    const auto found = files.find(name);
+    return found == files.end() ? std::nullopt : std::optional(found->second);
+  });
+}
+
+TEST_CASE("vocab.json and merges.txt give the tokenizer that transformers makes of them") {
+  const std::string name = GENERATE("opt", "qwen2_listed", "gpt2_extended");
+  check_against_reference(tokenizer_of(files_of(name)), name);
+}
+
+TEST_CASE("merges.txt may be saved as Windows saves it") {
+  Files files = files_of("opt");
+  std::string saved = "\xEF\xBB\xBF";
+  for (const char byte : files["merges.txt"] + "\n") {
+    if (byte == '\n') saved += '\r';
+    saved += byte;
+  }
+  files["merges.txt"] = saved;
+  check_against_reference(tokenizer_of(files), "opt");
+}
+
+TEST_CASE("a fault in the files that stand in for tokenizer.json is named") {
+  const auto row = GENERATE(table<std::string, std::string, std::string>({
+      {"merges.txt", "#version: 0.2\na b c", R"(merges.txt: line 2 is "a b c")"},
+      {"merges.txt", "", "merges.txt: the file has no merges"},
+      {"merges.txt", "a \xFF", "not valid UTF-8 at byte 2"},
+      {"merges.txt", "q q", "vocab.json and merges.txt do not make a valid"},
+      {"vocab.json", "{", "vocab.json: "},
+      {"added_tokens.json", R"({"x": "1"})", R"(added_tokens.json: "x" has no id)"},
+      {"config.json", R"({"model_type": "llama"})", "tokenizer_class is missing"},
+      {"tokenizer_config.json", R"({"tokenizer_class": "Novel"})", R"(tokenizer_class is "Novel")"},
+      {"tokenizer_config.json", R"({"add_bos_token": 1})", "add_bos_token must be true or false"},
+      {"tokenizer_config.json", R"({"pad_token": 1})", "a token in pad_token must be"},
+      {"tokenizer_config.json", R"({"added_tokens_decoder": {"x": "y"}})", "in place of an id"},
+  }));
+  Files files = files_of("opt");
+  files[std::get<0>(row)] = std::get<1>(row);
+  CHECK_THROWS_WITH(tokenizer_of(files), contains(std::get<2>(row)));
+  files.erase("vocab.json");
+  CHECK_THROWS_WITH(tokenizer_of(files), contains("here has no tokenizer.json, nor both"));
 }
 
 TEST_CASE("the bytes of a text's tokens add up to the text, with the space that was put first") {
