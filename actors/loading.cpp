@@ -99,11 +99,14 @@ TextParts load_text(const ModelFolder& folder, const std::string& template_optio
                              folder.read_if_present("special_tokens_map.json").value_or(""));
   if (auto source = folder.read_if_present("chat_template.jinja"))
     config.chat_template = std::move(source);
+  if (auto source = folder.read_if_present("additional_chat_templates/tool_use.jinja"))
+    config.tool_template = std::move(source);
   if (!template_option.empty()) {
     encoder.chat_template.emplace(read_template_option(template_option), config.special_tokens);
   } else if (config.chat_template) {
     try {
-      encoder.chat_template.emplace(*config.chat_template, config.special_tokens);
+      encoder.chat_template.emplace(*config.chat_template, config.special_tokens,
+                                    config.tool_template);
     } catch (const SetupError& error) {  // Completions work without it.
       encoder.why_no_template =
           fmt::format("this model's chat template cannot be used ({})", error.what());

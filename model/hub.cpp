@@ -23,9 +23,13 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Any of these may be missing, as far as downloading goes.
-constexpr std::array small_files{
-    "config.json",           "generation_config.json",  "tokenizer.json",
-    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
+constexpr std::array small_files{"config.json",
+                                 "generation_config.json",
+                                 "tokenizer.json",
+                                 "tokenizer_config.json",
+                                 "special_tokens_map.json",
+                                 "chat_template.jinja",
+                                 "additional_chat_templates/tool_use.jinja"};
 
 /// What stands in for a missing tokenizer.json.
 constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt", "added_tokens.json"};

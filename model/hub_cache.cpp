@@ -80,7 +80,7 @@ void HubCache::add_file(const std::string& commit, const std::string& name, cons
   }
   const fs::path link = with_parents(snapshot(commit) / name);
   fs::remove(link);
-  fs::create_symlink(fs::path("../../blobs") / etag, link);
+  fs::create_symlink((blobs / etag).lexically_relative(link.parent_path()), link);
 }
 
 bool HubCache::is_known_missing(const std::string& commit, const std::string& name) const {

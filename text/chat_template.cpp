@@ -128,20 +128,41 @@ void cut_at_continuation(Heap& heap, std::string& prompt, std::string_view last_
   if (trimmed) prompt.resize(strip_space(prompt, Side::right).size());
 }
 
+jinja::syntax::Body parse_template(std::string_view source, std::string_view name) {
+  if (source.find_first_not_of(" \t\r\n") == std::string_view::npos) {
+    throw SetupError(fmt::format("cannot use the {} template: it is empty", name));
+  }
+  try {
+    return jinja::parse(source);
+  } catch (const jinja::TemplateError& error) {
+    throw SetupError(fmt::format("cannot use the {} template: {}", name, error.what()));
+  }
+}
+
 }  // namespace
 
 struct ChatTemplate::Impl {
   jinja::syntax::Body body;
   std::map<std::string, std::string> special_tokens;
+  std::optional<jinja::syntax::Body> tool_body;
+  std::string tool_fault;  ///< Why the template for tools cannot be used, if there is one.
+
+  const jinja::syntax::Body& body_for(bool has_tools) const {
+    if (has_tools && !tool_fault.empty()) throw RequestError("tools", tool_fault);
+    return has_tools && tool_body ? *tool_body : body;
+  }
 };
 
 ChatTemplate::ChatTemplate(std::string_view source,
-                           const std::map<std::string, std::string>& special_tokens) {
+                           const std::map<std::string, std::string>& special_tokens,
+                           const std::optional<std::string>& tool_source) {
+  Impl impl{parse_template(source, "chat"), special_tokens};
   try {
-    impl_ = std::make_unique<Impl>(Impl{jinja::parse(source), special_tokens});
-  } catch (const jinja::TemplateError& error) {
-    throw SetupError(fmt::format("cannot use the chat template: {}", error.what()));
+    if (tool_source) impl.tool_body = parse_template(*tool_source, "tool_use");
+  } catch (const SetupError& error) {
+    impl.tool_fault = error.what();
   }
+  impl_ = std::make_unique<Impl>(std::move(impl));
 }
 
 ChatTemplate::ChatTemplate(ChatTemplate&&) noexcept = default;
@@ -152,8 +173,9 @@ std::string ChatTemplate::render(const Chat& chat) const {
   check_chat(chat);
   try {
     Heap heap(jinja::Limits{});
-    std::string prompt =
-        jinja::render(heap, impl_->body, template_variables(heap, chat, impl_->special_tokens));
+    const std::vector<Entry> variables = template_variables(heap, chat, impl_->special_tokens);
+    const bool has_tools = !find_entry(heap, variables, "tools")->value.is<jinja::None>();
+    std::string prompt = jinja::render(heap, impl_->body_for(has_tools), variables);
     if (chat.continue_final_message) {
       cut_at_continuation(heap, prompt, *chat.messages.back().content);
     }

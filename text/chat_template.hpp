@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,7 +14,10 @@ namespace troupe {
 class ChatTemplate {
  public:
   /// Throws a SetupError with the line of a syntax error or the name of an unsupported construct.
-  ChatTemplate(std::string_view source, const std::map<std::string, std::string>& special_tokens);
+  /// An empty template is refused too. `tool_source` takes its place for a chat whose variables
+  /// have `tools`; if it cannot be used, only such chats are refused.
+  ChatTemplate(std::string_view source, const std::map<std::string, std::string>& special_tokens,
+               const std::optional<std::string>& tool_source = std::nullopt);
   ChatTemplate(ChatTemplate&&) noexcept;
   ChatTemplate& operator=(ChatTemplate&&) noexcept;
   ~ChatTemplate();

@@ -62,10 +62,12 @@ void read_tokens(const json::object& root, std::string_view file, Tokens& tokens
   }
 }
 
-std::optional<std::string> read_template(const json::object& config) {
+/// A lone template is the one named "default".
+std::optional<std::string> read_template(const json::object& config, std::string_view wanted) {
   const json::value* value = config.if_contains("chat_template");
   if (value == nullptr || value->is_null()) return std::nullopt;
-  if (const auto* source = value->if_string()) return std::string(*source);
+  if (const auto* source = value->if_string())
+    return wanted == "default" ? std::optional(std::string(*source)) : std::nullopt;
   if (!value->is_array()) fail(config_file, "chat_template must be a string or a list");
   std::optional<std::string> chosen;
   for (const json::value& entry : value->get_array()) {
@@ -74,7 +76,7 @@ std::optional<std::string> read_template(const json::object& config) {
     if (name == nullptr || source == nullptr) {
       fail(config_file, R"(each entry of chat_template needs a string "name" and "template")");
     }
-    if (*name == "default") chosen = *source;
+    if (*name == wanted) chosen = *source;
   }
   return chosen;
 }
@@ -85,7 +87,8 @@ TokenizerConfig parse_tokenizer_config(std::string_view tokenizer_config_json,
                                        std::string_view special_tokens_map_json) {
   const json::object config = parse_file(tokenizer_config_json, config_file);
   const json::object map = parse_file(special_tokens_map_json, map_file);
-  TokenizerConfig result{.chat_template = read_template(config)};
+  TokenizerConfig result{.chat_template = read_template(config, "default"),
+                         .tool_template = read_template(config, "tool_use")};
   read_tokens(config, config_file, result.special_tokens);
   // As in transformers, a config that lists its added tokens has superseded the map.
   if (!config.contains("added_tokens_decoder")) read_tokens(map, map_file, result.special_tokens);

@@ -10,6 +10,7 @@ namespace troupe {
 
 struct TokenizerConfig {
   std::optional<std::string> chat_template;
+  std::optional<std::string> tool_template;           ///< The one named `tool_use`.
   std::map<std::string, std::string> special_tokens;  ///< "bos_token" -> "<s>", and so on.
 };
 

@@ -112,6 +112,11 @@ TEST_CASE_METHOD(Hub, "the files that a model needs land in the standard layout"
   CHECK(fs::exists(root / ".no_exist" / MockHub::commit / "chat_template.jinja"));
 }
 
+TEST_CASE_METHOD(Hub, "the template for tools lands in its own folder") {
+  hub.set_files({{"config.json", "{}"}, {"model.safetensors", weights}, {"tool_use.jinja", "a"}});
+  CHECK(locate().read("additional_chat_templates/tool_use.jinja") == "a");
+}
+
 TEST_CASE_METHOD(Hub, "a cached model is found without a request") {
   const std::string revision = GENERATE(as<std::string>(), "main", "refs/pr/1", MockHub::commit);
   locate({revision});

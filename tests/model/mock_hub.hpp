@@ -67,7 +67,7 @@ class MockHub {
   HttpResponse redirect(const std::string& path, const std::string& name) const {
     if (!path.starts_with(fmt::format("/{}/", model))) return {401};
     const auto is_at = [&](const char* revision) {
-      return path == fmt::format("/{}/resolve/{}/{}", model, revision, name);
+      return path.starts_with(fmt::format("/{}/resolve/{}/", model, revision));
     };
     if (!is_at("main") && !is_at("refs%2Fpr%2F1") && !is_at(commit)) {
       return {404, {{"X-Error-Code", "RevisionNotFound"}}};

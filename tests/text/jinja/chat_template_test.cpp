@@ -33,6 +33,27 @@ TEST_CASE("a byte-order mark is no part of the prompt") {
   CHECK(render("\xEF\xBB\xBF  {% if true %}\r\na{% endif %}\r\n") == "a");
 }
 
+TEST_CASE("an empty template is refused") {
+  for (const char* source : {"", " \r\n"}) {
+    CHECK_THROWS_AS(ChatTemplate(source, {}), SetupError);
+    CHECK_THROWS_WITH(ChatTemplate(source, {}), contains("empty"));
+  }
+}
+
+TEST_CASE(
+    "the template for tools renders the chats that have tools, and its faults harm no others") {
+  const auto chat = [](const char* json) {
+    return Chat{.messages = {{"user", "Hi"}}, .variables_json = json};
+  };
+  const ChatTemplate both("plain", {}, "{{ tools }}");
+  CHECK(both.render(chat("")) == "plain");
+  CHECK(both.render(chat(R"({"tools": null})")) == "plain");
+  CHECK(both.render(chat(R"({"tools": [1]})")) == "[1]");
+  const ChatTemplate broken("plain", {}, "{% if %}");
+  CHECK(broken.render(chat("")) == "plain");
+  CHECK_THROWS_WITH(broken.render(chat(R"({"tools": [1]})")), contains("tool_use"));
+}
+
 TEST_CASE("an unsupported construct is named with its line") {
   CHECK_THROWS_WITH(render("\n{% include 'x' %}"), contains("line 2: the tag \"include\""));
   CHECK_THROWS_WITH(render("{{ 1 | wordwrap }}"), contains("the filter \"wordwrap\""));
@@ -53,7 +74,7 @@ TEST_CASE("a failure blames the messages, and gives the line and the missing nam
 
 TEST_CASE("variables must be a JSON object that leaves the messages alone") {
   const auto with = [](const char* json) {
-    return render("", {.messages = {{"user", "Hi"}}, .variables_json = json});
+    return render("a", {.messages = {{"user", "Hi"}}, .variables_json = json});
   };
   CHECK_THROWS_WITH(with(R"({"messages": []})"), contains("cannot replace \"messages\""));
   CHECK_THROWS_WITH(with("[]"), contains("must be a JSON object"));

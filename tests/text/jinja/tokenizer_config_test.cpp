@@ -26,6 +26,12 @@ TEST_CASE("the template is a string, or the default of a named list") {
   CHECK_FALSE(source("null"));
 }
 
+TEST_CASE("only a named list has a template for tools") {
+  const char* list = R"({"chat_template": [{"name": "tool_use", "template": "a"}]})";
+  CHECK(parse_tokenizer_config(list, "").tool_template == "a");
+  CHECK_FALSE(parse_tokenizer_config(R"({"chat_template": "a"})", "").tool_template);
+}
+
 TEST_CASE("tokens are strings or objects, and settings with like names are not tokens") {
   const char* json = R"({"bos_token": "<s>", "eos_token": {"content": "</s>"}, "unk_token": null,
       "add_bos_token": true, "boi_token": "<b>", "extra_special_tokens": {"image_token": "<i>"}})";
