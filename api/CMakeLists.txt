@@ -20,6 +20,7 @@ add_library(
   troupe_api STATIC
   ${dashboard_page}
   dashboard/route.cpp
+  constraint_parsing.cpp
   exchange.cpp
   field.cpp
   generation.cpp
@@ -30,6 +31,7 @@ add_library(
   metrics_routes.cpp
   model_routes.cpp
   prompt_parsing.cpp
+  random_id.cpp
   reply_writer.cpp
   request_parsing.cpp
   router.cpp

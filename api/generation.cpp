@@ -2,6 +2,7 @@
 
 #include <boost/json/value.hpp>
 
+#include "api/chat/message_writer.hpp"
 #include "api/reply_writer.hpp"
 #include "core/json.hpp"
 
@@ -133,6 +134,8 @@ RequestCallbacks callbacks_of(const std::shared_ptr<Exchange>& exchange, ReplyOp
 }  // namespace
 
 void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange) {
+  if (has_special_tags(parsed.reply.message, engine.tokenizer()))
+    parsed.request.skip_special_tokens = false;
   const auto make_callbacks =
       parsed.reply.stream ? callbacks_of<StreamedReply> : callbacks_of<WholeReply>;
   RequestCallbacks callbacks =

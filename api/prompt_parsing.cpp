@@ -2,6 +2,7 @@
 
 #include <boost/json/value.hpp>
 
+#include "api/chat/tool_parsing.hpp"
 #include "core/json.hpp"
 
 namespace troupe {
@@ -40,11 +41,31 @@ ChatMessage parse_message(const Field& message) {
   if (!parsed.content) parsed.content = "";  // As in vLLM: most templates cannot take none.
   json::object others;
   for (const auto& member : message.json().get_object()) {
-    if (member.key() != "role" && member.key() != "content" && !member.value().is_null())
-      others[member.key()] = member.value();
+    const std::string_view key = member.key();
+    if (key != "role" && key != "content" && key != "tool_calls" && !member.value().is_null())
+      others[key] = member.value();
   }
+  // Templates test for the key, so an empty list is left out.
+  if (const Field calls = message["tool_calls"]; calls.is_on())
+    others["tool_calls"] = parse_past_calls(calls);
   if (!others.empty()) parsed.other_fields_json = to_json_text(std::move(others));
   return parsed;
+}
+
+json::object parse_variables(const Field& body) {
+  const Field given = body["chat_template_kwargs"];
+  if (given && !given.json().is_object()) given.expect("an object");
+  json::object variables = given ? given.json().get_object() : json::object();
+  if (const Field tools = body["tools"]; tools.is_on()) variables["tools"] = parse_tools(tools);
+  if (const Field documents = body["documents"]; documents.is_on()) {
+    if (!documents.json().is_array()) documents.expect("a list");
+    variables["documents"] = documents.json();
+  }
+  if (const auto effort = body["reasoning_effort"].string()) {
+    variables["reasoning_effort"] = *effort;
+    variables.emplace("enable_thinking", *effort != "none");
+  }
+  return variables;
 }
 
 }  // namespace
@@ -72,10 +93,8 @@ Prompt parse_chat(const Field& body) {
   if (chat.continue_final_message && chat.add_generation_prompt) {
     body["continue_final_message"].fail("and add_generation_prompt cannot both be true");
   }
-  if (const Field variables = body["chat_template_kwargs"]) {
-    if (!variables.json().is_object()) variables.expect("an object");
-    chat.variables_json = to_json_text(variables.json());
-  }
+  if (json::object variables = parse_variables(body); !variables.empty())
+    chat.variables_json = to_json_text(std::move(variables));
   return {std::move(chat), body["add_special_tokens"].boolean()};
 }
 

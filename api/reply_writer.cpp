@@ -107,11 +107,12 @@ json::object ReplyWriter::choice(std::span<const ChoiceOutput> outputs) {
   } else {
     add_completion(out, outputs);
   }
-  out["finish_reason"] =
-      last.finish_reason ? json::value(name_of(*last.finish_reason)) : json::value();
+  Progress& progress = progress_[last.index];
+  json::value& finish_reason = out["finish_reason"];
+  if (const auto reason = last.finish_reason)
+    finish_reason = progress.message ? progress.message->name_of_finish(*reason) : name_of(*reason);
   out["stop_reason"] = to_json(last.stop_reason);
 
-  Progress& progress = progress_[last.index];
   progress.has_started = true;
   json::array* token_ids = options_.return_token_ids ? &out["token_ids"].emplace_array() : nullptr;
   for (const ChoiceOutput& output : outputs) {
@@ -151,10 +152,15 @@ void ReplyWriter::add_completion(json::object& out, std::span<const ChoiceOutput
   if (!progress.has_started) add_prompt_details(out, first);
 }
 
-void ReplyWriter::add_chat_message(json::object& out, std::span<const ChoiceOutput> outputs) const {
-  json::object& message = out[options_.stream ? "delta" : "message"].emplace_object();
-  if (!progress_[outputs.front().index].has_started) message["role"] = "assistant";
-  message["content"] = text_of(outputs);
+void ReplyWriter::add_chat_message(json::object& out, std::span<const ChoiceOutput> outputs) {
+  const ChoiceOutput& last = outputs.back();
+  std::optional<MessageWriter>& message = progress_[last.index].message;
+  if (!message) message.emplace(options_.message, tokenizer_, prompt_of(last.index));
+  if (options_.stream) {
+    out["delta"] = message->delta(text_of(outputs), last.finish_reason.has_value());
+  } else {
+    out["message"] = message->whole(text_of(outputs));
+  }
   out["logprobs"] = nullptr;
   if (!options_.logprobs) return;
   std::vector<ScoredToken> scored;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include <boost/json/fwd.hpp>
 
 #include "actors/callbacks.hpp"
+#include "api/chat/message_writer.hpp"
 #include "api/request_parsing.hpp"
 #include "core/output.hpp"
 #include "metrics/record.hpp"
@@ -18,6 +20,8 @@ namespace troupe {
 class ReplyWriter {
  public:
   ReplyWriter(ReplyOptions options, const Tokenizer& tokenizer, PromptTokens prompts);
+  ReplyWriter(const ReplyWriter&) = delete;
+  ReplyWriter& operator=(const ReplyWriter&) = delete;
 
   /// `choices` holds each choice's outputs.
   boost::json::object whole(const std::vector<std::vector<ChoiceOutput>>& choices,
@@ -32,12 +36,13 @@ class ReplyWriter {
     bool has_started = false;
     std::int64_t num_tokens = 0;
     std::size_t text_offset = 0;
+    std::optional<MessageWriter> message;  ///< Of a chat.
   };
 
   boost::json::object envelope(boost::json::array choices) const;
   boost::json::object choice(std::span<const ChoiceOutput> outputs);
   void add_completion(boost::json::object& out, std::span<const ChoiceOutput> outputs);
-  void add_chat_message(boost::json::object& out, std::span<const ChoiceOutput> outputs) const;
+  void add_chat_message(boost::json::object& out, std::span<const ChoiceOutput> outputs);
   void add_prompt_details(boost::json::object& out, const ChoiceOutput& first) const;
   const std::vector<TokenId>& prompt_of(int index) const { return *prompts_[index / options_.n]; }
 

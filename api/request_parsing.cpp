@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <random>
 
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
+#include "api/chat/chat_parsing.hpp"
 #include "api/constraint_parsing.hpp"
 #include "api/prompt_parsing.hpp"
+#include "api/random_id.hpp"
 #include "core/json.hpp"
 #include "text/utf8.hpp"
 
@@ -18,12 +19,6 @@ namespace {
 namespace json = boost::json;
 
 constexpr int default_completion_tokens = 16;
-
-std::string random_id() {
-  thread_local std::mt19937_64 bits{(std::uint64_t{std::random_device{}()} << 32U) |
-                                    std::random_device{}()};
-  return fmt::format("{:016x}{:016x}", bits(), bits());
-}
 
 std::vector<std::pair<TokenId, double>> parse_logit_bias(const Field& field) {
   std::vector<std::pair<TokenId, double>> biases;
@@ -83,6 +78,7 @@ std::optional<int> parse_max_tokens(const Field& body, bool echo) {
 }
 
 void parse_completion_fields(const Field& body, Request& request, ReplyOptions& reply) {
+  if (body["tools"].is_on()) body["tools"].fail("is supported only on /v1/chat/completions");
   request.prompts = parse_prompts(body);
   request.logprobs = body["logprobs"].integer();
   reply.echo = body["echo"].boolean().value_or(false);
@@ -97,7 +93,6 @@ void parse_completion_fields(const Field& body, Request& request, ReplyOptions& 
 }
 
 void parse_chat_fields(const Field& body, Request& request) {
-  if (body["echo"].is_on()) body["echo"].fail("is supported only on /v1/completions");
   request.prompts.push_back(parse_chat(body));
   request.max_tokens = parse_max_tokens(body, false);
   const int num_top = body["top_logprobs"].integer().value_or(0);
@@ -140,15 +135,14 @@ ReplyOptions parse_reply_options(Endpoint endpoint, const Field& body) {
 
 void refuse_unsupported_fields(const Field& body) {
   for (const char* name :
-       {"use_beam_search", "suffix", "tools", "functions", "documents", "chat_template",
-        "guided_whitespace_pattern", "guided_grammar", "bad_words", "logits_processors",
-        "prompt_embeds", "return_tokens_as_token_ids", "audio"}) {
+       {"use_beam_search", "suffix", "functions", "chat_template", "guided_whitespace_pattern",
+        "guided_grammar", "bad_words", "logits_processors", "prompt_embeds",
+        "return_tokens_as_token_ids", "audio", "logprob_token_ids", "thinking_token_budget",
+        "repetition_detection"}) {
     body[name].refuse_if_on();
   }
-  if (const Field choice = body["tool_choice"];
-      choice && choice.json() != "none" && choice.json() != "auto") {
-    choice.expect("\"none\" or \"auto\", since tools are not supported");
-  }
+  if (body["truncation_side"].string().value_or("left") != "left")
+    body["truncation_side"].expect("\"left\", the only side that is supported");
   if (const auto best_of = body["best_of"].integer();
       best_of && *best_of != body["n"].integer().value_or(1)) {
     body["best_of"].expect("equal to n");
@@ -157,20 +151,21 @@ void refuse_unsupported_fields(const Field& body) {
 
 GenerationRequest parse_generation_request(Endpoint endpoint, const Field& body,
                                            std::string_view id_header, const RequestLimits& limits,
-                                           const ChatOptions& /*chat*/) {
+                                           const ChatOptions& chat) {
   refuse_unsupported_fields(body);
   check_limits(endpoint, body, limits);
   GenerationRequest parsed{parse_shared_fields(body), parse_reply_options(endpoint, body)};
   auto& [request, reply] = parsed;
   if (endpoint == Endpoint::chat) {
     parse_chat_fields(body, request);
+    reply.message = parse_message_format(body, chat, request);
   } else {
     parse_completion_fields(body, request, reply);
   }
   std::string id =
       id_header.empty() ? body["request_id"].string().value_or("") : to_valid_utf8(id_header);
-  request.id =
-      (endpoint == Endpoint::chat ? "chatcmpl-" : "cmpl-") + (id.empty() ? random_id() : id);
+  request.id = (endpoint == Endpoint::chat ? "chatcmpl-" : "cmpl-") +
+               (id.empty() ? random_request_id() : id);
   reply.id = request.id;
   reply.n = request.n;
   reply.skip_special_tokens = request.skip_special_tokens;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/chat/chat_options.hpp"
+#include "api/chat/message_format.hpp"
 #include "api/field.hpp"
 #include "core/request.hpp"
 #include "core/validation.hpp"
@@ -34,6 +35,7 @@ struct ReplyOptions {
   bool skip_special_tokens = true;
   std::optional<int> logprobs;
   std::optional<int> prompt_logprobs;
+  MessageFormat message;
 
   bool repeats_prompt() const { return echo || return_token_ids || prompt_logprobs; }
   /// About how many JSON values a whole reply has.

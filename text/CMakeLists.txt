@@ -5,6 +5,7 @@ add_library(
   troupe_text STATIC
   detokenizer.cpp
   prompt_encoder.cpp
+  prompt_tail.cpp
   stop_matcher.cpp
   stream_decoder.cpp
   string_automaton.cpp

@@ -1,1 +1,9 @@
-target_sources(troupe_api PRIVATE ../constraint_parsing.cpp)
+target_sources(
+  troupe_api
+  PRIVATE call_reader.cpp
+          call_splitter.cpp
+          chat_parsing.cpp
+          message_writer.cpp
+          reasoning_splitter.cpp
+          tool_parsing.cpp
+          tool_schema.cpp)

@@ -1,0 +1,101 @@
+#include "api/chat/call_reader.hpp"
+
+#include <boost/json/value.hpp>
+
+#include "core/json.hpp"
+
+namespace troupe {
+namespace {
+
+/// Unset unless `json` is a valid JSON string.
+std::optional<std::string> string_in(std::string_view json) {
+  if (!json.starts_with('"')) return std::nullopt;
+  try {
+    return std::string(parse_json(json).as_string());
+  } catch (const JsonError&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+bool CallReader::read(char byte) {
+  if (place_ == Place::end) return false;
+  if (place_ == Place::value) return read_value(byte);
+  if (place_ == Place::key) return !follow(byte) || end_key();
+  if (is_json_space(byte)) return true;
+  if (place_ == Place::before_key) return read_before_key(byte);
+  if (place_ == Place::before_colon) {
+    place_ = Place::before_value;
+    return byte == ':';
+  }
+  place_ = Place::value;
+  if (member_ == Member::arguments && byte == '{') arguments_stage_ = Stage::open;
+  return read_value(byte);
+}
+
+bool CallReader::read_before_key(char byte) {
+  if (byte == '"') {
+    place_ = Place::key;
+    follow(byte);
+  } else if (byte == '}') {
+    place_ = Place::end;
+    if (arguments_stage_ == Stage::absent && !needs_arguments_) {
+      arguments_ = "{}";
+      arguments_stage_ = Stage::whole;
+    }
+  }
+  return byte == '"' || byte == '}' || byte == ',';
+}
+
+bool CallReader::read_value(char byte) {
+  if (!is_in_string_) {
+    if (byte == '<') return false;  // A tag, after brackets that were left open.
+    const bool ends_word = depth_ == 0 && (byte == ',' || byte == '}' || is_json_space(byte));
+    if (ends_word) return end_value() && read(byte);
+  }
+  return !follow(byte) || end_value();
+}
+
+bool CallReader::follow(char byte) {
+  (arguments_stage_ == Stage::open ? arguments_ : text_) += byte;
+  if (is_in_string_) {
+    if (std::exchange(is_escaped_, false)) return false;
+    is_escaped_ = byte == '\\';
+    is_in_string_ = byte != '"';
+    return !is_in_string_ && depth_ == 0;
+  }
+  is_in_string_ = byte == '"';
+  if (byte == '{' || byte == '[') ++depth_;
+  return (byte == '}' || byte == ']') && depth_ > 0 && --depth_ == 0;
+}
+
+/// An unknown key shows early that the object is no call, so that an answer in JSON still streams.
+bool CallReader::end_key() {
+  const std::optional<std::string> key = string_in(std::exchange(text_, {}));
+  place_ = Place::before_colon;
+  member_ = Member::other;
+  if (key == "name" && !name_) member_ = Member::name;
+  if ((key == "arguments" || key == "parameters") && arguments_stage_ == Stage::absent)
+    member_ = Member::arguments;
+  return member_ != Member::other || key == "type" || key == "id" || is_call();
+}
+
+bool CallReader::end_value() {
+  const std::string text = std::exchange(text_, {});
+  place_ = Place::before_key;
+  if (member_ == Member::name) {
+    name_ = string_in(text);
+    return name_.has_value();
+  }
+  if (member_ == Member::other) return true;
+  if (arguments_stage_ == Stage::absent) {  // Some models put them in a string, as the API does.
+    const std::optional<std::string> inner = text == "null" ? "" : string_in(text);
+    if (!inner) return false;
+    arguments_ = inner->empty() ? "{}" : *inner;
+  }
+  arguments_stage_ = Stage::whole;
+  return true;
+}
+
+}  // namespace troupe
