@@ -13,6 +13,7 @@ add_library(
   request.cpp
   scheduler.cpp
   sequence.cpp
+  stagger.cpp
   step_builder.cpp
   validation.cpp)
 target_link_libraries(troupe_core PUBLIC Boost::json fmt::fmt PRIVATE PkgConfig::xxhash)

@@ -1,13 +1,17 @@
 #include "core/admission_forecast.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 #include <ranges>
 
+#include "core/stagger.hpp"
+
 namespace troupe {
-double knob(const char* name, double value);
 namespace {
+
+/// A choice is expected to end where this share of those that got as far have ended. It is low
+/// since every step predicts anew, and since a small overshoot evicts only the last blocks of one
+/// choice, while room kept for a long tail stands empty. tests/benchmarks/admission.cpp weighs it.
+constexpr double quantile = 0.2;
 
 int divide_up(int count, int divisor) {
   return (count + divisor - 1) / divisor;
@@ -18,23 +22,20 @@ int positions_of(const ChoiceState& choice) {
   return choice.num_pending > 0 ? choice.num_computed : choice.length();
 }
 
-/// One prediction for all would have them end together, at a peak that never comes. So each choice
-/// stands for another part of the distribution; multiples of the golden ratio spread most evenly.
-double quantile_of(const ChoiceState& choice) {
-  static const double lo = knob("LO", 0), hi = knob("HI", 1);
-  return lo +
-         (hi - lo) * std::fmod(static_cast<double>(choice.turn.number + 1) * std::numbers::phi, 1);
-}
-
 /// The steps that a choice will run after the one in which it draws its `next_output`th token.
 int steps_left(const ChoiceState& choice, int next_output, const LengthPredictor& predictor) {
   const SamplingRules& rules = choice.prompt->rules();
   int length = rules.max_tokens;
   if (choice.prompt->may_end_early) {
-    length = std::min(
-        length, predictor.predict(std::max(next_output, rules.min_tokens), quantile_of(choice)));
+    length = std::min(length, predictor.predict(std::max(next_output, rules.min_tokens), quantile));
   }
   return std::max(0, length - next_output);
+}
+
+bool runs_to_limit(const ChoiceState& choice, const LengthPredictor& predictor) {
+  const SamplingRules& rules = choice.prompt->rules();
+  return !choice.prompt->may_end_early ||
+         predictor.predict(std::max(1, rules.min_tokens), quantile) >= rules.max_tokens;
 }
 
 }  // namespace
@@ -53,16 +54,19 @@ int AdmissionForecast::num_admissible(const Wave& wave, const std::list<ChoiceSt
     rivals.push_back({.leader = *choice, .blocks = choice->sequence->blocks()});
   }
   const int wave_size = 1 + static_cast<int>(wave.followers.size());
-  if (fits_at_worst(wave, rivals)) return wave_size;
+  const bool is_soon = is_too_soon(wave, rivals);
+  if (!is_soon && fits_at_worst(wave, rivals)) return wave_size;
 
   std::vector<SeenLength> lengths_so_far;
-  static const bool km = knob("KM", 1);
-  if (km)
-    for (const ChoiceState* choice : running) {
-      if (choice->prompt->may_end_early)
-        lengths_so_far.push_back({choice->sequence->size() - choice->prompt->size()});
-    }
+
+  for (const ChoiceState* choice : running) {
+    if (choice->prompt->may_end_early)
+      lengths_so_far.push_back({choice->sequence->size() - choice->prompt->size()});
+  }
   const LengthPredictor predictor(recent_, std::move(lengths_so_far));
+  // Outputs of varied lengths spread out by themselves.
+  if (is_soon && runs_to_limit(wave.leader, predictor)) return 0;
+
   const int num_decoding = static_cast<int>(running.size());
   std::vector<KvDemand> demands;
   for (const Wave& rival : rivals) add_demands(rival, predictor, num_decoding, demands);
@@ -73,9 +77,7 @@ int AdmissionForecast::num_admissible(const Wave& wave, const std::list<ChoiceSt
     part.followers = wave.followers.first(size - 1);
     std::vector<KvDemand> all = demands;
     // A shortage that comes after the wave has gone is no reason to hold it back.
-    static const int cap = knob("HOR", 1e9);
     const int horizon = add_demands(part, predictor, num_decoding, all);
-    for (auto& d : all) d.last_step = std::min(d.last_step, cap);
     return peak_.fits(std::move(all), horizon);
   };
   const auto sizes = std::views::iota(1, wave_size + 1);
@@ -92,6 +94,20 @@ bool AdmissionForecast::fits_at_worst(const Wave& wave, std::span<const Wave> ri
   auto total = positions(wave);
   for (const Wave& rival : rivals) total += positions(rival);
   return total <= std::int64_t{config_.num_blocks} * config_.block_size;
+}
+
+/// Whether the choice before started too recently, should both run to `max_tokens`. The smaller of
+/// the two sets the pace, so a small one never waits long.
+bool AdmissionForecast::is_too_soon(const Wave& wave, std::span<const Wave> rivals) const {
+  if (rivals.empty() || wave.leader.was_scheduled) return false;
+  const ChoiceState& before = rivals.back().leader;
+  const PromptState& prompt = *wave.leader.prompt;
+  const int num_own = prompt.size() - static_cast<int>(wave.blocks.size()) * config_.block_size;
+  const Backlog backlog{
+      .num_choices = std::ssize(rivals) + 1 + wave.num_behind,
+      .prompt_tokens = std::min(num_own, before.prompt->size()),
+      .output_tokens = std::min(prompt.rules().max_tokens, before.prompt->rules().max_tokens)};
+  return positions_of(before) - before.prompt->size() < stagger_steps(backlog, config_);
 }
 
 int AdmissionForecast::add_demands(const Wave& wave, const LengthPredictor& predictor,

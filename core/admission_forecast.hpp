@@ -2,6 +2,7 @@
 // the running ones, to its end.
 #pragma once
 
+#include <cstdint>
 #include <list>
 #include <span>
 #include <vector>
@@ -19,6 +20,7 @@ struct Wave {
   std::span<ChoiceState* const> followers;
   std::span<const BlockId> blocks;  ///< Those that the leader has, or has found.
   int num_tokens_left = 0;          ///< Before it forks, once the step being planned is done.
+  std::int64_t num_behind = 0;      ///< Waiting choices that are as important as its leader.
 };
 
 class AdmissionForecast {
@@ -36,6 +38,7 @@ class AdmissionForecast {
 
  private:
   bool fits_at_worst(const Wave& wave, std::span<const Wave> rivals) const;
+  bool is_too_soon(const Wave& wave, std::span<const Wave> rivals) const;
   /// Returns the wave's last step.
   int add_demands(const Wave& wave, const LengthPredictor& predictor, int num_decoding,
                   std::vector<KvDemand>& demands) const;

@@ -2,22 +2,13 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 #include <iterator>
 #include <limits>
+
 namespace troupe {
-double knob(const char* name, double value) {
-  const char* s = std::getenv(name);
-  return s ? std::atof(s) : value;
-}
-namespace {
-
-const int num_remembered = knob("H", 256);
-
-}  // namespace
 
 void RecentLengths::add(SeenLength length) {
-  if (std::ssize(by_age_) == num_remembered) {
+  if (std::ssize(by_age_) == capacity) {
     sorted_.erase(std::lower_bound(sorted_.begin(), sorted_.end(), by_age_.front()));
     by_age_.pop_front();
   }
@@ -49,9 +40,8 @@ int LengthPredictor::predict(int num_tokens, double quantile) const {
   });
   if (end != curve_.end()) return end->num_tokens;
   // Nothing has been seen to end there. With a heavy tail, about as much is to come as has passed.
-  static const double lindy = knob("LINDY", 2);
   const auto doubled = static_cast<int>(
-      std::min<std::int64_t>(lindy * std::int64_t{num_tokens}, std::numeric_limits<int>::max()));
+      std::min<std::int64_t>(2 * std::int64_t{num_tokens}, std::numeric_limits<int>::max()));
   return std::max({length_without_history, longest_, doubled});
 }
 

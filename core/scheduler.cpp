@@ -152,10 +152,13 @@ bool Scheduler::admit_wave(StepBuilder& step, TimePoint now) {
   const int num_missing = leader.length() - static_cast<int>(prefix.size()) * config_.block_size;
   const int num_tokens = std::min(num_missing, config_.max_num_batched_tokens - step.num_rows());
   const int wave_size = 1 + static_cast<int>(followers.size());
-  const int num_admitted =
-      forecast_ ? forecast_->num_admissible({leader, followers, prefix, num_missing - num_tokens},
-                                            running_)
-                : wave_size;
+  const bool is_one_priority = waiting_.rbegin()->first.priority == leader.turn.priority;
+  const Wave wave{.leader = leader,
+                  .followers = followers,
+                  .blocks = prefix,
+                  .num_tokens_left = num_missing - num_tokens,
+                  .num_behind = is_one_priority ? std::ssize(waiting_) - 1 : 0};
+  const int num_admitted = forecast_ ? forecast_->num_admissible(wave, running_) : wave_size;
   if (num_admitted == 0) return false;
 
   followers.resize(num_admitted - 1);

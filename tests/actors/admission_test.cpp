@@ -54,8 +54,10 @@ TEST_CASE("blocks that choices share count once in the forecast") {
     rig.submit(request_for(letters(65), 32, 4));
   } else {
     rig.submit(request_for(letters(65), 32));
-    rig.steps(1);
-    for (int i = 0; i < 3; ++i) rig.submit(request_for(letters(65), 32));
+    for (int i = 0; i < 3; ++i) {
+      rig.steps(1);
+      rig.submit(request_for(letters(65), 32));
+    }
   }
   rig.steps(2);
   CHECK(rig.value("vllm:num_requests_running") == 3);
@@ -137,7 +139,7 @@ TEST_CASE(
   std::vector<const Client*> clients;
   for (int variant = 0; const int priority : {5, 5, 1, 0}) {
     clients.push_back(&rig.submit(with_priority(priority, request_for(letters(8, variant++), 57))));
-    rig.settle();
+    rig.steps(2);
   }
   rig.run();
   CHECK(ms(clients[3]->record->timeline.queue_time()) == 50);

@@ -1,6 +1,7 @@
 // Compares forecast admission with optimistic admission on simulated time, and prints the table of
 // docs/scheduling.md. Usage: admission_benchmark [SEEDS [FIRST_SEED]]
 #include <algorithm>
+#include <ctime>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -57,6 +58,7 @@ void print_table(int num_seeds, int first_seed) {
       {"64 clients, Pareto, 100 → 400", {.tail = Tail::pareto}},
       {"64 clients, Pareto, 400 → 100",
        {.tail = Tail::pareto, .first_mean = 400, .second_mean = 100}},
+      {"64 clients, uniform ±20%, 100 → 400", {.tail = Tail::none}},
       {"64 clients, prompts to 1,024, KV 16,384", {.max_prompt_tokens = 1024, .kv_tokens = 16384}},
       {"64 clients, n = 4, KV 16,384", {.num_requests = 300, .n = 4, .kv_tokens = 16384}},
       {"All at once, log-normal", {.arrivals = Arrivals::at_once}},
@@ -87,12 +89,27 @@ void print_table(int num_seeds, int first_seed) {
   }
 }
 
+/// The same work twice, so that only the length of the queue differs.
+void print_planning_cost() {
+  const SimulatedRequest request{.prompt_tokens = 8, .max_tokens = 64, .lengths = {48}};
+  Scenario scenario{.config = thrash().config, .requests = std::vector(30'000, request)};
+  for (const int num_clients : {200, 10'000}) {
+    scenario.max_in_flight = num_clients;
+    const std::clock_t start = std::clock();
+    const Outcome outcome = simulate(scenario, AdmissionPolicy::forecast);
+    const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+    fmt::print("\nWith {} requests open, simulating a token takes {:.0f} ns of CPU time.\n",
+               num_clients, seconds * 1e9 / static_cast<double>(outcome.output_tokens));
+  }
+}
+
 }  // namespace
 }  // namespace troupe::test
 
 int main(int argc, char** argv) try {
-  troupe::test::print_table(std::max(1, argc > 1 ? std::stoi(argv[1]) : 20),
+  troupe::test::print_table(std::max(1, argc > 1 ? std::stoi(argv[1]) : 10),
                             argc > 2 ? std::stoi(argv[2]) : 0);
+  troupe::test::print_planning_cost();
 } catch (const std::exception& error) {
   fmt::print(stderr, "admission_benchmark [SEEDS [FIRST_SEED]]: {}\n", error.what());
   return 1;

@@ -1,6 +1,7 @@
 // The forecast's parts, and what it is claimed to gain over optimistic admission.
 #include "core/kv_peak.hpp"
 #include "core/length_predictor.hpp"
+#include "core/stagger.hpp"
 #include "tests/core/simulation.hpp"
 #include "tests/support/catch.hpp"
 
@@ -60,6 +61,24 @@ TEST_CASE("the peak is the largest total at any end, with a shared block held by
   CHECK(!KvPeak(4, 16).fits(demands, 8));
 }
 
+TEST_CASE("starts are spaced out only where that ends the backlog sooner") {
+  SchedulerConfig config{.num_blocks = 256, .max_num_seqs = 256};
+  // 15 fit at their peak of 17 blocks, and 28.4 at their mean of 9: one for every 9 steps.
+  CHECK(stagger_steps({64, 8, 256}, config) == 9);
+  CHECK(stagger_steps({15, 8, 256}, config) == 0);
+  // Long prompts hardly grow: 3 fit, so 6 take 256 steps together, and 5 x 33.5 + 128 spaced out.
+  CHECK(stagger_steps({6, 1000, 128}, config) == 0);
+  config.max_num_seqs = 15;
+  CHECK(stagger_steps({64, 8, 256}, config) == 0);
+}
+
+TEST_CASE("spaced out, thrash takes 63 gaps and one choice's steps rather than five rounds") {
+  Scenario scenario = thrash();
+  scenario.cost = {.fixed = std::chrono::seconds(1), .per_token = {}};
+  CHECK(to_seconds(simulate(scenario, AdmissionPolicy::forecast).time) ==
+        Approx(63 * 9 + 256).epsilon(0.05));
+}
+
 TEST_CASE("on thrash, the forecast recomputes nothing and is no slower") {
   const Outcome forecast = simulate(thrash(), AdmissionPolicy::forecast);
   const Outcome optimistic = simulate(thrash(), AdmissionPolicy::optimistic);
@@ -70,19 +89,22 @@ TEST_CASE("on thrash, the forecast recomputes nothing and is no slower") {
 }
 
 TEST_CASE("from cold, on heavy tails that shift, the forecast recomputes less and costs little") {
-  const bool grows = GENERATE(true, false);
-  const Scenario scenario =
-      shifting_lengths({.tail = GENERATE(Tail::lognormal, Tail::pareto),
-                        .arrivals = GENERATE(Arrivals::clients, Arrivals::poisson),
-                        .first_mean = grows ? 100.0 : 400.0,
-                        .second_mean = grows ? 400.0 : 100.0},
-                       0);
-  const Outcome forecast = simulate(scenario, AdmissionPolicy::forecast);
-  const Outcome optimistic = simulate(scenario, AdmissionPolicy::optimistic);
-  CHECK(forecast.output_tokens == optimistic.output_tokens);
-  CHECK(forecast.recomputed_tokens < optimistic.recomputed_tokens);
-  CHECK(forecast.tokens_per_second() >= 0.97 * optimistic.tokens_per_second());
-  CHECK(forecast.p99_ttft_seconds() <= 1.1 * optimistic.p99_ttft_seconds());
+  const ShiftingLoad load = GENERATE(ShiftingLoad{}, ShiftingLoad{.tail = Tail::pareto},
+                                     ShiftingLoad{.first_mean = 400, .second_mean = 100},
+                                     ShiftingLoad{.arrivals = Arrivals::poisson});
+  constexpr int num_seeds = 5;
+  double mean_ttft_ratio = 0;  // One run's p99 is its seventh longest wait, which is noisy.
+  for (int seed = 0; seed < num_seeds; ++seed) {
+    INFO("seed " << seed);
+    const Scenario scenario = shifting_lengths(load, seed);
+    const Outcome forecast = simulate(scenario, AdmissionPolicy::forecast);
+    const Outcome optimistic = simulate(scenario, AdmissionPolicy::optimistic);
+    CHECK(forecast.output_tokens == optimistic.output_tokens);
+    CHECK(forecast.recomputed_tokens < optimistic.recomputed_tokens);
+    CHECK(forecast.tokens_per_second() >= 0.97 * optimistic.tokens_per_second());
+    mean_ttft_ratio += forecast.p99_ttft_seconds() / optimistic.p99_ttft_seconds() / num_seeds;
+  }
+  CHECK(mean_ttft_ratio <= 1.1);
 }
 
 }  // namespace

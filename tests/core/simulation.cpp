@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 #include <random>
+#include <utility>
 
 #include "core/scheduler.hpp"
 
@@ -112,6 +113,7 @@ class Random {
   double uniform() { return (static_cast<double>(engine_() >> 11) + 0.5) * 0x1p-53; }
   double exponential() { return -std::log(uniform()); }
   double with_mean_one(Tail tail) {
+    if (tail == Tail::none) return 0.8 + 0.4 * uniform();
     if (tail == Tail::pareto) return std::pow(uniform(), -1 / 1.5) / 3;
     const double radius = std::sqrt(2 * exponential());
     return std::exp(radius * std::cos(2 * std::numbers::pi * uniform()) - 0.5);

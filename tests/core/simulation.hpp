@@ -10,7 +10,8 @@
 
 namespace troupe::test {
 
-/// A step takes a fixed time, and more for each token in it.
+/// A step takes a fixed time, and more for each token in it. The defaults are near those of a model
+/// of 135M parameters on two CPU cores.
 struct StepCost {
   Duration fixed = std::chrono::milliseconds(9);
   Duration per_token = std::chrono::microseconds(1500);
@@ -51,6 +52,7 @@ Scenario thrash();
 enum class Tail : std::uint8_t {
   lognormal,  ///< With a sigma of 1.
   pareto,     ///< With a shape of 1.5, so with no variance but for the context's limit.
+  none,       ///< Uniform within 20% of the mean.
 };
 
 enum class Arrivals : std::uint8_t {

@@ -1,0 +1,21 @@
+// Spaces out the starts of choices that are alike. Started together they would all peak together,
+// and leave the KV cache half empty on average; evenly spaced, the old and the young fill it.
+#pragma once
+
+#include <cstdint>
+
+#include "core/scheduler_config.hpp"
+
+namespace troupe {
+
+/// Choices that are taken to be all of one size.
+struct Backlog {
+  std::int64_t num_choices = 0;  ///< Running or waiting.
+  int prompt_tokens = 0;         ///< Those that a choice shares with no other.
+  int output_tokens = 0;
+};
+
+/// The steps to leave between two starts; 0 where starting all that fit would finish no later.
+int stagger_steps(const Backlog& backlog, const SchedulerConfig& config);
+
+}  // namespace troupe
