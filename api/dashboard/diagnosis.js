@@ -12,9 +12,15 @@ function notice(level, title, ...words) {
   return html("p", { class: `card notice ${level}` }, html("strong", {}, title), " ", ...words);
 }
 
-function moreKvAdvice({ num_blocks, block_size }) {
+function moreKvAdvice({ num_blocks, block_size, num_gpu_blocks_override }) {
   const size = `${plural(num_blocks, "block")}, ${plural(num_blocks * block_size, "token")}`;
-  return ["Raise ", flag("--kv-cache-memory-bytes"), ` (now ${size})`];
+  const name = num_gpu_blocks_override ? "--num-gpu-blocks-override" : "--kv-cache-memory-bytes";
+  return ["Raise ", flag(name), ` (now ${size})`];
+}
+
+function fewerAtOnceAdvice({ admission_policy, max_num_seqs }) {
+  if (admission_policy === "optimistic") return ["use ", flag("--admission-policy forecast")];
+  return ["lower ", flag("--max-num-seqs"), ` (now ${max_num_seqs})`];
 }
 
 function thrashing({ long, engine }) {
@@ -23,7 +29,7 @@ function thrashing({ long, engine }) {
   return notice("bad", "The engine is thrashing.",
     `In ${lately(long)}, ${plural(preemptions, "preemption")} made it recompute ` +
     `${formatShare(long.recomputedShare())} of its tokens. `,
-    ...moreKvAdvice(engine), " or lower ", flag("--max-num-seqs"), ` (now ${engine.max_num_seqs}).`);
+    ...moreKvAdvice(engine), " or ", ...fewerAtOnceAdvice(engine), ".");
 }
 
 // Words for a queue that stood in most polls of the interval, or null.
@@ -35,7 +41,9 @@ function standingQueue(interval, gauge) {
 
 function queueForKv({ short, engine }) {
   const queue = standingQueue(short, "waitingForKv");
-  return queue && notice("warning", "Requests are queueing for KV blocks.", queue,
+  const why = engine.admission_policy === "forecast"
+    ? "Blocks that are free now are kept for the running choices to grow into. " : "";
+  return queue && notice("warning", "Requests are queueing for KV blocks.", queue, why,
     ...moreKvAdvice(engine), ".");
 }
 
@@ -63,7 +71,8 @@ function fullQueue({ long }) {
   const count = long.increase("queueFull");
   return count > 0 && notice("bad", "The queue is full.",
     `${plural(count, "request")} got 503 in ${lately(long)}. Add capacity, or raise `,
-    flag("--max-num-queued-reqs"), " if clients would rather wait.");
+    flag("--max-num-queued-reqs"), " and ", flag("--max-num-queued-tokens"),
+    " if clients would rather wait.");
 }
 
 function longPrompts({ long, engine }) {

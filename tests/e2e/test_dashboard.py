@@ -18,6 +18,7 @@ SHORT = {"prompt": [1, 2, 3], "max_tokens": 4, "ignore_eos": True}
 # Four choices of 120 tokens need 32 blocks.
 OVERFLOWING = {"prompt": [1] * 8, "n": 4, "max_tokens": 112, "ignore_eos": True}
 SMALL_CACHE = ["--num-gpu-blocks-override", 12, "--max-model-len", 128, "--max-num-seqs", 4]
+OPTIMISTIC = ["--admission-policy", "optimistic"]
 QUICK_POLLS = "{ const wait = setTimeout; window.setTimeout = (f, ms) => wait(f, ms / 5); }"
 TTFT = "vllm:time_to_first_token_seconds"
 GAPS = "vllm:inter_token_latency_seconds"
@@ -103,7 +104,7 @@ def page(chromium):
 
 @pytest.fixture(scope="module")
 def server(tiny_server):
-    with tiny_server(*SMALL_CACHE) as server:
+    with tiny_server(*SMALL_CACHE, *OPTIMISTIC) as server:
         yield server
 
 
@@ -306,12 +307,21 @@ def test_a_narrow_window_needs_no_sideways_scrolling(page, server):
 
 def test_real_thrashing_is_named_with_the_flags_that_help(page, tiny_server):
     # Without the prefix cache a resumed choice recomputes all that it had.
-    with tiny_server(*SMALL_CACHE, "--no-enable-prefix-caching") as server:
+    with tiny_server(*SMALL_CACHE, *OPTIMISTIC, "--no-enable-prefix-caching") as server:
         visit(page, server)
         server.complete(**OVERFLOWING)
         words = page.wait_for_text(".notice", "The engine is thrashing.")
-    assert "--kv-cache-memory-bytes (now 12 blocks, 192 tokens)" in words
-    assert "--max-num-seqs (now 4)" in words
+    assert "--num-gpu-blocks-override (now 12 blocks, 192 tokens)" in words
+    assert "--admission-policy forecast" in words
+
+
+def test_thrashing_under_the_default_flags_gets_other_advice(page, replay):
+    replay.snapshot["engine"]["num_gpu_blocks_override"] = None
+    replay.add_poll(0)
+    replay.add_poll(20, add(COMPUTED, 50, kind="recompute"), add("vllm:num_preemptions_total", 1))
+    play(page, replay)
+    [words] = page.texts(".notice")
+    assert "--kv-cache-memory-bytes (now 12 blocks, 192 tokens) or lower --max-num-seqs" in words
 
 
 @pytest.mark.parametrize(
@@ -336,7 +346,7 @@ def test_thrashing_is_over_a_tenth_recomputed_with_preemptions(
 @pytest.mark.parametrize(
     ("reason", "running", "advice"),
     [
-        ("kv", 2, "--kv-cache-memory-bytes (now 12 blocks"),
+        ("kv", 2, "--num-gpu-blocks-override (now 12 blocks"),
         ("slots", 4, "--max-num-seqs (now 4)"),
         ("slots", 2, "--max-num-batched-tokens"),
     ],

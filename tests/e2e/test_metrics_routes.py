@@ -232,7 +232,7 @@ def test_the_load_header_counts_preempted_choices(tiny_server, load_format):
         load = parse_load(reply.headers["endpoint-load-metrics"], load_format)
         return load if load["num_requests_preempted"] else None
 
-    flags = "--num-gpu-blocks-override", 16, "--max-model-len", 256
+    flags = "--num-gpu-blocks-override", 16, "--admission-policy", "optimistic"
     with tiny_server(*flags) as server, held_request(server, **ENDLESS | {"max_tokens": 240}):
         load = wait_until(load_with_a_preemption)
     assert load["num_requests_preempted"] <= load["num_requests_waiting"]

@@ -32,8 +32,8 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} failed requests that it had accepted."
           action: >-
-            The server's log gives the cause. If a step stalled, lower --max-num-batched-tokens or
-            raise --step-timeout.
+            The server's log gives the cause. If requests outwaited --max-queue-time, add a replica.
+            If a step stalled, lower --max-num-batched-tokens or raise --step-timeout.
 
       # The other reasons for a rejection are the client's mistakes.
       - alert: TroupeRefusingRequests
@@ -44,8 +44,9 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps answering 503 ({{ $labels.reason }})."
           action: >-
-            For queue_full, add a replica, or raise --max-num-queued-reqs if clients can wait
-            longer. For unavailable, take the server out of rotation until /health answers 200.
+            For queue_full, add a replica, or raise --max-num-queued-reqs and
+            --max-num-queued-tokens if clients can wait longer. For unavailable, take the server
+            out of rotation until /health answers 200.
 
       - alert: TroupeThrashing
         expr: |
@@ -61,8 +62,8 @@ groups:
             on work that preemptions threw away.
           action: >-
             The running choices outgrow the KV cache. Raise --kv-cache-memory-bytes (or
-            --num-gpu-blocks-override, if it is set), or lower --max-num-seqs so that fewer share
-            it.
+            --num-gpu-blocks-override, if it is set), or let fewer share it: leave out
+            --admission-policy optimistic, or lower --max-num-seqs.
 
       # A burst that is draining has a negative slope, and a queue that empties is keeping up.
       - alert: TroupeQueueGrowing
@@ -78,8 +79,8 @@ groups:
             minute.
           action: >-
             See the reason in troupe_choices_waiting. For slots, raise --max-num-seqs and
-            --max-num-batched-tokens. For kv or preempted, raise --kv-cache-memory-bytes. If
-            throughput does not rise, add a replica.
+            --max-num-batched-tokens. For kv or preempted, raise --kv-cache-memory-bytes (or
+            --num-gpu-blocks-override, if it is set). If throughput does not rise, add a replica.
 
       # Aborts are the client's choice. Under 20 requests, one slow reply would be a 5% miss.
       - alert: TroupeMissingSlo

@@ -1,0 +1,78 @@
+"""Who starts when, and who is turned away: admission, priorities and the queue's other limits."""
+
+import pytest
+from wire import endless_request, start_request
+
+SHORT = {"prompt": [1, 2, 3], "max_tokens": 4, "ignore_eos": True}
+
+
+@pytest.fixture(scope="module")
+def by_priority(tiny_server):
+    flags = "--scheduling-policy", "priority", "--max-num-queued-tokens", 20
+    with tiny_server("--max-num-seqs", 1, "--threads", 1, *flags) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def impatient(tiny_server):
+    with tiny_server("--max-num-seqs", 1, "--threads", 1, "--max-queue-time", 0.1) as server:
+        yield server
+
+
+def assert_asks_to_retry(reply, words):
+    assert reply.status_code == 503
+    assert int(reply.headers["Retry-After"]) > 0
+    assert words in reply.json()["error"]["message"]
+
+
+def test_by_default_choices_wait_for_kv_and_none_is_preempted(tiny_server):
+    # One choice grows to all 16 blocks.
+    with tiny_server("--num-gpu-blocks-override", 16, "--threads", 1) as server:
+        with endless_request(server, max_tokens=250):
+            body = server.get("/metrics.json")
+        server.wait_until_idle()
+        assert (
+            server.complete(**SHORT | {"n": 4, "max_tokens": 250})["usage"]["total_tokens"] == 1003
+        )
+        assert server.metrics()("vllm:num_preemptions_total") == 0
+    assert body["engine"]["admission_policy"] == "forecast"
+    series = body["metrics"]["troupe_choices_waiting"]["series"]
+    waiting = {each["labels"]["reason"]: each["value"] for each in series}
+    assert waiting.pop("kv") > 0
+    assert waiting == {"slots": 0, "preempted": 0}
+
+
+def test_queued_requests_start_by_priority_and_then_by_arrival(by_priority):
+    priorities = {"c": 5, "a": -1, "d": 5, "b": 0}
+    with endless_request(by_priority, priority=-2):
+        queued = [
+            start_request(by_priority, **SHORT, priority=priority, request_id=name)
+            for name, priority in priorities.items()
+        ]
+    for connection in queued:
+        with connection:
+            assert connection.read_reply().status == 200
+    newest_first = [record["id"] for record in by_priority.get("/requests?limit=4")["data"]]
+    assert newest_first == [f"cmpl-{name}" for name in "dcba"]
+
+
+def test_a_priority_needs_the_flag(one_slot):
+    reply = one_slot.http.post("/v1/completions", json=SHORT | {"priority": 1})
+    assert (reply.status_code, reply.json()["error"]["param"]) == (400, "priority")
+    assert "--scheduling-policy priority" in reply.json()["error"]["message"]
+
+
+def test_too_many_queued_prompt_tokens_are_refused(by_priority):
+    with endless_request(by_priority), start_request(by_priority, prompt=[1] * 18):
+        reply = by_priority.http.post("/v1/completions", json=SHORT)
+    assert_asks_to_retry(reply, "limit of 20 (--max-num-queued-tokens)")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_request_that_waits_too_long_is_refused(impatient, stream):
+    with endless_request(impatient):
+        reply = impatient.http.post("/v1/completions", json=SHORT | {"stream": stream})
+    assert_asks_to_retry(reply, "0.1 s (--max-queue-time)")
+    assert reply.elapsed.total_seconds() >= 0.1
+    impatient.wait_until_idle()
+    assert len(list(impatient.stream("/v1/completions", **SHORT))) == 4
