@@ -9,6 +9,8 @@ from wire import endless_request, start_request
 TEXT = "/v1/completions"
 CHAT = "/v1/chat/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
+TOOL = {"type": "function", "function": {"name": "time"}}
+BROKEN_CALL = {"function": {"name": "time", "arguments": "{"}}
 
 
 def case(name, path, body, param, *words, status=400):
@@ -19,6 +21,10 @@ def case(name, path, body, param, *words, status=400):
 def field(name, value, *words):
     body = {"prompt": "a", name: value}
     return case(f"{name}={str(value)[:16]}", TEXT, body, name, name, *words)
+
+
+def chat(name, param, *words, **fields):
+    return case(name, CHAT, {"messages": HELLO, "tools": [TOOL]} | fields, param, *words)
 
 
 CASES = [
@@ -44,6 +50,27 @@ CASES = [
     case("lone top_logprobs", CHAT, {"messages": HELLO, "top_logprobs": 2}, "top_logprobs", "true"),
     case("nothing to tokenize", "/tokenize", {}, "prompt", "required"),
     case("unknown token", "/detokenize", {"tokens": [99999]}, "tokens", "99999"),
+    chat("tools without a parser", "tool_choice", "--enable-auto-tool-choice"),
+    chat("unknown tool_choice", "tool_choice", "any", "required", tool_choice="any"),
+    chat("a call without tools", "tool_choice", "no tools", tool_choice="required", tools=[]),
+    chat(
+        "unknown tool",
+        "tool_choice.function.name",
+        "date",
+        tool_choice={"function": {"name": "date"}},
+    ),
+    chat("nameless tool", "tools[1].function.name", "required", tools=[TOOL, {"function": {}}]),
+    chat("custom tool", "tools[0].type", "custom", tools=[{"type": "custom"}]),
+    chat("a call and a regex", "tool_choice", "guided_regex", tool_choice=TOOL, guided_regex="a"),
+    chat(
+        "broken arguments",
+        "messages[0].tool_calls[0].function.arguments",
+        "not valid JSON",
+        messages=[{"role": "assistant", "tool_calls": [BROKEN_CALL]}],
+    ),
+    field("tools", [TOOL], "/v1/chat/completions"),
+    field("truncation_side", "right", "left"),
+    field("thinking_token_budget", 10, "not supported"),
     field("prompt", "", "no tokens"),
     field("prompt", [], "empty"),
     field("prompt", [99999], "99999"),

@@ -1,0 +1,223 @@
+// Reasoning and tool calls, each text cut into chunks in many ways.
+#include <random>
+
+#include "api/chat/call_splitter.hpp"
+#include "api/chat/reasoning_splitter.hpp"
+#include "tests/support/catch.hpp"
+
+namespace troupe {
+namespace {
+
+using Strings = std::vector<std::string>;
+using Chunks = std::vector<std::string_view>;
+
+Chunks bytes_of(std::string_view text) {
+  Chunks chunks;
+  for (std::size_t i = 0; i < text.size(); ++i) chunks.push_back(text.substr(i, 1));
+  chunks.emplace_back();
+  return chunks;
+}
+
+/// What `split` makes of the whole text, which must be what it makes of it in chunks.
+template <class Split>
+Strings however_cut(std::string_view text, Split split) {
+  CAPTURE(text);
+  Strings whole = split(Chunks{text});
+  REQUIRE(split(bytes_of(text)) == whole);
+  for (std::size_t cut = 0; cut <= text.size(); ++cut)
+    REQUIRE(split(Chunks{text.substr(0, cut), text.substr(cut)}) == whole);
+  return whole;
+}
+
+Strings join_reasoning(ReasoningStart start, const Chunks& chunks) {
+  ReasoningSplitter splitter(start);
+  Strings joined(2);
+  for (const std::string_view& chunk : chunks) {
+    const auto [reasoning, rest] = splitter.push(chunk, &chunk == &chunks.back());
+    joined[0] += reasoning;
+    joined[1] += rest;
+  }
+  return joined;
+}
+
+/// The reasoning and the rest.
+Strings reasoning_of(ReasoningStart start, std::string_view text) {
+  return however_cut(text, [&](const Chunks& chunks) { return join_reasoning(start, chunks); });
+}
+
+Strings join_calls(CallSyntax syntax, bool parallel, const Chunks& chunks) {
+  CallSplitter splitter(syntax, parallel);
+  Strings joined(1);
+  for (const std::string_view& chunk : chunks) {
+    const auto [content, calls] = splitter.push(chunk, &chunk == &chunks.back());
+    joined[0] += content;
+    for (const CallDelta& call : calls) {
+      if (call.name) joined.push_back(*call.name + ' ');
+      if (call.index != std::ssize(joined) - 2) FAIL("a call's deltas are out of order");
+      joined.back() += call.arguments;
+    }
+  }
+  if (joined.size() > 1 && !splitter.has_whole_calls()) joined.emplace_back("cut short");
+  return joined;
+}
+
+/// The content, then each call's name and arguments.
+Strings calls_of(CallSyntax syntax, std::string_view text, bool parallel = true) {
+  return however_cut(text,
+                     [&](const Chunks& chunks) { return join_calls(syntax, parallel, chunks); });
+}
+
+Strings hermes(const std::string& call) {
+  return calls_of(hermes_syntax, "<tool_call>\n" + call + "\n</tool_call>");
+}
+
+TEST_CASE("reasoning ends at the first closer, and the newlines next to a tag go with it") {
+  const auto start = GENERATE(ReasoningStart::if_opened, ReasoningStart::reasoning);
+  CHECK(reasoning_of(start, "<think>\na\n\nb\n</think>\n\nc\n") == Strings{"a\n\nb", "c\n"});
+  CHECK(reasoning_of(start, "\n <think></think> c") == Strings{"", " c"});
+  CHECK(reasoning_of(start, "<think>é <</thin\n<</think></think>") ==
+        Strings{"é <</thin\n<", "</think>"});
+  CHECK(reasoning_of(start, "<think>cut\n</thi") == Strings{"cut\n</thi", ""});
+  CHECK(reasoning_of(start, "") == Strings{"", ""});
+}
+
+TEST_CASE("text that the model did not open is reasoning or content, as the start says") {
+  CHECK(reasoning_of(ReasoningStart::reasoning, "\na</think>b") == Strings{"a", "b"});
+  CHECK(reasoning_of(ReasoningStart::reasoning, "</think>b") == Strings{"", "b"});
+  CHECK(reasoning_of(ReasoningStart::reasoning, "<thi") == Strings{"<thi", ""});
+  CHECK(reasoning_of(ReasoningStart::continued, "\na</think>b") == Strings{"\na", "b"});
+  for (const char* text : {"\na<think>b</think>", " <thi", "<thin>"})
+    CHECK(reasoning_of(ReasoningStart::if_opened, text) == Strings{"", text});
+  CHECK(reasoning_of(ReasoningStart::content, "<think>a") == Strings{"", "<think>a"});
+}
+
+TEST_CASE("Hermes calls are found among content") {
+  const std::string text = R"(1 < 2.
+<tool_call>
+{"name": "a", "arguments": {"x": [1, {"y": "é"}]}}
+</tool_call>
+<tool_call>{"name":"b","arguments":{}}</tool_call>
+)";
+  const std::string first = R"(a {"x": [1, {"y": "é"}]})";
+  CHECK(calls_of(hermes_syntax, text) == Strings{"1 < 2.", first, "b {}"});
+  CHECK(calls_of(hermes_syntax, text + "Done") == Strings{"1 < 2.\nDone", first, "b {}"});
+  CHECK(calls_of(hermes_syntax, text, false) == Strings{"1 < 2.", first});
+}
+
+TEST_CASE("tags, brackets and quotes in an argument's string are text") {
+  const std::string arguments = R"({"x": "</tool_call><tool_call>}]\"\\", "name": "b"})";
+  CHECK(hermes(R"({"name": "a", "arguments": )" + arguments + "}") ==
+        Strings{"", "a " + arguments});
+}
+
+TEST_CASE("the usual slips still make a call") {
+  const Strings expected{"", R"(a {"x": 1})"};
+  CHECK(hermes(R"({"arguments": {"x": 1}, "name": "\u0061"})") == expected);
+  CHECK(hermes(R"({"type": "function", "id": 7, "name": "a", "parameters": {"x": 1}})") ==
+        expected);
+  CHECK(hermes(R"({"name": "a", "arguments": {"x": 1}, "why": ["}"]})") == expected);
+  CHECK(hermes(R"({"name": "a", "arguments": "{\"x\": 1}"})") == expected);
+  CHECK(hermes(R"({"name": "a", "arguments": {"x": 1}}})") == expected);
+  CHECK(hermes(R"({"name": "a", "arguments": {"x": 1})") == expected);
+  CHECK(hermes(R"([{"name": "a", "arguments": {"x": 1}}])") == expected);
+  CHECK(hermes(R"({"name": "a"})") == Strings{"", "a {}"});
+  CHECK(hermes(R"({"name": "a", "arguments": null})") == Strings{"", "a {}"});
+  CHECK(hermes(R"({"name": "a", "arguments": {"x": [1)") ==
+        Strings{"", "a {\"x\": [1\n", "cut short"});
+}
+
+TEST_CASE("what is no call stays content, to the byte") {
+  for (const char* text :
+       {"a <tool_call> tag </tool_call> ", "<tool_cal", "<<tool_call>", "<tool_call>{}</tool_call>",
+        R"(<tool_call>{"name": 1, "arguments": {}})", R"(<tool_call>{"name" "a"})",
+        R"(<tool_call>{"name": "a", "arguments": 5})", R"(<tool_call>{"name": "\q"})",
+        R"({"name": "a", "arguments": {}})"}) {
+    CHECK(calls_of(hermes_syntax, text) == Strings{text});
+  }
+  for (const char* text : {R"({"name": "Ada"})", R"( [{"name": "Ada", "age": 36}, 2])", "[1]\n",
+                           R"(Say {"name": "a", "parameters": {}})", "<|python_tag|>print({})"}) {
+    CHECK(calls_of(llama3_syntax, text) == Strings{text});
+  }
+}
+
+TEST_CASE("Llama calls start the text or follow the tag") {
+  const std::string a = R"({"name": "a", "parameters": {"x": 1}})";
+  const std::string b = R"({"name": "b", "parameters": {}})";
+  const Strings expected{"", R"(a {"x": 1})", "b {}"};
+  CHECK(calls_of(llama3_syntax, a + "; " + b) == expected);
+  CHECK(calls_of(llama3_syntax, "<|python_tag|>" + a + "\n" + b + "\n") == expected);
+  CHECK(calls_of(llama3_syntax, "Wait.\n<|python_tag|>" + b) == Strings{"Wait.", "b {}"});
+  CHECK(calls_of(forced_syntax, "[\n  " + a + ",\n  " + b + "\n]") == expected);
+}
+
+TEST_CASE("a call cut at any byte is content until its arguments begin, and never whole too soon") {
+  const std::string head = R"(<tool_call>{"name": "a", "arguments": )";
+  const std::string arguments = R"({"x": {"y": "}"}})";
+  const std::string text = head + arguments + "}</tool_call>";
+  for (std::size_t size = 0; size <= text.size(); ++size) {
+    Strings expected{text.substr(0, size)};
+    if (size > head.size()) expected = {"", "a " + arguments.substr(0, size - head.size())};
+    if (size > head.size() && size < head.size() + arguments.size())
+      expected.emplace_back("cut short");
+    CHECK(join_calls(hermes_syntax, true, bytes_of(text.substr(0, size))) == expected);
+  }
+}
+
+TEST_CASE("nothing is held once it is known what it is") {
+  CHECK(CallSplitter(llama3_syntax, true).push(R"({"city": "Os)", false).content ==
+        R"({"city": "Os)");
+  const auto calls =
+      CallSplitter(llama3_syntax, true).push(R"({"name": "a", "parameters": {"x)", false).calls;
+  CHECK(calls.at(0).arguments == R"({"x)");
+  CHECK(ReasoningSplitter(ReasoningStart::if_opened).push("<think>a b", false).reasoning == "a b");
+}
+
+TEST_CASE(
+    "random markup gives the same however it is cut, and loses nothing where it has no call") {
+  const Strings pieces{"<tool_call>",
+                       "</tool_call>",
+                       "<|python_tag|>",
+                       "<think>",
+                       "</think>",
+                       R"({"name":"a")",
+                       R"(,"arguments":)",
+                       R"({"name":"b","arguments":{)",
+                       "{",
+                       "}",
+                       "[",
+                       "]",
+                       "\"",
+                       "\\",
+                       ",",
+                       "<",
+                       "\n",
+                       " ",
+                       "x"};
+  std::mt19937 random(1);
+  int num_with_calls = 0;
+  for (int round = 0; round < 100; ++round) {
+    std::string text;
+    for (int i = 0; i < 10; ++i) text += pieces[random() % pieces.size()];
+    reasoning_of(ReasoningStart::reasoning, text);
+    for (const CallSyntax& syntax : {hermes_syntax, llama3_syntax}) {
+      const std::string opened = std::string(syntax.opener) + text;
+      const Strings parts = calls_of(syntax, opened);
+      if (parts.size() == 1) CHECK(parts[0] == opened);
+      if (parts.size() > 1) ++num_with_calls;
+    }
+  }
+  CHECK(num_with_calls > 10);
+}
+
+TEST_CASE("a megabyte that is held back takes linear time") {
+  // Reading what is held again for each byte would take 10^11 steps.
+  const std::string filler(500'000, '\n');
+  const std::string thought = filler + "<think>a" + filler + "b";
+  CHECK(join_reasoning(ReasoningStart::if_opened, bytes_of(thought))[0].size() ==
+        filler.size() + 2);
+  const std::string call = filler + R"({"parameters": {)" + filler + R"(}, "name": "a"})";
+  CHECK(join_calls(llama3_syntax, true, bytes_of(call)).at(1).size() == filler.size() + 4);
+}
+
+}  // namespace
+}  // namespace troupe

@@ -1,0 +1,88 @@
+"""What a chat's template is given, and which template that is."""
+
+import json
+from contextlib import closing
+
+import pytest
+from harness import Server, write_tiny_model
+
+CHAT = "/v1/chat/completions"
+HELLO = [{"role": "user", "content": "Hello"}]
+TOOLS = [{"function": {"parameters": {"z": 0.5, "a": "<é>"}, "name": "time"}}]
+FOR_TOOLS = "{{ [messages, tools] | tojson }}"
+DEFAULT = "{{ documents }} {{ reasoning_effort }} {{ enable_thinking }}"
+
+
+def prompt_of(server, **fields):
+    tokens = server.post("/tokenize", **{"messages": HELLO} | fields)["tokens"]
+    return server.post("/detokenize", tokens=tokens)["prompt"]
+
+
+def serve(folder):
+    return Server(folder, "--load-format", "dummy", "--threads", 1)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = write_tiny_model(tmp_path_factory.mktemp("named"))
+    named = [{"name": "default", "template": DEFAULT}, {"name": "tool_use", "template": FOR_TOOLS}]
+    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": named}))
+    with serve(folder) as server:
+        yield server
+
+
+def test_tools_and_past_calls_reach_the_template_for_tools_as_in_vllm(server):
+    def turns(arguments, no_arguments, no_content, **no_calls):
+        calls = [
+            {"id": "1", "type": "function", "function": {"name": "a", "arguments": arguments}},
+            {"id": "2", "type": "function", "function": {"name": "b", "arguments": no_arguments}},
+        ]
+        return [
+            {"role": "assistant", "content": no_content, "tool_calls": calls},
+            {"role": "tool", "content": "Noon", "tool_call_id": "1"},
+            {"role": "assistant", "content": "It is noon.", **no_calls},
+        ]
+
+    sent = turns('{"z": 1, "a": [2.5]}', "", None, tool_calls=[], refusal=None)
+    function = {"name": "time", "description": None, "parameters": {"z": 0.5, "a": "<é>"}}
+    expected = [turns({"z": 1, "a": [2.5]}, {}, ""), [{"type": "function", "function": function}]]
+    assert prompt_of(server, messages=sent, tools=TOOLS) == json.dumps(expected, ensure_ascii=False)
+
+
+def test_documents_and_the_reasoning_effort_are_variables(server):
+    fields = {"documents": [{"title": "T"}], "reasoning_effort": "none", "tools": []}
+    assert prompt_of(server, **fields) == "[{'title': 'T'}] none False"
+    assert prompt_of(server, reasoning_effort="low") == "None low True"
+    own = {"chat_template_kwargs": {"enable_thinking": False}}
+    assert prompt_of(server, reasoning_effort="low", **own) == "None low False"
+
+
+def test_an_echo_repeats_only_the_assistants_last_message(tiny):
+    def content(messages, **fields):
+        reply = tiny.post(CHAT, messages=messages, max_tokens=3, temperature=0, **fields)
+        return reply["choices"][0]["message"]["content"]
+
+    begun = [*HELLO, {"role": "assistant", "content": "Good"}]
+    rest = content(begun, continue_final_message=True)
+    assert content(begun, continue_final_message=True, echo=True) == "Good" + rest
+    assert content(HELLO, echo=True) == content(HELLO)
+
+
+def test_the_template_for_tools_may_have_its_own_file(tmp_path):
+    (write_tiny_model(tmp_path) / "additional_chat_templates").mkdir()
+    (tmp_path / "additional_chat_templates" / "tool_use.jinja").write_text("tools")
+    (tmp_path / "chat_template.jinja").write_text("plain")
+    with serve(tmp_path) as server:
+        assert [prompt_of(server), prompt_of(server, tools=TOOLS)] == ["plain", "tools"]
+
+
+def test_an_empty_template_refuses_chats_or_if_it_is_the_flags_the_start(tmp_path, tiny_server):
+    empty = write_tiny_model(tmp_path) / "chat_template.jinja"
+    empty.write_text("\n")
+    with serve(tmp_path) as server:
+        reply = server.http.post(CHAT, json={"messages": HELLO})
+    assert reply.status_code == 400
+    assert "it is empty" in reply.json()["error"]["message"]
+    with closing(tiny_server("--chat-template", empty)) as server:
+        assert server.process.wait(timeout=60) == 1
+        assert "it is empty" in server.log
