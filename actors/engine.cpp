@@ -144,6 +144,10 @@ const RequestLimits& ServerPort::limits() const {
   return engine_.impl_->parts.policy.limits;
 }
 
+const TokenizerConfig& ServerPort::tokenizer_config() const {
+  return engine_.impl_->parts.encoder->config;
+}
+
 void ServerPort::count_rejection(RejectReason reason) const {
   engine_.impl_->pipeline.count_rejection(reason);
 }

@@ -102,7 +102,8 @@ TextParts load_text(const ModelFolder& folder, const std::string& template_optio
   if (auto source = folder.read_if_present("additional_chat_templates/tool_use.jinja"))
     config.tool_template = std::move(source);
   if (!template_option.empty()) {
-    encoder.chat_template.emplace(read_template_option(template_option), config.special_tokens);
+    config.chat_template = read_template_option(template_option);
+    encoder.chat_template.emplace(*config.chat_template, config.special_tokens);
   } else if (config.chat_template) {
     try {
       encoder.chat_template.emplace(*config.chat_template, config.special_tokens,
@@ -116,6 +117,7 @@ TextParts load_text(const ModelFolder& folder, const std::string& template_optio
   const auto eos = config.special_tokens.find("eos_token");
   const auto end_token =
       eos == config.special_tokens.end() ? std::nullopt : encoder.tokenizer.find(eos->second);
+  encoder.config = std::move(config);
   return {std::make_shared<const PromptEncoder>(std::move(encoder)), end_token};
 }
 

@@ -5,6 +5,7 @@
 
 #include "actors/engine.hpp"
 #include "metrics/stats_hub.hpp"
+#include "text/tokenizer_config.hpp"
 
 namespace troupe {
 
@@ -17,6 +18,7 @@ class ServerPort {
   void list_requests(std::function<void(RecordList)> on_records) const;
   Gauges gauges() const;
   const RequestLimits& limits() const;
+  const TokenizerConfig& tokenizer_config() const;
 
   /// For a request that was refused before it reached the engine.
   void count_rejection(RejectReason reason) const;

@@ -1,4 +1,4 @@
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL)
 
 # The scripts share one scope, so each comes after those that it needs as it starts.
 set(dashboard_styles theme.css layout.css charts.css requests.css)
@@ -19,6 +19,7 @@ add_custom_command(
 add_library(
   troupe_api STATIC
   ${dashboard_page}
+  cors.cpp
   dashboard/route.cpp
   constraint_parsing.cpp
   exchange.cpp
@@ -36,10 +37,11 @@ add_library(
   request_parsing.cpp
   router.cpp
   status_routes.cpp
+  transport.cpp
   url.cpp)
 target_link_libraries(
   troupe_api
   PUBLIC troupe_actors
-  PRIVATE OpenSSL::Crypto spdlog::spdlog Threads::Threads)
+  PRIVATE OpenSSL::SSL spdlog::spdlog Threads::Threads)
 
 add_subdirectory(chat)

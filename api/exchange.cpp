@@ -12,6 +12,7 @@ namespace json = boost::json;
 
 std::string_view error_type(int status) {
   if (status == 401) return "AuthenticationError";
+  if (status == 403) return "PermissionDeniedError";
   if (status == 404) return "NotFoundError";
   if (status == 503) return "ServiceUnavailableError";
   return status < 500 ? "BadRequestError" : "InternalServerError";
@@ -38,13 +39,15 @@ Exchange::Exchange(HttpRequest request, std::shared_ptr<Responder> responder,
       responder_(std::move(responder)),
       before_reply_(std::move(before_reply)) {}
 
-json::object Exchange::take_json_body() {
+json::object Exchange::take_json_body(int max_nesting) {
   try {
-    json::value body = parse_json(std::exchange(request_.body, {}));
+    json::value body = parse_json(std::exchange(request_.body, {}), max_nesting);
     if (!body.is_object()) throw RequestError("", "the request's body must be a JSON object");
     return std::move(body.get_object());
   } catch (const JsonError& error) {
-    throw RequestError("", std::string("the request's body is not valid JSON: ") + error.what());
+    const std::string cause = error.what();
+    throw RequestError("", "the request's body is not valid JSON: " + cause +
+                               (cause.starts_with("nested") ? " (--max-nesting)" : ""));
   }
 }
 

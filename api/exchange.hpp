@@ -34,7 +34,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   const HttpRequest& request() const { return request_; }
   Responder& responder() const { return *responder_; }
   /// Parses the body and frees it. Throws RequestError unless it is a JSON object.
-  boost::json::object take_json_body();
+  boost::json::object take_json_body(int max_nesting);
 
   void add_header(std::string name, std::string value);
   void send(int status, std::string content_type, std::string body);

@@ -42,13 +42,15 @@ struct HttpReply {
 /// Where work for a reply runs.
 enum class Lane : std::uint8_t {
   server,      ///< The thread that serves every connection.
-  background,  ///< A second thread, for work long enough to hold up the others.
+  background,  ///< A few more threads, for work long enough to hold up the others.
 };
 
 /// The way back to the client of one request. Any thread may use it, one at a time. Once the client
 /// has gone, calls do nothing. Dropping it with the reply unfinished closes the connection.
 class Responder {
  public:
+  static constexpr int max_tasks_ahead = 64;
+
   virtual ~Responder() = default;
 
   virtual void send(HttpReply reply) = 0;
@@ -59,7 +61,8 @@ class Responder {
 
   /// Called, on the server's thread, if the connection closes before the reply is complete.
   virtual void on_disconnect(std::function<void()> callback) = 0;
-  /// A lane runs its tasks in order. If one throws, the connection is closed.
+  /// A lane runs a request's tasks in order. If one throws, the connection is closed. A thread that
+  /// is `max_tasks_ahead` ahead of the server's waits here, which holds the engine to its pace.
   virtual void post(Lane lane, std::function<void()> task) = 0;
 };
 

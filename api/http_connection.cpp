@@ -2,9 +2,11 @@
 
 #include <optional>
 #include <sstream>
+#include <thread>
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/strand.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/core/string.hpp>
 #include <boost/beast/http/empty_body.hpp>
@@ -46,7 +48,7 @@ HttpRequest convert(http::request<http::string_body> message) {
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(Tcp::socket socket, Site& site)
-      : socket_(std::move(socket)), timer_(socket_.get_executor()), site_(site) {}
+      : transport_(std::move(socket), site.tls), timer_(transport_.executor()), site_(site) {}
 
   void read_request() {
     stage_ = Stage::reading;
@@ -55,7 +57,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     parser_->header_limit(site_.options.max_header_bytes);
     close_after(site_.options.client_timeout);
     if (input_.size() == 0) return read_more();
-    on_read({}, 0);
+    advance_request();
   }
 
  private:
@@ -70,8 +72,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   };
 
   /// A completion handler that keeps the connection alive, and is skipped once it has closed.
-  using Handler = std::function<void(ErrorCode, std::size_t)>;
-  Handler then(void (Connection::*next)(ErrorCode, std::size_t)) {
+  Transport::Handler then(void (Connection::*next)(ErrorCode, std::size_t)) {
     return [self = shared_from_this(), next](ErrorCode error, std::size_t size) {
       if (self->stage_ != Stage::closed) self->guard([&] { ((*self).*next)(error, size); });
     };
@@ -86,16 +87,28 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
+  /// A read that began during a reply stays under way, and brings the next request.
   void read_more() {
-    const std::size_t size = parser_->is_header_done() ? body_read_size : read_size;
-    socket_.async_read_some(input_.prepare(size), then(&Connection::on_read));
+    if (std::exchange(is_reading_, true)) return;
+    const bool is_in_body = stage_ != Stage::replying && parser_->is_header_done();
+    received_.resize(is_in_body ? body_read_size : read_size);
+    received_.shrink_to_fit();
+    transport_.read_some(asio::buffer(received_), then(&Connection::on_read));
   }
 
   void on_read(ErrorCode error, std::size_t size) {
+    is_reading_ = false;
+    if (error && stage_ == Stage::flushing) return;  // The next read meets the same end.
     if (error) return close();
+    if (stage_ == Stage::lingering) return read_more();
+    input_.commit(asio::buffer_copy(input_.prepare(size), asio::buffer(received_, size)));
+    if (stage_ == Stage::reading) return advance_request();
+    watch_for_disconnect();
+  }
+
+  void advance_request() {
     // The time to send a request runs from its first byte, however long the connection was idle.
     if (!parser_->got_some()) close_after(site_.options.client_timeout);
-    input_.commit(size);
     const bool had_header = parser_->is_header_done();
     if (const ErrorCode fault = parse()) return refuse(fault);
     if (parser_->is_done()) return dispatch();
@@ -150,17 +163,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// A read that ends in an error is the only sign that a client has left. Bytes of a pipelined
   /// request are kept for later, up to a bound.
   void watch_for_disconnect() {
-    if (stage_ != Stage::replying || input_.size() > site_.options.max_header_bytes) return;
-    is_watching_ = true;
-    socket_.async_read_some(input_.prepare(read_size), then(&Connection::on_watched));
-  }
-
-  void on_watched(ErrorCode error, std::size_t size) {
-    is_watching_ = false;
-    input_.commit(size);
-    if (error && stage_ == Stage::replying) return close();
-    watch_for_disconnect();
-    conclude_if_written();
+    if (stage_ == Stage::replying && input_.size() <= site_.options.max_header_bytes) read_more();
   }
 
   std::shared_ptr<Responder> begin_reply();
@@ -234,7 +237,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void write_more() {
     last_write_ = std::chrono::steady_clock::now();
-    socket_.async_write_some(asio::buffer(writing_) + num_written_, then(&Connection::on_written));
+    transport_.write_some(asio::buffer(writing_) + num_written_, then(&Connection::on_written));
   }
 
   void on_written(ErrorCode error, std::size_t size) {
@@ -250,20 +253,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void conclude_if_written() {
     if (stage_ != Stage::flushing || !writing_.empty()) return;
-    if (is_watching_) return socket_.cancel();  // Its handler comes back here.
     --site_.num_replies_under_way;
     writing_.shrink_to_fit();
     pending_.shrink_to_fit();
     if (keep_alive_) return read_request();
     stage_ = Stage::lingering;
-    ErrorCode error;
-    std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, error);
-    linger(error, 0);
-  }
-
-  void linger(ErrorCode error, std::size_t /*size*/) {
-    if (error) return close();
-    socket_.async_read_some(input_.prepare(body_read_size), then(&Connection::linger));
+    transport_.end_output();
+    read_more();
   }
 
   void close_after(Duration timeout) {
@@ -279,27 +275,28 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (stage_ == Stage::replying || stage_ == Stage::flushing) --site_.num_replies_under_way;
     stage_ = Stage::closed;
     timer_.cancel();
-    ErrorCode ignored;
-    std::ignore = socket_.close(ignored);
+    transport_.close();
     if (on_disconnect_) std::exchange(on_disconnect_, nullptr)();
   }
 
-  Tcp::socket socket_;
+  Transport transport_;
   asio::steady_timer timer_;
   Site& site_;
   Stage stage_ = Stage::reading;
   std::uint64_t num_requests_ = 0;
+  std::string received_;  ///< With the socket, while the parser may work on `input_`.
   boost::beast::flat_buffer input_;
   std::optional<http::request_parser<http::string_body>> parser_;
   bool keep_alive_ = false;
   bool can_chunk_ = true;
   bool is_head_request_ = false;
-  bool is_watching_ = false;
+  bool is_reading_ = false;
   std::string writing_;  ///< With the socket.
   std::size_t num_written_ = 0;
   TimePoint last_write_;
   std::string pending_;  ///< Gathers meanwhile, so a busy stream takes fewer system calls.
   std::function<void()> on_disconnect_;
+  std::atomic<int> num_tasks_queued_ = 0;  ///< On the server's lane.
 };
 
 /// Carries calls to the server's thread, and drops those that outlive the request that they are
@@ -308,7 +305,7 @@ class Connection::Ticket final : public Responder {
  public:
   explicit Ticket(std::shared_ptr<Connection> connection)
       : connection_(std::move(connection)),
-        executor_(connection_->socket_.get_executor()),
+        executor_(connection_->transport_.executor()),
         number_(connection_->num_requests_) {}
   Ticket(const Ticket&) = delete;
   Ticket& operator=(const Ticket&) = delete;
@@ -343,18 +340,31 @@ class Connection::Ticket final : public Responder {
   void post(Lane lane, std::function<void()> task) override {
     auto guarded = [connection = connection_, executor = executor_, task = std::move(task)] {
       try {
-        task();
+        if (!connection->site_.has_stopped) task();
       } catch (const std::exception&) {
         asio::post(executor, [connection, error = std::current_exception()] {
           connection->guard([&] { std::rethrow_exception(error); });
         });
       }
     };
-    if (lane == Lane::server) return asio::post(executor_, std::move(guarded));
-    asio::post(connection_->site_.background, std::move(guarded));
+    if (lane == Lane::background) return asio::post(background_, std::move(guarded));
+    wait_for_room();
+    asio::post(executor_, [connection = connection_, guarded = std::move(guarded)] {
+      if (connection->num_tasks_queued_-- == max_tasks_ahead)
+        connection->num_tasks_queued_.notify_all();
+      guarded();
+    });
   }
 
  private:
+  void wait_for_room() {
+    std::atomic<int>& num_queued = connection_->num_tasks_queued_;
+    if (std::this_thread::get_id() != server_thread_) {
+      for (int seen = num_queued; seen >= max_tasks_ahead; seen = num_queued) num_queued.wait(seen);
+    }
+    ++num_queued;
+  }
+
   /// Always by the queue, so that calls keep their order whichever threads make them.
   template <class Action>
   void while_replying(Action action) {
@@ -367,6 +377,9 @@ class Connection::Ticket final : public Responder {
   std::shared_ptr<Connection> connection_;
   asio::any_io_executor executor_;
   std::uint64_t number_;
+  std::thread::id server_thread_ = std::this_thread::get_id();
+  asio::strand<asio::thread_pool::executor_type> background_ =
+      asio::make_strand(connection_->site_.background);
 };
 
 std::shared_ptr<Responder> Connection::begin_reply() {

@@ -7,6 +7,7 @@
 #include <boost/asio/thread_pool.hpp>
 
 #include "api/http_server.hpp"
+#include "api/transport.hpp"
 
 namespace troupe {
 
@@ -14,7 +15,9 @@ namespace troupe {
 struct Site {
   HttpOptions options;
   HttpHandler& handler;
-  boost::asio::thread_pool background{1};
+  TlsContext tls = load_tls_context(options.ssl_certfile, options.ssl_keyfile);
+  boost::asio::thread_pool background{4};
+  std::atomic<bool> has_stopped = false;  ///< Tasks still queued are then dropped.
   std::atomic<int> num_replies_under_way = 0;
 };
 

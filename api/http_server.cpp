@@ -25,17 +25,21 @@ class HttpServer::Impl {
     thread_ = std::thread([this] { context_.run(); });
   }
 
-  const Tcp::endpoint& endpoint() const { return endpoint_; }
+  std::string url() const {
+    std::ostringstream text;
+    text << (site_.tls ? "https://" : "http://") << endpoint_;
+    return text.str();
+  }
 
   void stop(Duration grace) {
     const TimePoint deadline = std::chrono::steady_clock::now() + grace;
     while (site_.num_replies_under_way > 0 && std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
-    site_.background.stop();
-    site_.background.join();
+    site_.has_stopped = true;
     context_.stop();
     if (thread_.joinable()) thread_.join();
+    site_.background.join();
   }
 
  private:
@@ -62,7 +66,11 @@ class HttpServer::Impl {
     acceptor_.async_accept([this](ErrorCode error, Tcp::socket socket) {
       if (error) return accept_later(error);
       std::ignore = socket.set_option(Tcp::no_delay(true), error);  // A token is sent at once.
-      serve_connection(std::move(socket), site_);
+      try {
+        serve_connection(std::move(socket), site_);
+      } catch (const std::exception& failure) {
+        spdlog::warn("cannot serve a connection: {}", failure.what());
+      }
       accept();
     });
   }
@@ -74,8 +82,8 @@ class HttpServer::Impl {
     retry_timer_.async_wait([this](ErrorCode) { accept(); });
   }
 
+  Site site_;  ///< Outlives the context, whose queue holds strands of its pool.
   asio::io_context context_{1};
-  Site site_;  ///< After the context, which the connections in its queue need in order to close.
   Tcp::acceptor acceptor_{context_};
   asio::steady_timer retry_timer_{context_};
   Tcp::endpoint endpoint_;
@@ -90,9 +98,7 @@ HttpServer::~HttpServer() {
 }
 
 std::string HttpServer::url() const {
-  std::ostringstream text;
-  text << "http://" << impl_->endpoint();
-  return text.str();
+  return impl_->url();
 }
 
 void HttpServer::stop(Duration grace) {

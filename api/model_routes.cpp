@@ -19,7 +19,7 @@ namespace json = boost::json;
 
 /// The body of a request that may name a model.
 json::value read_body(const Call& call) {
-  json::value body = call.exchange->take_json_body();
+  json::value body = call.exchange->take_json_body(ServerPort(call.engine()).limits().max_nesting);
   const std::string model = Field(body)["model"].string().value_or("");
   const std::vector<std::string>& served = call.options.model_names;
   if (model.empty() || std::ranges::count(served, model) > 0) return body;
@@ -52,6 +52,16 @@ Prompt parse_single_prompt(const Field& body) {
   return {*body["prompt"].string(), body["add_special_tokens"].boolean()};
 }
 
+json::object tokens_object(const Engine& engine, const std::vector<TokenId>& tokens,
+                           bool with_spellings) {
+  json::object reply{{"count", tokens.size()}, {"max_model_len", engine.info().max_model_len}};
+  reply["tokens"] = json::array(tokens.begin(), tokens.end());
+  if (!with_spellings) return reply;
+  json::array& spellings = reply["token_strs"].emplace_array();
+  for (const TokenId token : tokens) spellings.emplace_back(engine.tokenizer().spelling(token));
+  return reply;
+}
+
 }  // namespace
 
 void completions(const Call& call) {
@@ -69,6 +79,8 @@ void models(const Call& call) {
                        {"object", "model"},
                        {"created", std::time(nullptr)},
                        {"owned_by", "troupe"},
+                       {"root", call.options.model_source},
+                       {"parent", nullptr},
                        {"max_model_len", call.engine().info().max_model_len}});
   }
   call.exchange->send_json({{"object", "list"}, {"data", std::move(entries)}});
@@ -77,16 +89,15 @@ void models(const Call& call) {
 void tokenize(const Call& call) {
   Engine& engine = call.engine();
   const json::value body = read_body(call);
-  const int max_model_len = engine.info().max_model_len;
-  engine.tokenize(parse_single_prompt(Field(body)), [exchange = call.exchange,
-                                                     max_model_len](auto result) {
+  const bool with_spellings = Field(body)["return_token_strs"].boolean().value_or(false);
+  engine.tokenize(parse_single_prompt(Field(body)), [exchange = call.exchange, &engine,
+                                                     with_spellings](auto result) {
     if (const auto* error = std::get_if<RequestError>(&result)) return exchange->send_error(*error);
     const auto num_tokens = std::ssize(std::get<0>(result));
-    exchange->send_json_later(num_tokens, [max_model_len, tokens = std::get<0>(std::move(result))] {
-      json::object reply{{"count", tokens.size()}, {"max_model_len", max_model_len}};
-      reply["tokens"] = json::array(tokens.begin(), tokens.end());
-      return reply;
-    });
+    exchange->send_json_later(num_tokens,
+                              [&engine, with_spellings, tokens = std::get<0>(std::move(result))] {
+                                return tokens_object(engine, tokens, with_spellings);
+                              });
   });
 }
 
@@ -96,6 +107,19 @@ void detokenize(const Call& call) {
   const std::vector<TokenId> tokens = *Field(body)["tokens"].required().integers();
   validate_token_ids("tokens", tokens, tokenizer.size());
   call.exchange->send_json(json::object{{"prompt", tokenizer.decode(tokens, false)}});
+}
+
+void tokenizer_info(const Call& call) {
+  const TokenizerConfig& config = ServerPort(call.engine()).tokenizer_config();
+  json::object reply;
+  for (const auto& [name, token] : config.special_tokens) reply[name] = token;
+  if (config.chat_template) reply["chat_template"] = *config.chat_template;
+  call.exchange->send_json(reply);
+}
+
+void reset_prefix_cache(const Call& call) {
+  call.engine().reset_prefix_cache();
+  call.exchange->send_json(json::object{{"success", true}});
 }
 
 }  // namespace troupe::route

@@ -39,6 +39,9 @@ constexpr std::array routes{
     Route{"GET", "/v1/models", Access::api_key, route::models},
     Route{"POST", "/tokenize", Access::api_key, route::tokenize},
     Route{"POST", "/detokenize", Access::api_key, route::detokenize},
+    Route{"GET", "/tokenizer_info", Access::api_key, route::tokenizer_info},
+    Route{"POST", "/reset_prefix_cache", Access::api_key, route::reset_prefix_cache},
+    Route{"GET", "/load", Access::api_key, route::load},
     Route{"GET", "/health", Access::open, route::health},
     Route{"GET", "/ping", Access::open, route::health},
     Route{"GET", "/live", Access::open, route::live},
@@ -83,6 +86,7 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
   const bool is_known = route != routes.end();
   const auto exchange = make_exchange(std::move(request), std::move(responder),
                                       is_known ? route->pattern : no_handler);
+  if (apply_cors(options_.cors, *exchange)) return;
   if (!is_known)
     return exchange->send_error(
         404, fmt::format("there is no route {}", quote(exchange->request().path)));

@@ -7,6 +7,7 @@
 
 #include "actors/engine.hpp"
 #include "api/chat/chat_options.hpp"
+#include "api/cors.hpp"
 #include "api/exchange.hpp"
 #include "metrics/exposition.hpp"
 
@@ -14,9 +15,11 @@ namespace troupe {
 
 struct ApiOptions {
   std::vector<std::string> model_names;  ///< What `model` may be. Replies give the first.
+  std::string model_source;              ///< The folder or hub name.
   std::vector<std::string> api_keys;     ///< Empty leaves every route open.
   bool per_request_metrics = true;
   ChatOptions chat;
+  CorsOptions cors;
 };
 
 /// A request that has reached its route. A route throws RequestError, or replies sooner or later.
@@ -38,10 +41,13 @@ void chat_completions(const Call& call);
 void models(const Call& call);
 void tokenize(const Call& call);
 void detokenize(const Call& call);
+void tokenizer_info(const Call& call);
+void reset_prefix_cache(const Call& call);
 
 void health(const Call& call);
 void live(const Call& call);
 void version(const Call& call);
+void load(const Call& call);
 
 void metrics(const Call& call);
 void metrics_json(const Call& call);

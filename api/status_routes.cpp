@@ -1,6 +1,7 @@
 // The routes that probes and load balancers ask.
 #include <boost/json/value.hpp>
 
+#include "actors/server_port.hpp"
 #include "api/routes.hpp"
 
 namespace troupe::route {
@@ -21,6 +22,11 @@ void live(const Call& call) {
 
 void version(const Call& call) {
   call.exchange->send_json(boost::json::object{{"version", troupe::version()}});
+}
+
+void load(const Call& call) {
+  const int num_requests = ServerPort(call.engine()).gauges().requests_in_flight;
+  call.exchange->send_json(boost::json::object{{"server_load", num_requests}});
 }
 
 }  // namespace troupe::route

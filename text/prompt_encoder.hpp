@@ -8,6 +8,7 @@
 #include "core/request.hpp"
 #include "text/chat_template.hpp"
 #include "text/tokenizer.hpp"
+#include "text/tokenizer_config.hpp"
 
 namespace troupe {
 
@@ -15,6 +16,7 @@ struct PromptEncoder {
   Tokenizer tokenizer;
   std::optional<ChatTemplate> chat_template;
   std::string why_no_template = "this model has no chat template";
+  TokenizerConfig config;  ///< With the source of the template in use.
 
   /// Thread-safe. Throws RequestError, and does so without tokenizing if the text is longer than
   /// `max_tokens` of the longest token.

@@ -141,6 +141,10 @@ std::optional<TokenId> Tokenizer::find(std::string_view token) const {
   return pipeline_->model.vocabulary().find(token);
 }
 
+std::string_view Tokenizer::spelling(TokenId token) const {
+  return pipeline_->spelling(token);
+}
+
 int Tokenizer::size() const {
   return pipeline_->bytes.size();
 }

@@ -39,6 +39,9 @@ class Tokenizer {
   /// By the vocabulary's spelling, such as "<|im_end|>".
   std::optional<TokenId> find(std::string_view token) const;
 
+  /// The reverse of `find`. Empty for an id with no token.
+  std::string_view spelling(TokenId token) const;
+
   /// The highest id + 1.
   int size() const;
 
