@@ -14,7 +14,6 @@
 
 #include "actors/engine.hpp"
 #include "api/router.hpp"
-#include "tools/logging.hpp"
 
 namespace troupe {
 namespace {
@@ -102,11 +101,12 @@ void announce(const Engine& engine, const std::string& url, bool has_api_key) {
 
 void serve(ServeOptions options) {
   watch_signals();
-  start_logging(options.log_level);
+  start_logging(options.log_level, options.log_format);
   if (options.exit_on_stdin_close) watch_stdin();
   raise_descriptor_limit();
   for (const std::string& flag : options.ignored_flags) spdlog::info("{} has no effect here", flag);
   if (options.api.model_names.empty()) options.api.model_names = {options.engine.model};
+  options.api.model_source = options.engine.model;
   options.engine.served_model_name = options.api.model_names.front();
   options.engine.on_failure = [](const std::string&) { request_stop(); };
 

@@ -8,6 +8,7 @@
 #include "actors/engine_options.hpp"
 #include "api/http_server.hpp"
 #include "api/routes.hpp"
+#include "tools/logging.hpp"
 
 namespace troupe {
 
@@ -18,6 +19,7 @@ struct ServeOptions {
   Duration shutdown_timeout = std::chrono::seconds(30);
   bool exit_on_stdin_close = false;
   std::string log_level = "info";
+  LogFormat log_format = LogFormat::text;
   std::vector<std::string> ignored_flags;  ///< vLLM's, which mean nothing here.
 };
 

@@ -1,78 +1,35 @@
 #include "tools/serve_flags.hpp"
 
-#include <CLI/CLI.hpp>
-#include <fmt/core.h>
+#include <cstdlib>
+
+#include "tools/config_flag.hpp"
+#include "tools/flag_section.hpp"
+#include "tools/vllm_flags.hpp"
 
 namespace troupe {
 namespace {
 
-/// Adds flags under one heading of the help text.
-class Section {
- public:
-  Section(CLI::App& command, std::string heading)
-      : command_(command), heading_(std::move(heading)) {}
-
-  template <class Value>
-  CLI::Option* value(const std::string& name, Value& target, const std::string& help) {
-    return command_.add_option(name, target, help)->capture_default_str()->group(heading_);
-  }
-
-  /// A switch that is on by default, with its --no- form.
-  void toggle(const std::string& name, bool& target, const std::string& help) {
-    command_.add_flag(fmt::format("--{0},!--no-{0}", name), target, help + " On by default.")
-        ->group(heading_);
-  }
-
-  /// A switch that is off by default.
-  CLI::Option* flag(const std::string& name, bool& target, const std::string& help) {
-    return command_.add_flag(name, target, help)->group(heading_);
-  }
-
-  /// An enumeration, given by name.
-  template <class Value>
-  CLI::Option* one_of(const std::string& name, Value& target,
-                      const std::map<std::string, Value>& values, const std::string& help) {
-    const auto set = [&target, values](const std::string& given) { target = values.at(given); };
-    return command_.add_option_function<std::string>(name, set, help)
-        ->check(CLI::IsMember(values))
-        ->group(heading_);
-  }
-
-  /// `Target` is a Duration or an optional one, and `Unit` is what the number counts.
-  template <class Unit, class Target>
-  CLI::Option* time(const std::string& name, Target& target, const std::string& help) {
-    using Number = std::chrono::duration<double, typename Unit::period>;
-    const auto set = [&target](double count) {
-      target = std::chrono::round<Duration>(Number(count));
-    };
-    CLI::Option* option = command_.add_option_function<double>(name, set, help)->group(heading_);
-    if (const std::optional<Duration> initial = target)
-      option->default_str(fmt::format("{}", Number(*initial).count()));
-    const auto in_range = [](const std::string& text) {
-      const double count = std::strtod(text.c_str(), nullptr);
-      return count >= 0 && count <= 1e9 ? "" : "must be between 0 and 1e9, got " + text;
-    };
-    return option->check(in_range);
-  }
-
- private:
-  CLI::App& command_;
-  std::string heading_;
-};
-
-/// vLLM's suffixes: 4k is 4,000 and 4K is 4,096.
-CLI::Validator with_suffix() {
-  const std::map<std::string, std::int64_t> units{{"k", 1'000},         {"K", 1 << 10},
-                                                  {"m", 1'000'000},     {"M", 1 << 20},
-                                                  {"g", 1'000'000'000}, {"G", 1 << 30}};
-  return CLI::AsNumberWithUnit(units, CLI::AsNumberWithUnit::CASE_SENSITIVE, "k|K|m|M|g|G")
-      .description("");
+/// Takes an element of a JSON list, which is how vLLM is given origins, or a plain one.
+CLI::Validator as_origin() {
+  const auto check = [](std::string& text) -> std::string {
+    const char* padding = "\" \t\r\n";
+    text.erase(text.find_last_not_of(padding) + 1).erase(0, text.find_first_not_of(padding));
+    const std::size_t scheme_end = text.find("://");
+    const bool is_origin = scheme_end != std::string::npos && scheme_end + 3 < text.size() &&
+                           text.find('/', scheme_end + 3) == std::string::npos &&
+                           text.find_first_of("*,' ") == std::string::npos;
+    if (is_origin || text == "*") return "";
+    return "must be * or a scheme and a host with no path, such as https://example.com; got " +
+           text;
+  };
+  return {check, ""};
 }
 
 void add_model_flags(Section section, ServeOptions& options) {
   EngineOptions& engine = options.engine;
   section
       .value("MODEL,--model", engine.model, "A checkpoint's folder, or its name on huggingface.co.")
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw)
       ->required();
   section
       .value("--served-model-name", options.api.model_names,
@@ -96,8 +53,10 @@ void add_model_flags(Section section, ServeOptions& options) {
                 "int8 stores any checkpoint's matrices in 8 bits as it loads. CPU only.");
   section
       .value("--max-model-len", engine.max_model_len,
-             "The most tokens in a prompt and its output. Default: the model's context.")
-      ->transform(with_suffix());
+             "The most tokens in a prompt and its output. Default, or with auto or -1: the model's "
+             "context, or what the KV cache holds if that is less.")
+      ->transform(with_suffix())
+      ->transform([](const std::string& text) { return text == "auto" ? "-1" : text; });
   section.value("--seed", engine.seed, "Seeds the requests that bring no seed. Default: random.");
 }
 
@@ -132,8 +91,8 @@ void add_engine_flags(Section section, EngineOptions& engine) {
       ->transform(with_suffix());
   section.value("--num-gpu-blocks-override", engine.num_gpu_blocks_override,
                 "The KV cache's size in blocks, on any device.");
-  section.toggle("enable-prefix-caching", engine.enable_prefix_caching,
-                 "Reuse the KV of earlier requests' prefixes.");
+  section.flag("--enable-prefix-caching", engine.enable_prefix_caching,
+               "Reuse the KV of earlier requests' prefixes.");
   section.value("--admission-policy", engine.admission_policy,
                 "forecast admits a request once the KV cache is predicted to hold it to its end; "
                 "optimistic admits whatever fits now, and preempts if that was too much.");
@@ -150,9 +109,27 @@ void add_server_flags(Section section, ServeOptions& options) {
                 "The address to listen on; 0.0.0.0 serves other machines.");
   section.value("--port", options.http.port, "The port to listen on; 0 takes a free one.");
   section
-      .value("--api-key", options.api.api_keys, "Keys that clients must send as a bearer token.")
+      .value("--api-key", options.api.api_keys,
+             "Keys, one of which a client must send as a bearer token. Default: VLLM_API_KEY, or "
+             "none is needed.")
       ->default_str("")
-      ->envname("VLLM_API_KEY");
+      ->check([](const std::string& key) { return key.empty() ? "a key cannot be empty" : ""; });
+  section
+      .value("--ssl-certfile", options.http.ssl_certfile,
+             "Serve HTTPS with this PEM certificate, which its chain may follow.")
+      ->type_name("FILE");
+  section
+      .value("--ssl-keyfile", options.http.ssl_keyfile,
+             "The certificate's PEM key. Default: in the certificate's file.")
+      ->type_name("FILE");
+  section
+      .value("--allowed-origins", options.api.cors.allowed_origins,
+             "Origins whose pages may call the API from a browser, such as https://example.com, or "
+             "* for any. A JSON list works too. Default: none.")
+      ->default_str("")
+      ->transform(as_origin());
+  section.flag("--allow-credentials", options.api.cors.allow_credentials,
+               "Let those pages send cookies.");
   section.time<std::chrono::seconds>(
       "--shutdown-timeout", options.shutdown_timeout,
       "Seconds that requests in flight get after SIGTERM or SIGINT.");
@@ -161,17 +138,21 @@ void add_server_flags(Section section, ServeOptions& options) {
   section.value("--log-level", options.log_level, "The least severe lines to log.")
       ->transform(
           CLI::IsMember({"debug", "info", "warning", "error", "critical"}, CLI::ignore_case));
+  section
+      .one_of("--log-format", options.log_format,
+              {{"text", LogFormat::text}, {"json", LogFormat::json}},
+              "json writes each line as an object with time, level and message.")
+      ->default_str("text");
 }
 
 void add_chat_flags(Section section, ChatOptions& chat) {
-  CLI::Option* parser = section.one_of(
+  section.one_of(
       "--tool-call-parser", chat.tool_format,
       {{"hermes", ToolFormat::hermes}, {"llama3_json", ToolFormat::llama3_json}},
       "How the model writes tool calls: hermes (Hermes, Qwen) or llama3_json (Llama 3.1 to 3.3).");
-  section
-      .flag("--enable-auto-tool-choice", chat.enable_auto_tool_choice,
-            "Let the model decide whether to call a tool (tool_choice auto).")
-      ->needs(parser);
+  section.flag(
+      "--enable-auto-tool-choice", chat.enable_auto_tool_choice,
+      "Let the model decide whether to call a tool (tool_choice auto). Needs --tool-call-parser.");
   section.one_of("--reasoning-parser", chat.reasoning_format,
                  {{"deepseek_r1", ReasoningFormat::deepseek_r1}, {"qwen3", ReasoningFormat::qwen3}},
                  "Give the text before </think> as a message's reasoning, apart from its content.");
@@ -179,10 +160,10 @@ void add_chat_flags(Section section, ChatOptions& chat) {
 
 void add_metrics_flags(Section section, ServeOptions& options) {
   EngineOptions& engine = options.engine;
-  section.toggle("enable-per-request-metrics", options.api.per_request_metrics,
-                 "Put a metrics object in each reply.");
-  section.toggle("legacy-metrics", engine.legacy_metrics,
-                 "Also export the names that vLLM has dropped.");
+  section.flag("--enable-per-request-metrics", options.api.per_request_metrics,
+               "Put a metrics object in each reply.");
+  section.flag("--legacy-metrics", engine.legacy_metrics,
+               "Also export the names that vLLM has dropped.");
   section.time<std::chrono::milliseconds>("--slo-ttft-ms", engine.slo_ttft,
                                           "The objective for arrival to first token.");
   section.time<std::chrono::milliseconds>("--slo-tpot-ms", engine.slo_tpot,
@@ -210,51 +191,78 @@ void add_limit_flags(Section section, ServeOptions& options) {
       "--max-queue-time", options.engine.max_queue_time,
       "Seconds that a request may wait to start; past it, 503. Default: no limit.");
   section.value("--max-choices", limits.max_choices, "Prompts times n in a request.");
+  section
+      .value("--max-nesting", limits.max_nesting,
+             "Levels in a request's JSON, in a schema and in a pattern.")
+      ->check(CLI::Range(4, 256));
   section.value("--max-logprobs", limits.max_logprobs,
                 "Alternatives for each token; -1 allows all.");
-  section.value("--max-prompt-logprobs", limits.max_prompt_logprobs,
-                "Prompt tokens times n times (alternatives + 1) in a reply.");
-  section.value("--max-stop-strings", limits.max_stop_strings, "Stop strings in a request.");
-  section.value("--max-stop-string-bytes", limits.max_stop_string_bytes,
-                "The length of a stop string.");
+  section
+      .value("--max-prompt-logprobs", limits.max_prompt_logprobs,
+             "Prompt tokens times n times (alternatives + 1) in a reply.")
+      ->transform(with_suffix())
+      ->check(at_least(0));
+  section.value("--max-stop-strings", limits.max_stop_strings, "Stop strings in a request.")
+      ->check(at_least(0));
+  section
+      .value("--max-stop-string-bytes", limits.max_stop_string_bytes,
+             "The length of a stop string.")
+      ->transform(with_suffix())
+      ->check(at_least(0));
   section.value("--max-body-bytes", options.http.max_body_bytes, "A request's body; past it, 413.")
-      ->transform(with_suffix());
+      ->transform(with_suffix())
+      ->check(at_least(1));
   section
       .value("--max-header-bytes", options.http.max_header_bytes,
              "A request's headers; past it, 431.")
-      ->transform(with_suffix());
+      ->transform(with_suffix())
+      ->check(at_least(1));
   section
       .value("--max-unread-bytes", options.http.max_unread_bytes,
              "Stream output that a client may leave unread before it is cut off.")
-      ->transform(with_suffix());
-  section.time<std::chrono::seconds>("--client-timeout", options.http.client_timeout,
-                                     "Seconds that a client has to send a request.");
+      ->transform(with_suffix())
+      ->check(at_least(1));
+  section
+      .time<std::chrono::seconds>("--client-timeout", options.http.client_timeout,
+                                  "Seconds that a client has to send a request, or may stay idle.")
+      ->check(at_least(0.001));
 }
 
-/// vLLM's flags that cannot change a result here, so that a command line can be kept as it is.
-void add_ignored_flags(CLI::App& command, ServeOptions& options) {
-  const auto note = [&options](const std::string& name) {
-    return [&options, name](const auto&) { options.ignored_flags.push_back(name); };
-  };
-  for (const char* name :
-       {"--trust-remote-code", "--enable-chunked-prefill", "--disable-log-requests"}) {
-    command.add_flag_function(name, note(name))->group("");
+/// What CLI11 cannot check flag by flag.
+void finish_parsing(const CLI::App& command, ServeOptions& options) {
+  for (const std::string& extra : command.remaining()) {
+    if (extra == "--") continue;
+    throw CLI::ValidationError(fmt::format(
+        "troupe serve does not take {}; docs/from-vllm.md says which of vLLM's flags it takes",
+        extra.substr(0, extra.find('='))));
   }
-  for (const char* name : {"--swap-space", "--uvicorn-log-level"}) {
-    command.add_option_function<std::string>(name, note(name))->group("");
-  }
+  if (options.api.chat.enable_auto_tool_choice && command.count("--tool-call-parser") == 0)
+    throw CLI::ValidationError("--enable-auto-tool-choice requires --tool-call-parser");
+  if (options.engine.max_model_len == -1) options.engine.max_model_len.reset();
+  const char* key = std::getenv("VLLM_API_KEY");
+  if (options.api.api_keys.empty() && key != nullptr && *key != '\0') options.api.api_keys = {key};
 }
 
 }  // namespace
 
 void add_serve_flags(CLI::App& command, ServeOptions& options) {
+  command.option_defaults()->take_last();
+  command.allow_extras();
+  command.callback([&] { finish_parsing(command, options); });
+  command.footer(
+      "Examples:\n"
+      "  troupe serve HuggingFaceTB/SmolLM2-135M-Instruct\n"
+      "  troupe serve ./my-model --host 0.0.0.0 --api-key KEY --max-model-len 8K\n\n"
+      "Flags have vLLM's names, with dashes or underscores. Counts of tokens and bytes\n"
+      "take a suffix: 4k is 4,000 and 4K is 4,096; likewise m, M, g and G.");
+  add_config_flag(command);
   add_model_flags({command, "Model"}, options);
   add_server_flags({command, "Server"}, options);
   add_chat_flags({command, "Tools and reasoning"}, options.api.chat);
   add_engine_flags({command, "Engine"}, options.engine);
   add_metrics_flags({command, "Metrics"}, options);
   add_limit_flags({command, "Limits"}, options);
-  add_ignored_flags(command, options);
+  add_vllm_flags(command, options.ignored_flags);
 }
 
 }  // namespace troupe

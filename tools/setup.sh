@@ -12,10 +12,10 @@ build_packages=(
   ca-certificates ccache cmake curl g++ ninja-build pkg-config
   libboost1.81-dev libboost-json1.81-dev libcaf-dev libcli11-dev libcurl4-openssl-dev
   libfmt-dev libhwy-dev libpcre2-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev
-  libprotozero-dev prometheus-cpp-dev libcivetweb-dev zlib1g-dev
+  libprotozero-dev prometheus-cpp-dev libcivetweb-dev libyaml-cpp-dev zlib1g-dev
 )
 # shellcheck disable=SC2034
-test_packages=("${build_packages[@]}" catch2 libboost-context1.81-dev)
+test_packages=("${build_packages[@]}" catch2 libboost-context1.81-dev openssl)
 
 say() {
   echo "troupe: $*" >&2

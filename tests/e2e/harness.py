@@ -4,9 +4,11 @@ import json
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -79,7 +81,9 @@ class Metrics:
 class Server:
     """`troupe serve` on a free port. As a context manager it is ready inside and gone after."""
 
-    def __init__(self, model, *flags, env=None, program=TROUPE):
+    def __init__(self, model, *flags, env=None, program=TROUPE, stdin=None, trust=None):
+        """`trust` is the certificate that clients accept, for a server that speaks TLS."""
+        self.tls = trust and ssl.create_default_context(cafile=trust)
         self._folder = tempfile.TemporaryDirectory(prefix="troupe-server-")
         self._log = Path(self._folder.name) / "log"
         flags = [str(flag) for flag in flags]
@@ -87,7 +91,10 @@ class Server:
         inherited = {name: value for name, value in os.environ.items() if name != "VLLM_API_KEY"}
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [program, "serve", model, *port, *flags], stderr=log, env=inherited | (env or {})
+                [program, "serve", *([model] if model else []), *port, *flags],
+                stdin=stdin,
+                stderr=log,
+                env=inherited | (env or {}),
             )
         self.api_key = flags[flags.index("--api-key") + 1] if "--api-key" in flags else "none"
 
@@ -103,6 +110,7 @@ class Server:
             headers={"Authorization": f"Bearer {self.api_key}"},
             limits=httpx.Limits(max_connections=None),
             timeout=300,
+            verify=self.tls or True,
         )
         self.openai = openai.OpenAI(base_url=f"{self.url}/v1", api_key=self.api_key, max_retries=0)
         self.model = self.get("/v1/models")["data"][0]["id"]
@@ -158,6 +166,14 @@ class Server:
             return None if busy else scrape
 
         return wait_until(idle_scrape)
+
+
+def failure_of(model, *flags, env=None):
+    """The last words of a server, which must have chosen to exit with an error."""
+    with closing(Server(model, *flags, env=env)) as server:
+        assert server.process.wait(timeout=60) > 0, server.log
+        assert "ready; try" not in server.log
+        return re.sub(r".* is listening on .*", "", server.log)
 
 
 def _json_of(reply):

@@ -9,15 +9,7 @@ from contextlib import closing
 
 import httpx
 import pytest
-from harness import FIXTURES, Server
-
-
-def failure_of(model, *flags, env=None):
-    """The last words of a server, which must have chosen to exit with an error."""
-    with closing(Server(model, *flags, env=env)) as server:
-        assert server.process.wait(timeout=60) > 0, server.log
-        assert "ready; try" not in server.log
-        return re.sub(r".* is listening on .*", "", server.log)
+from harness import FIXTURES, Server, failure_of
 
 
 @pytest.fixture

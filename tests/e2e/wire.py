@@ -44,6 +44,10 @@ class Connection:
     def __init__(self, server, data=b""):
         address = urlsplit(server.url)
         self._socket = socket.create_connection((address.hostname, address.port), timeout=120)
+        if server.tls:
+            self._socket = server.tls.wrap_socket(
+                self._socket, server_hostname=address.hostname, suppress_ragged_eofs=False
+            )
         self._input = self._socket.makefile("rb")
         self.send(data)
 

@@ -1,0 +1,187 @@
+"""How flags are spelled, where they come from, and what becomes of vLLM's."""
+
+import json
+import re
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from harness import ROOT, TROUPE, Server, failure_of
+
+
+def engine_of(server):
+    return server.get("/metrics.json")["engine"]
+
+
+@pytest.fixture(scope="module")
+def help_text():
+    return subprocess.check_output([TROUPE, "serve", "--help"], text=True)
+
+
+def test_the_help_fits_a_terminal(help_text):
+    assert max(map(len, help_text.splitlines())) <= 80
+    assert re.search(r"--port UINT\n +The port to listen on.* Default: 8000\.", help_text)
+
+
+def test_the_reference_has_every_flag(help_text):
+    flags = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", help_text, re.MULTILINE))
+    documented = set(re.findall(r"--[\w-]+", (ROOT / "docs" / "api.md").read_text()))
+    assert len(flags) > 50
+    assert flags - documented == set()
+
+
+@pytest.mark.parametrize(
+    ("flags", "length"),
+    [
+        ("--max-model-len 1.5k", 1500),
+        ("--max-model-len auto", 4096),
+        ("--max-model-len -1", 4096),
+        ("--max-model-len 64 --max_model_len 128", 128),
+    ],
+)
+def test_a_length_is_read_as_vllm_reads_it(tiny_server, flags, length):
+    with tiny_server(*flags.split()) as server:
+        assert engine_of(server)["max_model_len"] == length
+
+
+def test_every_switch_has_a_no_form(tiny_server, help_text):
+    switches = re.findall(r"^  --([\w-]+)(?:, --[\w-]+)?$", help_text, re.MULTILINE)
+    assert "enforce-eager" in switches
+    with tiny_server(*[f"--no_{name}" for name in switches]) as server:
+        assert engine_of(server)["enable_prefix_caching"] is False
+
+
+def test_harmless_vllm_flags_are_each_logged(tiny_server):
+    flags = [
+        "--no-enable-log-requests",
+        "--swap_space=4",
+        *["-pp", "1", "-O3"],
+        *["--cudagraph-capture-sizes", "1", "2", "4"],
+        *["--compilation-config", '{"mode": 3}'],
+        *["--allowed-methods", '["*"]'],
+    ]
+    with tiny_server(*flags) as server:
+        logged = re.findall(r"--(\S+) has no effect", server.log)
+    assert sorted(logged) == [
+        "allowed-methods",
+        "compilation-config",
+        "cudagraph-capture-sizes",
+        "enable-log-requests",
+        "optimization-level",
+        "pipeline-parallel-size",
+        "swap-space",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--enable-lora"], "--enable-lora is not supported"),
+        (["--hf-token", "sesame"], "set HF_TOKEN"),
+        (["-pp", "2"], "--pipeline-parallel-size 2 is not supported; it can only be 1"),
+        (["--logprobs-mode", "raw_logits"], "it can only be raw_logprobs"),
+        (["--ssl-cert-reqs", "2"], "--ssl-cert-reqs 2 is not supported"),
+        (["--logits-processors=sesame"], "does not take --logits-processors;"),
+        (["--enable-auto-tool-choice"], "requires --tool-call-parser"),
+        (["--api-key", ""], "--api-key: a key cannot be empty"),
+        (["--allowed-origins", "https://app.example/"], "a host with no path"),
+        (["--max-body-bytes", "4MB"], "--max-body-bytes: must be a number"),
+        (["--max-unread-bytes", "-1"], "--max-unread-bytes: must be at least 1"),
+        (["--max-stop-strings", "-1"], "--max-stop-strings: must be at least 0"),
+        (["--client-timeout", "0"], "--client-timeout: must be at least"),
+        (["--model", "another"], "--model"),
+    ],
+)
+def test_a_flag_that_cannot_be_honoured_stops_the_start(tiny_model, flags, words):
+    message = failure_of(tiny_model, *flags)
+    assert words in message
+    assert "sesame" not in message
+
+
+def test_a_config_file_gives_what_the_command_line_leaves_out(tiny_model, tmp_path):
+    config = tmp_path / "serve.yaml"
+    config.write_text(
+        f"""\ufeff# Saved on Windows.
+model: {tiny_model}
+load_format: dummy
+served-model-name: [first, "007"]
+max-model-len: 1K
+max-num-seqs: 7
+enable-prefix-caching: no
+no-enable-per-request-metrics: true
+quantization: null
+enable-lora: false
+api-key: from the file
+compilation-config:
+  cudagraph_capture_sizes: [1, 2]
+""",
+        newline="\r\n",
+    )
+    server = Server(None, "--max-num-seqs", 3, "--config", config, env={"VLLM_API_KEY": "other"})
+    server.api_key = "from the file"
+    with server:
+        assert [entry["id"] for entry in server.get("/v1/models")["data"]] == ["first", "007"]
+        expected = {"max_model_len": 1024, "max_num_seqs": 3, "enable_prefix_caching": False}
+        assert expected.items() <= engine_of(server).items()
+        assert "metrics" not in server.complete(prompt="a", max_tokens=1)
+        assert "--compilation-config has no effect" in server.log
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("seed: 1\nmax-num-sequences: 4", 'line 2: "max-num-sequences" is not a flag'),
+        ("seed: 1\nmax-num-seqs: many", "line 2: Could not convert: --max-num-seqs"),
+        ("seed: [1, 2]", "line 1: seed takes one value"),
+        ("enforce-eager: maybe", "line 1: enforce-eager must be true or false"),
+        ("chat-template: {{ messages }}", "in quotes"),
+        ("api-key:", "line 1: api-key is empty"),
+        ("enable-lora: true", "line 1: --enable-lora is not supported"),
+        ("config: other.yaml", 'line 1: "config" is not a flag'),
+        ("--seed 1", 'line 1: expected lines such as "port: 8000"'),
+        ("seed: 1\n---\nseed: 2", "line 3: a second document"),
+        ("seed: 1\n  threads: 2", "serve.yaml, line 2"),
+        (None, "serve.yaml: No such file"),
+    ],
+)
+def test_a_fault_in_a_config_file_is_placed(tiny_model, tmp_path, text, words):
+    if text is not None:
+        (tmp_path / "serve.yaml").write_text(text)
+    assert words in failure_of(tiny_model, "--config", tmp_path / "serve.yaml")
+
+
+def test_the_nesting_limit_is_a_flag(tiny_server):
+    def post(depth):
+        body = '{"prompt": "a", "user_data": ' + "[" * (depth - 1) + "]" * (depth - 1) + "}"
+        return server.http.post("/v1/completions", content=body)
+
+    with tiny_server("--max-nesting", 256) as server:
+        assert post(256).status_code == 200
+        assert re.search(r"256 .*--max-nesting", post(257).json()["error"]["message"])
+
+
+def test_a_json_log_has_one_object_a_line(tiny_server):
+    name = 'a "quoted"\nname'
+    with tiny_server("--log-format", "json", env={"TZ": "JST-9"}) as server:
+        server.complete(prompt="a", max_tokens=1, request_id=name)
+        server.wait_for_log("quoted")
+        lines = [json.loads(line) for line in server.log.splitlines()]
+    assert {(*line, line["level"]) for line in lines} == {("time", "level", "message", "info")}
+    assert any(json.dumps(f"cmpl-{name}") in line["message"] for line in lines)
+    age = datetime.now(UTC) - datetime.fromisoformat(lines[0]["time"])
+    assert timedelta(0) < age < timedelta(minutes=30)
+
+
+@pytest.mark.parametrize("is_asked", [True, False])
+def test_the_end_of_standard_input_ends_the_server_only_if_asked(tiny_server, is_asked):
+    flags = ["--exit-on-stdin-close"] if is_asked else []
+    with tiny_server(*flags, stdin=subprocess.PIPE) as server:
+        server.process.stdin.write(b"input is discarded\n")
+        server.process.stdin.flush()
+        assert server.complete(prompt="a")["choices"]
+        server.process.stdin.close()
+        if is_asked:
+            assert server.process.wait(timeout=60) == 0
+            assert "standard input has closed" in server.log
+        else:
+            assert server.complete(prompt="a")["choices"]

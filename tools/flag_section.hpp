@@ -1,0 +1,94 @@
+// The kinds of flag that `troupe serve` has.
+#pragma once
+
+#include <chrono>
+#include <cstdlib>
+#include <map>
+#include <optional>
+#include <string>
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include "core/time.hpp"
+
+namespace troupe {
+
+/// Adds flags under one heading of the help text.
+class Section {
+ public:
+  Section(CLI::App& command, std::string heading)
+      : command_(command), heading_(std::move(heading)) {}
+
+  template <class Value>
+  CLI::Option* value(const std::string& name, Value& target, const std::string& help) {
+    return command_.add_option(name, target, help)->capture_default_str()->group(heading_);
+  }
+
+  /// A switch, with its --no- form.
+  CLI::Option* flag(const std::string& name, bool& target, const std::string& help) {
+    return command_
+        .add_flag(fmt::format("{},!--no-{}", name, name.substr(2)), target,
+                  target ? help + " On by default." : help)
+        ->group(heading_);
+  }
+
+  /// An enumeration, given by name.
+  template <class Value>
+  CLI::Option* one_of(const std::string& name, Value& target,
+                      const std::map<std::string, Value>& values, const std::string& help) {
+    const auto set = [&target, values](const std::string& given) { target = values.at(given); };
+    return command_.add_option_function<std::string>(name, set, help)
+        ->check(CLI::IsMember(values))
+        ->group(heading_);
+  }
+
+  /// `Target` is a Duration or an optional one, and `Unit` is what the number counts.
+  template <class Unit, class Target>
+  CLI::Option* time(const std::string& name, Target& target, const std::string& help) {
+    using Number = std::chrono::duration<double, typename Unit::period>;
+    const auto set = [&target](double count) {
+      target = std::chrono::round<Duration>(Number(count));
+    };
+    CLI::Option* option = command_.add_option_function<double>(name, set, help)->group(heading_);
+    if (const std::optional<Duration> initial = target)
+      option->default_str(fmt::format("{}", Number(*initial).count()));
+    const auto in_range = [](const std::string& text) {
+      const double count = std::strtod(text.c_str(), nullptr);
+      return count >= 0 && count <= 1e9 ? "" : "must be between 0 and 1e9, got " + text;
+    };
+    return option->check(in_range);
+  }
+
+ private:
+  CLI::App& command_;
+  std::string heading_;
+};
+
+/// vLLM's suffixes: 4k is 4,000, 4K is 4,096 and 25.6k is 25,600.
+inline CLI::Validator with_suffix() {
+  const auto expand = [](std::string& text) -> std::string {
+    const std::map<std::string, double> units{{"k", 1e3},    {"K", 0x1p10}, {"m", 1e6},
+                                              {"M", 0x1p20}, {"g", 1e9},    {"G", 0x1p30}};
+    char* suffix = nullptr;
+    const double number = std::strtod(text.c_str(), &suffix);
+    if (*suffix == '\0') return "";
+    const auto unit = units.find(suffix);
+    if (suffix == text.c_str() || unit == units.end())
+      return "must be a number, which may end in k, K, m, M, g or G; got " + text;
+    text = fmt::format("{:.0f}", number * unit->second);
+    return "";
+  };
+  return {expand, ""};
+}
+
+inline CLI::Validator at_least(double least) {
+  const auto check = [least](const std::string& text) {
+    return std::strtod(text.c_str(), nullptr) >= least
+               ? ""
+               : fmt::format("must be at least {}, got {}", least, text);
+  };
+  return {check, ""};
+}
+
+}  // namespace troupe
