@@ -10,6 +10,7 @@
 #include "actors/spawn.hpp"
 #include "core/queue_policy.hpp"
 #include "core/replica_router.hpp"
+#include "text/grammar/compiler.hpp"
 
 namespace troupe {
 namespace {
@@ -70,6 +71,7 @@ class Intake : public IntakeActor::base {
     Request& request = *submit.request;
     std::int64_t num_bytes = 0;
     for (const Prompt& prompt : request.prompts) num_bytes += prompt.size_bytes();
+    if (request.structured_output) num_bytes += size_bytes(*request.structured_output);
     try {
       validate(request, policy_);
       if (is_draining_)
@@ -82,25 +84,34 @@ class Intake : public IntakeActor::base {
       return;
     }
     if (!request.seed) request.seed = static_cast<std::int64_t>(seeds_());
-    prepare(submit, num_bytes);
+    prepare(submit, num_bytes, lane_for(num_bytes));
   }
 
   void take(const message::Tokenize& tokenize) {
     const std::int64_t num_bytes = tokenize.prompt->size_bytes();
     try {
       queue_.add_backlog(num_bytes);
-      prepare(tokenize, num_bytes);
+      prepare(tokenize, num_bytes, lane_for(num_bytes));
     } catch (const RequestError& error) {
       tokenize.requester->reject(error);
     }
   }
 
+  static Lane lane_for(std::int64_t num_bytes) {
+    return QueuePolicy::is_large(num_bytes) ? Lane::large_prompts : Lane::small_prompts;
+  }
+
   template <class Message>
-  void prepare(const Message& job, std::int64_t num_bytes) {
-    request(preparers_[QueuePolicy::is_large(num_bytes) ? 1 : 0], caf::infinite, job)
+  void prepare(const Message& job, std::int64_t num_bytes, Lane lane) {
+    request(preparers_[static_cast<std::size_t>(lane)], caf::infinite, job)
         .then([this, job, num_bytes](const message::Prepared& prepared) {
+          constexpr bool is_request = std::is_same_v<Message, message::Submit>;
+          if (is_request && !prepared.accepted && !prepared.error) {
+            prepare(job, num_bytes, Lane::slow_grammars);
+            return;
+          }
           queue_.remove_backlog(num_bytes);
-          if constexpr (std::is_same_v<Message, message::Submit>) conclude(job.id, prepared);
+          if constexpr (is_request) conclude(job.id, prepared);
         });
   }
 
@@ -168,7 +179,7 @@ class Intake : public IntakeActor::base {
   ReplicaRouter router_;
   std::vector<Replica> replicas_;
   MetricsActor metrics_;
-  std::vector<PreparerActor> preparers_;  ///< For small prompts, then for large ones.
+  std::vector<PreparerActor> preparers_;  ///< By lane.
   std::unordered_map<RequestId, Preparing> preparing_;
   bool is_draining_ = false;
   std::vector<message::Drain> drains_;
@@ -178,8 +189,12 @@ class Intake : public IntakeActor::base {
 
 IntakeActor spawn_intake(caf::actor_system& system, const EngineParts& parts,
                          const std::vector<Replica>& replicas, const MetricsActor& metrics) {
+  const auto grammars = std::make_shared<GrammarCompiler>(
+      std::shared_ptr<const Tokenizer>(parts.encoder, &parts.encoder->tokenizer),
+      parts.policy.num_tokens, GrammarLimits{.max_nesting = parts.policy.limits.max_nesting});
   std::vector<PreparerActor> preparers(num_preparers);
-  for (PreparerActor& preparer : preparers) preparer = spawn_preparer(system, parts);
+  for (int lane = 0; lane < num_preparers; ++lane)
+    preparers[lane] = spawn_preparer(system, parts, static_cast<Lane>(lane), grammars);
   return system.spawn<Intake>(parts, replicas, metrics, std::move(preparers));
 }
 

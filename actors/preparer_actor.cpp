@@ -1,24 +1,28 @@
-// A preparer: does intake's slow work, rendering templates and tokenizing.
+// A preparer: does intake's slow work, rendering templates, tokenizing and compiling grammars.
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
 #include "actors/spawn.hpp"
+#include "text/grammar/compiler.hpp"
 
 namespace troupe {
 namespace {
 
 class Preparer : public PreparerActor::base {
  public:
-  Preparer(caf::actor_config& config, const EngineParts& parts)
-      : PreparerActor::base(config), encoder_(parts.encoder), policy_(parts.policy) {
+  Preparer(caf::actor_config& config, const EngineParts& parts, Lane lane,
+           std::shared_ptr<GrammarCompiler> grammars)
+      : PreparerActor::base(config),
+        encoder_(parts.encoder),
+        policy_(parts.policy),
+        lane_(lane),
+        grammars_(std::move(grammars)) {
     exit_on_exception(*this, "preparer");
   }
 
   behavior_type make_behavior() override {
     return {
-        [this](const message::Submit& submit) {
-          return prepare(submit.id, std::move(*submit.request));
-        },
+        [this](const message::Submit& submit) { return prepare(submit.id, *submit.request); },
         [this](const message::Tokenize& tokenize) {
           try {
             tokenize.requester->accept(
@@ -33,15 +37,22 @@ class Preparer : public PreparerActor::base {
   }
 
  private:
-  message::Prepared prepare(RequestId id, Request request) const {
+  /// It moves from the request only if it accepts or refuses it.
+  message::Prepared prepare(RequestId id, Request& request) const {
     try {
+      std::shared_ptr<const Grammar> grammar;
+      if (const auto& output = request.structured_output) {
+        grammar = lane_ == Lane::slow_grammars ? grammars_->compile(*output)
+                                               : grammars_->compile_if_quick(*output);
+        if (!grammar) return {};
+      }
       auto stops = std::make_shared<const StopStrings>(request.stop);
       const auto encode = [this](const Prompt& prompt, std::optional<int> max_tokens) {
         return encoder_->encode(prompt, max_tokens);
       };
-      return {
-          std::make_shared<const AcceptedRequest>(accept(id, std::move(request), encode, policy_)),
-          std::move(stops)};
+      return {std::make_shared<const AcceptedRequest>(
+                  accept(id, std::move(request), encode, policy_, std::move(grammar))),
+              std::move(stops)};
     } catch (const RequestError& error) {
       return {.error = error};
     }
@@ -49,12 +60,15 @@ class Preparer : public PreparerActor::base {
 
   std::shared_ptr<const PromptEncoder> encoder_;
   RequestPolicy policy_;
+  Lane lane_;
+  std::shared_ptr<GrammarCompiler> grammars_;
 };
 
 }  // namespace
 
-PreparerActor spawn_preparer(caf::actor_system& system, const EngineParts& parts) {
-  return system.spawn<Preparer>(parts);
+PreparerActor spawn_preparer(caf::actor_system& system, const EngineParts& parts, Lane lane,
+                             const std::shared_ptr<GrammarCompiler>& grammars) {
+  return system.spawn<Preparer>(parts, lane, grammars);
 }
 
 }  // namespace troupe

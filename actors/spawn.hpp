@@ -18,8 +18,12 @@ enum class WorkerPlacement : std::uint8_t {
   shared_threads,  ///< For CAF's deterministic scheduler, which allows no detached actor.
 };
 
-/// One takes the large prompts, so that they hold up only each other.
-inline constexpr int num_preparers = 2;
+class GrammarCompiler;
+
+/// Large prompts have a preparer of their own, and so have grammars that are slow to compile. So
+/// each kind holds up only its like.
+enum class Lane : std::uint8_t { small_prompts, large_prompts, slow_grammars };
+inline constexpr int num_preparers = 3;
 
 /// The actors of one data-parallel replica.
 struct Replica {
@@ -36,7 +40,9 @@ std::vector<WorkerActor> spawn_workers(caf::actor_system& system, const Ranks& r
 SchedulerActor spawn_scheduler(caf::actor_system& system, const EngineParts& parts, int replica,
                                const std::vector<WorkerActor>& workers,
                                const DetokenizerActor& detokenizer);
-PreparerActor spawn_preparer(caf::actor_system& system, const EngineParts& parts);
+/// Outside the lane for them, it answers a slow grammar with neither a request nor an error.
+PreparerActor spawn_preparer(caf::actor_system& system, const EngineParts& parts, Lane lane,
+                             const std::shared_ptr<GrammarCompiler>& grammars);
 IntakeActor spawn_intake(caf::actor_system& system, const EngineParts& parts,
                          const std::vector<Replica>& replicas, const MetricsActor& metrics);
 

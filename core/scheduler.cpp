@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "core/check.hpp"
+#include "core/dead_end.hpp"
 
 namespace troupe {
 namespace {
@@ -284,7 +285,10 @@ void Scheduler::apply_entry(const StepEntry& entry, const DrawnToken* drawn) {
   }
   if (entry.num_recomputed > 0) emit(choice, event::Recomputed{entry.num_recomputed});
   if (entry.ends_prefill) report_prefill(choice);
-  if (drawn != nullptr) {
+  if (const auto reason = drawn != nullptr ? dead_end_reason(drawn->token) : std::nullopt) {
+    emit(choice, event::Ended{*reason});
+    end(choice, *reason);
+  } else if (drawn != nullptr) {
     accept_token(choice, *drawn);
   } else if (entry.ends_prefill) {  // It asked for no tokens.
     emit(choice, event::Ended{FinishReason::length});

@@ -114,7 +114,7 @@ StepResult ModelRunner::run(const StepPlan& plan) {
   device_->synchronize();
 
   for (std::size_t i = 0; i < plan.draws.size(); ++i) {
-    sampler_.accept(plan.draws[i].slot, result.drawn[i].token);
+    result.drawn[i].token = sampler_.accept(plan.draws[i].slot, result.drawn[i].token);
   }
   result.scored.reserve(scored.size());
   for (DrawnToken& token : scored) result.scored.push_back(std::move(token.logprobs.value()));

@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 #include "core/check.hpp"
+#include "core/dead_end.hpp"
 #include "core/token_mask.hpp"
 
 namespace troupe {
@@ -20,6 +21,10 @@ bool has_penalties(const SamplingRules& rules) {
          rules.frequency_penalty != 0;
 }
 
+bool is_empty(std::span<const std::uint32_t> mask) {
+  return std::ranges::all_of(mask, [](std::uint32_t word) { return word == 0; });
+}
+
 /// A grammar that throws is dropped, which ends its choice and no other.
 template <class Action>
 void guard(std::unique_ptr<GrammarState>& grammar, Action action) {
@@ -27,7 +32,7 @@ void guard(std::unique_ptr<GrammarState>& grammar, Action action) {
     action();
   } catch (const std::exception& error) {
     grammar.reset();
-    spdlog::error("a choice's grammar failed: {}", error.what());
+    spdlog::warn("a choice is cut short, since its grammar failed: {}", error.what());
   }
 }
 
@@ -63,15 +68,17 @@ void Sampler::seat(const SlotStart& start) {
   for (const TokenId token : start.output) advance(choice.grammar, *start.rules, token);
 }
 
-void Sampler::accept(Slot slot, TokenId token) {
+TokenId Sampler::accept(Slot slot, TokenId token) {
   Choice& choice = choices_[index_of(slot)];
-  choice.last_token = token;
+  choice.last_token = token;  // A step in flight may need an input, whatever it is.
+  if (choice.dead_end) return *choice.dead_end;
   ++choice.num_outputs;
   advance(choice.grammar, *choice.rules, token);
-  if (!has_penalties(*choice.rules)) return;
+  if (!has_penalties(*choice.rules)) return token;
   auto mark = std::ranges::lower_bound(choice.marks, token, {}, &Mark::token);
   if (mark == choice.marks.end() || mark->token != token) mark = choice.marks.insert(mark, {token});
   ++mark->output_count;
+  return token;
 }
 
 TokenId Sampler::last_token(Slot slot) const {
@@ -154,24 +161,30 @@ void Sampler::build_mask(Choice& choice) const {
   }
 }
 
+/// End tokens come in once the text is complete, and before `min_tokens` only if nothing else can.
 void Sampler::add_grammar_mask(Choice& choice) {
   const SamplingRules& rules = *choice.rules;
   masks_.resize(masks_.size() + mask_words(num_tokens_));
+  if (choice.dead_end) return;
   const auto mask = std::span(masks_).last(mask_words(num_tokens_));
-  bool may_end = false;
+  bool is_complete = false;
   if (choice.grammar) {
     guard(choice.grammar, [&] {
       choice.grammar->fill_mask(mask);
-      may_end = choice.grammar->is_complete() && choice.num_outputs >= rules.min_tokens;
+      is_complete = choice.grammar->is_complete();
     });
   }
   if (!choice.grammar) std::ranges::fill(mask, 0);
   for (std::size_t word = 0; word < choice.mask.size(); ++word) mask[word] &= choice.mask[word];
   for (const TokenId token : rules.end_tokens) forbid(mask, token);
-  if (!may_end && std::ranges::any_of(mask, [](std::uint32_t word) { return word != 0; })) return;
-  for (const TokenId token : rules.end_tokens) {
-    if (choice.mask.empty() || allows(choice.mask, token)) allow(mask, token);
+  if (is_complete && (choice.num_outputs >= rules.min_tokens || is_empty(mask))) {
+    for (const TokenId token : rules.end_tokens) {
+      if (choice.mask.empty() || allows(choice.mask, token)) allow(mask, token);
+    }
   }
+  if (!is_empty(mask)) return;
+  choice.dead_end = is_complete ? complete_dead_end : incomplete_dead_end;
+  choice.grammar.reset();
 }
 
 void Sampler::add_edits(const Choice& choice) {

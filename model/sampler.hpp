@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/grammar.hpp"
@@ -22,8 +23,9 @@ class Sampler {
   Sampler(int max_slots, int num_tokens);
 
   void seat(const SlotStart& start);
-  /// Counts a token that was drawn in `slot`.
-  void accept(Slot slot, TokenId token);
+  /// Counts a token that was drawn in `slot`, and returns it. If there was none to choose from, it
+  /// returns the dead end (see dead_end.hpp).
+  TokenId accept(Slot slot, TokenId token);
   TokenId last_token(Slot slot) const;
 
   void clear_job();
@@ -51,6 +53,7 @@ class Sampler {
     std::vector<Mark> marks;                ///< Sorted by token.
     std::vector<std::uint32_t> mask;        ///< Empty where every token is allowed.
     std::unique_ptr<GrammarState> grammar;  ///< Null without one, and once it has failed.
+    std::optional<TokenId> dead_end;
   };
 
   bool is_token(TokenId token) const { return token >= 0 && token < num_tokens_; }

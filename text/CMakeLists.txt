@@ -26,4 +26,5 @@ add_library(
   utf8.cpp)
 target_link_libraries(troupe_text PUBLIC troupe_core PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 
+add_subdirectory(grammar)
 add_subdirectory(jinja)

@@ -1,0 +1,21 @@
+target_sources(
+  troupe_text
+  PRIVATE automaton.cpp
+          builder.cpp
+          char_classes.cpp
+          char_set.cpp
+          compiler.cpp
+          determinize.cpp
+          formats.cpp
+          json_numbers.cpp
+          json_schema.cpp
+          json_syntax.cpp
+          regex.cpp
+          regex_parser.cpp
+          regular.cpp
+          schema_reader.cpp
+          shape.cpp
+          token_grammar.cpp
+          token_index.cpp
+          token_trie.cpp
+          trim.cpp)

@@ -1,0 +1,198 @@
+#include "text/grammar/compiler.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+#include "text/grammar/error.hpp"
+#include "text/grammar/json_schema.hpp"
+#include "text/grammar/regex.hpp"
+#include "text/grammar/regular.hpp"
+#include "text/grammar/token_grammar.hpp"
+#include "text/grammar/trim.hpp"
+#include "text/utf8.hpp"
+
+namespace troupe {
+namespace {
+
+using namespace grammar;
+
+constexpr std::int64_t quick_work = 30'000;
+constexpr std::int64_t source_bytes_per_work = 2;
+constexpr std::size_t max_marker_bytes = 256;
+
+void require_utf8(std::string_view text, std::string_view what) {
+  if (valid_utf8_prefix(text) != text.size())
+    throw GrammarError(fmt::format("{} is not valid UTF-8", what));
+}
+
+NodeId build_text(Builder& builder, const StructuredOutput& output) {
+  builder.spend(size_bytes(output) / source_bytes_per_work);
+  if (output.kind == StructuredOutput::Kind::json_schema)
+    return texts_satisfying(builder, output.source);
+  if (output.kind == StructuredOutput::Kind::regex) return texts_matching(builder, output.source);
+  builder.spend(std::ssize(output.choices));
+  for (const std::string& choice : output.choices) require_utf8(choice, "a choice");
+  return one_of(builder, output.choices);
+}
+
+Network build_network(const StructuredOutput& output, CompileLimits limits) {
+  Builder builder(limits);
+  NodeId start = build_text(builder, output);
+  if (!output.after.empty()) {
+    require_utf8(output.after, "the marker");
+    if (output.after.size() > max_marker_bytes)
+      throw GrammarError(
+          fmt::format("the marker is longer than the limit of {} bytes", max_marker_bytes));
+    // Models are trained to leave a blank line there.
+    for (int line = 0; line < 2; ++line)
+      start = builder.fork(start, builder.character('\n', start));
+    start = free_until(builder, output.after, start);
+  }
+  return std::move(builder).finish(start);
+}
+
+std::size_t memory_of(const Network& network) {
+  std::size_t bytes =
+      network.nodes.capacity() * sizeof(Node) + network.bounds.size() * sizeof(Bounds);
+  for (const CharSet& set : network.sets) bytes += sizeof set + set.ranges().size_bytes();
+  return bytes;
+}
+
+auto key_of(const StructuredOutput& output) {
+  return std::tie(output.kind, output.source, output.choices, output.after);
+}
+
+}  // namespace
+
+class GrammarCompiler::Impl {
+ public:
+  Impl(std::shared_ptr<const Tokenizer> tokenizer, int num_tokens, GrammarLimits limits)
+      : tokenizer_(std::move(tokenizer)), num_tokens_(num_tokens), limits_(limits) {}
+
+  std::shared_ptr<const Grammar> compile(const StructuredOutput& output, bool is_in_haste) {
+    if (auto known = recall(output)) return known;
+    if (is_in_haste && !is_indexed_) return nullptr;
+    try {
+      auto made =
+          make(output, is_in_haste ? std::min(quick_work, limits_.max_work) : limits_.max_work);
+      remember(output, made);
+      return made;
+    } catch (const GrammarError& error) {
+      throw RequestError(output.field, fmt::format("{}: {}", output.field, error.what()));
+    } catch (const OutOfWork&) {
+      if (is_in_haste) return nullptr;
+      throw RequestError(
+          output.field,
+          fmt::format("{}: too complex: compiling it takes more than the limit of {} steps. Look "
+                      "for large repetition counts, a long maxLength beside a pattern or a "
+                      "format, a large multipleOf, and alternatives that multiply",
+                      output.field, limits_.max_work));
+    }
+  }
+
+ private:
+  struct Entry {
+    StructuredOutput output;
+    std::shared_ptr<const Grammar> grammar;
+  };
+
+  std::shared_ptr<const Grammar> make(const StructuredOutput& output, std::int64_t max_work) {
+    std::call_once(indexing_, [&] {
+      tokens_ = std::make_shared<const TokenIndex>(tokenizer_, num_tokens_);
+      is_indexed_ = true;
+    });
+    Network network =
+        trim(build_network(output, {max_work, limits_.max_nesting}), tokens_->alphabet());
+    if (network.start == fail_node)
+      throw GrammarError("no text that this model can write satisfies it");
+    return make_token_grammar(hold(std::move(network), size_bytes(output)), tokens_,
+                              limits_.memo_bytes);
+  }
+
+  /// Counts the network for as long as it lives: every request in the queue may have its own.
+  std::shared_ptr<const Network> hold(Network network, std::size_t source_bytes) {
+    const auto is_full = [&] { return *live_bytes_ >= limits_.max_live_bytes; };
+    while (is_full() && evict_oldest()) {
+    }
+    if (is_full()) {
+      throw RequestError(
+          "",
+          fmt::format("the grammars of other requests take {} bytes; the limit is {}",
+                      live_bytes_->load(), limits_.max_live_bytes),
+          RejectReason::queue_full);
+    }
+    const std::size_t bytes = memory_of(network) + source_bytes;
+    *live_bytes_ += bytes;
+    return {new Network(std::move(network)),
+            [bytes, live_bytes = live_bytes_](const Network* held) {
+              *live_bytes -= bytes;
+              delete held;
+            }};
+  }
+
+  std::shared_ptr<const Grammar> recall(const StructuredOutput& output) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find_if(
+        cache_, [&](const Entry& entry) { return key_of(entry.output) == key_of(output); });
+    if (found == cache_.end()) return nullptr;
+    cache_.splice(cache_.begin(), cache_, found);
+    return found->grammar;
+  }
+
+  void remember(const StructuredOutput& output, std::shared_ptr<const Grammar> made) {
+    Entry entry{output, std::move(made)};
+    const std::lock_guard lock(mutex_);
+    cache_.push_front(std::move(entry));
+    if (cache_.size() > limits_.max_cached) cache_.pop_back();
+  }
+
+  bool evict_oldest() {
+    const std::lock_guard lock(mutex_);
+    if (cache_.empty()) return false;
+    cache_.pop_back();
+    return true;
+  }
+
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  int num_tokens_;
+  GrammarLimits limits_;
+  /// A server that is never asked for a grammar does not pay for the index.
+  std::once_flag indexing_;
+  std::atomic<bool> is_indexed_ = false;
+  std::shared_ptr<const TokenIndex> tokens_;
+  std::shared_ptr<std::atomic<std::size_t>> live_bytes_ =
+      std::make_shared<std::atomic<std::size_t>>();
+  std::mutex mutex_;
+  std::list<Entry> cache_;  ///< The latest used first.
+};
+
+GrammarCompiler::GrammarCompiler(std::shared_ptr<const Tokenizer> tokenizer, int num_tokens,
+                                 GrammarLimits limits)
+    : impl_(std::make_unique<Impl>(std::move(tokenizer), num_tokens, limits)) {}
+
+GrammarCompiler::~GrammarCompiler() = default;
+
+std::shared_ptr<const Grammar> GrammarCompiler::compile(const StructuredOutput& output) {
+  return impl_->compile(output, /*is_in_haste=*/false);
+}
+
+std::shared_ptr<const Grammar> GrammarCompiler::compile_if_quick(const StructuredOutput& output) {
+  return impl_->compile(output, /*is_in_haste=*/true);
+}
+
+std::int64_t size_bytes(const StructuredOutput& output) {
+  std::size_t bytes = output.source.size();
+  for (const std::string& choice : output.choices) bytes += choice.size() + 1;
+  return static_cast<std::int64_t>(bytes);
+}
+
+}  // namespace troupe

@@ -1,0 +1,17 @@
+// Why a schema or a pattern cannot be compiled.
+#pragma once
+
+#include <stdexcept>
+
+namespace troupe::grammar {
+
+/// Its message names the keyword, the feature or the limit.
+class GrammarError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Compiling or following a grammar took more work than it was given.
+class OutOfWork : public std::exception {};
+
+}  // namespace troupe::grammar

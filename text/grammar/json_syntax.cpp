@@ -1,0 +1,117 @@
+#include "text/grammar/json_syntax.hpp"
+
+#include <ranges>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <boost/json/value.hpp>
+
+#include "core/json.hpp"
+#include "text/grammar/regex.hpp"
+#include "text/grammar/regular.hpp"
+
+namespace troupe::grammar {
+namespace {
+
+constexpr std::string_view white_space_pattern = R"( |\n[ \t]{0,40})";
+/// A surrogate comes only as half of a pair.
+constexpr std::string_view escape_pattern =
+    R"(\\(["\\/bfnrt]|u([0-9a-cefA-CEF][0-9a-fA-F]|[dD][0-7]|)"
+    R"([dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F])[0-9a-fA-F]{2}))";
+
+CharSet must_be_escaped() {
+  return CharSet::between(0, 0x1F) | CharSet::of(U"\"\\");
+}
+
+}  // namespace
+
+JsonSyntax::JsonSyntax(Builder& builder)
+    : builder_(builder),
+      white_space_(texts_matching(builder, white_space_pattern)),
+      any_escape_(texts_matching(builder, escape_pattern)) {}
+
+NodeId JsonSyntax::gap(NodeId next) {
+  return builder_.fork(next, builder_.call(white_space_, next));
+}
+
+NodeId JsonSyntax::colon(NodeId next) {
+  return builder_.character(':', builder_.fork(next, builder_.character(' ', next)));
+}
+
+NodeId JsonSyntax::open(char bracket, NodeId members, NodeId if_empty) {
+  const NodeId at_once = builder_.character(bracket == '[' ? ']' : '}', if_empty);
+  return builder_.character(bracket, gap(builder_.fork(members, at_once)));
+}
+
+NodeId JsonSyntax::any_string(Bounds length, NodeId next) {
+  const Spelling any{builder_.intern(CharSet::all() - must_be_escaped()), any_escape_};
+  const auto character = [&](NodeId then) { return spell(any, then); };
+  return builder_.character('"', builder_.repeat(length, character, builder_.character('"', next)));
+}
+
+NodeId JsonSyntax::string_of(NodeId texts, NodeId next) {
+  const NodeId end = builder_.character('"', next);
+  return builder_.character(
+      '"', derive(builder_, texts, 0, [&](NodeId id, int, auto node_for) {
+        const Node node = builder_[id];
+        if (node.kind == Node::Kind::finish) return jump_to(end);
+        return jump_to(spell(spelling_of(node.detail), node_for(node.next, 0)));
+      }));
+}
+
+NodeId JsonSyntax::name(std::string_view name, NodeId next) {
+  return builder_.literal(to_json_text(boost::json::string_view(name)), colon(next));
+}
+
+NodeId JsonSyntax::value(const boost::json::value& value, NodeId next) {
+  if (const auto* array = value.if_array()) {
+    if (array->empty()) return open('[', fail_node, next);
+    NodeId rest = close(']', next);
+    for (const auto& element : *array | std::views::reverse) {
+      rest = this->value(element, rest);
+      if (&element != array->begin()) rest = comma(rest);
+    }
+    return open('[', rest, fail_node);
+  }
+  if (const auto* object = value.if_object()) {
+    if (object->empty()) return open('{', fail_node, next);
+    NodeId rest = close('}', next);
+    for (const auto& member : *object | std::views::reverse) {
+      rest = name(member.key(), this->value(member.value(), rest));
+      if (&member != object->begin()) rest = comma(rest);
+    }
+    return open('{', rest, fail_node);
+  }
+  return builder_.literal(to_json_text(value), next);
+}
+
+JsonSyntax::Spelling JsonSyntax::spelling_of(int set) {
+  const auto [place, is_new] = spellings_.try_emplace(set);
+  if (!is_new) return place->second;
+  const CharSet special = builder_.set(set) & must_be_escaped();
+  const int special_set = builder_.intern(special);
+  Spelling& spelling = place->second;
+  spelling.unescaped = builder_.intern(builder_.set(set) - special);
+  if (special.empty()) return spelling;
+  if (special_set != set) {  // Most broad sets can share one rule.
+    spelling.escaped = spelling_of(special_set).escaped;
+    return spelling;
+  }
+  std::vector<std::string> escapes;
+  for (const CharRange range : special.ranges()) {
+    for (char32_t character = range.first; character <= range.last; ++character) {
+      const std::string quoted = quote(std::string(1, static_cast<char>(character)));
+      escapes.push_back(quoted.substr(1, quoted.size() - 2));
+    }
+  }
+  spelling.escaped = one_of(builder_, std::move(escapes));
+  return spelling;
+}
+
+NodeId JsonSyntax::spell(Spelling spelling, NodeId next) {
+  const Node unescaped{.kind = Node::Kind::character, .detail = spelling.unescaped, .next = next};
+  return builder_.fork(builder_.add(unescaped), builder_.call(spelling.escaped, next));
+}
+
+}  // namespace troupe::grammar

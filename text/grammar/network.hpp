@@ -1,0 +1,54 @@
+// What every kind of structured output compiles to: a nondeterministic automaton over characters,
+// whose rules may call each other.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "text/grammar/char_set.hpp"
+
+namespace troupe::grammar {
+
+using NodeId = std::int32_t;
+inline constexpr NodeId fail_node = 0;
+inline constexpr NodeId finish_node = 1;
+
+inline constexpr int unbounded = std::numeric_limits<int>::max();
+
+struct Bounds {
+  int min = 0;
+  int max = unbounded;
+};
+
+struct Node {
+  enum class Kind : std::uint8_t {
+    fail,
+    finish,     ///< Returns from the rule, or ends the text.
+    character,  ///< Reads one of `sets[detail]`, and goes to `next`.
+    fork,       ///< Goes to `next` and to `other`.
+    /// Runs the rule at `other`, then goes to `next`. A rule reads a character before it calls or
+    /// finishes.
+    call,
+    /// Runs the loop at `other`, which leads back here, as often as `bounds[detail]` allows, then
+    /// goes to `next`. Loops nest only through calls.
+    repeat,
+    at_start,  ///< `^` and `$`, which exist only while a pattern is being compiled.
+    at_end,
+  };
+
+  Kind kind = Kind::fail;
+  bool is_free = false;  ///< Part of the free text in front of a marker.
+  std::int32_t detail = 0;
+  NodeId next = fail_node;
+  NodeId other = fail_node;
+};
+
+struct Network {
+  std::vector<Node> nodes{{Node::Kind::fail}, {Node::Kind::finish}};
+  std::vector<CharSet> sets;
+  std::vector<Bounds> bounds;
+  NodeId start = fail_node;
+};
+
+}  // namespace troupe::grammar

@@ -1,0 +1,18 @@
+// Compiles a pattern.
+#pragma once
+
+#include <string_view>
+
+#include "text/grammar/builder.hpp"
+
+namespace troupe::grammar {
+
+// Each throws GrammarError.
+
+/// The texts that the pattern matches from start to end.
+NodeId texts_matching(Builder& builder, std::string_view pattern);
+
+/// The texts that have a match somewhere, which is what a schema's `pattern` asks for.
+NodeId texts_containing(Builder& builder, std::string_view pattern);
+
+}  // namespace troupe::grammar

@@ -1,0 +1,132 @@
+#include "text/grammar/regular.hpp"
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <utility>
+
+#include "text/utf8.hpp"
+
+namespace troupe::grammar {
+namespace {
+
+using Kind = Node::Kind;
+
+/// The trie of the strings, or that of all other texts.
+NodeId build_trie(Builder& builder, std::vector<std::string> strings, bool is_negated) {
+  struct Branch {
+    std::span<const std::string> strings;
+    std::size_t depth;  ///< The bytes that they are known to share.
+    NodeId id;
+  };
+  std::ranges::sort(strings);
+  strings.erase(std::ranges::unique(strings).begin(), strings.end());
+  const NodeId elsewhere = is_negated ? any_text(builder) : fail_node;
+  const NodeId root = builder.add({});
+  std::vector<Branch> pending{{strings, 0, root}};
+  while (!pending.empty()) {
+    auto [rest, depth, id] = pending.back();
+    pending.pop_back();
+    const bool ends_here = !rest.empty() && rest[0].size() == depth;
+    if (ends_here) rest = rest.subspan(1);
+    NodeId ways = ends_here != is_negated ? finish_node : fail_node;
+    std::u32string taken;
+    while (!rest.empty()) {
+      const Utf8Character next = first_character(std::string_view(rest[0]).substr(depth));
+      std::size_t count = 1;
+      while (count < rest.size() &&
+             rest[count].compare(depth, next.size, rest[0], depth, next.size) == 0) {
+        ++count;
+      }
+      pending.push_back({rest.first(count), depth + next.size, builder.add({})});
+      ways = builder.fork(ways, builder.character(next.code_point, pending.back().id));
+      taken += next.code_point;
+      rest = rest.subspan(count);
+    }
+    if (is_negated)
+      ways = builder.fork(ways, builder.character(CharSet::all() - CharSet::of(taken), elsewhere));
+    builder.define(id, jump_to(ways));
+  }
+  return root;
+}
+
+}  // namespace
+
+NodeId any_text(Builder& builder) {
+  return builder.run_of(CharSet::all(), finish_node);
+}
+
+NodeId one_of(Builder& builder, std::vector<std::string> strings) {
+  return build_trie(builder, std::move(strings), /*is_negated=*/false);
+}
+
+NodeId none_of(Builder& builder, std::vector<std::string> strings) {
+  return build_trie(builder, std::move(strings), /*is_negated=*/true);
+}
+
+NodeId intersect(Builder& builder, NodeId first, NodeId second) {
+  return derive(builder, first, second, [&](NodeId left_id, NodeId right_id, auto node_for) {
+    const Node left = builder[left_id];
+    const Node right = builder[right_id];
+    const auto with = [&](NodeId other) {
+      return other == fail_node ? fail_node : node_for(left_id, other);
+    };
+    if (right.kind == Kind::fork)
+      return Node{.kind = Kind::fork, .next = with(right.next), .other = with(right.other)};
+    if (left.kind != right.kind) return Node{};
+    if (left.kind == Kind::finish) return jump_to(finish_node);
+    const CharSet common = builder.set(left.detail) & builder.set(right.detail);
+    builder.spend(std::ssize(builder.set(left.detail).ranges()) / 8);
+    if (common.empty()) return Node{};
+    return Node{.kind = Kind::character,
+                .detail = builder.intern(common),
+                .next = node_for(left.next, right.next)};
+  });
+}
+
+NodeId bound_length(Builder& builder, NodeId texts, Bounds length) {
+  if (length.min == 0 && length.max == unbounded) return texts;
+  const int last_count = length.max == unbounded ? length.min : length.max;
+  return derive(builder, texts, 0, [&](NodeId id, int count, auto node_for) {
+    Node node = builder[id];
+    if (node.kind == Kind::finish) return count >= length.min ? jump_to(finish_node) : Node{};
+    if (count == length.max) return Node{};
+    node.next = node_for(node.next, count < last_count ? count + 1 : count);
+    return node;
+  });
+}
+
+/// Knuth, Morris and Pratt's automaton: a state is the length of the marker's start just read.
+NodeId free_until(Builder& builder, std::string_view marker, NodeId next) {
+  std::vector<std::map<char32_t, std::size_t>> moves;
+  std::vector<NodeId> states;
+  for (std::size_t fallback = 0; !marker.empty();) {
+    const Utf8Character character = first_character(marker);
+    marker.remove_prefix(character.size);
+    auto own = moves.empty() ? std::map<char32_t, std::size_t>() : moves[fallback];
+    fallback = own[character.code_point];
+    own[character.code_point] = moves.size() + 1;
+    moves.push_back(std::move(own));
+    states.push_back(builder.add({}));
+  }
+  states.push_back(next);
+  for (std::size_t state = 0; state < moves.size(); ++state) {
+    NodeId ways = fail_node;
+    const auto add_way = [&](const CharSet& set, NodeId to) {
+      const Node way{
+          .kind = Kind::character, .is_free = true, .detail = builder.intern(set), .next = to};
+      ways = builder.fork(ways, builder.add(way));
+    };
+    CharSet others = CharSet::all();
+    for (const auto& [character, to] : moves[state]) {
+      const CharSet set = CharSet::between(character, character);
+      add_way(set, states[to]);
+      others = others - set;
+    }
+    add_way(others, states[0]);
+    builder.define(states[state], jump_to(ways));
+  }
+  return states[0];
+}
+
+}  // namespace troupe::grammar

@@ -1,0 +1,184 @@
+#include "text/grammar/token_grammar.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <list>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "text/grammar/automaton.hpp"
+#include "text/grammar/error.hpp"
+
+namespace troupe::grammar {
+namespace {
+
+using State = Automaton::State;
+
+// Masks are made on the worker's thread, so a choice that took its time would stall all others.
+// It earns work with each token, and may save some up.
+constexpr std::int64_t work_per_token = 50'000;
+constexpr std::int64_t max_saved_work = 2'000'000;
+
+/// What the choices of one grammar have learnt, and where each is. Replicas share it.
+class Memo {
+ public:
+  struct Cursor {
+    State state = Automaton::dead;
+    std::int64_t work = max_saved_work;
+  };
+  using Handle = std::list<Cursor>::iterator;
+
+  Memo(std::shared_ptr<const Network> network, std::shared_ptr<const TokenIndex> tokens,
+       std::size_t max_growth_bytes)
+      : network_(std::move(network)),
+        tokens_(std::move(tokens)),
+        max_growth_bytes_(max_growth_bytes),
+        automaton_(*network_, tokens_->plain_characters()) {}
+
+  Handle open() {
+    const std::lock_guard lock(mutex_);
+    Cursor cursor;
+    work_for(cursor, [&] { cursor.state = automaton_.start(); });
+    return cursors_.insert(cursors_.end(), cursor);
+  }
+
+  void close(Handle cursor) {
+    const std::lock_guard lock(mutex_);
+    cursors_.erase(cursor);
+  }
+
+  void fill_mask(Cursor& cursor, std::span<std::uint32_t> mask) {
+    const std::lock_guard lock(mutex_);
+    work_for(cursor, [&] {
+      const State state =
+          automaton_.near_sighted(cursor.state, tokens_->tokenizer().max_token_bytes());
+      if (const auto known = masks_.find(state); known != masks_.end()) {
+        std::ranges::fill(mask, 0);
+        for (const auto [index, bits] : known->second) mask[index] = bits;
+      } else {
+        tokens_->fill_mask(automaton_, state, mask);
+        remember(state, mask);
+      }
+    });
+  }
+
+  void advance(Cursor& cursor, TokenId token) {
+    const std::lock_guard lock(mutex_);
+    cursor.work = std::min(cursor.work + work_per_token, max_saved_work);
+    work_for(cursor, [&] {
+      const Tokenizer& tokenizer = tokens_->tokenizer();
+      const std::string_view bytes = tokenizer.token_bytes(token);
+      State state = cursor.state;
+      if (bytes.empty() || (tokenizer.is_special(token) && !automaton_.is_free(state)))
+        state = Automaton::dead;
+      for (const char byte : bytes) state = automaton_.next(state, static_cast<std::uint8_t>(byte));
+      if (state == Automaton::dead)
+        throw GrammarError(fmt::format("token {} does not continue the text", token));
+      cursor.state = state;
+    });
+  }
+
+  bool is_complete(const Cursor& cursor) {
+    const std::lock_guard lock(mutex_);
+    return automaton_.is_complete(cursor.state);
+  }
+
+ private:
+  /// One of a mask's words that is not zero. Most masks have few.
+  struct Word {
+    std::uint32_t index;
+    std::uint32_t bits;
+  };
+
+  std::size_t size_bytes() const { return automaton_.size_bytes() + mask_bytes_; }
+
+  template <class Action>
+  void work_for(Cursor& cursor, Action action) {
+    if (size_bytes() > kept_bytes_ + max_growth_bytes_) forget();
+    automaton_.set_work(cursor.work);
+    try {
+      action();
+    } catch (const OutOfWork&) {
+      forget();
+      throw GrammarError(
+          fmt::format("too many alternatives are open at once: masks take more than the limit of "
+                      "{} steps a token",
+                      work_per_token));
+    }
+    cursor.work = automaton_.work();
+  }
+
+  void remember(State state, std::span<const std::uint32_t> mask) {
+    std::vector<Word>& words = masks_[state];
+    words.reserve(mask.size() - std::ranges::count(mask, 0));
+    for (std::uint32_t index = 0; index < mask.size(); ++index) {
+      if (mask[index] != 0) words.push_back({index, mask[index]});
+    }
+    mask_bytes_ += words.size() * sizeof(Word);
+  }
+
+  /// Keeps only the states that choices are in.
+  void forget() {
+    Automaton fresh(*network_, tokens_->plain_characters());
+    fresh.set_work(std::numeric_limits<std::int64_t>::max());
+    for (Cursor& cursor : cursors_) cursor.state = fresh.adopt(automaton_, cursor.state);
+    automaton_ = std::move(fresh);
+    masks_.clear();
+    mask_bytes_ = 0;
+    kept_bytes_ = size_bytes();
+  }
+
+  std::shared_ptr<const Network> network_;
+  std::shared_ptr<const TokenIndex> tokens_;
+  std::size_t max_growth_bytes_;
+  std::mutex mutex_;
+  Automaton automaton_;
+  std::list<Cursor> cursors_;
+  std::unordered_map<State, std::vector<Word>> masks_;
+  std::size_t mask_bytes_ = 0;
+  std::size_t kept_bytes_ = 0;
+};
+
+class TokenGrammarState final : public GrammarState {
+ public:
+  explicit TokenGrammarState(std::shared_ptr<Memo> memo)
+      : memo_(std::move(memo)), cursor_(memo_->open()) {}
+  TokenGrammarState(const TokenGrammarState&) = delete;
+  TokenGrammarState& operator=(const TokenGrammarState&) = delete;
+  ~TokenGrammarState() override { memo_->close(cursor_); }
+
+  void fill_mask(std::span<std::uint32_t> mask) override { memo_->fill_mask(*cursor_, mask); }
+  void advance(TokenId token) override { memo_->advance(*cursor_, token); }
+  bool is_complete() const override { return memo_->is_complete(*cursor_); }
+
+ private:
+  std::shared_ptr<Memo> memo_;
+  Memo::Handle cursor_;
+};
+
+class TokenGrammar final : public Grammar {
+ public:
+  explicit TokenGrammar(std::shared_ptr<Memo> memo) : memo_(std::move(memo)) {}
+
+  std::unique_ptr<GrammarState> start() const override {
+    return std::make_unique<TokenGrammarState>(memo_);
+  }
+
+ private:
+  std::shared_ptr<Memo> memo_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Grammar> make_token_grammar(std::shared_ptr<const Network> network,
+                                                  std::shared_ptr<const TokenIndex> tokens,
+                                                  std::size_t memo_bytes) {
+  return std::make_shared<const TokenGrammar>(
+      std::make_shared<Memo>(std::move(network), std::move(tokens), memo_bytes));
+}
+
+}  // namespace troupe::grammar
