@@ -58,7 +58,6 @@ int AdmissionForecast::num_admissible(const Wave& wave, const std::list<ChoiceSt
   if (!is_soon && fits_at_worst(wave, rivals)) return wave_size;
 
   std::vector<SeenLength> lengths_so_far;
-
   for (const ChoiceState* choice : running) {
     if (choice->prompt->may_end_early)
       lengths_so_far.push_back({choice->sequence->size() - choice->prompt->size()});
@@ -102,7 +101,8 @@ bool AdmissionForecast::is_too_soon(const Wave& wave, std::span<const Wave> riva
   if (rivals.empty() || wave.leader.was_scheduled) return false;
   const ChoiceState& before = rivals.back().leader;
   const PromptState& prompt = *wave.leader.prompt;
-  const int num_own = prompt.size() - static_cast<int>(wave.blocks.size()) * config_.block_size;
+  const int num_new = prompt.size() - static_cast<int>(wave.blocks.size()) * config_.block_size;
+  const int num_own = num_new / (1 + static_cast<int>(wave.followers.size()));
   const Backlog backlog{
       .num_choices = std::ssize(rivals) + 1 + wave.num_behind,
       .prompt_tokens = std::min(num_own, before.prompt->size()),

@@ -11,7 +11,7 @@ namespace troupe {
 /// Choices that are taken to be all of one size.
 struct Backlog {
   std::int64_t num_choices = 0;  ///< Running or waiting.
-  int prompt_tokens = 0;         ///< Those that a choice shares with no other.
+  int prompt_tokens = 0;         ///< A choice's share of those that are not in the cache yet.
   int output_tokens = 0;
 };
 

@@ -47,6 +47,26 @@ TEST_CASE(
   CHECK(rig.value("vllm:num_preemptions_total") == 0);
 }
 
+TEST_CASE("a backlog of one length is spaced out, unless sharing its prompts lets it all fit") {
+  // Each grows from one block to four, so four at a time, the nine would take three rounds.
+  Rig rig({.num_blocks = 18});
+  Request request = request_for(letters(16), 49);
+  for (int variant = 1; variant < 9; ++variant) request.prompts.push_back({letters(16, variant)});
+  const Client& spaced = rig.submit(request);
+  rig.run();
+  // At a mean of 3 blocks six fit, so one may start every 49 / 6 steps.
+  CHECK(ms(spaced.record->choices[1].timeline.queue_time()) == 8 * 50);
+
+  // 2 x (2 blocks of prompt + 3 x 2 of output).
+  request = request_for(letters(32), 33, 3);
+  request.prompts.push_back({letters(32, 20)});
+  request.ignore_eos = true;
+  const Client& together = rig.submit(request);
+  rig.run();
+  CHECK(ms(together.record->timeline.e2e_time()) == 33 * 50);
+  CHECK(rig.value("vllm:num_preemptions_total") == 0);
+}
+
 TEST_CASE("blocks that choices share count once in the forecast") {
   // Four blocks of prompt, and two more for each choice.
   Rig rig({.num_blocks = 4 + 3 * 2});
