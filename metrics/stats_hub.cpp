@@ -13,10 +13,10 @@ namespace {
 
 void log_outcome(const RequestRecord& record) {
   spdlog::info(
-      "request {} {}: {} choice(s), {} prompt and {} output tokens, {} preemption(s), {:.3f} s",
+      "request {} {}: {} choice(s), {} prompt and {} output tokens, {} preemption(s), {:.3f} s{}",
       quote(record.id), name_of(record.outcome), record.choices.size(), record.prompt_tokens,
       record.timeline.output_tokens, record.timeline.num_preemptions,
-      to_seconds(record.timeline.e2e_time()));
+      to_seconds(record.timeline.e2e_time()), record.error.empty() ? "" : "; " + record.error);
 }
 
 }  // namespace

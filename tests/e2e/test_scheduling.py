@@ -74,5 +74,6 @@ def test_a_request_that_waits_too_long_is_refused(impatient, stream):
         reply = impatient.http.post("/v1/completions", json=SHORT | {"stream": stream})
     assert_asks_to_retry(reply, "0.1 s (--max-queue-time)")
     assert reply.elapsed.total_seconds() >= 0.1
+    impatient.wait_for_log("still queued after 0.1 s")
     impatient.wait_until_idle()
     assert len(list(impatient.stream("/v1/completions", **SHORT))) == 4
