@@ -1,8 +1,11 @@
 find_package(CLI11 REQUIRED)
 pkg_check_modules(yaml_cpp REQUIRED IMPORTED_TARGET yaml-cpp)
 
+add_subdirectory(bench)
+
 add_executable(troupe config_flag.cpp logging.cpp main.cpp serve.cpp serve_flags.cpp vllm_flags.cpp)
-target_link_libraries(troupe PRIVATE troupe_api CLI11::CLI11 PkgConfig::yaml_cpp spdlog::spdlog)
+target_link_libraries(troupe PRIVATE troupe_api troupe_bench CLI11::CLI11 PkgConfig::yaml_cpp
+                                     spdlog::spdlog)
 # Flags are parsed once, and CLI11 takes twice as long to compile with full optimisation.
 set_source_files_properties(config_flag.cpp main.cpp serve_flags.cpp vllm_flags.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)

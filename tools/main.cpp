@@ -6,6 +6,8 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/engine.hpp"
+#include "tools/bench/command.hpp"
+#include "tools/descriptor_limit.hpp"
 #include "tools/help_formatter.hpp"
 #include "tools/logging.hpp"
 #include "tools/serve.hpp"
@@ -21,8 +23,14 @@ int run(int count, char** arguments) {
   program.formatter(std::make_shared<troupe::HelpFormatter>());
   troupe::ServeOptions options;
   troupe::add_serve_flags(*program.add_subcommand("serve", "Load a model and serve it."), options);
+  CLI::App& bench = *program.add_subcommand("bench", "Measure servers, or this machine.");
+  const auto run_bench = troupe::bench::add_bench_flags(bench);
   troupe::respell_flags(std::span(arguments, count).subspan(1));
   CLI11_PARSE(program, count, arguments);
+  if (bench.parsed()) {
+    troupe::raise_descriptor_limit();
+    return run_bench();
+  }
   troupe::serve(std::move(options));
 }
 

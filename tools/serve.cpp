@@ -9,11 +9,11 @@
 
 #include <poll.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "actors/engine.hpp"
 #include "api/router.hpp"
+#include "tools/descriptor_limit.hpp"
 
 namespace troupe {
 namespace {
@@ -74,14 +74,6 @@ void watch_stdin() {
     spdlog::info("exiting, since standard input has closed (--exit-on-stdin-close)");
     exit_now(EXIT_SUCCESS);
   }).detach();
-}
-
-/// Clients open a thousand connections at once, and the usual soft limit is 1,024.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  if (setrlimit(RLIMIT_NOFILE, &limit) != 0) spdlog::warn("cannot raise the limit on open files");
 }
 
 void announce(const Engine& engine, const std::string& url, bool has_api_key) {

@@ -1,0 +1,43 @@
+// A device that computes nothing and draws tokens at random, so that only the engine costs time.
+#pragma once
+
+#include <algorithm>
+
+#include "model/device.hpp"
+
+namespace troupe::bench {
+
+class FreeDevice final : public Device {
+ public:
+  std::string description() const override { return "none"; }
+
+  Matrix load_matrix(const MatrixSpec& /*spec*/) override { return {}; }
+  Norm load_norm(const NormSpec& /*spec*/) override { return {}; }
+  Rope load_rope(const RopeSpec& /*spec*/) override { return {}; }
+  Buffer allocate(int /*max_rows*/, int /*width*/) override { return {}; }
+  std::int64_t kv_block_bytes(const AttentionShape& /*shape*/) const override { return 1; }
+  std::int64_t default_kv_bytes() const override { return 0; }
+  void reserve(const AttentionShape& /*shape*/, const StepLimits& /*limits*/) override {}
+
+  void upload(const Batch& /*batch*/) override {}
+  void embed(Matrix, std::optional<Matrix>, Buffer, int) override {}
+  void add_norm(Buffer, std::optional<Buffer>, Norm, Buffer, int) override {}
+  void linear(Buffer, Matrix, Buffer, int) override {}
+  void rope_and_store(Buffer, std::optional<HeadNorms>, std::optional<Rope>, int, int) override {}
+  void attend(Buffer, int, const AttentionOptions&, Buffer, int) override {}
+  void all_reduce(Buffer, int) override {}
+
+  void copy_blocks(std::span<const BlockCopy> /*copies*/) override {}
+  void discard_blocks(std::span<const BlockId> /*blocks*/) override {}
+  void gather(Buffer, std::span<const std::int32_t>, Buffer) override {}
+  void sample(Buffer /*logits*/, const SampleJob& job, std::span<DrawnToken> results) override {
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const auto token = static_cast<TokenId>(job.tasks[i].uniform * job.num_tokens);
+      results[i].token = std::min(token, job.num_tokens - 1);
+    }
+  }
+  void synchronize() override {}
+  std::vector<float> read(Buffer, int) override { return {}; }
+};
+
+}  // namespace troupe::bench

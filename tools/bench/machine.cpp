@@ -1,0 +1,33 @@
+#include "tools/bench/machine.hpp"
+
+#include <boost/json/value.hpp>
+#include <fmt/core.h>
+
+#include "tools/bench/progress.hpp"
+#include "tools/bench/report.hpp"
+
+namespace troupe::bench {
+
+void report_ceilings(const CeilingOptions& options, const std::string& output_json) {
+  std::optional<Roofline> roofline;
+  if (!options.model.empty()) roofline = Roofline::load(options);
+  show_status("measuring the ceilings");
+  const Ceilings ceilings = measure_ceilings(options.threads);
+  show_status("");
+  fmt::print("memory    {:6.1f} GB/s sustained, {:.1f} in the fastest pass\n",
+             ceilings.bandwidth.sustained / 1e9, ceilings.bandwidth.burst / 1e9);
+  fmt::print("float32   {:6.1f} GFLOP/s\n", ceilings.flops_per_second / 1e9);
+
+  boost::json::object rates;
+  for (const Workload& workload : roofline ? named_workloads() : std::vector<Workload>()) {
+    const double rate = roofline->tokens_per_second(workload, ceilings).value();
+    fmt::print("{:10}{:6.1f} tokens/s at most\n", workload.name, rate);
+    rates[workload.name] = rate;
+  }
+  boost::json::object report = to_json(ceilings);
+  report["ceiling_options"] = to_json(options);
+  report["tokens_per_second"] = std::move(rates);
+  write_report(output_json, "ceilings", report);
+}
+
+}  // namespace troupe::bench
