@@ -10,11 +10,26 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pydantic
 import pytest
-from harness import FIXTURES
+from harness import FIXTURES, Server, write_tiny_model
 from jsonschema import Draft202012Validator, FormatChecker
 
 BOUNDED = runpy.run_path(FIXTURES / "schemas" / "bounded.py")["BOUNDED"]
 LISTS = {"type": "array", "items": BOUNDED["optional properties"][0], "minItems": 3, "maxItems": 4}
+
+
+@pytest.fixture(scope="module")
+def tiny_server(tmp_path_factory):
+    """The tiny model, with an end-of-sequence token that it can draw."""
+    model = write_tiny_model(tmp_path_factory.mktemp("ending"))
+    config = model / "tokenizer_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"eos_token": "</s>"}))
+    return lambda *flags: Server(model, "--load-format", "dummy", *flags)
+
+
+@pytest.fixture(scope="module")
+def tiny(tiny_server):
+    with tiny_server("--threads", 1) as server:
+        yield server
 
 
 def choices(server, constraint, **fields):
@@ -117,7 +132,8 @@ def test_min_tokens_holds_while_the_text_can_go_on(tiny):
 
 
 def test_ignore_eos_runs_until_nothing_can_follow(tiny):
-    assert endings(tiny, {"regex": "~{1,6}"}, ignore_eos=True, n=4) == {("~" * 6, "stop")}
+    assert len(endings(tiny, {"regex": "~{1,6}"}, n=16)) > 1
+    assert endings(tiny, {"regex": "~{1,6}"}, ignore_eos=True, n=16) == {("~" * 6, "stop")}
 
 
 def test_a_stop_token_ends_only_a_complete_text(tiny):

@@ -4,4 +4,5 @@ troupe_test(
           utf8_test.cpp
   LIBRARIES troupe_text Threads::Threads)
 
+add_subdirectory(grammar)
 add_subdirectory(jinja)

@@ -1,0 +1,132 @@
+// That the short cuts to a mask change nothing, and what the compiler keeps.
+#include <future>
+#include <random>
+
+#include "tests/support/catch.hpp"
+#include "tests/text/grammar/speller.hpp"
+#include "text/grammar/error.hpp"
+#include "text/utf8.hpp"
+
+namespace troupe::test {
+namespace {
+
+const std::vector<StructuredOutput>& samples() {
+  static const std::vector<StructuredOutput> outputs{
+      schema(R"({"minLength": 3, "maxLength": 24})"),
+      schema(R"({"items": {"anyOf": [{"maxLength": 2}, {"pattern": "^[a-z]+$"}]}, "minItems": 5})"),
+      schema(R"({"required": ["a"], "type": "object"})"),
+      regex(R"(.{2}\p{Lu}[é-ü一-丏😀]{3}\W)"),
+      {.kind = StructuredOutput::Kind::regex, .source = "[0-9]+", .after = "e"}};
+  return outputs;
+}
+
+/// Draws evenly from each mask, until one is empty.
+std::vector<TokenId> wander(const Speller& speller, GrammarState& state, unsigned seed, int count) {
+  std::mt19937 random(seed);
+  std::vector<TokenId> tokens;
+  while (std::ssize(tokens) < count) {
+    const auto mask = speller.mask_of(state);
+    std::vector<TokenId> allowed;
+    for (TokenId token = 0; token < speller.tokenizer->size(); ++token) {
+      if (allows(mask, token)) allowed.push_back(token);
+    }
+    if (allowed.empty()) break;
+    state.advance(tokens.emplace_back(allowed[random() % allowed.size()]));
+  }
+  return tokens;
+}
+
+bool can_follow(const Grammar& grammar, std::span<const TokenId> tokens, TokenId next) {
+  const auto state = grammar.start();
+  for (const TokenId token : tokens) state->advance(token);
+  try {
+    state->advance(next);
+    return true;
+  } catch (const grammar::GrammarError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a mask holds just the tokens that can be read one by one") {
+  Speller speller(GENERATE(as<std::string>(), "smollm2", "llama2", "metaspace"));
+  for (const StructuredOutput& output : samples()) {
+    const auto grammar = speller.compiler.compile(output);
+    const std::vector<TokenId> tokens = wander(speller, *grammar->start(), 1, 20);
+    const auto state = grammar->start();
+    for (std::size_t count = 0; count < tokens.size(); state->advance(tokens[count++])) {
+      std::vector<std::uint32_t> expected(mask_words(speller.tokenizer->size()));
+      for (TokenId token = 0; token < speller.tokenizer->size(); ++token) {
+        if (can_follow(*grammar, std::span(tokens).first(count), token)) allow(expected, token);
+      }
+      INFO(output.source << " after " << count << " tokens");
+      REQUIRE(speller.mask_of(*state) == expected);
+    }
+  }
+}
+
+TEST_CASE("every walk ends in valid UTF-8 without a special token, with or without byte tokens") {
+  Speller speller(GENERATE(as<std::string>(), "smollm2", "llama2", "gemma", "metaspace"));
+  const auto grammar = speller.compiler.compile(regex(".{6}[^a-z]{2}"));
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    const auto state = grammar->start();
+    std::string text;
+    for (const TokenId token : wander(speller, *state, seed, 100)) {
+      if (!speller.tokenizer->is_special(token)) text += speller.tokenizer->token_bytes(token);
+    }
+    CHECK(state->is_complete());
+    CHECK(valid_utf8_prefix(text) == text.size());
+    CHECK(count_characters(text) == 8);
+  }
+}
+
+TEST_CASE("choices on several threads are not disturbed when their grammar forgets its states") {
+  Speller roomy;
+  Speller forgetful("smollm2", {.memo_bytes = 0});
+  for (const StructuredOutput& output : samples()) {
+    const auto grammar = forgetful.compiler.compile(output);
+    std::vector<std::future<std::vector<TokenId>>> walks(3);
+    for (unsigned seed = 0; seed < walks.size(); ++seed)
+      walks[seed] = std::async(
+          std::launch::async, [&, seed] { return wander(forgetful, *grammar->start(), seed, 60); });
+    for (unsigned seed = 0; seed < walks.size(); ++seed)
+      CHECK(walks[seed].get() == wander(roomy, *roomy.compiler.compile(output)->start(), seed, 60));
+  }
+}
+
+TEST_CASE("a choice that keeps too many alternatives open fails, and its grammar serves on") {
+  Speller speller;
+  std::string source = R"({"anyOf": [{"type": "null"})";
+  for (int length = 1; length <= 3000; ++length)
+    source += R"(, {"type": "string", "maxLength": )" + std::to_string(length) + "}";
+  const auto grammar = speller.compiler.compile(schema(source + "]}"));
+  CHECK_THROWS_AS(speller.feed(*grammar->start(), '"' + std::string(1000, 'x')),
+                  grammar::GrammarError);
+  CHECK(speller.accepts(*grammar, "null"));
+}
+
+TEST_CASE("the cache keeps the grammars last used, and makes a slow one quick") {
+  Speller speller("smollm2", {.max_cached = 2});
+  GrammarCompiler& compiler = speller.compiler;
+  CHECK_FALSE(compiler.compile_if_quick(regex("a")));  // The vocabulary has yet to be indexed.
+  const auto first = compiler.compile(regex("a"));
+  CHECK_FALSE(compiler.compile_if_quick(regex("b{20000}")));
+  const auto slow = compiler.compile(regex("b{20000}"));
+  CHECK(compiler.compile_if_quick(regex("b{20000}")) == slow);
+  CHECK(compiler.compile(regex("a")) == first);
+  CHECK(compiler.compile_if_quick(regex("c")));
+  CHECK(compiler.compile(regex("a")) == first);
+  CHECK_FALSE(compiler.compile_if_quick(regex("b{20000}")));
+}
+
+TEST_CASE("grammars that requests hold count against a limit, and those only cached give way") {
+  Speller speller("smollm2", {.max_live_bytes = 10'000});
+  auto held = speller.compiler.compile(regex("a{1000}"));
+  CHECK(speller.refusal(regex("b")).find("the limit is 10000") != std::string::npos);
+  held.reset();
+  CHECK(speller.refusal(regex("c{1000}")).empty());
+  CHECK(speller.refusal(regex("b")).empty());
+}
+
+}  // namespace troupe::test

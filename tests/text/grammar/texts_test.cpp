@@ -1,0 +1,261 @@
+// Which texts a schema, a pattern or a list of choices takes, and which of them are refused.
+#include <random>
+
+#include <boost/json/value.hpp>
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "core/json.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/text/grammar/speller.hpp"
+
+namespace troupe::test {
+namespace {
+
+class Pcre {
+ public:
+  explicit Pcre(const std::string& pattern) {
+    int error = 0;
+    std::size_t offset = 0;
+    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
+                              PCRE2_UTF | PCRE2_NO_AUTO_POSSESS | PCRE2_NO_START_OPTIMIZE, &error,
+                              &offset, nullptr));
+    TROUPE_CHECK(code_ != nullptr);
+  }
+
+  bool finds(const std::string& text) const {
+    const int result = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
+                                   text.size(), 0, 0, data_.get(), nullptr);
+    TROUPE_CHECK(result >= PCRE2_ERROR_NOMATCH);
+    return result >= 0;
+  }
+
+ private:
+  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code_{nullptr, pcre2_code_free};
+  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> data_{
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
+};
+
+std::string random_pattern(std::mt19937& random, int depth) {
+  static const std::vector<std::string> atoms{
+      "a", "b", "1", "→", ".", "[ab]", "[^a]", "[0-9→-]", "\\d", "\\w", "\\D", "\\x61", "\\p{L}"};
+  static const std::vector<std::string> counts{"",  "",    "",      "*",    "+",
+                                               "?", "{2}", "{0,2}", "{1,}", "+?"};
+  std::string pattern;
+  for (auto left = 1 + random() % 3; left > 0; --left) {
+    const auto kind = random() % 12;
+    if (kind < 3) {
+      pattern += "^$|"[kind];
+      continue;
+    }
+    pattern += kind < 6 && depth > 0 ? "(" + random_pattern(random, depth - 1) + ")"
+                                     : atoms[random() % atoms.size()];
+    pattern += counts[random() % counts.size()];
+  }
+  return pattern;
+}
+
+std::vector<std::string> all_short_texts() {
+  std::vector<std::string> texts{""};
+  for (std::size_t shorter = 0; shorter < 1 + 4 + 16 + 64; ++shorter) {
+    for (const char* character : {"a", "b", "1", "→"}) texts.push_back(texts[shorter] + character);
+  }
+  return texts;
+}
+
+std::string repeated(std::string_view text, int count) {
+  std::string all;
+  while (count-- > 0) all += text;
+  return all;
+}
+
+}  // namespace
+
+TEST_CASE("a schema takes the instances that the jsonschema package takes, token by token") {
+  Speller speller(GENERATE(as<std::string>(), "smollm2", "llama2"));
+  const auto cases = parse_json(read_file(fixture("schemas/instances.json")));
+  for (const auto& each : cases.as_array()) {
+    const auto grammar = speller.compiler.compile(schema(to_json_text(each.at("schema"))));
+    for (const bool is_valid : {true, false}) {
+      for (const auto& text : each.at(is_valid ? "valid" : "invalid").as_array()) {
+        INFO(to_json_text(each.at("name")) << ": " << text.as_string().c_str());
+        CHECK(speller.accepts(*grammar, text.as_string()) == is_valid);
+      }
+    }
+  }
+}
+
+TEST_CASE("random patterns match what PCRE2 matches, whole and as a schema's pattern") {
+  Speller speller;
+  const std::vector<std::string> texts = all_short_texts();
+  std::mt19937 random(1);
+  for (int round = 0; round < 150; ++round) {
+    const std::string pattern = random_pattern(random, 2);
+    for (const bool is_whole : {true, false}) {
+      const Pcre reference(is_whole ? "^(?:" + pattern + ")$" : pattern);
+      const auto output = is_whole
+                              ? regex(pattern)
+                              : schema(R"({"maxLength": 4, "pattern": )" + quote(pattern) + "}");
+      const std::string refusal = speller.refusal(output);
+      const auto grammar = refusal.empty() ? speller.compiler.compile(output) : nullptr;
+      std::vector<std::string> wrong;
+      for (const std::string& text : texts) {
+        const bool is_taken = grammar && speller.accepts(*grammar, is_whole ? text : quote(text));
+        if (is_taken != reference.finds(text)) wrong.push_back(text);
+      }
+      INFO(output.source << " " << refusal);
+      CHECK(wrong == std::vector<std::string>());
+    }
+  }
+}
+
+TEST_CASE("a class that dialects disagree on yields only what all of them match") {
+  Speller speller;
+  for (const char* pattern : {"\\w", "\\W", "[^\\w]", "[^\\W]"})
+    CHECK_FALSE(speller.accepts(regex(pattern), "é"));
+  CHECK(speller.accepts(regex("\\W"), "→"));
+}
+
+TEST_CASE("bounds on numbers hold to the last digit") {
+  Speller speller;
+  const std::vector<std::string> numbers{"-100", "-99.5", "-10", "-1.05", "-1",  "-0.001", "0",
+                                         "0.0",  "0.09",  "0.1", "0.11",  "1",   "1.50",   "9",
+                                         "10",   "99.99", "100", "101",   "1234"};
+  for (const std::string& low : numbers) {
+    for (const std::string& high : numbers) {
+      if (std::stod(high) - std::stod(low) <= 1) continue;
+      for (const std::string type : {"integer", "number"}) {
+        const auto output = schema(R"({"type": ")" + type + R"(", "exclusiveMinimum": )" + low +
+                                   R"(, "maximum": )" + high + "}");
+        std::vector<std::string> wrong;
+        for (const std::string& text : numbers) {
+          const bool fits = std::stod(text) > std::stod(low) &&
+                            std::stod(text) <= std::stod(high) &&
+                            (type == "number" || text.find('.') == std::string::npos);
+          if (speller.accepts(output, text) != fits) wrong.push_back(text);
+        }
+        INFO(output.source);
+        CHECK(wrong == std::vector<std::string>());
+      }
+    }
+  }
+  const auto int64 = schema(R"({"type": "integer", "maximum": 9223372036854775807})");
+  CHECK(speller.accepts(int64, "9223372036854775807"));
+  CHECK_FALSE(speller.accepts(int64, "9223372036854775808"));
+}
+
+TEST_CASE("an escape counts as one character, and only JSON's are taken") {
+  Speller speller;
+  const auto two = schema(R"({"type": "string", "minLength": 2, "maxLength": 2})");
+  for (const char* text : {R"("\u00e9\n")", R"("\ud83d\ude00a")", R"("😀\/")"})
+    CHECK(speller.accepts(two, text));
+  for (const char* text : {R"("\ud83d\ude00")", R"("\ud83da")", R"("\xa")", "\"a\n\"",
+                           "\"a\xC0\x80\"", "\"a\xED\xA0\x80\""})
+    CHECK_FALSE(speller.accepts(two, text));
+}
+
+TEST_CASE("white space is bounded") {
+  Speller speller;
+  const auto any = schema("{}");
+  CHECK(speller.accepts(any, "[\n" + repeated(" ", 40) + "1\n]"));
+  CHECK_FALSE(speller.accepts(any, "[\n" + repeated(" ", 41) + "1]"));
+  for (const char* text : {"[\n\n1]", "[  1]", "[1 ,2]", " 1", "1\n", "{ \n}"})
+    CHECK_FALSE(speller.accepts(any, text));
+}
+
+TEST_CASE("long bounds are counted exactly") {
+  Speller speller;
+  const auto grammar = speller.compiler.compile(schema(R"({"minLength": 300, "maxLength": 700})"));
+  for (const int length : {299, 300, 700, 701})
+    CHECK(speller.accepts(*grammar, '"' + repeated(" the", 200).substr(0, length) + '"') ==
+          (length == 300 || length == 700));
+  CHECK(speller.accepts(schema(R"({"maxItems": 1e30})"), "[1]"));
+}
+
+TEST_CASE("alternatives that overlap at every level do not multiply") {
+  Speller speller;
+  const auto tree = schema(R"({"anyOf": [{"const": 0},
+      {"prefixItems": [{"$ref": "#"}, {"const": 1}], "minItems": 2, "maxItems": 2},
+      {"prefixItems": [{"$ref": "#"}, {"const": 2}], "minItems": 2, "maxItems": 2}]})");
+  CHECK(speller.accepts(tree, repeated("[", 200) + "0" + repeated(",1],2]", 100)));
+  CHECK_FALSE(speller.accepts(tree, repeated("[", 200) + "0" + repeated(",1],2]", 99)));
+}
+
+TEST_CASE("a way that cannot be finished is never begun") {
+  Speller speller;
+  const auto grammar = speller.compiler.compile(schema(R"({"properties": {
+      "a": {"type": "array", "minItems": 2, "items": {"type": "integer", "minimum": 2, "maximum": 1}},
+      "b": {"type": "null"}}})"));
+  CHECK_FALSE(speller.feed(*grammar->start(), R"({"a)"));
+  CHECK(speller.accepts(*grammar, R"({"b":null})"));
+}
+
+TEST_CASE("a choice is taken literally, and may be the start of another") {
+  Speller speller;
+  const StructuredOutput output{.kind = StructuredOutput::Kind::choice,
+                                .choices = {"a.", "a.b", "", "日本"}};
+  for (const std::string& text : output.choices) CHECK(speller.accepts(output, text));
+  for (const char* text : {"a", "ab", "日"}) CHECK_FALSE(speller.accepts(output, text));
+}
+
+TEST_CASE("the text is free up to the first marker") {
+  Speller speller;
+  StructuredOutput output = regex("[0-9]");
+  output.after = "</think>";
+  for (const char* text : {"</think>1", "<think>é</thin<</think>\n\n1", "<|turn|></think>1"})
+    CHECK(speller.accepts(output, text));
+  for (const char* text : {"1", "</think>", "</think></think>1", "</think>\n\n\n1"})
+    CHECK_FALSE(speller.accepts(output, text));
+  output.after = "<|turn|>";
+  CHECK(speller.accepts(output, "so<|turn|>1"));
+}
+
+TEST_CASE("a refusal names the keyword, the feature or the limit") {
+  Speller speller;
+  const std::vector<std::pair<StructuredOutput, std::string>> cases{
+      {schema(R"({"properties": {"a": {"not": {}}}})"),
+       R"("not" is not supported, at "#/properties/a")"},
+      {schema(R"({"uniqueItems": true})"), "uniqueItems"},
+      {schema(R"({"if": {}, "then": {}})"), R"("if")"},
+      {schema(R"({"format": "iri"})"), R"("format" "iri")"},
+      {schema(R"({"multipleOf": 0.1})"), "multipleOf"},
+      {schema(R"({"minProperties": 2})"), "minProperties"},
+      {schema(R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})"), "oneOf"},
+      {schema(R"({"oneOf": [{"const": 1}, {"const": 1.0}]})"), "oneOf"},
+      {schema(R"({"patternProperties": {"a": {}}, "required": ["b"]})"), "patternProperties"},
+      {schema(R"({"const": [1], "minItems": 2})"), "const"},
+      {schema(R"({"type": "text"})"), R"("type" must be)"},
+      {schema(R"({"maxLength": -1})"), "maxLength"},
+      {schema(R"({"items": 3})"), R"(at "#/items")"},
+      {schema(R"({"$ref": "other.json"})"), "must point into this schema"},
+      {schema(R"({"$ref": "#/$defs/none"})"), "points to nothing"},
+      {schema(R"({"items": {"$id": "inner", "$ref": "#"}})"), "$id"},
+      {schema("{"), "not valid JSON"},
+      {schema("false"), "no text"},
+      {schema(R"({"required": ["a"], "type": "object", "properties": {"a": {"$ref": "#"}}})"),
+       "no text"},
+      {schema(R"({"$ref": "#"})"), "limit of 64"},
+      {schema(repeated(R"({"items":)", 70) + "{}" + repeated("}", 70)), "limit of 64"},
+      {schema(R"({"minItems": 1e9})"), "limit of 1000000"},
+      {schema(R"({"pattern": "a", "maxLength": 1e9})"), "limit of 2000000"},
+      {schema(R"({"allOf": [)" + repeated(R"({"anyOf": [{}, {}]},)", 40) + "{}]}"),
+       "limit of 2000000"},
+      {regex(repeated("(", 70) + repeated(")", 70)), "limit of 64"},
+      {regex("((a{1000}){1000}){1000}"), "limit of 2000000"},
+      {regex("(){99999999999999999999}"), "limit of 2000000"},
+      {regex(".*a.{40}"), "limit of 2000000"},
+      {regex("a(?=b)"), "lookahead"},
+      {regex("(a)\\1"), "backreference"},
+      {regex("a\\b"), "word boundary"},
+      {regex("[b-a]"), "out of order"},
+      {regex("(a"), "a ) is missing"},
+      {regex("\xFF"), "UTF-8"},
+  };
+  for (const auto& [output, expected] : cases) {
+    const std::string refusal = speller.refusal(output);
+    INFO(output.source << ": " << refusal);
+    CHECK(refusal.find(expected) != std::string::npos);
+  }
+}
+
+}  // namespace troupe::test
