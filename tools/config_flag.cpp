@@ -23,7 +23,10 @@ struct Setting {
 };
 
 YAML::Node read_mapping(const std::string& path) {
-  std::vector<YAML::Node> documents = YAML::LoadAll(read_text_file(path));
+  std::string text = read_text_file(path);
+  // yaml-cpp ends no line at a lone carriage return, so a first comment would swallow the file.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  std::vector<YAML::Node> documents = YAML::LoadAll(text);
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
   if (documents.empty()) return {};
   if (documents.size() > 1) throw YAML::Exception(documents[1].Mark(), "a second document begins");

@@ -98,10 +98,11 @@ def test_a_flag_that_cannot_be_honoured_stops_the_start(tiny_model, flags, words
     assert "sesame" not in message
 
 
-def test_a_config_file_gives_what_the_command_line_leaves_out(tiny_model, tmp_path):
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_config_file_gives_what_the_command_line_leaves_out(tiny_model, tmp_path, newline):
     config = tmp_path / "serve.yaml"
     config.write_text(
-        f"""\ufeff# Saved on Windows.
+        f"""\ufeff# After a byte-order mark.
 model: {tiny_model}
 load_format: dummy
 served-model-name: [first, "007"]
@@ -115,7 +116,7 @@ api-key: from the file
 compilation-config:
   cudagraph_capture_sizes: [1, 2]
 """,
-        newline="\r\n",
+        newline=newline,
     )
     server = Server(None, "--max-num-seqs", 3, "--config", config, env={"VLLM_API_KEY": "other"})
     server.api_key = "from the file"
