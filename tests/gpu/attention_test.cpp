@@ -21,20 +21,24 @@ BlockId block_of(int sequence, int index) {
 class Stage {
  public:
   Stage(DType dtype, const AttentionShape& shape, const Values& qkv, int window = 0,
-        const Values& frequencies = {})
+        RopeSpec rope = {}, const std::vector<NormSpec>& head_norms = {})
       : device(make_gpu(dtype)),
         shape_(shape),
         options_{0.125F, window},
         input_(load_input(*device, qkv, qkv_width(shape))),
         out_(device->allocate(input_.rows, shape.num_heads * shape.head_size)) {
-    if (!frequencies.empty()) rope_ = device->load_rope({frequencies, input_.rows});
+    rope.max_positions = input_.rows;
+    if (!rope.inverse_frequencies.empty()) rope_ = device->load_rope(rope);
+    if (!head_norms.empty()) {
+      norms_ = HeadNorms{device->load_norm(head_norms[0]), device->load_norm(head_norms[1])};
+    }
     device->reserve(shape, {num_blocks, input_.rows, 4, input_.rows});
   }
 
   void store(const std::vector<Chunk>& chunks) {
     upload(chunks);
     device->embed(input_.table, std::nullopt, input_.buffer, rows_);
-    device->rope_and_store(input_.buffer, std::nullopt, rope_, layer, rows_);
+    device->rope_and_store(input_.buffer, norms_, rope_, layer, rows_);
   }
 
   Values attend(const std::vector<Chunk>& chunks) {
@@ -72,6 +76,7 @@ class Stage {
   AttentionOptions options_;
   Input input_;
   Buffer out_;
+  std::optional<HeadNorms> norms_;
   std::optional<Rope> rope_;
   int rows_ = 0;
 };
@@ -196,7 +201,7 @@ TEST_CASE("rope rotates queries and the keys that are stored, wholly or in part"
   const AttentionShape shape{2, 4, 2, 64, 16};
   const Values qkv = random_qkv(shape, 40);
   const Values rotated = rotate(qkv, shape, frequencies);
-  Stage stage(dtype, shape, qkv, 0, frequencies);
+  Stage stage(dtype, shape, qkv, 0, {frequencies});
   stage.store({{0, 0, 39}});
   const Values attended = stage.attend({{0, 39}});
 
@@ -210,6 +215,46 @@ TEST_CASE("rope rotates queries and the keys that are stored, wholly or in part"
 
   // A score's 64 terms are about 1/6 each, and err at random by two roundings: under 4 in all.
   expected = attention_of({{0, 39}}, rotated, shape, 0, dtype);
+  for (Expected& each : expected) each.tolerance += 4 * rounding_of(dtype);
+  check_close(attended, expected);
+}
+
+TEST_CASE("queries and keys are normed by head, each with its own weight, before a scaled rope") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  const int size = GENERATE(16, 96, 256);
+  CAPTURE(dtype, size);
+  const AttentionShape shape{2, 4, 2, size, 16};
+  // An odd count pairs elements that different lanes norm, and leaves two that are not rotated.
+  const RopeSpec rope{.inverse_frequencies = random_values(size / 2 - 1, 2), .scale = 1.5F};
+  const std::vector<NormSpec> norms{{NormKind::rms, 0.01F, random_values(size, 3, 0.5F)},
+                                    {NormKind::rms, 0.01F, random_values(size, 4, 0.5F)}};
+  const Values qkv = random_qkv(shape, 20);
+  Values normed = qkv;
+  for (int first = 0; first < std::ssize(qkv); first += size) {
+    const int head = first % qkv_width(shape) / size;
+    if (head >= shape.num_heads + shape.num_kv_heads) continue;
+    const std::vector<Expected> unit =
+        normalize(Values(&qkv[first], &qkv[first] + size), norms[head < shape.num_heads ? 0 : 1]);
+    for (int at = 0; at < size; ++at) {
+      normed[first + at] = unit[at].value * (at < size - 2 ? rope.scale : 1);
+    }
+  }
+  const Values rotated = rotate(normed, shape, rope.inverse_frequencies);
+  Stage stage(dtype, shape, qkv, 0, rope, norms);
+  const Values attended = stage.attend({{0, 0, 20}});
+
+  // Both elements of a pair, each under 2, are rounded between the norm and the rotation.
+  const Values stored = stage.stored_rows();
+  Values queries;
+  std::vector<Expected> expected;
+  for (int at = 0; at < std::ssize(qkv); ++at) {
+    if (at % qkv_width(shape) >= shape.num_heads * size) continue;
+    queries.push_back(stored[at]);
+    expected.push_back(rounded({rotated[at], 4 * rounding_of(dtype)}, dtype));
+  }
+  check_close(queries, expected);
+
+  expected = attention_of({{0, 0, 20}}, rotated, shape, 0, dtype);
   for (Expected& each : expected) each.tolerance += 4 * rounding_of(dtype);
   check_close(attended, expected);
 }

@@ -10,27 +10,31 @@ Values sum_of(Values a, const Values& b) {
   return a;
 }
 
-TEST_CASE("embed adds each token's row to its position's") {
+TEST_CASE("embed adds each token's row, scaled, to its position's") {
   const auto device = make_gpu(GENERATE(DType::bf16, DType::f16));
   const int width = GENERATE(5, 1100);
   const Values tokens = exact_values(7 * width, 1);
   const Values positions = exact_values(12 * width, 2);
-  const Input input = load_input(*device, tokens, width);
+  const float scale = GENERATE(1.0F, 3.0F);
+  const Matrix table =
+      device->load_matrix({.parts = {view_of(tokens, width)}, .embedding_scale = scale});
+  const Buffer out = device->allocate(3, width);
   const Matrix position_table = device->load_matrix({{view_of(positions, width)}});
   device->reserve({1, 1, 1, 16, 16}, {2, 3, 2, 16});
   const std::vector ids{6, 0, 6};
   const std::vector places{10, 11, 0};
   device->upload(
       {ids, places, std::vector<Segment>{{0, 2, 10, 0}, {2, 1, 0, 1}}, std::vector{1, 0}});
-  device->embed(input.table, position_table, input.buffer, 3);
+  device->embed(table, position_table, out, 3);
 
   Values expected;
   for (int row = 0; row < 3; ++row) {
     for (int at = 0; at < width; ++at) {
-      expected.push_back(tokens[ids[row] * width + at] + positions[places[row] * width + at]);
+      expected.push_back(scale * tokens[ids[row] * width + at] +
+                         positions[places[row] * width + at]);
     }
   }
-  CHECK(device->read(input.buffer, 3) == expected);
+  CHECK(device->read(out, 3) == expected);
 }
 
 TEST_CASE("add_norm adds the delta to the residual and normalizes it, in place of the delta") {
@@ -58,6 +62,33 @@ TEST_CASE("add_norm adds the delta to the residual and normalizes it, in place o
   device->add_norm(feed(*device, residual), std::nullopt, norm, delta.buffer, rows);
   CHECK(device->read(residual.buffer, rows) == before);
   check_close(device->read(delta.buffer, rows), rounded(normalize(before, spec), dtype));
+}
+
+TEST_CASE("add_norm may first norm the delta, even to values that float16 does not hold") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  const int width = GENERATE(5, 203, 4104);
+  const float gain = GENERATE(1.0F, 1e6F);
+  CAPTURE(dtype, width, gain);
+  const int rows = 3;
+  const NormSpec of_delta{NormKind::rms, 0.01F, random_values(width, 1)};
+  NormSpec spec{NormKind::rms, of_delta.epsilon, random_values(width, 2)};
+  for (const float weight : of_delta.weight) spec.delta_weight.push_back(weight * gain);
+  const Values before = exact_values(rows * width, 3);
+  const Values added = exact_values(rows * width, 4, 8);
+  std::vector<Expected> expected = normalize(added, of_delta);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    expected[i] = {before[i] + gain * expected[i].value, gain * expected[i].tolerance};
+  }
+
+  const auto device = make_gpu(dtype);
+  const Norm norm = device->load_norm(spec);
+  const Input residual = load_input(*device, before, width);
+  const Input delta = load_input(*device, added, width);
+  start(*device, rows);
+  device->add_norm(feed(*device, residual), feed(*device, delta), norm, delta.buffer, rows);
+  const Values sum = device->read(residual.buffer, rows);
+  check_close(sum, expected);
+  check_close(device->read(delta.buffer, rows), rounded(normalize(sum, spec), dtype));
 }
 
 Values run_linear(DType dtype, const MatrixSpec& spec, const Values& in) {
