@@ -24,7 +24,12 @@ const char* type_key(const JsonFields& settings) {
 }
 
 std::string read_type(const JsonFields& settings) {
-  return settings.text(type_key(settings)).value_or("default");
+  const std::optional<std::string> type = settings.text(type_key(settings));
+  // `transformers` would drop the scaling, and the model would degrade without a word.
+  if (!type && (settings.find("factor") != nullptr || settings.find("long_factor") != nullptr)) {
+    settings.refuse("rope_type", "it must say how the factor is applied");
+  }
+  return type.value_or("default");
 }
 
 /// Rounds where `transformers` does: an error here is multiplied by the position.

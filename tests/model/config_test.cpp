@@ -162,6 +162,8 @@ TEST_CASE("a refusal names the field, its value and what would do") {
       {llama, R"("rope_parameters": {"rope_type": "dynamic"})", "llama3, yarn and longrope"},
       {llama, R"("rope_parameters": {"full_attention": {}})", "differ between layers"},
       {llama, R"("rope_scaling": {"type": "llama3"})", "rope_scaling.factor is missing"},
+      {llama, R"("rope_scaling": {"factor": 4})", "rope_scaling.rope_type is missing"},
+      {llama, R"("rope_parameters": {"long_factor": [1, 2]})", "rope_type is missing"},
       {llama, R"("model_type": "mistral", "layer_types": ["full_attention"])", "all 3 layers"},
       {llama, R"("model_type": "mistral", "layer_types": ["chunked_attention"])",
        "only full_attention"},
