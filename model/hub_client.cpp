@@ -103,7 +103,10 @@ void HubClient::download(const RemoteFile& remote, File& partial) {
 }
 
 std::string HubClient::path_of(const std::string& revision, const std::string& name) const {
-  return fmt::format("/{}/resolve/{}/{}", repository_, http_.escape(revision), http_.escape(name));
+  std::string path = fmt::format("/{}/resolve/{}", repository_, http_.escape(revision));
+  for (const std::filesystem::path& part : std::filesystem::path(name))
+    path.append("/").append(http_.escape(part.native()));
+  return path;
 }
 
 HubReply HubClient::ask(const std::string& revision, const std::string& name) {
