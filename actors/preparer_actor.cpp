@@ -4,6 +4,7 @@
 
 #include "actors/spawn.hpp"
 #include "text/grammar/compiler.hpp"
+#include "text/prompt_tail.hpp"
 
 namespace troupe {
 namespace {
@@ -40,6 +41,7 @@ class Preparer : public PreparerActor::base {
   /// It moves from the request only if it accepts or refuses it.
   message::Prepared prepare(RequestId id, Request& request) const {
     try {
+      drop_spent_marker(request, *encoder_, policy_.max_model_len);
       std::shared_ptr<const Grammar> grammar;
       if (const auto& output = request.structured_output) {
         grammar = lane_ == Lane::slow_grammars ? grammars_->compile(*output)

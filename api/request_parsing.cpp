@@ -94,7 +94,7 @@ void parse_completion_fields(const Field& body, Request& request, ReplyOptions& 
 
 void parse_chat_fields(const Field& body, Request& request) {
   request.prompts.push_back(parse_chat(body));
-  request.max_tokens = parse_max_tokens(body, false);
+  request.max_tokens = parse_max_tokens(body, body["echo"].boolean().value_or(false));
   const int num_top = body["top_logprobs"].integer().value_or(0);
   if (body["logprobs"].boolean().value_or(false)) {
     request.logprobs = num_top;

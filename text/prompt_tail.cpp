@@ -1,8 +1,10 @@
 #include "text/prompt_tail.hpp"
 
+#include <algorithm>
+#include <optional>
 #include <string>
 
-#include "text/tokenizer.hpp"
+#include "text/prompt_encoder.hpp"
 
 namespace troupe {
 
@@ -15,6 +17,17 @@ bool ends_with_marker(const Tokenizer& tokenizer, std::span<const TokenId> promp
     tail.resize(tail.find_last_not_of(" \t\r\n") + 1);
   }
   return tail.ends_with(marker);
+}
+
+void drop_spent_marker(Request& request, const PromptEncoder& encoder, int max_model_len) {
+  if (!request.structured_output || request.structured_output->after.empty()) return;
+  std::string& marker = request.structured_output->after;
+  const auto max_tokens =
+      request.truncate_prompt_tokens ? std::nullopt : std::optional(max_model_len);
+  const auto has_marker = [&](const Prompt& prompt) {
+    return ends_with_marker(encoder.tokenizer, encoder.encode(prompt, max_tokens), marker);
+  };
+  if (std::ranges::all_of(request.prompts, has_marker)) marker.clear();
 }
 
 }  // namespace troupe

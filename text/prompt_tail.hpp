@@ -9,9 +9,15 @@
 namespace troupe {
 
 class Tokenizer;
+struct PromptEncoder;
+struct Request;
 
 /// White space after the marker does not count.
 bool ends_with_marker(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
                       std::string_view marker);
+
+/// Makes a constraint that waits for a marker hold at once, if every prompt ends with that marker.
+/// Throws as `PromptEncoder::encode` does.
+void drop_spent_marker(Request& request, const PromptEncoder& encoder, int max_model_len);
 
 }  // namespace troupe

@@ -49,18 +49,11 @@ json::object call_schema(const json::value& name, std::string_view arguments_key
   return schema;
 }
 
-/// A name as one step of a JSON pointer in a URL's fragment.
-std::string pointer_step(std::string_view name) {
-  std::string step;
-  for (const char byte : name) {
-    if (byte == '~' || byte == '/') {
-      step += byte == '~' ? "~0" : "~1";
-    } else {
-      step += byte;
-      if (byte == '%') step += "25";
-    }
-  }
-  return step;
+/// The tool's name, so that an error shows it, if it is short and needs no escape in a reference.
+std::string definition_key(std::string_view name, std::size_t index) {
+  constexpr std::size_t max_bytes = 64;
+  const bool is_plain = name.size() <= max_bytes && name.find_first_of("~/%.") == name.npos;
+  return is_plain ? std::string(name) : "tools." + std::to_string(index);
 }
 
 }  // namespace
@@ -71,9 +64,9 @@ std::string schema_of_calls(const json::array& tools, std::string_view arguments
   json::array calls;
   for (const json::value& tool : tools) {
     const json::value& function = tool.at("function");
-    const std::string_view name = function.at("name").as_string();
-    const std::string place = "#/$defs/" + pointer_step(name);
-    if (definitions.emplace(name, arguments_schema(function.at("parameters"), place)).second)
+    const std::string key = definition_key(function.at("name").as_string(), calls.size());
+    const std::string place = "#/$defs/" + key;
+    if (definitions.emplace(key, arguments_schema(function.at("parameters"), place)).second)
       calls.push_back(call_schema(function.at("name"), arguments_key, place));
   }
   json::object schema;

@@ -59,12 +59,13 @@ def test_documents_and_the_reasoning_effort_are_variables(server):
 
 def test_an_echo_repeats_only_the_assistants_last_message(tiny):
     def content(messages, **fields):
-        reply = tiny.post(CHAT, messages=messages, max_tokens=3, temperature=0, **fields)
+        reply = tiny.post(CHAT, messages=messages, temperature=0, **{"max_tokens": 3} | fields)
         return reply["choices"][0]["message"]["content"]
 
     begun = [*HELLO, {"role": "assistant", "content": "Good"}]
     rest = content(begun, continue_final_message=True)
     assert content(begun, continue_final_message=True, echo=True) == "Good" + rest
+    assert content(begun, max_tokens=0, echo=True) == "Good"
     assert content(HELLO, echo=True) == content(HELLO)
 
 

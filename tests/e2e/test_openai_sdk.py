@@ -1,6 +1,10 @@
 """The official SDK, against a real chat model."""
 
+import json
+from typing import Literal
+
 import openai
+import pydantic
 import pytest
 
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
@@ -50,6 +54,52 @@ def test_a_chat_without_max_tokens_ends_with_the_models_turn(smollm2):
     assert "<|im_end|>" not in choice.message.content
 
 
+class Country(pydantic.BaseModel):
+    name: Literal["France", "Japan"]
+
+
+class Capital(pydantic.BaseModel):
+    city: str = pydantic.Field(max_length=20)
+    country: Country
+    is_on_the_coast: bool | None
+
+
+def test_parse_fills_a_pydantic_model(smollm2):
+    chat = smollm2.openai.chat.completions
+    request = {"model": smollm2.model, "messages": QUESTION, "response_format": Capital}
+    (choice,) = chat.parse(temperature=0, **request).choices
+    assert choice.message.parsed.city == "Paris"
+    assert choice.message.parsed.country == Country(name="France")
+    with pytest.raises(openai.LengthFinishReasonError):
+        chat.parse(max_tokens=2, **request)
+
+
+def test_a_call_and_its_result_go_back_into_the_chat(smollm2):
+    chat = smollm2.openai.chat.completions
+    request = {"model": smollm2.model, "tools": [openai.pydantic_function_tool(Country)]}
+    named = {"type": "function", "function": {"name": "Country"}}
+    message = (
+        chat.create(messages=QUESTION, tool_choice=named, temperature=0, **request)
+        .choices[0]
+        .message
+    )
+    (call,) = message.tool_calls
+    assert (call.function.name, json.loads(call.function.arguments)) == (
+        "Country",
+        {"name": "France"},
+    )
+    result = {"role": "tool", "tool_call_id": call.id, "content": "Its capital is Paris."}
+    reply = chat.create(
+        messages=[*QUESTION, message, result],
+        tool_choice="none",
+        max_tokens=1,
+        extra_body={"return_token_ids": True},
+        **request,
+    )
+    prompt = smollm2.post("/detokenize", tokens=reply.prompt_token_ids)["prompt"]
+    assert "<|im_start|>tool\nIts capital is Paris.<|im_end|>" in prompt
+
+
 def test_the_model_list_gives_the_name_and_the_context(tiny):
     assert [(model.id, model.max_model_len) for model in tiny.openai.models.list()] == [
         ("tiny", 4096)
@@ -62,3 +112,17 @@ def test_mistakes_raise_the_sdks_own_exceptions(tiny):
     with pytest.raises(openai.BadRequestError) as raised:
         tiny.openai.chat.completions.create(model="tiny", messages=QUESTION, top_p=2)
     assert raised.value.param == "top_p"
+    with pytest.raises(openai.BadRequestError, match="context length"):
+        tiny.openai.chat.completions.create(
+            model="tiny", messages=QUESTION, max_tokens=5000, stream=True
+        )
+
+
+def test_a_wrong_key_raises_the_sdks_authentication_error(tiny_server):
+    with tiny_server("--api-key", "right", "--threads", 1) as server:
+        with pytest.raises(openai.AuthenticationError):
+            server.openai.with_options(api_key="wrong").models.list()
+        reply = server.openai.chat.completions.create(
+            model=server.model, messages=QUESTION, max_tokens=2
+        )
+    assert reply.usage.completion_tokens == 2
