@@ -1,0 +1,85 @@
+"""What `build_app` makes of its arguments, and how an engine's start fails."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+from harness import TROUPE
+from troupe_ray import build_app
+from troupe_ray.app import deployment_options
+from troupe_ray.arguments import Arguments
+from troupe_ray.autoscaling import scale_on_waiting_choices
+from troupe_ray.engine import Engine, EngineError
+from troupe_ray.router import ThrashAvoidingRouter
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ({}, "model"),
+        ({"model": "m", "flag": []}, "flag"),
+        ({"model": "m", "flags": "--seed 1"}, "flags"),
+        ({"model": "m", "flags": ["--port", 1]}, "each replica sets --port itself"),
+        ({"model": "m", "flags": ["--host=0.0.0.0"]}, "each replica sets --host itself"),
+        ({"model": "m", "deployment_config": {"autoscaling_config": 2}}, "autoscaling_config"),
+        ({"model": "m", "deployment_config": {"replicas": 2}}, "replicas"),
+    ],
+)
+def test_a_bad_argument_is_named(args, message):
+    with pytest.raises(ValueError, match=message):
+        build_app(args)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cpus", "gpus", "expected"),
+    [
+        ([], 4, 0, "--threads=4 --device=cpu"),
+        ([], 0.5, 0.5, "--threads=1 --device=cuda"),
+        ([], 2, 4, "--threads=2 --tensor-parallel-size=4 --device=cuda"),
+        (["--data_parallel_size", 2], 2, 2, "--threads=2 --device=cuda --data_parallel_size 2"),
+        (["--threads=3", "--device", "auto"], 8, 0, "--threads=3 --device auto"),
+    ],
+)
+def test_the_engine_gets_the_replicas_resources_unless_flags_say_otherwise(
+    flags, cpus, gpus, expected
+):
+    command = Arguments(model="m", flags=flags).command(cpus, gpus)
+    start = "troupe serve m --exit-on-stdin-close --host=127.0.0.1 --port=0"
+    assert command == f"{start} {expected}".split()
+
+
+def test_a_nested_setting_keeps_the_router_and_the_policy():
+    options = deployment_options(
+        {
+            "request_router_config": {"request_routing_stats_period_s": 2},
+            "autoscaling_config": {"max_replicas": 4},
+        }
+    )
+    assert options["request_router_config"] == {
+        "request_router_class": ThrashAvoidingRouter,
+        "request_routing_stats_period_s": 2,
+    }
+    assert options["autoscaling_config"]["max_replicas"] == 4
+    assert options["autoscaling_config"]["policy"]["policy_function"] is scale_on_waiting_choices
+    assert "autoscaling_config" not in deployment_options({"num_replicas": 2})
+
+
+@pytest.mark.parametrize(
+    ("program", "flags", "message"),
+    [
+        (Path("/nowhere/troupe"), [], "cannot run '/nowhere/troupe' on this node"),
+        (TROUPE, ["--no-such-flag"], "exited with status .*--no-such-flag"),
+        (TROUPE, ["--log-level", "error"], "exited with status 1.*safetensors"),
+    ],
+)
+def test_an_engine_that_cannot_start_says_why(tiny_model, program, flags, message):
+    async def start():
+        arguments = Arguments(model=str(tiny_model), program=str(program), flags=flags)
+        engine = Engine(arguments.command(num_cpus=1, num_gpus=0))
+        try:
+            await engine.wait_until_ready()
+        finally:
+            await engine.stop()
+
+    with pytest.raises(EngineError, match=f"(?s){message}"):
+        asyncio.run(start())
