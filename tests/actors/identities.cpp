@@ -32,17 +32,21 @@ void add_client(const Client& client, Totals& totals) {
   if (client.error) return;
   const RequestRecord& record = *client.record;
   REQUIRE(record.choices.size() == client.choices.size());
+  // The phases run to the last token, and a grammar's dead end is found in the step after it.
+  const auto ends_on_a_token = [](const Client::Choice& seen) {
+    return !seen.tokens.empty() && seen.pieces.size() == seen.tokens.size();
+  };
   for (const ChoiceRecord& choice : record.choices) {
     const Client::Choice& seen = client.choices[choice.index];
     CHECK(choice.timeline.output_tokens == std::ssize(seen.tokens));
     CHECK(choice.finish_reason == seen.finish_reason.value_or(FinishReason::error));
-    if (is_completed(choice.finish_reason) && !seen.tokens.empty())
+    if (is_completed(choice.finish_reason) && ends_on_a_token(seen))
       check_intervals(choice.timeline);
     totals.choices_with_a_token += seen.tokens.empty() ? 0 : 1;
     totals.output_tokens += static_cast<int>(seen.tokens.size());
     ++totals.choices;
   }
-  if (is_completed(record.outcome) && record.timeline.output_tokens > 0)
+  if (is_completed(record.outcome) && std::ranges::all_of(client.choices, ends_on_a_token))
     check_intervals(record.timeline);
   ++totals.requests;
   totals.preemptions += record.timeline.num_preemptions;

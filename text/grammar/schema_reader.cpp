@@ -57,6 +57,16 @@ const json::string* string_at(const json::value* object, std::string_view key) {
   return found == nullptr ? nullptr : found->if_string();
 }
 
+/// Some keywords are read whole, and may leave nothing of their size in the shape.
+std::int64_t work_of_reading(const json::object& keywords) {
+  std::size_t work = keywords.size();
+  for (const char* name : {"const", "enum", "type"}) {
+    if (const json::value* value = keywords.if_contains(name))
+      work += to_json_text(*value).size() / 8;
+  }
+  return static_cast<std::int64_t>(work);
+}
+
 }  // namespace
 
 std::vector<Shape> SchemaReader::shapes_of(const Schemas& schemas) {
@@ -81,11 +91,9 @@ SchemaReader::Shapes SchemaReader::narrow(Shapes shapes, const json::value& sche
   if (rebased_ != nullptr && has_followed_reference_)
     fail(*rebased_, R"(an inner "$id" is not supported in a schema that has a "$ref")");
 
-  const json::value* listed = keywords.if_contains("enum");
-  const std::size_t num_listed =
-      listed != nullptr && listed->is_array() ? listed->get_array().size() : 0;
+  const std::int64_t work = shapes.empty() ? 0 : work_of_reading(keywords);
   for (Shape& shape : shapes) {
-    builder_.spend(static_cast<std::int64_t>(keywords.size() + num_listed));
+    builder_.spend(work);
     try {
       shape.narrow(keywords);
     } catch (const GrammarError& error) {

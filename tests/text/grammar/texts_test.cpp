@@ -240,6 +240,9 @@ TEST_CASE("a refusal names the keyword, the feature or the limit") {
       {schema(R"({"pattern": "a", "maxLength": 1e9})"), "limit of 2000000"},
       {schema(R"({"allOf": [)" + repeated(R"({"anyOf": [{}, {}]},)", 40) + "{}]}"),
        "limit of 2000000"},
+      {schema(R"({"const": 0, "$defs": {"long": {"const": [)" + repeated("1,", 50'000) +
+              R"(1]}}, "anyOf": [)" + repeated(R"({"$ref": "#/$defs/long"},)", 20'000) + "{}]}"),
+       "limit of 2000000"},
       {regex(repeated("(", 70) + repeated(")", 70)), "limit of 64"},
       {regex("((a{1000}){1000}){1000}"), "limit of 2000000"},
       {regex("(){99999999999999999999}"), "limit of 2000000"},
@@ -253,7 +256,7 @@ TEST_CASE("a refusal names the keyword, the feature or the limit") {
   };
   for (const auto& [output, expected] : cases) {
     const std::string refusal = speller.refusal(output);
-    INFO(output.source << ": " << refusal);
+    INFO(quote(output.source) << ": " << refusal);
     CHECK(refusal.find(expected) != std::string::npos);
   }
 }

@@ -1,0 +1,55 @@
+// That each choice's grammar keeps its place through forks, preemption and steps in flight.
+// The scripted device ignores masks, so these patterns take any letter and only count.
+#include "tests/actors/rig.hpp"
+#include "tests/support/catch.hpp"
+
+namespace troupe::test {
+namespace {
+
+Request matching(std::string pattern, int n = 1) {
+  Request request = request_for(letters(9), 50, n);
+  request.structured_output = {.kind = StructuredOutput::Kind::regex, .source = std::move(pattern)};
+  request.ignore_eos = true;
+  return request;
+}
+
+TEST_CASE("preempted or not, a choice stops where its pattern ends") {
+  Rig rig({.steps_in_flight = GENERATE(1, 2),
+           .num_ranks = GENERATE(1, 2),
+           .num_blocks = 5,
+           .admission = AdmissionPolicy::optimistic});
+  const Client& client = rig.submit(matching("[a-z]{37}", 3));
+  rig.run();
+  CHECK(rig.value("vllm:num_preemptions_total") > 0);
+  for (int index = 0; index < 3; ++index) {
+    CHECK(client.choices.at(index).tokens == follow(mixed_letter, letters(9), index, 37));
+    CHECK(client.choices.at(index).finish_reason == FinishReason::stop);
+  }
+  rig.check_identities();
+}
+
+TEST_CASE("a choice with no token to draw is cut short, and its neighbour goes on") {
+  Rig rig({.steps_in_flight = GENERATE(1, 2)});
+  Request request = matching("z");
+  request.allowed_token_ids = std::vector<TokenId>{0};
+  const Client& stuck = rig.submit(std::move(request));
+  const Client& other = rig.submit(matching("[a-z]{5}"));
+  rig.run();
+  CHECK(stuck.choices.at(0).tokens.empty());
+  CHECK(stuck.choices.at(0).finish_reason == FinishReason::length);
+  CHECK(other.choices.at(0).text.size() == 5);
+  const Timeline& timeline = other.record.value().timeline;
+  CHECK(ms(timeline.finished - timeline.last_token.value()) == 50);
+  rig.check_identities();
+}
+
+TEST_CASE("a pattern that the model's tokens cannot spell is refused") {
+  Rig rig({});
+  const Client& client = rig.submit(matching("a[0-9]"));
+  rig.run();
+  CHECK(client.error.value().field() == "structured_outputs");
+  rig.check_identities();
+}
+
+}  // namespace
+}  // namespace troupe::test
