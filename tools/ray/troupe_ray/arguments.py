@@ -6,6 +6,17 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 REPLICA_FLAGS = {"--host": "127.0.0.1", "--port": "0"}
 STDIN_FLAG = "--exit-on-stdin-close"
+PARALLEL_FLAGS = {"--tensor-parallel-size", "-tp", "--data-parallel-size", "-dp"}
+# Why a user may not give each of these.
+REFUSED_FLAGS = {
+    **dict.fromkeys(
+        [*REPLICA_FLAGS, "--ssl-certfile", "--ssl-keyfile"],
+        "clients connect to Ray's proxy, which Serve's http_options set up",
+    ),
+    STDIN_FLAG: "each replica sets it itself",
+    "--no-exit-on-stdin-close": "an engine has to end with its replica",
+    "--config": "list the file's settings here, so that the replica can fit its own to them",
+}
 
 
 class Arguments(BaseModel):
@@ -19,12 +30,9 @@ class Arguments(BaseModel):
 
     @field_validator("flags")
     @classmethod
-    def refuse_replica_flags(cls, flags: list[str]) -> list[str]:
-        if taken := flag_names(flags) & {*REPLICA_FLAGS, STDIN_FLAG}:
-            raise ValueError(
-                f"each replica sets {min(taken)} itself; Serve's http_options has the address "
-                "that clients use"
-            )
+    def check_flags(cls, flags: list[str]) -> list[str]:
+        if refused := flag_names(flags) & REFUSED_FLAGS.keys():
+            raise ValueError(f"{min(refused)} is not allowed: {REFUSED_FLAGS[min(refused)]}")
         return flags
 
     def command(self, num_cpus: float, num_gpus: float) -> list[str]:
@@ -33,7 +41,7 @@ class Arguments(BaseModel):
         added = dict(REPLICA_FLAGS)
         if "--threads" not in given:
             added["--threads"] = str(max(1, int(num_cpus)))
-        if num_gpus > 1 and not given & {"--tensor-parallel-size", "--data-parallel-size"}:
+        if num_gpus > 1 and not given & PARALLEL_FLAGS:
             added["--tensor-parallel-size"] = str(int(num_gpus))
         # Left to choose, the engine would take a GPU that Ray has not given it, or fall back to
         # the CPU while it holds one.
@@ -45,4 +53,4 @@ class Arguments(BaseModel):
 
 def flag_names(flags: list[str]) -> set[str]:
     """The engine takes `--a-b 1`, `--a_b 1` and `--a-b=1` alike."""
-    return {flag.partition("=")[0].replace("_", "-") for flag in flags if flag.startswith("--")}
+    return {flag.partition("=")[0].replace("_", "-") for flag in flags if flag.startswith("-")}
