@@ -37,8 +37,10 @@ Devices make_cpu_devices(const EngineOptions& options) {
   Devices devices{.weight_dtype = weights,
                   .kv_cache_dtype = name_of(kv),
                   .default_token_budget = cpu_token_budget};
-  const CpuOptions cpu{
-      .threads = options.threads, .kv_dtype = kv, .num_groups = options.data_parallel_size};
+  const CpuOptions cpu{.threads = options.threads,
+                       .kv_dtype = kv,
+                       .int8 = options.quantization == "int8",
+                       .num_groups = options.data_parallel_size};
   for (int replica = 0; replica < options.data_parallel_size; ++replica) {
     devices.replicas.push_back(make_cpu_ranks(cpu, options.tensor_parallel_size));
   }
@@ -65,6 +67,11 @@ void check_gpus(CudaOptions cuda, int count, const ModelConfig& config) {
 }
 
 Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config, int num_gpus) {
+  if (!options.quantization.empty()) {
+    throw SetupError(fmt::format(
+        "--quantization is {}, but only the CPU has it; leave it out, or use --device cpu",
+        options.quantization));
+  }
   const int num_needed = options.tensor_parallel_size * options.data_parallel_size;
   if (num_gpus < num_needed) {
     throw SetupError(fmt::format(

@@ -3,8 +3,10 @@ find_package(hwy REQUIRED)
 add_library(
   troupe_cpu STATIC
   attention.cpp
+  attention_plan.cpp
   attention_tile.cpp
   ceilings.cpp
+  core_spreader.cpp
   cpu_device.cpp
   host_limits.cpp
   kv_cache.cpp
@@ -12,6 +14,7 @@ add_library(
   memory.cpp
   norm.cpp
   packed_matrix.cpp
+  quantize.cpp
   rank_group.cpp
   rope.cpp
   sampler.cpp

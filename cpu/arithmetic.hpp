@@ -1,6 +1,7 @@
 // Integer arithmetic for sizes and tiles.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace troupe::cpu {
@@ -25,6 +26,12 @@ struct Range {
   int end = 0;
 
   int size() const { return end - first; }
+
+  Range shifted(int by) const { return {first + by, end + by}; }
+  /// The least range that holds both.
+  Range joined(Range other) const {
+    return {std::min(first, other.first), std::max(end, other.end)};
+  }
 
   /// Part `index` of `count` whose sizes differ by one at most.
   Range part(int index, int count) const {

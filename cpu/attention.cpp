@@ -8,16 +8,10 @@
 namespace troupe::cpu {
 namespace {
 
-// Four register tiles or more reuse each tile of KV, and all their state stays in the near caches.
-constexpr int max_bundle_queries = 48;
 // With fewer bundles than this for each thread, whole bundles would leave threads idle.
 constexpr int min_bundles_per_thread = 4;
 // Enough to run 32 heads by tile at 120,000 positions.
 constexpr std::int64_t partials_bytes = 32 << 20;
-
-int group_size(const AttentionShape& shape) {
-  return shape.num_heads / shape.num_kv_heads;
-}
 
 void clear(Partial* partials, int count) {
   for (int index = 0; index < count; ++index) partials[index].weight = 0;
@@ -35,11 +29,15 @@ class Attention::Call {
         options_(options),
         layer_(layer),
         head_size_(cache.shape().head_size),
-        group_(group_size(cache.shape())) {}
+        group_(cache.shape().num_heads / cache.shape().num_kv_heads) {}
 
   /// The tiles that any of the bundle's queries sees.
   Range tiles_of(const Bundle& bundle) const {
-    const Range seen = seen_by(bundle);
+    Range seen = seen_by(row_of(bundle, 0));
+    for (const QueryRow* row = &row_of(bundle, 0);
+         row <= &row_of(bundle, bundle.queries.size() - 1); ++row) {
+      seen = seen.joined(seen_by(*row));
+    }
     return {seen.first / tile_positions, divide_up(seen.end, tile_positions)};
   }
 
@@ -48,25 +46,30 @@ class Attention::Call {
   void attend(const Bundle& bundle, Range tiles, const Bundle& following, Partial* totals) const {
     const int count = bundle.queries.size();
     alignas(cache_line_bytes) float queries[max_bundle_queries * query_stride];
-    Range visible[max_bundle_queries];
+    Range seen[max_bundle_queries];
     for (int index = 0; index < count; ++index) {
       scale_query(head_of(qkv_, bundle, index), queries + index * query_stride);
-      visible[index] = shifted(seen_by(bundle, index), tiles.first * tile_positions);
+      seen[index] = seen_by(row_of(bundle, index));
     }
     clear(totals, count);
+    const int end_tile = tiles_of(bundle).end;
     const std::byte* strips[tile_strips];
     const std::byte* next_strips[tile_strips];
-    find_strips(bundle, tiles.first, next_strips);
-    for (int tile = tiles.first; tile < tiles.end; ++tile) {
+    Reading next = reading_at(bundle, tiles.first, 0);
+    find_strips(bundle, next, next_strips);
+    while (next.tile < tiles.end) {
+      const auto [tile, readers] = next;
       std::ranges::copy(next_strips, strips);
-      if (tile + 1 < tiles_of(bundle).end) {
-        find_strips(bundle, tile + 1, next_strips);
+      next = readers.end < count ? reading_at(bundle, tile, readers.end)
+                                 : reading_at(bundle, tile + 1, 0);
+      if (next.tile < end_tile) {
+        find_strips(bundle, next, next_strips);
       } else {
-        find_strips(following, tiles_of(following).first, next_strips);
+        find_strips(following, reading_at(following, tiles_of(following).first, 0), next_strips);
       }
-      attend_tile({queries, visible, count, head_size_, cache_.dtype(), strips, next_strips},
-                  totals);
-      for (Range& range : std::span(visible, count)) range = shifted(range, tile_positions);
+      attend_tile({queries + readers.first * query_stride, seen + readers.first, readers.size(),
+                   tile * tile_positions, head_size_, cache_.dtype(), strips, next_strips},
+                  totals + readers.first);
     }
   }
 
@@ -77,23 +80,31 @@ class Attention::Call {
   }
 
  private:
-  static Range shifted(Range range, int origin) {
-    return {range.first - origin, range.end - origin};
+  /// One reading of a tile, and those of a bundle's queries that it serves.
+  struct Reading {
+    int tile;
+    Range queries;
+  };
+
+  /// A shared tile is read once for all. Any other is read for each row, from the row's own blocks.
+  Reading reading_at(const Bundle& bundle, int tile, int first) const {
+    const int count = bundle.queries.size();
+    const int row_end = first + group_ - (bundle.queries.first + first) % group_;
+    return {tile, {first, tile < bundle.shared_tiles ? count : std::min(row_end, count)}};
   }
 
-  Range seen_by(const Bundle& bundle, int index) const {
-    const int end = bundle.segment.first_position + (bundle.queries.first + index) / group_ + 1;
+  const QueryRow& row_of(const Bundle& bundle, int index) const {
+    return bundle.rows[(bundle.queries.first + index) / group_];
+  }
+
+  Range seen_by(const QueryRow& row) const {
+    const int end = row.position + 1;
     return {options_.window > 0 ? std::max(0, end - options_.window) : 0, end};
   }
 
-  Range seen_by(const Bundle& bundle) const {
-    return {seen_by(bundle, 0).first, seen_by(bundle, bundle.queries.size() - 1).end};
-  }
-
   float* head_of(const Rows& rows, const Bundle& bundle, int index) const {
-    const int query = bundle.queries.first + index;
-    return rows[bundle.segment.first_row + query / group_] +
-           (bundle.kv_head * group_ + query % group_) * head_size_;
+    const int head = bundle.kv_head * group_ + (bundle.queries.first + index) % group_;
+    return rows[row_of(bundle, index).row] + head * head_size_;
   }
 
   void scale_query(const float* __restrict from, float* __restrict to) const {
@@ -104,11 +115,12 @@ class Attention::Call {
   }
 
   /// The last strip stands in for those past the end, so that prefetching them is harmless.
-  void find_strips(const Bundle& bundle, int tile, const std::byte** strips) const {
-    const int last = seen_by(bundle).end - 1;
+  void find_strips(const Bundle& bundle, const Reading& reading, const std::byte** strips) const {
+    const QueryRow& row = row_of(bundle, reading.queries.end - 1);
     for (int strip = 0; strip < tile_strips; ++strip) {
-      const int position = std::min(tile * tile_positions + strip * strip_positions, last);
-      strips[strip] = cache_.strip(bundle.table, position, layer_, bundle.kv_head);
+      const int position = reading.tile * tile_positions + strip * strip_positions;
+      strips[strip] =
+          cache_.strip(row.table, std::min(position, row.position), layer_, bundle.kv_head);
     }
   }
 
@@ -122,36 +134,18 @@ class Attention::Call {
 };
 
 Attention::Attention(const KvCache& cache, const StepLimits& limits, ThreadPool& pool)
-    : cache_(cache), pool_(pool), partials_(partials_bytes, Pages::small) {
-  const AttentionShape& shape = cache.shape();
-  const std::int64_t queries = std::int64_t{limits.max_rows} * group_size(shape);
-  bundles_.reserve(shape.num_kv_heads * (limits.max_segments + queries / max_bundle_queries));
-}
-
-void Attention::plan(std::span<const Segment> segments, const BlockId* block_tables) {
-  bundles_.clear();
-  most_tiles_ = 0;
-  most_queries_ = 0;
-  for (const Segment& segment : segments) {
-    const int queries = segment.num_rows * group_size(cache_.shape());
-    for (int kv_head = 0; kv_head < cache_.shape().num_kv_heads; ++kv_head) {
-      for (int first = 0; first < queries; first += max_bundle_queries) {
-        const Range range{first, std::min(first + max_bundle_queries, queries)};
-        bundles_.push_back({segment, block_tables + segment.table_offset, kv_head, range});
-        most_queries_ = std::max(most_queries_, range.size());
-      }
-    }
-    const int end = segment.first_position + segment.num_rows;
-    most_tiles_ = std::max(most_tiles_, divide_up(end, tile_positions));
-  }
-}
+    : cache_(cache),
+      pool_(pool),
+      plan_(cache.shape(), limits),
+      partials_(partials_bytes, Pages::small) {}
 
 void Attention::run(const Rows& qkv, int layer, const AttentionOptions& options, const Rows& out) {
   const Call call(cache_, qkv, layer, options, out);
-  const std::int64_t bundles = std::ssize(bundles_);
+  const std::int64_t bundles = std::ssize(plan_.bundles());
   const bool too_few = pool_.size() > 1 && bundles < min_bundles_per_thread * pool_.size();
-  const bool fits = bundles * most_tiles_ * most_queries_ * sizeof(Partial) <= partials_bytes;
-  if (too_few && most_tiles_ > 1 && fits) {
+  const bool fits =
+      bundles * plan_.most_tiles() * plan_.most_queries() * sizeof(Partial) <= partials_bytes;
+  if (too_few && plan_.most_tiles() > 1 && fits) {
     run_by_tile(call);
   } else {
     run_by_bundle(call);
@@ -159,30 +153,32 @@ void Attention::run(const Rows& qkv, int layer, const AttentionOptions& options,
 }
 
 void Attention::run_by_bundle(const Call& call) {
-  const int count = static_cast<int>(bundles_.size());
+  const std::span<const Bundle> bundles = plan_.bundles();
+  const int count = static_cast<int>(bundles.size());
   pool_.run(count, [&](int index, int) {
-    const Bundle& bundle = bundles_[index];
+    const Bundle& bundle = bundles[index];
     Partial totals[max_bundle_queries];
-    call.attend(bundle, call.tiles_of(bundle), bundles_[std::min(index + 1, count - 1)], totals);
+    call.attend(bundle, call.tiles_of(bundle), bundles[std::min(index + 1, count - 1)], totals);
     call.finish(bundle, totals);
   });
 }
 
 void Attention::run_by_tile(const Call& call) {
-  const int count = static_cast<int>(bundles_.size());
+  const std::span<const Bundle> bundles = plan_.bundles();
+  const int count = static_cast<int>(bundles.size());
   const auto partials_of = [&](int index, int tile) {
-    return partials_.data<Partial>() + (index * most_tiles_ + tile) * most_queries_;
+    return partials_.data<Partial>() + (index * plan_.most_tiles() + tile) * plan_.most_queries();
   };
-  pool_.run(count * most_tiles_, [&](int task, int) {
-    const int index = task / most_tiles_;
-    const int tile = task % most_tiles_;
-    const Range tiles = call.tiles_of(bundles_[index]);
+  pool_.run(count * plan_.most_tiles(), [&](int task, int) {
+    const int index = task / plan_.most_tiles();
+    const int tile = task % plan_.most_tiles();
+    const Range tiles = call.tiles_of(bundles[index]);
     if (tile < tiles.first || tile >= tiles.end) return;
-    call.attend(bundles_[index], {tile, tile + 1}, bundles_[std::min(index + 1, count - 1)],
+    call.attend(bundles[index], {tile, tile + 1}, bundles[std::min(index + 1, count - 1)],
                 partials_of(index, tile));
   });
   pool_.run(count, [&](int index, int) {
-    const Bundle& bundle = bundles_[index];
+    const Bundle& bundle = bundles[index];
     const Range tiles = call.tiles_of(bundle);
     Partial* totals = partials_of(index, tiles.first);
     for (int tile = tiles.first + 1; tile < tiles.end; ++tile) {

@@ -12,8 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int pair_lanes = 2 * lanes;
-constexpr int partial_stride = sizeof(Partial) / sizeof(float);
 constexpr int score_stride = tile_positions + line_floats;
 
 /// The queries of one register tile.
@@ -39,6 +37,15 @@ HWY_INLINE const Element* keys_at(const std::byte* const* strips, unsigned posit
          position % strip_positions;
 }
 
+/// The steps of a product between two rounds of prefetching.
+constexpr int unrolled = 4;
+
+template <int Count, class Element>
+HWY_INLINE void prefetch_run(const Element* first) {
+#pragma GCC unroll 8
+  for (int at = 0; at < Count; at += cache_line_bytes / sizeof(Element)) prefetch_far(first + at);
+}
+
 /// Also fetches the values of the same strips, which are needed next.
 template <class Element>
 struct Score {
@@ -53,13 +60,16 @@ struct Score {
       const auto* left = keys_at<Element>(group.tile.strips, left_at);
       const auto* right = keys_at<Element>(group.tile.strips, right_at);
       RegisterTile<Height> sums;
-#pragma GCC unroll 2
-      for (int element = 0; element < head_size; ++element) {
-        const int offset = element * strip_positions;
-        prefetch_far(left + values + offset);
-        if (lanes == strip_positions) prefetch_far(right + values + offset);
-        sums.add(Column{group.queries + element, query_stride}, load(left + offset),
-                 load(right + offset));
+      for (int first = 0; first < head_size; first += unrolled) {
+        prefetch_run<unrolled * strip_positions>(left + values);
+        if (lanes == strip_positions) prefetch_run<unrolled * strip_positions>(right + values);
+#pragma GCC unroll 4
+        for (int step = 0; step < unrolled; ++step) {
+          sums.add(Column{group.queries + first + step, query_stride},
+                   load(left + step * strip_positions), load(right + step * strip_positions));
+        }
+        left += unrolled * strip_positions;
+        right += unrolled * strip_positions;
       }
       sums.write(group.scores + at, score_stride);
     }
@@ -82,13 +92,23 @@ struct Weigh {
         const int offset = at % strip_positions * head_size + column;
         const auto* row =
             reinterpret_cast<const Element*>(group.tile.strips[strip]) + values + offset;
-        const auto* next = reinterpret_cast<const Element*>(group.tile.next_strips[strip]) + offset;
-        for (; at < end; ++at, row += head_size, next += head_size) {
-          prefetch_far(next);
+        // Each run of columns fetches its own stretch of the keys, which keeps memory evenly busy.
+        const auto* next = reinterpret_cast<const Element*>(group.tile.next_strips[strip]) +
+                           column * strip_positions;
+        for (; at + unrolled <= end; at += unrolled, next += unrolled * pair_lanes) {
+          prefetch_run<unrolled * pair_lanes>(next);
+#pragma GCC unroll 4
+          for (int step = 0; step < unrolled; ++step, row += head_size) {
+            sums.add(Column{group.scores + at + step, score_stride}, load(row), load(row + right));
+          }
+        }
+        for (; at < end; ++at, row += head_size) {
           sums.add(Column{group.scores + at, score_stride}, load(row), load(row + right));
         }
       }
-      sums.write(group.partials->weighted + column, partial_stride);
+#pragma GCC unroll 16
+      for (int row = 0; row < Height; ++row)
+        sums.write_row(row, group.partials[row].weighted + column);
     }
   }
 };
@@ -151,8 +171,11 @@ void finish(const Partial& total, int head_size, float* out) {
 
 template <class Element>
 void attend_group(const AttentionTile& tile, Range queries, Partial* totals) {
-  const Range seen{std::max(tile.visible[queries.first].first, 0),
-                   std::min(tile.visible[queries.end - 1].end, tile_positions)};
+  Range seen = tile.visible[queries.first];
+  for (int query = queries.first + 1; query < queries.end; ++query)
+    seen = seen.joined(tile.visible[query]);
+  seen = seen.shifted(-tile.first_position);
+  seen = {std::max(seen.first, 0), std::min(seen.end, tile_positions)};
   if (seen.size() <= 0) return;
   alignas(cache_line_bytes) float scores[tile_rows * score_stride];
   Partial partials[tile_rows];
@@ -161,7 +184,8 @@ void attend_group(const AttentionTile& tile, Range queries, Partial* totals) {
                     partials};
   run_with_height<Score<Element>>(queries.size(), group);
   for (int row = 0; row < queries.size(); ++row) {
-    softmax(scores + row * score_stride, scored, tile.visible[queries.first + row], partials[row]);
+    softmax(scores + row * score_stride, scored,
+            tile.visible[queries.first + row].shifted(-tile.first_position), partials[row]);
   }
   run_with_height<Weigh<Element>>(queries.size(), group);
   for (int row = 0; row < queries.size(); ++row) {

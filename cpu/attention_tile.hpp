@@ -28,8 +28,9 @@ struct alignas(cache_line_bytes) Partial {
 
 struct AttentionTile {
   const float* queries;  ///< [count, query_stride], scaled so that scores are in base 2.
-  const Range* visible;  ///< [count]: what each sees, counted from the tile's start. Ascending.
+  const Range* visible;  ///< [count]: the positions that each sees.
   int count;
+  int first_position;
   int head_size;
   DType dtype;
   const std::byte* const* strips;       ///< [tile_strips]; only those that are visible are read.

@@ -22,9 +22,6 @@ namespace {
 
 constexpr int max_threads = 1024;
 constexpr std::int64_t max_default_kv_bytes = std::int64_t{4} << 30;
-// For the ops that do little to each row: fewer are not worth handing to another thread.
-constexpr int rows_per_task = 8;
-
 template <class Handle, class Item>
 Handle add(std::vector<Item>& items, Item item) {
   items.push_back(std::move(item));
@@ -47,23 +44,25 @@ struct LoadedRope {
 class CpuDevice final : public Device {
  public:
   /// It takes its share of the threads and the memory, as one of `num_devices` in the process.
-  CpuDevice(int threads, int num_devices, DType kv_dtype, std::shared_ptr<RankGroup> group,
-            int rank)
+  CpuDevice(int threads, int num_devices, const CpuOptions& options,
+            std::shared_ptr<RankGroup> group, int rank)
       : pool_(std::max(1, threads / num_devices)),
         num_devices_(num_devices),
-        kv_dtype_(kv_dtype),
+        kv_dtype_(options.kv_dtype),
+        int8_(options.int8),
+        linear_(pool_),
         sampler_(pool_),
         group_(std::move(group)),
         rank_(rank) {}
 
   std::string description() const override {
-    return fmt::format("cpu ({}, {} thread{})", instruction_set(), pool_.size(),
-                       pool_.size() == 1 ? "" : "s");
+    return fmt::format("cpu ({}, {} thread{}{})", instruction_set(), pool_.size(),
+                       pool_.size() == 1 ? "" : "s", int8_ ? ", int8" : "");
   }
 
   Matrix load_matrix(const MatrixSpec& spec) override {
     embedding_scales_.push_back(spec.embedding_scale);
-    return add<Matrix>(matrices_, pack_matrix(spec, arena_, pool_));
+    return add<Matrix>(matrices_, pack_matrix(spec, int8_, arena_, pool_));
   }
 
   Norm load_norm(const NormSpec& spec) override { return add<Norm>(norms_, pad_norm(spec)); }
@@ -75,6 +74,7 @@ class CpuDevice final : public Device {
 
   Buffer allocate(int max_rows, int width) override {
     sampler_.reserve(width);
+    if (int8_) linear_.reserve(max_rows, width);
     return add<Buffer>(buffers_, allocate_rows(max_rows, width));
   }
 
@@ -121,7 +121,7 @@ class CpuDevice final : public Device {
     for (int row = 0; row < rows; ++row) std::fill_n(sums[row], sums.width, 0.0F);
     add_embeddings(find(matrices_, tokens), tokens_, sums);
     if (const float scale = find(embedding_scales_, tokens); scale != 1) {
-      for_each_row(rows, [&](int row) {
+      pool_.for_each_row(rows, [&](int row) {
         for (float& value : std::span(sums[row], sums.width)) value *= scale;
       });
     }
@@ -135,7 +135,7 @@ class CpuDevice final : public Device {
     const Rows normed = view(out, rows, stream.width);
     const NormSpec& spec = find(norms_, norm);
     TROUPE_CHECK(std::ssize(spec.weight) == round_up(stream.width, line_floats));
-    for_each_row(rows, [&](int row) {
+    pool_.for_each_row(rows, [&](int row) {
       add_norm_row(stream[row], delta ? added[row] : nullptr, spec, normed[row], stream.width);
     });
   }
@@ -143,7 +143,7 @@ class CpuDevice final : public Device {
   void linear(Buffer in, Matrix matrix, Buffer out, int rows) override {
     const PackedMatrix& weights = find(matrices_, matrix);
     TROUPE_CHECK(in != out);
-    cpu::linear(view(in, rows, weights.inputs), weights, view(out, rows, weights.outputs), pool_);
+    linear_.run(view(in, rows, weights.inputs), weights, view(out, rows, weights.outputs));
   }
 
   void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
@@ -237,15 +237,6 @@ class CpuDevice final : public Device {
     return {arena_.allocate<float>(count * stride), count, width, stride};
   }
 
-  template <class Work>
-  void for_each_row(int rows, const Work& work) {
-    const int tasks = divide_up(rows, rows_per_task);
-    pool_.run(tasks, [&](int task, int) {
-      const Range run = Range{0, rows}.part(task, tasks);
-      for (int row = run.first; row < run.end; ++row) work(row);
-    });
-  }
-
   void add_segment(const Segment& segment) {
     const int blocks =
         divide_up(segment.first_position + segment.num_rows, cache_->shape().block_size);
@@ -263,13 +254,13 @@ class CpuDevice final : public Device {
                       const Rows& sums) {
     TROUPE_CHECK(!table.gated && table.inputs == sums.width && sums.count <= std::ssize(ids));
     for (const int id : ids.first(sums.count)) TROUPE_CHECK(id >= 0 && id < table.outputs);
-    for_each_row(sums.count, [&](int row) { table.add_row(ids[row], sums[row]); });
+    pool_.for_each_row(sums.count, [&](int row) { table.add_row(ids[row], sums[row]); });
   }
 
   Rows rotations_of(LoadedRope& rope, int rows) {
     TROUPE_CHECK(rope.rotations.width <= cache_->shape().head_size);
     if (rope.rows_computed < rows) {
-      for_each_row(rows, [&](int row) {
+      pool_.for_each_row(rows, [&](int row) {
         compute_rotation(rope.spec, positions_[row], rope.rotations[row]);
       });
       rope.rows_computed = rows;
@@ -309,6 +300,8 @@ class CpuDevice final : public Device {
   ThreadPool pool_;
   int num_devices_;
   DType kv_dtype_;
+  bool int8_;
+  Linear linear_;
   Sampler sampler_;
   std::shared_ptr<RankGroup> group_;
   int rank_;
@@ -347,8 +340,8 @@ std::vector<std::unique_ptr<Device>> make_cpu_ranks(const CpuOptions& options, i
   const auto group = std::make_shared<cpu::RankGroup>(num_ranks);
   std::vector<std::unique_ptr<Device>> ranks(num_ranks);
   for (int rank = 0; rank < num_ranks; ++rank) {
-    ranks[rank] = std::make_unique<cpu::CpuDevice>(threads, num_ranks * options.num_groups,
-                                                   options.kv_dtype, group, rank);
+    ranks[rank] = std::make_unique<cpu::CpuDevice>(threads, num_ranks * options.num_groups, options,
+                                                   group, rank);
   }
   return ranks;
 }

@@ -1,21 +1,19 @@
 #include "cpu/linear.hpp"
 
 #include <algorithm>
-#include <type_traits>
+
+#include "core/check.hpp"
+#include "cpu/quantize.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/linear.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd_inl.hpp"
+#include "cpu/multiply_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
-
-using Bfloat = hwy::bfloat16_t;
-
-constexpr int panel_columns = 2 * lanes;
 
 // A block of activations, the weights in use and those being fetched share the second-level cache,
 // which is 512 KiB on the smallest cores that we tune for.
@@ -27,90 +25,6 @@ constexpr int max_block_rows = 96;
 constexpr int max_task_columns = 128;
 // How far ahead a lone register tile fetches its weights.
 constexpr int stream_distance_bytes = 4096;
-
-/// One register tile's walk over a range of inputs.
-struct Pass {
-  const float* in;
-  std::int64_t in_stride;
-  const std::byte* weights;
-  int depth;
-  const std::byte* prefetch;
-  std::int64_t prefetch_step;  ///< Bytes for each input.
-  float* sums;                 ///< [rows, panel_columns]
-  bool resume;                 ///< Go on from `sums` rather than from zero.
-};
-
-/// A column of activations that moves to the right. Six row pointers and two offsets reach twelve
-/// rows and still fit in x86's registers. The empty asm statements hide how they are related, or
-/// g++ would derive each address from the last, and those additions cost 5 to 10% on a busy core.
-template <int Height>
-class MovingColumn {
- public:
-  HWY_INLINE MovingColumn(const float* top, std::int64_t stride) : lower_(pointers * stride) {
-#pragma GCC unroll 8
-    for (int row = 0; row < pointers; ++row) {
-      rows_[row] = top + row * stride;
-      asm("" : "+r"(rows_[row]));
-    }
-  }
-
-  HWY_INLINE float operator[](int row) const {
-    return rows_[row % pointers][row < pointers ? upper_ : lower_];
-  }
-
-  HWY_INLINE void advance() {
-    ++upper_;
-    ++lower_;
-    if constexpr (Height > pointers) asm("" : "+r"(lower_));
-  }
-
- private:
-  static constexpr int pointers = std::min(Height, 6);
-  static_assert(Height <= 2 * pointers);
-
-  const float* rows_[pointers];
-  std::int64_t upper_ = 0;
-  std::int64_t lower_;
-};
-
-template <class Weight>
-struct Multiply {
-  template <int Height>
-  static HWY_NOINLINE void run(const Pass& pass) {
-    RegisterTile<Height> tile;
-    if (pass.resume) tile.read(pass.sums, panel_columns);
-    MovingColumn<Height> column(pass.in, pass.in_stride);
-    const auto* weights = reinterpret_cast<const Weight*>(pass.weights);
-    const std::byte* prefetch = pass.prefetch;
-#pragma GCC unroll 2
-    for (int input = 0; input < pass.depth; ++input) {
-      // With one or two rows there is too little arithmetic to hide even the second-level cache.
-      Height <= 2 ? __builtin_prefetch(prefetch) : prefetch_far(prefetch);
-      if constexpr (std::is_same_v<Weight, Bfloat>) {
-        const auto pairs = hn::Load(ints, reinterpret_cast<const std::int32_t*>(weights));
-        tile.add(column, hn::BitCast(floats, hn::ShiftLeft<16>(pairs)),
-                 hn::BitCast(floats, pairs & hn::Set(ints, ~0xffff)));
-      } else {
-        tile.add(column, load(weights), load(weights + lanes));
-      }
-      column.advance();
-      weights += panel_columns;
-      prefetch += pass.prefetch_step;
-    }
-    tile.write(pass.sums, panel_columns);
-  }
-};
-
-void multiply(DType dtype, int height, const Pass& pass) {
-  switch (dtype) {
-    case DType::bf16:
-      return run_with_height<Multiply<Bfloat>>(height, pass);
-    case DType::f16:
-      return run_with_height<Multiply<Half>>(height, pass);
-    case DType::f32:
-      return run_with_height<Multiply<float>>(height, pass);
-  }
-}
 
 /// x / (1 + 2^-z), arranged so that the power cannot overflow.
 HWY_INLINE Vector times_sigmoid(Vector x, Vector z) {
@@ -132,20 +46,33 @@ class Product {
  public:
   Product(const Rows& in, const PackedMatrix& matrix, const Rows& out)
       : in_(in), matrix_(matrix), out_(out), row_tiles_(divide_up(in.count, tile_rows)) {
-    const std::int64_t bytes_per_input = cache_budget_bytes / matrix.inputs;
-    const auto rows_that_fit = static_cast<int>((bytes_per_input - 2 * matrix.pair_bytes()) / 4);
+    const std::int64_t in_bytes = slice_words() * sizeof(float);
+    const std::int64_t spare_bytes =
+        cache_budget_bytes / matrix.num_slices() - 2 * matrix.slice_bytes();
+    const auto rows_that_fit = static_cast<int>(spare_bytes / in_bytes);
     const bool split = row_tiles_ > 1 && rows_that_fit < std::min(in.count, min_block_rows);
     const int block_rows =
         split ? max_block_rows : std::clamp(rows_that_fit, min_block_rows, max_block_rows);
     row_blocks_ = divide_up(row_tiles_, block_rows / tile_rows);
     if (split) {
-      const std::int64_t bytes = 4 * std::min(in.count, block_rows) + 2 * matrix.pair_bytes();
-      input_blocks_ = static_cast<int>(divide_up(matrix.inputs * bytes, cache_budget_bytes));
+      const std::int64_t bytes =
+          in_bytes * std::min(in.count, block_rows) + 2 * matrix.slice_bytes();
+      input_blocks_ = static_cast<int>(divide_up(matrix.num_slices() * bytes, cache_budget_bytes));
     }
-    panel_runs_ = divide_up(matrix.num_panels(), split ? max_task_columns / panel_columns : 1);
+    panel_runs_ = divide_up(matrix.num_panels(), split ? max_task_columns / pair_lanes : 1);
   }
 
   int num_tasks() const { return row_blocks_ * panel_runs_; }
+
+  /// For a lone row, in place of tasks. A thread's share of the panels is cut into streams, and
+  /// each turn takes the next panel of every stream.
+  void run_lone_row(ThreadPool& pool) const {
+    const Range panels{0, matrix_.num_panels()};
+    const int turns = divide_up(panels.size(), pool.size() * row_streams);
+    pool.run(pool.size() * turns, [&](int task, int) {
+      run_turn(panels.part(task / turns, pool.size()), task % turns);
+    });
+  }
 
   void run(int task) const {
     alignas(cache_line_bytes) float sums[max_block_rows * max_task_columns];
@@ -158,37 +85,62 @@ class Product {
                                 : block + 1 < input_blocks_ ? piece(panels.first, block + 1)
                                                             : piece(panels.end, 0);
         run_piece(tiles, panel, block, next,
-                  sums + (panel - panels.first) * max_block_rows * panel_columns);
+                  sums + (panel - panels.first) * max_block_rows * pair_lanes);
       }
     }
   }
 
- private:
-  Range inputs_of(int block) const { return Range{0, matrix_.inputs}.part(block, input_blocks_); }
+ private:  /// The words of a row that meet one slice of a panel.
+  int slice_words() const { return matrix_.int8 ? group_inputs / 2 : 1; }
+
+  Range slices_of(int block) const {
+    return Range{0, matrix_.num_slices()}.part(block, input_blocks_);
+  }
 
   /// The weights of one panel for one block of inputs.
   const std::byte* piece(int panel, int block) const {
     return matrix_.data + panel * matrix_.panel_bytes() +
-           inputs_of(block).first * matrix_.pair_bytes();
+           slices_of(block).first * matrix_.slice_bytes();
+  }
+
+  void run_turn(Range share, int turn) const {
+    int panels[row_streams];
+    int count = 0;
+    for (int index = 0; index < row_streams; ++index) {
+      const Range stream = share.part(index, row_streams);
+      if (turn < stream.size()) panels[count++] = stream.first + turn;
+    }
+    if (count == 0) return;
+    alignas(cache_line_bytes) float sums[row_streams * pair_lanes];
+    Pass pass{.in = in_[0], .depth = matrix_.num_slices(), .sums = sums};
+    // A stream that has ended shadows another, which costs no traffic.
+    for (int index = 0; index < row_streams; ++index)
+      pass.weights[index] = piece(panels[index % count], 0);
+    multiply_lone_row(matrix_, pass);
+    for (int index = 0; index < count; ++index)
+      finish({0, 1}, panels[index], sums + index * pair_lanes);
   }
 
   /// The register tiles share out the fetching of `next`, which keeps the memory evenly busy.
   void run_piece(Range tiles, int panel, int block, const std::byte* next, float* sums) const {
-    const Range inputs = inputs_of(block);
+    const Range slices = slices_of(block);
     const std::byte* weights = piece(panel, block);
     Pass pass{.in_stride = in_.stride,
-              .weights = weights,
-              .depth = inputs.size(),
+              .weights = {weights},
+              .depth = slices.size(),
               .prefetch = tiles.size() == 1 ? weights + stream_distance_bytes : next,
-              .prefetch_step = divide_up(matrix_.pair_bytes(), tiles.size()),
+              .prefetch_step = divide_up(matrix_.slice_bytes(), tiles.size()),
               .sums = sums,
               .resume = block > 0};
     for (int tile = tiles.first; tile < tiles.end; ++tile) {
       const Range rows = Range{0, in_.count}.part(tile, row_tiles_);
-      pass.in = in_[rows.first] + inputs.first;
-      multiply(matrix_.dtype, rows.size(), pass);
+      pass.in = in_[rows.first] + slices.first * slice_words();
+      for (int row = rows.first; row < rows.end; ++row) {
+        __builtin_prefetch(out_[row] + panel * matrix_.panel_outputs(), /*rw=*/1);
+      }
+      multiply_tile(matrix_, rows.size(), pass);
       if (block + 1 == input_blocks_) finish(rows, panel, pass.sums);
-      pass.sums += tile_rows * panel_columns;
+      pass.sums += tile_rows * pair_lanes;
       pass.prefetch += pass.depth * pass.prefetch_step;
     }
   }
@@ -197,12 +149,13 @@ class Product {
     const float* bias = matrix_.bias;
     const Activation activation = matrix_.activation;
     const bool gated = matrix_.gated;
-    const Vector left_bias = bias ? load(bias + panel * panel_columns) : splat(0);
-    const Vector right_bias = bias ? load(bias + panel * panel_columns + lanes) : splat(0);
+    const Vector left_bias = bias ? load(bias + panel * pair_lanes) : splat(0);
+    const Vector right_bias = bias ? load(bias + panel * pair_lanes + lanes) : splat(0);
     float* out = out_[rows.first] + panel * matrix_.panel_outputs();
-    for (int row = 0; row < rows.size(); ++row, sums += panel_columns, out += out_.stride) {
-      const Vector left = activate(activation, load(sums) + left_bias);
-      const Vector right = load(sums + lanes) + right_bias;
+    for (int row = 0; row < rows.size(); ++row, sums += pair_lanes, out += out_.stride) {
+      const Vector scale = splat(matrix_.int8 ? in_[rows.first + row][in_.width] : 1);
+      const Vector left = activate(activation, hn::MulAdd(load(sums), scale, left_bias));
+      const Vector right = hn::MulAdd(load(sums + lanes), scale, right_bias);
       if (gated) {
         store(left * right, out);
       } else {
@@ -225,6 +178,7 @@ class Product {
 
 void run_product(const Rows& in, const PackedMatrix& matrix, const Rows& out, ThreadPool& pool) {
   const Product product(in, matrix, out);
+  if (in.count == 1) return product.run_lone_row(pool);
   pool.run(product.num_tasks(), [&](int task, int) { product.run(task); });
 }
 
@@ -234,10 +188,31 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace troupe::cpu {
 
+namespace {
+
 HWY_EXPORT(run_product);
 
-void linear(const Rows& in, const PackedMatrix& matrix, const Rows& out, ThreadPool& pool) {
-  HWY_DYNAMIC_DISPATCH(run_product)(in, matrix, out, pool);
+std::int64_t quantized_stride(int width) {
+  return Rows::stride_for(quantized_words(width));
+}
+
+}  // namespace
+
+void Linear::reserve(int rows, int width) {
+  const std::int64_t bytes = rows * quantized_stride(width) * sizeof(float);
+  if (bytes > quantized_.size()) quantized_ = Mapping(bytes, Pages::huge);
+}
+
+void Linear::run(const Rows& in, const PackedMatrix& matrix, const Rows& out) {
+  HWY_DYNAMIC_DISPATCH(run_product)(matrix.int8 ? quantize(in) : in, matrix, out, pool_);
+}
+
+Rows Linear::quantize(const Rows& in) {
+  const Rows words{quantized_.data<float>(), in.count, quantized_words(in.width),
+                   quantized_stride(in.width)};
+  TROUPE_CHECK(words.count * words.stride * std::int64_t{sizeof(float)} <= quantized_.size());
+  pool_.for_each_row(in.count, [&](int row) { quantize_row(in[row], in.width, words[row]); });
+  return words;
 }
 
 }  // namespace troupe::cpu

@@ -1,13 +1,28 @@
 // The matrix product, with its bias, activation and gate.
 #pragma once
 
+#include "cpu/memory.hpp"
 #include "cpu/packed_matrix.hpp"
 #include "cpu/rows.hpp"
 #include "cpu/thread_pool.hpp"
 
 namespace troupe::cpu {
 
-/// Each result is one chain of multiply-adds over the inputs in order, however the work is divided.
-void linear(const Rows& in, const PackedMatrix& matrix, const Rows& out, ThreadPool& pool);
+class Linear {
+ public:
+  explicit Linear(ThreadPool& pool) : pool_(pool) {}
+
+  /// Makes room to quantize an input of this size.
+  void reserve(int rows, int width);
+
+  /// Each output is summed in input order, so its bits depend on neither the batch nor the threads.
+  void run(const Rows& in, const PackedMatrix& matrix, const Rows& out);
+
+ private:
+  Rows quantize(const Rows& in);
+
+  ThreadPool& pool_;
+  Mapping quantized_;
+};
 
 }  // namespace troupe::cpu

@@ -4,9 +4,11 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <vector>
 
 #include "core/check.hpp"
 #include "cpu/arithmetic.hpp"
+#include "cpu/quantize.hpp"
 #include "cpu/simd.hpp"
 
 namespace troupe::cpu {
@@ -37,9 +39,23 @@ float read_float(const std::byte* from, DType dtype) {
 }
 
 /// Where a column, counted through the left vector and then the right, lies in its pair.
-std::int64_t column_offset_bytes(const PackedMatrix& matrix, int column) {
-  if (matrix.dtype != DType::bf16) return column * size_of(matrix.dtype);
-  return (column % matrix.lanes * 2 + column / matrix.lanes) * size_of(DType::bf16);
+std::int64_t column_offset_bytes(DType dtype, int lanes, int column) {
+  if (dtype != DType::bf16) return column * size_of(dtype);
+  return (column % lanes * 2 + column / lanes) * size_of(DType::bf16);
+}
+
+void add_int8_column(const PackedMatrix& matrix, const std::byte* group, int column, float* sums) {
+  const int columns = 2 * matrix.lanes;
+  for (int first = 0; first < matrix.inputs; first += group_inputs, group += matrix.slice_bytes()) {
+    const std::byte* scales = group + columns * group_inputs;
+    const float scale =
+        read_float(scales + column_offset_bytes(DType::bf16, matrix.lanes, column), DType::bf16);
+    const std::byte* weights = group + 2 * column;
+    for (int at = 0; at < std::min(group_inputs, matrix.inputs - first); ++at) {
+      sums[first + at] +=
+          scale * read_unaligned<std::int8_t>(weights + at / 2 * 2 * columns + at % 2);
+    }
+  }
 }
 
 /// What feeds one column of a panel.
@@ -72,7 +88,7 @@ void copy_strided(const std::byte* from, std::int64_t from_step, std::byte* to,
 void copy_column(const TensorView& row, Range inputs, const PackedMatrix& matrix, std::byte* to) {
   const std::byte* from = row.at(0, inputs.first);
   const std::int64_t from_step = row.col_stride * size_of(row.dtype);
-  const std::int64_t to_step = matrix.pair_bytes();
+  const std::int64_t to_step = matrix.slice_bytes();
   to += inputs.first * to_step;
   if (row.dtype == DType::f32) {
     copy_strided<float>(from, from_step, to, to_step, inputs.size());
@@ -86,7 +102,8 @@ void copy_column(const TensorView& row, Range inputs, const PackedMatrix& matrix
   }
 }
 
-void pack_panel(const MatrixSpec& spec, const PackedMatrix& matrix, int panel, std::byte* data,
+/// `to` is zeroed, and gets the weights in the type that they are loaded in.
+void pack_panel(const MatrixSpec& spec, const PackedMatrix& matrix, int panel, std::byte* to,
                 float* bias) {
   const int columns = 2 * matrix.lanes;
   Source sources[2 * line_floats];
@@ -99,7 +116,7 @@ void pack_panel(const MatrixSpec& spec, const PackedMatrix& matrix, int panel, s
     for (int column = 0; column < columns; ++column) {
       if (sources[column].row.rows == 0) continue;
       copy_column(sources[column].row, inputs, matrix,
-                  data + panel * matrix.panel_bytes() + column_offset_bytes(matrix, column));
+                  to + column_offset_bytes(matrix.dtype, matrix.lanes, column));
     }
   }
 }
@@ -134,20 +151,34 @@ int PackedMatrix::num_panels() const {
 }
 
 void PackedMatrix::add_row(int output, float* sums) const {
-  const std::byte* from = data + output / panel_outputs() * panel_bytes() +
-                          column_offset_bytes(*this, output % panel_outputs());
+  const std::byte* panel = data + output / panel_outputs() * panel_bytes();
+  if (int8) return add_int8_column(*this, panel, output % panel_outputs(), sums);
+  const std::byte* from = panel + column_offset_bytes(dtype, lanes, output % panel_outputs());
   for (int input = 0; input < inputs; ++input) {
-    sums[input] += read_float(from + input * pair_bytes(), dtype);
+    sums[input] += read_float(from + input * slice_bytes(), dtype);
   }
 }
 
-PackedMatrix pack_matrix(const MatrixSpec& spec, Arena& arena, ThreadPool& pool) {
-  PackedMatrix matrix = describe(spec);
+PackedMatrix pack_matrix(const MatrixSpec& spec, bool int8, Arena& arena, ThreadPool& pool) {
+  const PackedMatrix unquantized = describe(spec);
+  PackedMatrix matrix = unquantized;
+  matrix.int8 = int8;
   const int panels = matrix.num_panels();
   auto* data = arena.allocate<std::byte>(panels * matrix.panel_bytes());
   const bool biased = !spec.bias.empty() || !spec.gate_bias.empty();
   float* bias = biased ? arena.allocate<float>(panels * 2 * matrix.lanes) : nullptr;
-  pool.run(panels, [&](int panel, int) { pack_panel(spec, matrix, panel, data, bias); });
+  // On its way to int8, a panel is first packed as it is, into room that each thread has for one.
+  PackedMatrix staging = unquantized;
+  staging.inputs = int8 ? round_up(matrix.inputs, group_inputs) : 0;
+  std::vector<std::byte> room(pool.size() * staging.panel_bytes());
+  pool.run(panels, [&](int panel, int thread) {
+    std::byte* to = data + panel * matrix.panel_bytes();
+    if (!int8) return pack_panel(spec, matrix, panel, to, bias);
+    std::byte* own = room.data() + thread * staging.panel_bytes();
+    std::fill_n(own, staging.panel_bytes(), std::byte{});
+    pack_panel(spec, unquantized, panel, own, bias);
+    quantize_panel(own, staging.dtype, staging.inputs, to);
+  });
   matrix.data = data;
   matrix.bias = bias;
   return matrix;

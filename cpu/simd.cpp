@@ -30,6 +30,14 @@ std::string_view instruction_set() {
   return HWY_DYNAMIC_DISPATCH(target_name)();
 }
 
+bool has_vnni() {
+#if HWY_ARCH_X86
+  return __builtin_cpu_supports("avx512vnni") != 0;
+#else
+  return false;
+#endif
+}
+
 int vector_lanes() {
   return HWY_DYNAMIC_DISPATCH(target_lanes)();
 }

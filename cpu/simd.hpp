@@ -11,4 +11,7 @@ std::string_view instruction_set();
 /// The floats in one of its vectors.
 int vector_lanes();
 
+/// Whether AVX-512 comes with its instructions for integer dot products.
+bool has_vnni();
+
 }  // namespace troupe::cpu

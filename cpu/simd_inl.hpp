@@ -23,11 +23,14 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 using Mask = decltype(hn::FirstN(Floats(), 0));
 using Half = hwy::float16_t;
+using Bfloat = hwy::bfloat16_t;
+using Integers = hn::Vec<hn::RebindToSigned<Floats>>;
 
 inline constexpr Floats floats;
 inline constexpr hn::RebindToSigned<Floats> ints;
 inline constexpr hn::Rebind<Half, Floats> halves;
 inline constexpr int lanes = static_cast<int>(hn::MaxLanes(floats));
+inline constexpr int pair_lanes = 2 * lanes;
 
 inline constexpr float infinity = std::numeric_limits<float>::infinity();
 inline constexpr float max_float = std::numeric_limits<float>::max();
@@ -47,6 +50,23 @@ HWY_INLINE Vector load(const float* from) {
 
 HWY_INLINE Vector load(const Half* from) {
   return hn::PromoteTo(floats, hn::LoadU(halves, from));
+}
+
+struct VectorPair {
+  Vector left;
+  Vector right;
+};
+
+template <class Element>
+HWY_INLINE VectorPair load_pair(const Element* from) {
+  return {load(from), load(from + lanes)};
+}
+
+/// In bf16 the two vectors are interleaved, so a shift widens the left and a mask the right.
+HWY_INLINE VectorPair load_pair(const Bfloat* from) {
+  const Integers both = hn::LoadU(ints, reinterpret_cast<const std::int32_t*>(from));
+  return {hn::BitCast(floats, hn::ShiftLeft<16>(both)),
+          hn::BitCast(floats, both & hn::Set(ints, ~0xffff))};
 }
 
 HWY_INLINE void store(Vector value, float* to) {
@@ -129,12 +149,14 @@ struct RegisterTile {
     }
   }
 
+  HWY_INLINE void write_row(int row, float* to) const {
+    store(left[row], to);
+    store(right[row], to + lanes);
+  }
+
   HWY_INLINE void write(float* to, std::int64_t stride) const {
 #pragma GCC unroll 16
-    for (int row = 0; row < Height; ++row) {
-      store(left[row], to + row * stride);
-      store(right[row], to + row * stride + lanes);
-    }
+    for (int row = 0; row < Height; ++row) write_row(row, to + row * stride);
   }
 };
 

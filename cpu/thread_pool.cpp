@@ -27,7 +27,7 @@ int ThreadPool::Share::take(bool from_end) {
   }
 }
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+ThreadPool::ThreadPool(int threads) : shares_(threads), spreader_(threads) {
   TROUPE_CHECK(threads >= 1);
   try {
     for (int thread = 1; thread < threads; ++thread) {
@@ -70,6 +70,7 @@ void ThreadPool::run_erased(int tiles, const void* work, Call call) {
 }
 
 void ThreadPool::take_tiles(int thread) {
+  spreader_.check_in(thread);
   int finished = 0;
   for (int offset = 0; offset < size(); ++offset) {
     Share& share = shares_[(thread + offset) % size()];

@@ -6,6 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "cpu/arithmetic.hpp"
+#include "cpu/core_spreader.hpp"
 #include "cpu/waiters.hpp"
 
 namespace troupe::cpu {
@@ -32,7 +34,20 @@ class ThreadPool {
     });
   }
 
+  /// For the ops that do little to each row: calls `work(row)`, a few rows to a tile.
+  template <class Work>
+  void for_each_row(int rows, const Work& work) {
+    const int tiles = divide_up(rows, rows_per_tile);
+    run(tiles, [&](int tile, int) {
+      const Range part = Range{0, rows}.part(tile, tiles);
+      for (int row = part.first; row < part.end; ++row) work(row);
+    });
+  }
+
  private:
+  /// Fewer are not worth handing to another thread.
+  static constexpr int rows_per_tile = 8;
+
   using Call = void (*)(const void* work, int tile, int thread);
 
   /// The tiles that nobody has taken: the first in the low word, the end in the high one.
@@ -50,6 +65,7 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<std::thread> threads_;
+  CoreSpreader spreader_;
   Waiters idle_;
   Waiters caller_;
 

@@ -8,3 +8,6 @@ troupe_test(
 
 add_executable(ceilings ceilings_main.cpp)
 target_link_libraries(ceilings PRIVATE troupe_cpu)
+
+add_executable(int8_quality ../benchmarks/int8_quality.cpp)
+target_link_libraries(int8_quality PRIVATE troupe_cpu troupe_model troupe_text)

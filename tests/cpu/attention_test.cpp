@@ -1,3 +1,4 @@
+#include "cpu/attention_plan.hpp"
 #include "tests/cpu/helpers.hpp"
 
 namespace troupe::test {
@@ -133,6 +134,59 @@ TEST_CASE("attention has the same bits for any chunks, company, blocks and threa
       mixed.step({{&other, 3}, {&chunked, rows}});
     CHECK(same_bits(chunked.out, whole.out));
   });
+}
+
+/// Has the first `shared` blocks of `parent`, and other contents in blocks of its own after them.
+Sequence make_sibling(const Sequence& parent, const AttentionShape& shape, int shared, int index) {
+  const int positions = shared * shape.block_size;
+  Sequence sibling = make_sequence(shape, positions + 2 * shape.block_size, 10 + index);
+  std::copy_n(parent.qkv.begin(), positions * qkv_width(shape), sibling.qkv.begin());
+  std::copy_n(parent.blocks.begin(), shared, sibling.blocks.begin());
+  sibling.blocks[shared] = 4 * index + 1;
+  sibling.blocks[shared + 1] = 4 * index + 3;
+  sibling.computed = positions;
+  return sibling;
+}
+
+TEST_CASE("rows that read a shared prefix together get the bits that each gets alone") {
+  const auto [heads, window, threads] =
+      GENERATE(table<int, int, int>({{1, 0, 1}, {3, 0, 2}, {7, 0, 1}, {7, 150, 3}}));
+  CAPTURE(heads, window, threads);
+  const AttentionShape shape{2, heads, 1, 16, 16};
+  on_every_target([&, window = window, threads = threads] {
+    Stage stage(shape, {threads}, window);
+    Sequence parent = make_sequence(shape, 288, 1);
+    stage.step({{&parent, 288}});
+    std::vector<Sequence> alone;
+    for (const int shared : {18, 16, 18, 9, 17, 16, 3, 18}) {
+      const int index = static_cast<int>(alone.size());
+      stage.step(
+          {{&alone.emplace_back(make_sibling(parent, shape, shared, index)), 2 + 3 * index}});
+    }
+    std::vector<Sequence> together = alone;
+    std::vector<Chunk> chunks;
+    chunks.reserve(together.size());
+    for (Sequence& sibling : together) chunks.push_back({&sibling, 1});
+    for (int step = 0; step < 2; ++step) stage.step(chunks);
+    for (std::size_t index = 0; index < alone.size(); ++index) {
+      for (int step = 0; step < 2; ++step) stage.step({{&alone[index], 1}});
+      CHECK(same_bits(together[index].out, alone[index].out));
+    }
+  });
+}
+
+TEST_CASE("siblings are planned to read their whole shared tiles once, and a stranger its own") {
+  // Rows 0, 2 and 3 share two blocks of 128 positions. Row 1 shares none.
+  const std::vector<BlockId> tables{7, 8, 1, 4, 5, 6, 7, 8, 2, 7, 8, 3};
+  const std::vector<Segment> segments{
+      {0, 1, 300, 0}, {1, 1, 300, 3}, {2, 1, 260, 6}, {3, 1, 383, 9}};
+  cpu::AttentionPlan plan({1, 3, 1, 16, 128}, {num_blocks, 4, 4, 1024});
+  plan.make(segments, tables.data());
+  REQUIRE(plan.bundles().size() == 2);
+  CHECK(plan.bundles()[0].rows->row == 1);
+  CHECK(plan.bundles()[0].queries.size() == 3);
+  CHECK(plan.bundles()[1].queries.size() == 9);
+  CHECK(plan.bundles()[1].shared_tiles == 2);
 }
 
 TEST_CASE("neither a block's last owner nor a later row affects a result") {

@@ -41,8 +41,9 @@ struct Weights {
   TensorView view;
 };
 
-Values run_linear(const MatrixSpec& spec, std::span<const float> in, int threads = 2) {
-  const auto device = make_cpu_device({.threads = threads});
+Values run_linear(const MatrixSpec& spec, std::span<const float> in,
+                  const CpuOptions& options = {.threads = 2}) {
+  const auto device = make_cpu_device(options);
   int outputs = 0;
   for (const TensorView& part : spec.parts) outputs += static_cast<int>(part.rows);
   const int inputs = static_cast<int>(spec.parts.front().cols);
@@ -108,19 +109,115 @@ TEST_CASE("a matrix may be stacked from sliced and transposed views of different
 
 TEST_CASE("a row's product has the same bits in any batch and on any number of threads") {
   // Longer rows make for smaller blocks of rows, and then for split inputs.
-  const auto [outputs, inputs] = GENERATE(table<int, int>({{70, 67}, {20, 1536}, {75, 2500}}));
+  const auto [outputs, inputs] = GENERATE(table<int, int>({{70, 67}, {20, 1536}, {75, 4500}}));
+  const bool int8 = GENERATE(false, true);
   const Weights up(outputs, inputs, DType::bf16, 1);
   const Weights gate(outputs, inputs, DType::bf16, 2);
   const MatrixSpec spec{.parts = {up.view}, .gate = gate.view, .activation = Activation::silu};
   const Values in = random_values(130 * inputs, 3);
   on_every_target([&, outputs = outputs, inputs = inputs] {
-    const Values whole = run_linear(spec, in, 3);
+    const Values whole = run_linear(spec, in, {.threads = 3, .int8 = int8});
     for (int first = 0, rows = 1; first + rows <= 130; first += rows++) {
-      CAPTURE(inputs, rows);
-      const Values part =
-          run_linear(spec, std::span(in).subspan(first * inputs, rows * inputs), 1 + rows % 2);
+      CAPTURE(inputs, rows, int8);
+      const Values part = run_linear(spec, std::span(in).subspan(first * inputs, rows * inputs),
+                                     {.threads = 1 + rows % 2, .int8 = int8});
       CHECK(same_bits(part, std::span(whole).subspan(first * outputs, rows * outputs)));
     }
+  });
+}
+
+/// Half of a step of int8, for each weight. Rounding a scale up to bf16 adds under 1/128 to it.
+Values int8_errors(const Values& weights, int inputs) {
+  constexpr int group = 64;
+  Values errors;
+  for (int index = 0; index < std::ssize(weights); ++index) {
+    const int in_group = index % inputs % group;
+    const int size = std::min(group, inputs - index % inputs + in_group);
+    const auto [least, most] =
+        std::ranges::minmax(std::span(weights).subspan(index - in_group, size));
+    errors.push_back(std::max(-least, most) / 127 * 1.008F / 2);
+  }
+  return errors;
+}
+
+TEST_CASE("an int8 product is as close to float64 as its two roundings allow") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16, DType::f32);
+  const auto [rows, outputs, inputs] =
+      GENERATE(table<int, int, int>({{1, 1, 1}, {1, 257, 131}, {13, 33, 64}, {50, 3, 4099}}));
+  CAPTURE(dtype, rows, outputs, inputs);
+  const Weights weights(outputs, inputs, dtype, 1);
+  const Values errors = int8_errors(weights.values, inputs);
+  const Values in = random_values(rows * inputs, 2);
+  const Values bias = random_values(outputs, 3);
+  std::vector<Expected> expected = product(in, weights.values, inputs, bias);
+  for (int index = 0; index < rows * outputs; ++index) {
+    const float* x = &in[index / outputs * inputs];
+    const float* error = &errors[index % outputs * inputs];
+    // No activation or weight is larger than 1, so an activation's rounding adds under 2^-15.
+    for (int at = 0; at < inputs; ++at)
+      expected[index].tolerance += std::abs(x[at]) * error[at] + 0x1p-15;
+  }
+  on_every_target([&] {
+    check_close(
+        run_linear({.parts = {weights.view}, .bias = bias}, in, {.threads = 2, .int8 = true}),
+        expected);
+  });
+}
+
+TEST_CASE("an int8 product loses nothing of numbers that its integers hold") {
+  const int rows = GENERATE(1, 15);
+  constexpr int outputs = 150;
+  constexpr int inputs = 200;
+  Values weights = random_values(outputs * inputs, 1, 127);
+  Values in = random_values(rows * inputs, 2, 32767);
+  // The first row and output are at the limits throughout, which is the most that a sum must hold.
+  for (int index = 0; index < outputs * inputs; ++index) {
+    const int output = index / inputs;
+    const int input = index % inputs;
+    const float whole = output == 0 || input % 64 == 3 ? -127 : std::round(weights[index]);
+    weights[index] = std::ldexp(whole, (output + input / 64) % 3);
+  }
+  for (int index = 0; index < rows * inputs; ++index) {
+    const float whole = index < inputs || index % inputs == 70 ? 32767 : std::round(in[index]);
+    in[index] = std::ldexp(whole, -index / inputs);
+  }
+  const TensorView view{reinterpret_cast<const std::byte*>(weights.data()), DType::f32, outputs,
+                        inputs, inputs};
+  on_every_target([&] {
+    check_close(run_linear({.parts = {view}}, in, {.threads = 3, .int8 = true}),
+                product(in, weights, inputs));
+  });
+}
+
+TEST_CASE("in int8, zeros stay zeros and one row's infinity spoils no other") {
+  const Weights weights(20, 70, DType::bf16, 1);
+  Values in(3 * 70, 0);
+  std::fill_n(in.begin() + 70, 70, INFINITY);
+  on_every_target([&] {
+    const Values out = run_linear({.parts = {weights.view}}, in, {.int8 = true});
+    CHECK(Values(out.begin(), out.begin() + 20) == Values(20, 0));
+    CHECK(Values(out.end() - 20, out.end()) == Values(20, 0));
+  });
+}
+
+TEST_CASE("an int8 embedding is within half a step of the token's row") {
+  const Weights words(77, 135, DType::bf16, 1);
+  const Values errors = int8_errors(words.values, 135);
+  const std::vector<TokenId> tokens{76, 0, 15, 16, 7};
+  std::vector<Expected> expected;
+  for (const TokenId token : tokens) {
+    for (int at = token * 135; at < (token + 1) * 135; ++at)
+      expected.push_back({words.values[at], errors[at]});
+  }
+  on_every_target([&] {
+    const auto device = make_cpu_device({.threads = 2, .int8 = true});
+    const Matrix table = device->load_matrix({.parts = {words.view}});
+    const Buffer out = device->allocate(5, 135);
+    device->reserve({1, 1, 1, 16, 16}, {1, 5, 1, 16});
+    device->upload(
+        {tokens, std::vector{0, 1, 2, 3, 4}, std::vector<Segment>{{0, 5, 0, 0}}, std::vector{0}});
+    device->embed(table, std::nullopt, out, 5);
+    check_close(read_buffer(*device, out, 5), expected);
   });
 }
 

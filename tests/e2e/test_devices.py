@@ -124,6 +124,7 @@ def test_a_gpu_with_no_back_end_is_not_passed_over_in_silence(folder, model, tmp
         ([], {"mib": 1}, "the GPU has too little memory"),
         (["--num-gpu-blocks-override", 1 << 20], {}, "the GPU has too little memory"),
         (["--dtype", "float32"], {}, "on a GPU it must be bfloat16 or float16"),
+        (["--quantization", "int8"], {}, "only the CPU has it"),
         (["--kv-cache-dtype", "float16"], {}, "the same as --dtype, bfloat16"),
     ],
 )

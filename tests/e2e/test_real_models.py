@@ -1,6 +1,7 @@
 """Real checkpoints agree with tokenizers, and with the results recorded from transformers."""
 
 import json
+import math
 import random
 import statistics
 
@@ -83,9 +84,13 @@ def server(reference, smollm2):
             yield server
 
 
-def logprob_errors(server, reference):
+def logprobs_of(server, reference):
     reply = server.complete(prompt=reference["tokens"], echo=True, logprobs=0, max_tokens=0)
-    _, *logprobs = reply["choices"][0]["logprobs"]["token_logprobs"]
+    return reply["choices"][0]["logprobs"]["token_logprobs"][1:]
+
+
+def logprob_errors(server, reference):
+    logprobs = logprobs_of(server, reference)
     errors = [abs(a - b) for a, b in zip(logprobs, reference["logprobs"], strict=True)]
     assert len(errors) == 1000
     print(f"{server.model}: mean error {statistics.mean(errors):.6f}, largest {max(errors):.6f}")
@@ -109,6 +114,14 @@ def test_float32_logprobs_are_within_a_thousandth_of_transformers(reference):
 
 def test_default_logprobs_are_within_a_hundredth_of_transformers_on_average(server, reference):
     assert statistics.mean(logprob_errors(server, reference)) < 0.01
+
+
+def test_int8_perplexity_is_within_a_hundredth_of_transformers(server, reference):
+    with Server(reference["model"], "--quantization", "int8") as quantized:
+        logprobs = logprobs_of(quantized, reference)
+    assert logprobs != logprobs_of(server, reference)
+    ratio = math.exp(statistics.mean(reference["logprobs"]) - statistics.mean(logprobs))
+    assert ratio == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize("case", json.loads((REAL / "chats.json").read_text()))

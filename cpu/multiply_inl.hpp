@@ -1,0 +1,212 @@
+// The inner loops of the matrix product: a register tile of rows times one panel of weights.
+#if defined(TROUPE_CPU_MULTIPLY_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TROUPE_CPU_MULTIPLY_INL
+#undef TROUPE_CPU_MULTIPLY_INL
+#else
+#define TROUPE_CPU_MULTIPLY_INL
+#endif
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/integer_dot_inl.hpp"
+#include "cpu/packed_matrix.hpp"
+#include "cpu/simd.hpp"
+#include "cpu/simd_inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::cpu::HWY_NAMESPACE {
+
+/// A lone row waits only for memory, and a core's own prefetcher draws most from that when it has
+/// several streams to follow: on Zen 3, a quarter more than from one with prefetch instructions.
+inline constexpr int row_streams = 4;
+
+/// One register tile's walk over some slices of a panel, or a lone row's over several panels.
+struct Pass {
+  const float* in;
+  std::int64_t in_stride;
+  const std::byte* weights[row_streams];
+  int depth;  ///< In slices.
+  const std::byte* prefetch;
+  std::int64_t prefetch_step;  ///< Bytes for each slice.
+  float* sums;                 ///< [panels, rows, pair_lanes]
+  bool resume;                 ///< Go on from `sums` rather than from zero.
+};
+
+/// A column of activations that moves to the right. Six row pointers and two offsets reach twelve
+/// rows and still fit in x86's registers. The empty asm statements hide how they are related, or
+/// g++ would derive each address from the last, and those additions cost 5 to 10% on a busy core.
+template <int Height>
+class MovingColumn {
+ public:
+  HWY_INLINE MovingColumn(const float* top, std::int64_t stride) : lower_(pointers * stride) {
+#pragma GCC unroll 8
+    for (int row = 0; row < pointers; ++row) {
+      rows_[row] = top + row * stride;
+      asm("" : "+r"(rows_[row]));
+    }
+  }
+
+  HWY_INLINE float operator[](int row) const {
+    return rows_[row % pointers][row < pointers ? upper_ : lower_];
+  }
+
+  HWY_INLINE void advance() {
+    ++upper_;
+    ++lower_;
+    if constexpr (Height > pointers) asm("" : "+r"(lower_));
+  }
+
+ private:
+  static constexpr int pointers = std::min(Height, 6);
+  static_assert(Height <= 2 * pointers);
+
+  const float* rows_[pointers];
+  std::int64_t upper_ = 0;
+  std::int64_t lower_;
+};
+
+template <class Weight, int Panels>
+class MovingPanels {
+ public:
+  HWY_INLINE explicit MovingPanels(const Pass& pass) {
+#pragma GCC unroll 4
+    for (int panel = 0; panel < Panels; ++panel)
+      at_[panel] = reinterpret_cast<const Weight*>(pass.weights[panel]);
+  }
+
+  HWY_INLINE const Weight* operator[](int panel) const { return at_[panel]; }
+
+  HWY_INLINE void advance(int weights) {
+#pragma GCC unroll 4
+    for (const Weight*& at : at_) at += weights;
+  }
+
+ private:
+  const Weight* at_[Panels];
+};
+
+/// With two rows there is too little arithmetic to hide even the second-level cache.
+template <int Height>
+HWY_INLINE void prefetch_for(const void* address) {
+  Height <= 2 ? __builtin_prefetch(address) : prefetch_far(address);
+}
+
+template <class Weight>
+struct Multiply {
+  template <int Height, int Panels = 1>
+  static HWY_NOINLINE void run(const Pass& pass) {
+    RegisterTile<Height> tiles[Panels];
+    if (Panels == 1 && pass.resume) tiles[0].read(pass.sums, pair_lanes);
+    MovingColumn<Height> column(pass.in, pass.in_stride);
+    MovingPanels<Weight, Panels> weights(pass);
+    const std::byte* prefetch = pass.prefetch;
+#pragma GCC unroll 2
+    for (int input = 0; input < pass.depth; ++input) {
+      if (Panels == 1) prefetch_for<Height>(prefetch);
+#pragma GCC unroll 4
+      for (int panel = 0; panel < Panels; ++panel) {
+        const VectorPair pair = load_pair(weights[panel]);
+        tiles[panel].add(column, pair.left, pair.right);
+      }
+      column.advance();
+      weights.advance(pair_lanes);
+      prefetch += pass.prefetch_step;
+    }
+#pragma GCC unroll 4
+    for (int panel = 0; panel < Panels; ++panel) {
+      tiles[panel].write(pass.sums + panel * Height * pair_lanes, pair_lanes);
+    }
+  }
+};
+
+/// Each group's products are summed exactly in integers, then scaled and added to the float sums.
+template <class IntegerDot>
+struct MultiplyInt8 {
+  template <int Height, int Panels = 1>
+  static HWY_NOINLINE void run(const Pass& pass) {
+    constexpr int pairs = Panels * Height;
+    float* const sums = pass.sums;
+    if (!pass.resume) RegisterTile<pairs>().write(sums, pair_lanes);
+    MovingColumn<Height> column(pass.in, pass.in_stride);
+    MovingPanels<std::int8_t, Panels> weights(pass);
+    const std::byte* prefetch = pass.prefetch;
+    const std::int64_t prefetch_step = pass.prefetch_step / lines;
+    for (int group = pass.depth; group > 0; --group) {
+      Integers left[pairs];
+      Integers right[pairs];
+#pragma GCC unroll 16
+      for (int pair = 0; pair < pairs; ++pair) left[pair] = right[pair] = hn::Zero(ints);
+#pragma GCC unroll 2
+      for (int line = 0; line < lines; ++line, prefetch += prefetch_step) {
+        if (Panels == 1) prefetch_for<Height>(prefetch);
+#pragma GCC unroll 4
+        for (int word = 0; word < words_per_line; ++word) {
+          add_word<Height, Panels>(column, weights, left, right);
+          column.advance();
+          weights.advance(2 * pair_lanes);
+        }
+      }
+#pragma GCC unroll 16
+      for (int pair = 0; pair < pairs; ++pair) {
+        const VectorPair scale = load_pair(reinterpret_cast<const Bfloat*>(weights[pair / Height]));
+        add_scaled(left[pair], scale.left, sums + pair * pair_lanes);
+        add_scaled(right[pair], scale.right, sums + pair * pair_lanes + lanes);
+      }
+      weights.advance(pair_lanes * sizeof(Bfloat));
+    }
+  }
+
+ private:
+  /// The words of activations that go with a cache line of weights, and the lines in a group.
+  static constexpr int words_per_line = cache_line_bytes / (2 * pair_lanes);
+  static constexpr int lines = group_inputs / 2 / words_per_line;
+
+  template <int Height, int Panels>
+  static HWY_INLINE void add_word(const MovingColumn<Height>& column,
+                                  const MovingPanels<std::int8_t, Panels>& weights, Integers* left,
+                                  Integers* right) {
+#pragma GCC unroll 4
+    for (int panel = 0; panel < Panels; ++panel) {
+      const IntegerDot dot(weights[panel]);
+#pragma GCC unroll 16
+      for (int row = 0; row < Height; ++row)
+        dot.add(column[row], left[panel * Height + row], right[panel * Height + row]);
+    }
+  }
+
+  static HWY_INLINE void add_scaled(Integers products, Vector scale, float* sums) {
+    store(hn::MulAdd(hn::ConvertTo(floats, products), scale, load(sums)), sums);
+  }
+};
+
+/// Calls `use(kernel)` with the kernel for the matrix's type.
+template <class Use>
+HWY_INLINE void with_kernel(const PackedMatrix& matrix, const Use& use) {
+#if HWY_TARGET == HWY_AVX3
+  if (matrix.int8 && has_vnni()) return use(MultiplyInt8<X86Dot<true>>());
+#endif
+  if (matrix.int8) return use(MultiplyInt8<Dot>());
+  switch (matrix.dtype) {
+    case DType::bf16:
+      return use(Multiply<Bfloat>());
+    case DType::f16:
+      return use(Multiply<Half>());
+    case DType::f32:
+      return use(Multiply<float>());
+  }
+}
+
+inline void multiply_tile(const PackedMatrix& matrix, int height, const Pass& pass) {
+  with_kernel(matrix, [&]<class Kernel>(Kernel) { run_with_height<Kernel>(height, pass); });
+}
+
+inline void multiply_lone_row(const PackedMatrix& matrix, const Pass& pass) {
+  with_kernel(matrix, [&]<class Kernel>(Kernel) { Kernel::template run<1, row_streams>(pass); });
+}
+
+}  // namespace troupe::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,127 @@
+#include "cpu/quantize.hpp"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/quantize.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd_inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::Rebind<std::int16_t, Floats> shorts;
+constexpr float max_weight = 127;
+constexpr float max_activation = 32767;
+// A scale's reciprocal has to be finite.
+constexpr float min_scale = 0x1p-120F;
+
+static_assert(max_weight * max_activation * group_inputs < 0x1p31, "a group's sum fits 32 bits");
+
+/// The least bf16 that brings `greatest` within range. Rounding it first adds no error later.
+HWY_INLINE Integers weight_scale_bits(Vector greatest) {
+  const Vector scale = hn::Max(greatest / splat(max_weight), splat(min_scale));
+  return (hn::BitCast(ints, scale) + hn::Set(ints, 0xffff)) & hn::Set(ints, ~0xffff);
+}
+
+/// The weights of two inputs become the two bytes of a 16-bit lane.
+HWY_INLINE void store_weights(Vector first, Vector second, Vector reciprocal, std::int16_t* to) {
+  const Integers low = hn::NearestInt(first * reciprocal) & hn::Set(ints, 0xff);
+  const Integers high = hn::ShiftLeft<8>(hn::NearestInt(second * reciprocal));
+  hn::StoreU(hn::DemoteTo(shorts, high | low), shorts, to);
+}
+
+template <class Weight>
+void quantize_group(const Weight* from, std::byte* to) {
+  VectorPair greatest{splat(0), splat(0)};
+  for (int input = 0; input < group_inputs; ++input) {
+    const VectorPair weights = load_pair(from + input * pair_lanes);
+    greatest = {hn::Max(greatest.left, hn::Abs(weights.left)),
+                hn::Max(greatest.right, hn::Abs(weights.right))};
+  }
+  const Integers left_bits = weight_scale_bits(greatest.left);
+  const Integers right_bits = weight_scale_bits(greatest.right);
+  const Integers low_bits = hn::ShiftRight<16>(left_bits) & hn::Set(ints, 0xffff);
+  hn::StoreU(low_bits | right_bits, ints,
+             reinterpret_cast<std::int32_t*>(to + group_inputs * pair_lanes));
+
+  const Vector left = splat(1) / hn::BitCast(floats, left_bits);
+  const Vector right = splat(1) / hn::BitCast(floats, right_bits);
+  auto* out = reinterpret_cast<std::int16_t*>(to);
+  for (int input = 0; input < group_inputs; input += 2, out += pair_lanes) {
+    const VectorPair first = load_pair(from + input * pair_lanes);
+    const VectorPair second = load_pair(from + (input + 1) * pair_lanes);
+    store_weights(first.left, second.left, left, out);
+    store_weights(first.right, second.right, right, out + lanes);
+  }
+}
+
+template <class Weight>
+void quantize_groups_of(const std::byte* panel, int inputs, std::byte* to) {
+  const auto* from = reinterpret_cast<const Weight*>(panel);
+  for (int input = 0; input < inputs; input += group_inputs, to += group_bytes(lanes)) {
+    quantize_group(from + input * pair_lanes, to);
+  }
+}
+
+HWY_INLINE Vector load_inside(const float* row, int at, int width) {
+  return hn::IfThenElseZero(first_lanes(width - at), load(row + at));
+}
+
+}  // namespace
+
+void quantize_groups(const std::byte* panel, DType dtype, int inputs, std::byte* to) {
+  switch (dtype) {
+    case DType::bf16:
+      return quantize_groups_of<Bfloat>(panel, inputs, to);
+    case DType::f16:
+      return quantize_groups_of<Half>(panel, inputs, to);
+    case DType::f32:
+      return quantize_groups_of<float>(panel, inputs, to);
+  }
+}
+
+void quantize_activations(const float* row, int width, float* to) {
+  const int whole = width / pair_lanes * pair_lanes;
+  Vector even = splat(0);
+  Vector odd = even;
+  for (int at = 0; at < whole; at += pair_lanes) {
+    even = hn::Max(even, hn::Abs(load(row + at)));
+    odd = hn::Max(odd, hn::Abs(load(row + at + lanes)));
+  }
+  for (int at = whole; at < width; at += lanes) {
+    even = hn::Max(even, hn::Abs(load_inside(row, at, width)));
+  }
+  const float scale = std::max(max_of(hn::Max(even, odd)) / max_activation, min_scale);
+  const Vector reciprocal = splat(1 / scale);
+  auto* out = reinterpret_cast<std::int16_t*>(to);
+  for (int at = 0; at < 2 * quantized_words(width); at += lanes) {
+    const Vector value = at < whole   ? load(row + at)
+                         : at < width ? load_inside(row, at, width)
+                                      : splat(0);
+    hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(value * reciprocal)), shorts, out + at);
+  }
+  to[quantized_words(width)] = scale;
+}
+
+}  // namespace troupe::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::cpu {
+
+HWY_EXPORT(quantize_groups);
+HWY_EXPORT(quantize_activations);
+
+void quantize_panel(const std::byte* panel, DType dtype, int inputs, std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(quantize_groups)(panel, dtype, inputs, to);
+}
+
+void quantize_row(const float* row, int width, float* to) {
+  HWY_DYNAMIC_DISPATCH(quantize_activations)(row, width, to);
+}
+
+}  // namespace troupe::cpu
+#endif
