@@ -132,6 +132,7 @@ class Endpoint:
 
     def __init__(self, url):
         self.url = url
+        self.tls = None
         self.http = httpx.Client(base_url=url, headers=AUTHORIZATION, timeout=PATIENCE)
         self.openai = openai.OpenAI(
             base_url=f"{url}/v1", api_key=API_KEY, max_retries=0, http_client=self.http
