@@ -20,6 +20,6 @@ function(troupe_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
-foreach(folder IN ITEMS core text model metrics cpu gpu actors api)
+foreach(folder IN ITEMS core text model metrics cpu gpu actors api tools)
   add_subdirectory(${folder})
 endforeach()
