@@ -22,6 +22,11 @@ namespace {
 constexpr int max_workers = 256;
 constexpr int max_block_size = 1024;
 
+/// A limit is added to the clock, which one such as Duration::max() would overflow.
+Duration bounded(Duration limit) {
+  return std::min<Duration>(limit, std::chrono::years(100));
+}
+
 void require_one_of(std::string_view flag, const std::string& value,
                     std::initializer_list<std::string_view> supported) {
   if (std::ranges::count(supported, value) > 0) return;
@@ -226,8 +231,8 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                      .admission = options.admission_policy == "forecast"
                                       ? AdmissionPolicy::forecast
                                       : AdmissionPolicy::optimistic,
-                     .max_queue_time = options.max_queue_time,
                      .hash_seed = random_seed()};
+  if (options.max_queue_time) parts.scheduler.max_queue_time = bounded(*options.max_queue_time);
   parts.info = {
       .model_name = options.served_model_name.empty() ? options.model : options.served_model_name,
       .version = std::string(version()),
@@ -272,7 +277,7 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
       .queue = {.max_choices = options.max_num_queued_reqs,
                 .max_prompt_tokens = options.max_num_queued_tokens,
                 .allows_priority = options.scheduling_policy == "priority"},
-      .step_timeout = options.step_timeout,
+      .step_timeout = bounded(options.step_timeout),
       .seed = options.seed.value_or(random_seed())};
   std::vector<TokenId>& end_tokens = parts.policy.defaults.end_tokens;
   if (text.end_token) end_tokens.push_back(*text.end_token);
