@@ -22,6 +22,7 @@ namespace {
 
 constexpr int max_threads = 1024;
 constexpr std::int64_t max_default_kv_bytes = std::int64_t{4} << 30;
+
 template <class Handle, class Item>
 Handle add(std::vector<Item>& items, Item item) {
   items.push_back(std::move(item));

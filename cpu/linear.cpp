@@ -90,7 +90,8 @@ class Product {
     }
   }
 
- private:  /// The words of a row that meet one slice of a panel.
+ private:
+  /// The words of a row that meet one slice of a panel.
   int slice_words() const { return matrix_.int8 ? group_inputs / 2 : 1; }
 
   Range slices_of(int block) const {

@@ -2,8 +2,8 @@ find_package(hwy REQUIRED)
 
 troupe_test(
   cpu
-  SOURCES attention_test.cpp device_test.cpp host_limits_test.cpp linear_test.cpp norm_test.cpp
-          sampler_test.cpp thread_pool_test.cpp
+  SOURCES attention_test.cpp core_spreader_test.cpp device_test.cpp host_limits_test.cpp
+          linear_test.cpp norm_test.cpp sampler_test.cpp thread_pool_test.cpp
   LIBRARIES troupe_cpu hwy::hwy)
 
 add_executable(ceilings ceilings_main.cpp)

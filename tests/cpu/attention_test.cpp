@@ -38,14 +38,15 @@ class Stage {
   }
 
   /// Runs the next rows of each sequence as one step. Returns the rotated rows.
-  Values step(const std::vector<Chunk>& chunks, std::optional<Rope> rope = std::nullopt) {
+  Values step(const std::vector<Chunk>& chunks, std::optional<Rope> rope = std::nullopt,
+              std::optional<HeadNorms> norms = std::nullopt) {
     const int width = qkv_width(shape_);
     const int out_width = shape_.num_heads * shape_.head_size;
     const Values rows = upload(chunks);
     const int count = static_cast<int>(rows.size()) / width;
     const Buffer qkv = make_buffer(*device, rows, width);
     const Buffer out = device->allocate(count, out_width);
-    device->rope_and_store(qkv, std::nullopt, rope, layer, count);
+    device->rope_and_store(qkv, norms, rope, layer, count);
     device->attend(qkv, layer, options_, out, count);
     const Values results = read_buffer(*device, out, count);
     auto next = results.begin();
@@ -219,11 +220,17 @@ TEST_CASE("values beyond the range of f16 saturate") {
   });
 }
 
-TEST_CASE("rope rotates queries and the keys that are stored, wholly or in part") {
+TEST_CASE("rope rotates and scales queries and the keys that are stored, wholly or in part") {
+  const float scale = GENERATE(1.0F, 0.5F);
   const Values frequencies = random_values(GENERATE(32, 19), 2);
   const AttentionShape shape{2, 4, 2, 64, 16};
   const Sequence start = make_sequence(shape, 40, 1);
-  const Values rotated = rotate(start.qkv, shape, frequencies);
+  Values rotated = rotate(start.qkv, shape, frequencies);
+  for (int index = 0; index < std::ssize(rotated); ++index) {
+    const int head = index % qkv_width(shape) / shape.head_size;
+    const bool is_value = head >= shape.num_heads + shape.num_kv_heads;
+    if (!is_value && index % shape.head_size < 2 * std::ssize(frequencies)) rotated[index] *= scale;
+  }
   std::vector<Expected> last_rows;
   // Two terms, each no larger than 2 and rounded four times at most.
   for (const float value : std::span(rotated).last(15 * qkv_width(shape))) {
@@ -231,11 +238,45 @@ TEST_CASE("rope rotates queries and the keys that are stored, wholly or in part"
   }
   on_every_target([&] {
     Stage stage(shape, {2, DType::f32});
-    const Rope rope = stage.device->load_rope({frequencies, 1024});
+    const Rope rope = stage.device->load_rope({frequencies, 1024, scale});
     Sequence sequence = start;
     stage.step({{&sequence, 25}}, rope);
     check_close(stage.step({{&sequence, 15}}, rope), last_rows);
     check_close(row_of(sequence, 39), attend_row(rotated, shape, 0, 39));
+  });
+}
+
+TEST_CASE("each query and key is normed before it is rotated, and no value is") {
+  const AttentionShape shape{2, 4, 2, 32, 16};
+  const NormSpec of_query{NormKind::rms, 0.01F, random_values(shape.head_size, 3)};
+  const NormSpec of_key{NormKind::rms, 0.01F, random_values(shape.head_size, 4)};
+  const Values frequencies = random_values(16, 2);
+  const Sequence start = make_sequence(shape, 20, 1);
+  Values normed = start.qkv;
+  double norm_error = 0;
+  for (int first = 0; first < std::ssize(normed); first += shape.head_size) {
+    const int head = first % qkv_width(shape) / shape.head_size;
+    if (head >= shape.num_heads + shape.num_kv_heads) continue;
+    const Values elements(normed.begin() + first, normed.begin() + first + shape.head_size);
+    int at = first;
+    for (const Expected& each : normalize(elements, head < shape.num_heads ? of_query : of_key)) {
+      normed[at++] = static_cast<float>(each.value);
+      norm_error = std::max(norm_error, each.tolerance);
+    }
+  }
+  const Values rotated = rotate(normed, shape, frequencies);
+  std::vector<Expected> expected;
+  expected.reserve(rotated.size());
+  // Two terms, each no larger than the root of the head size and rounded five times at most.
+  for (const float value : rotated) expected.push_back({value, 2 * norm_error + 60 * rounding});
+  on_every_target([&] {
+    Stage stage(shape, {2, DType::f32});
+    const Rope rope = stage.device->load_rope({frequencies, 1024});
+    const HeadNorms norms{stage.device->load_norm(of_query), stage.device->load_norm(of_key)};
+    Sequence sequence = start;
+    const Values rows = stage.step({{&sequence, 20}}, rope, norms);
+    check_close(rows, expected);
+    check_close(row_of(sequence, 19), attend_row(rows, shape, 0, 19));
   });
 }
 

@@ -221,7 +221,8 @@ TEST_CASE("an int8 embedding is within half a step of the token's row") {
   });
 }
 
-TEST_CASE("an embedding is the token's row of the packed matrix plus the position's") {
+TEST_CASE("an embedding is the token's row of the packed matrix, scaled, plus the position's") {
+  const float scale = GENERATE(1.0F, 4.0F);
   const DType dtype = GENERATE(DType::bf16, DType::f16, DType::f32);
   const Weights words(77, 35, dtype, 1);
   const Weights places(16, 35, DType::f32, 2);
@@ -231,12 +232,12 @@ TEST_CASE("an embedding is the token's row of the packed matrix plus the positio
   Values alone;
   Values summed;
   for (int index = 0; index < 11 * 35; ++index) {
-    alone.push_back(words.values[tokens[index / 35] * 35 + index % 35]);
+    alone.push_back(scale * words.values[tokens[index / 35] * 35 + index % 35]);
     summed.push_back(alone.back() + places.values[4 * 35 + index]);
   }
   on_every_target([&] {
     const auto device = make_cpu_device({.threads = 2});
-    const Matrix table = device->load_matrix({.parts = {words.view}});
+    const Matrix table = device->load_matrix({.parts = {words.view}, .embedding_scale = scale});
     const Buffer out = device->allocate(11, 35);
     device->reserve({1, 1, 1, 16, 16}, {1, 11, 1, 16});
     device->upload({tokens, positions, std::vector<Segment>{{0, 11, 4, 0}}, std::vector{0}});

@@ -31,6 +31,32 @@ TEST_CASE("add_norm adds the delta to the residual and normalizes it, in place o
   });
 }
 
+TEST_CASE("add_norm may first give the delta a norm of its own") {
+  const int width = GENERATE(5, 64, 203);
+  const int rows = 19;
+  const NormSpec of_delta{NormKind::rms, 0.01F, random_values(width, 1)};
+  NormSpec spec{NormKind::rms, of_delta.epsilon, random_values(width, 2)};
+  spec.delta_weight = of_delta.weight;
+  const Values start = random_values(rows * width, 3);
+  const Values delta = random_values(rows * width, 4, 8);
+  std::vector<Expected> expected = normalize(delta, of_delta);
+  for (std::size_t index = 0; index < expected.size(); ++index) {
+    expected[index].value += start[index];
+    expected[index].tolerance += rounding * std::abs(expected[index].value);
+  }
+
+  on_every_target([&] {
+    const auto device = make_cpu_device({.threads = 2});
+    const Norm norm = device->load_norm(spec);
+    const Buffer residual = make_buffer(*device, start, width);
+    const Buffer out = make_buffer(*device, delta, width);
+    device->add_norm(residual, out, norm, out, rows);
+    const Values sum = read_buffer(*device, residual, rows);
+    check_close(sum, expected);
+    check_close(read_buffer(*device, out, rows), normalize(sum, spec));
+  });
+}
+
 TEST_CASE("a row of NaN leaves nothing behind for the next step") {
   const NormSpec spec{NormKind::layer, 1e-5F, Values(5, 1)};
   const Values clean = random_values(5, 1);
