@@ -23,13 +23,13 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Any of these may be missing, as far as downloading goes.
-constexpr std::array small_files{"config.json",
-                                 "generation_config.json",
-                                 "tokenizer.json",
-                                 "tokenizer_config.json",
-                                 "special_tokens_map.json",
-                                 "chat_template.jinja",
-                                 "additional_chat_templates/tool_use.jinja"};
+constexpr std::array small_files{
+    "config.json",           "generation_config.json",  "tokenizer.json",
+    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
+
+/// Few models have it and few programs note its absence, so a cache counts as whole without it.
+/// It is therefore fetched before the files that make a cache whole.
+constexpr const char* tool_template_file = "additional_chat_templates/tool_use.jinja";
 
 /// What stands in for a missing tokenizer.json.
 constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt", "added_tokens.json"};
@@ -121,6 +121,7 @@ class HubModel {
     HubClient client(settings_, name_);
     std::string commit = client.resolve(options_.revision);
     const Obtain obtain = [&](const std::string& name) { return fetch(client, commit, name); };
+    obtain(tool_template_file);
     for (const char* name : small_files) obtain(name);
     if (!cache_.has_file(commit, "tokenizer.json")) {
       for (const char* name : older_tokenizer_files) obtain(name);

@@ -125,6 +125,14 @@ TEST_CASE_METHOD(Hub, "a cached model is found without a request") {
   CHECK(hub.take_requests().empty());
 }
 
+TEST_CASE_METHOD(Hub, "a cache that says nothing of a template for tools needs no request") {
+  locate();
+  REQUIRE(fs::remove_all(root / ".no_exist" / MockHub::commit / "additional_chat_templates") > 0U);
+  hub.take_requests();
+  CHECK(locate().path() == snapshot);
+  CHECK(hub.take_requests().empty());
+}
+
 TEST_CASE_METHOD(Hub, "a folder is used as it is, and a path that is none is not looked up") {
   CHECK(locate_model(home.path(), {}).path() == home.path());
   CHECK_THROWS_WITH(
