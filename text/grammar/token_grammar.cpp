@@ -19,7 +19,8 @@ namespace {
 using State = Automaton::State;
 
 // Masks are made on the worker's thread, so a choice that took its time would stall all others.
-// It earns work with each token, and may save some up.
+// It earns work with each token. What it leaves over is saved for all the choices of its grammar:
+// with savings of their own, a request's n choices could stall a step n times as long.
 constexpr std::int64_t work_per_token = 50'000;
 constexpr std::int64_t max_saved_work = 2'000'000;
 
@@ -28,7 +29,7 @@ class Memo {
  public:
   struct Cursor {
     State state = Automaton::dead;
-    std::int64_t work = max_saved_work;
+    std::int64_t work = work_per_token;
   };
   using Handle = std::list<Cursor>::iterator;
 
@@ -41,8 +42,12 @@ class Memo {
 
   Handle open() {
     const std::lock_guard lock(mutex_);
+    if (cursors_.empty()) saved_work_ = max_saved_work;
     Cursor cursor;
-    work_for(cursor, [&] { cursor.state = automaton_.start(); });
+    work_for(cursor, [&] {
+      if (start_ == Automaton::dead) start_ = automaton_.start();
+      cursor.state = start_;
+    });
     return cursors_.insert(cursors_.end(), cursor);
   }
 
@@ -64,11 +69,13 @@ class Memo {
         remember(state, mask);
       }
     });
+    forget_if_grown();  // Or every grammar in a step would hold its excess at once.
   }
 
   void advance(Cursor& cursor, TokenId token) {
     const std::lock_guard lock(mutex_);
-    cursor.work = std::min(cursor.work + work_per_token, max_saved_work);
+    saved_work_ = std::min(saved_work_ + cursor.work, max_saved_work);
+    cursor.work = work_per_token;
     work_for(cursor, [&] {
       const Tokenizer& tokenizer = tokens_->tokenizer();
       const std::string_view bytes = tokenizer.token_bytes(token);
@@ -98,18 +105,20 @@ class Memo {
 
   template <class Action>
   void work_for(Cursor& cursor, Action action) {
-    if (size_bytes() > kept_bytes_ + max_growth_bytes_) forget();
-    automaton_.set_work(cursor.work);
+    forget_if_grown();
+    automaton_.set_work(cursor.work + saved_work_);
     try {
       action();
     } catch (const OutOfWork&) {
-      forget();
+      saved_work_ = 0;
+      forget_if_grown();
       throw GrammarError(
           fmt::format("too many alternatives are open at once: masks take more than the limit of "
                       "{} steps a token",
                       work_per_token));
     }
-    cursor.work = automaton_.work();
+    saved_work_ = std::min(saved_work_, automaton_.work());
+    cursor.work = automaton_.work() - saved_work_;
   }
 
   void remember(State state, std::span<const std::uint32_t> mask) {
@@ -122,11 +131,13 @@ class Memo {
   }
 
   /// Keeps only the states that choices are in.
-  void forget() {
+  void forget_if_grown() {
+    if (size_bytes() <= kept_bytes_ + max_growth_bytes_) return;
     Automaton fresh(*network_, tokens_->plain_characters());
     fresh.set_work(std::numeric_limits<std::int64_t>::max());
     for (Cursor& cursor : cursors_) cursor.state = fresh.adopt(automaton_, cursor.state);
     automaton_ = std::move(fresh);
+    start_ = Automaton::dead;
     masks_.clear();
     mask_bytes_ = 0;
     kept_bytes_ = size_bytes();
@@ -137,6 +148,8 @@ class Memo {
   std::size_t max_growth_bytes_;
   std::mutex mutex_;
   Automaton automaton_;
+  State start_ = Automaton::dead;  ///< Dead until it is made.
+  std::int64_t saved_work_ = max_saved_work;
   std::list<Cursor> cursors_;
   std::unordered_map<State, std::vector<Word>> masks_;
   std::size_t mask_bytes_ = 0;

@@ -106,6 +106,26 @@ TEST_CASE("a choice that keeps too many alternatives open fails, and its grammar
   CHECK(speller.accepts(*grammar, "null"));
 }
 
+TEST_CASE("the choices of a grammar share their savings, which are renewed once all have gone") {
+  Speller speller("smollm2", {.memo_bytes = 0});
+  // Each character takes five steps in each alternative, which is twice what a token earns.
+  std::string source = R"({"anyOf": [{"type": "null"})";
+  for (int length = 1000; length < 21'000; ++length)
+    source += R"(, {"maxLength": )" + std::to_string(length) + "}";
+  const auto grammar = speller.compiler.compile(schema(source + "]}"));
+  const auto begin_string = [&](GrammarState& state, int length) {
+    state.advance(speller.tokenizer->find("\"").value());
+    for (int i = 0; i < length; ++i) state.advance(speller.tokenizer->find("x").value());
+  };
+  {
+    const auto first = grammar->start();
+    const auto second = grammar->start();
+    CHECK_THROWS_WITH(begin_string(*first, 200), contains("too many alternatives"));
+    CHECK_THROWS_WITH(begin_string(*second, 4), contains("too many alternatives"));
+  }
+  CHECK_NOTHROW(begin_string(*grammar->start(), 4));
+}
+
 TEST_CASE("the cache keeps the grammars last used, and makes a slow one quick") {
   Speller speller("smollm2", {.max_cached = 2});
   GrammarCompiler& compiler = speller.compiler;
