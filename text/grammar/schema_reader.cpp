@@ -178,6 +178,9 @@ bool SchemaReader::are_apart(const Shape& first, const Shape& second) {
       second.name_pattern)
     return false;
   const auto tells_apart = [&](std::string_view name) {
+    // The name is looked up in each schema of both.
+    builder_.spend((std::ssize(first.containers) + std::ssize(second.containers)) *
+                   (1 + std::ssize(name) / 64));
     return are_apart(shapes_of(first.schemas_of_property(name)),
                      shapes_of(second.schemas_of_property(name)));
   };

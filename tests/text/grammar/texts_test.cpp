@@ -243,6 +243,9 @@ TEST_CASE("a refusal names the keyword, the feature or the limit") {
       {schema(R"({"const": 0, "$defs": {"long": {"const": [)" + repeated("1,", 50'000) +
               R"(1]}}, "anyOf": [)" + repeated(R"({"$ref": "#/$defs/long"},)", 20'000) + "{}]}"),
        "limit of 2000000"},
+      {schema(R"({"type": "object", "allOf": [)" + repeated(R"({"minProperties": 0},)", 500) +
+              R"({}], "oneOf": [{"required": [)" + repeated(R"("a",)", 5000) + R"("a"]}, {}]})"),
+       "limit of 2000000"},
       {regex(repeated("(", 70) + repeated(")", 70)), "limit of 64"},
       {regex("((a{1000}){1000}){1000}"), "limit of 2000000"},
       {regex("(){99999999999999999999}"), "limit of 2000000"},
