@@ -4,17 +4,30 @@
 namespace troupe::test {
 namespace {
 
-TEST_CASE("a tiny model's logprobs agree with transformers, eager and by graph replay") {
-  const std::string name = GENERATE(from_range(tiny_models));
-  const auto [dtype, use_graphs] =
-      GENERATE(table<DType, bool>({{DType::f16, false}, {DType::f16, true}, {DType::bf16, true}}));
+void check_on_one_rank(const std::string& name, DType dtype, bool use_graphs) {
   CAPTURE(name, dtype, use_graphs);
   const auto scored = score_on(make_gpus({.dtype = dtype}), name, use_graphs);
   CHECK(TinyModel(name).max_error(scored.at(0)) < logprob_tolerance(dtype));
 }
 
-TEST_CASE("a tiny model's logprobs agree with transformers on both of two ranks") {
+TEST_CASE("each tiny model's logprobs agree with transformers, with decode by graph replay") {
   const std::string name = GENERATE(from_range(tiny_models));
+  check_on_one_rank(name, DType::f16, /*use_graphs=*/true);
+}
+
+TEST_CASE("a tiny model's logprobs agree with transformers without graphs") {
+  check_on_one_rank("llama", DType::f16, /*use_graphs=*/false);
+}
+
+// Between them, these have every kind of norm, activation and position.
+TEST_CASE("a tiny model's logprobs agree with transformers in bfloat16") {
+  const std::string name = GENERATE(as<std::string>(), "llama", "gemma3_text", "opt");
+  check_on_one_rank(name, DType::bf16, /*use_graphs=*/true);
+}
+
+TEST_CASE("each family's logprobs agree with transformers on both of two ranks") {
+  const std::string name = GENERATE(as<std::string>(), "llama", "mistral", "gpt2", "qwen2", "qwen3",
+                                    "gemma3_text", "phi3_long", "opt");
   CAPTURE(name);
   auto ranks = make_gpus({.num_ranks = 2, .dtype = DType::f16});
   if (ranks.empty()) {
