@@ -8,6 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import jsonschema
 import pytest
 from harness import FIXTURES, ROOT, TROUPE, Server
 
@@ -167,6 +168,33 @@ def test_gpus_give_the_logprobs_of_the_cpu_and_count_every_choice(emulated, cpu,
     for engine in range(replicas):
         for rank in range(ranks):
             assert scrape("troupe_worker_busy_seconds_total", engine=str(engine), rank=str(rank))
+
+
+def test_structured_output_holds_on_a_gpu(emulated):
+    schema = {
+        "type": "object",
+        "properties": {
+            "a": {"type": "boolean"},
+            "b": {"type": "integer", "minimum": 7, "maximum": 42},
+        },
+        "required": ["a", "b"],
+        "additionalProperties": False,
+    }
+    words = ["yes", "no", "maybe"]
+
+    def texts(constraint, **fields):
+        fields |= {"prompt": [10, 11, 12], "n": 3, "max_tokens": 32, "temperature": 1, "seed": 1}
+        choices = server.complete(structured_outputs=constraint, **fields)["choices"]
+        assert [choice["finish_reason"] for choice in choices] == ["stop"] * 3
+        return [choice["text"] for choice in choices]
+
+    with emulated() as server:
+        assert "cuda (Emulated GPU" in server.log
+        # With no end token to draw, the last mask is empty.
+        assert set(texts({"choice": words}, ignore_eos=True)) <= set(words)
+        for text in texts({"json": schema}):
+            jsonschema.validate(json.loads(text), schema)
+        stop_and_count_graph_launches(server)
 
 
 def test_each_decode_step_replays_a_graph_unless_eager_is_enforced(emulated):
