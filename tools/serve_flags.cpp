@@ -18,7 +18,7 @@ CLI::Validator as_origin() {
     const bool is_origin = scheme_end != std::string::npos && scheme_end + 3 < text.size() &&
                            text.find('/', scheme_end + 3) == std::string::npos &&
                            text.find_first_of("*,' ") == std::string::npos;
-    if (is_origin || text == "*") return "";
+    if (is_origin || text == "*" || text.empty()) return "";
     return "must be * or a scheme and a host with no path, such as https://example.com; got " +
            text;
   };
@@ -228,8 +228,21 @@ void add_limit_flags(Section section, ServeOptions& options) {
       ->check(at_least(0.001));
 }
 
+/// CLI11 takes whatever follows for a value, so `--api-key $UNSET --enforce-eager` would set a key.
+void refuse_flags_as_values(const CLI::App& command) {
+  for (const CLI::Option* option : command.parse_order()) {
+    for (const std::string& value : option->results()) {
+      const std::string name = value.substr(0, value.find('='));
+      if (!name.starts_with("--") || command.get_option_no_throw(name) == nullptr) continue;
+      throw CLI::ValidationError(
+          fmt::format("--{} needs a value, but {} follows it", option->get_lnames().front(), name));
+    }
+  }
+}
+
 /// What CLI11 cannot check flag by flag.
 void finish_parsing(const CLI::App& command, ServeOptions& options) {
+  refuse_flags_as_values(command);
   for (const std::string& extra : command.remaining()) {
     if (extra == "--") continue;
     throw CLI::ValidationError(fmt::format(
@@ -239,6 +252,7 @@ void finish_parsing(const CLI::App& command, ServeOptions& options) {
   if (options.api.chat.enable_auto_tool_choice && command.count("--tool-call-parser") == 0)
     throw CLI::ValidationError("--enable-auto-tool-choice requires --tool-call-parser");
   if (options.engine.max_model_len == -1) options.engine.max_model_len.reset();
+  std::erase(options.api.cors.allowed_origins, std::string());
   const char* key = std::getenv("VLLM_API_KEY");
   if (options.api.api_keys.empty() && key != nullptr && *key != '\0') options.api.api_keys = {key};
 }

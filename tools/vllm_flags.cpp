@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 #include <string_view>
 
@@ -113,7 +114,7 @@ using Values = std::vector<std::string>;
 void add_switch(CLI::App& command, const std::string& name,
                 const std::function<void(bool)>& on_given) {
   const auto callback = [on_given](std::int64_t count) { on_given(count > 0); };
-  command.add_flag_function(fmt::format("--{0},!--no-{0}", name), callback)->group("");
+  command.add_flag_function(fmt::format("--{0},!--no-{0}", name), callback)->take_last()->group("");
 }
 
 CLI::Option* add_values(CLI::App& command, const std::string& name,
@@ -140,19 +141,28 @@ void require_fixed(const std::string& name, const Values& given) {
 }  // namespace
 
 void respell_flags(std::span<char*> arguments) {
-  static std::map<std::string_view, std::string> long_names{
+  static const std::map<std::string, std::string> long_names{
       {"-asc", "--api-server-count"},      {"-cc", "--compilation-config"},
       {"-dp", "--data-parallel-size"},     {"-ep", "--enable-expert-parallel"},
       {"-pp", "--pipeline-parallel-size"}, {"-sc", "--speculative-config"},
       {"-tp", "--tensor-parallel-size"},   {"-O0", "--optimization-level=0"},
       {"-O1", "--optimization-level=1"},   {"-O2", "--optimization-level=2"},
       {"-O3", "--optimization-level=3"}};
+  static std::deque<std::string> respelled;
+  std::string_view previous;
   for (char*& argument : arguments) {
-    const std::string_view text = argument;
-    if (const auto found = long_names.find(text); found != long_names.end())
-      argument = found->second.data();
-    if (text.starts_with("--"))
-      std::replace(argument, argument + std::min(text.find('='), text.size()), '_', '-');
+    std::string text = argument;
+    const std::size_t name_size = std::min(text.find('='), text.size());
+    if (text.starts_with("--")) std::replace(text.data(), text.data() + name_size, '_', '-');
+    if (const auto found = long_names.find(text.substr(0, name_size)); found != long_names.end())
+      text = fmt::format("{}{}", found->second, text.substr(name_size));
+    // CLI11 finds no value in [], and would take the next argument for one. It finds one in [ ].
+    if (text == "--allowed-origins=[]" || (previous == "--allowed-origins" && text == "[]")) {
+      text.back() = ' ';
+      text.push_back(']');
+    }
+    argument = respelled.emplace_back(std::move(text)).data();
+    previous = argument;
   }
 }
 

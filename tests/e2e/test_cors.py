@@ -34,6 +34,12 @@ def test_no_origin_has_access_by_default(tiny):
     assert_shut_out(tiny, FRIEND)
 
 
+@pytest.mark.parametrize("flags", ["--allowed-origins []", "--allowed_origins=[]"])
+def test_an_empty_list_admits_no_origin(tiny_server, flags):
+    with tiny_server(*flags.split(), "--threads", 1) as server:
+        assert_shut_out(server, FRIEND)
+
+
 @pytest.mark.parametrize(
     "origin", [f"{FRIEND}.test", f"{FRIEND}:444", "http://app.example", "null"]
 )
