@@ -58,9 +58,8 @@ std::optional<StructuredOutput> parse_constraint(const Field& body) {
   if (auto format = parse_response_format(body["response_format"]))
     found.push_back(std::move(*format));
   const auto read = [&](const std::string& name, StructuredOutput (*parse)(const Field&)) {
-    for (const Field& field : {outputs[name], body["guided_" + name]}) {
-      if (field) found.push_back(parse(field));
-    }
+    if (const Field field = outputs[name]) found.push_back(parse(field));
+    if (const Field field = body["guided_" + name]; field.is_on()) found.push_back(parse(field));
   };
   read("json", parse_schema);
   read("regex", parse_regex);

@@ -29,6 +29,13 @@ TEST_CASE("a schema keeps the order of its keys, by whichever field it comes") {
   }
 }
 
+TEST_CASE("an older constraint field that is empty asks for nothing") {
+  for (const char* fields : {R"("guided_json": {})", R"("guided_json": "")",
+                             R"("guided_regex": "")", R"("guided_choice": [])"}) {
+    CHECK_FALSE(request_with(fields).structured_output);
+  }
+}
+
 TEST_CASE("the other constraints and the priority reach the request") {
   CHECK_FALSE(request_with(R"("response_format": {"type": "text"})").structured_output);
   CHECK(request_with(R"("response_format": {"type": "json_object"})").structured_output->source ==
