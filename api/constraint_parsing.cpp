@@ -49,7 +49,7 @@ std::optional<StructuredOutput> parse_response_format(const Field& format) {
 }  // namespace
 
 std::optional<StructuredOutput> parse_constraint(const Field& body) {
-  const Field outputs = body["structured_outputs"];
+  const Field outputs = body["structured_outputs"].if_on();
   for (const char* name : {"grammar", "structural_tag", "whitespace_pattern",
                            "disable_any_whitespace", "disable_additional_properties"}) {
     outputs[name].refuse_if_on();
@@ -59,7 +59,7 @@ std::optional<StructuredOutput> parse_constraint(const Field& body) {
     found.push_back(std::move(*format));
   const auto read = [&](const std::string& name, StructuredOutput (*parse)(const Field&)) {
     if (const Field field = outputs[name]) found.push_back(parse(field));
-    if (const Field field = body["guided_" + name]; field.is_on()) found.push_back(parse(field));
+    if (const Field field = body["guided_" + name].if_on()) found.push_back(parse(field));
   };
   read("json", parse_schema);
   read("regex", parse_regex);
@@ -72,7 +72,7 @@ std::optional<StructuredOutput> parse_constraint(const Field& body) {
                                            ": a request takes one constraint");
   }
   if (!found.empty()) return std::move(found.front());
-  if (outputs.is_on()) outputs.fail("needs one of json, regex, choice and json_object");
+  if (outputs) outputs.fail("needs one of json, regex, choice and json_object");
   return std::nullopt;
 }
 

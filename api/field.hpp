@@ -33,6 +33,8 @@ class Field {
   const Field& required() const;
   /// Whether it is neither absent, false nor empty: clients often send a field turned off.
   bool is_on() const;
+  /// The same field, but absent unless it is on.
+  Field if_on() const { return {is_on() ? value_ : nullptr, path_}; }
   /// For a field that is not supported.
   void refuse_if_on() const;
 

@@ -141,8 +141,10 @@ void refuse_unsupported_fields(const Field& body) {
         "repetition_detection"}) {
     body[name].refuse_if_on();
   }
-  if (body["truncation_side"].string().value_or("left") != "left")
+  if (body["truncate_prompt_tokens"] &&
+      body["truncation_side"].string().value_or("left") != "left") {
     body["truncation_side"].expect("\"left\", the only side that is supported");
+  }
   if (const auto best_of = body["best_of"].integer();
       best_of && *best_of != body["n"].integer().value_or(1)) {
     body["best_of"].expect("equal to n");

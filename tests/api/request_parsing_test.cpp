@@ -29,9 +29,10 @@ TEST_CASE("a schema keeps the order of its keys, by whichever field it comes") {
   }
 }
 
-TEST_CASE("an older constraint field that is empty asks for nothing") {
-  for (const char* fields : {R"("guided_json": {})", R"("guided_json": "")",
-                             R"("guided_regex": "")", R"("guided_choice": [])"}) {
+TEST_CASE("a constraint field that is empty or false asks for nothing") {
+  for (const char* fields :
+       {R"("guided_json": {})", R"("guided_json": "")", R"("guided_regex": "")",
+        R"("guided_choice": [])", R"("structured_outputs": false)"}) {
     CHECK_FALSE(request_with(fields).structured_output);
   }
 }
