@@ -97,7 +97,7 @@ struct Weigh {
                            column * strip_positions;
         for (; at + unrolled <= end; at += unrolled, next += unrolled * pair_lanes) {
           prefetch_run<unrolled * pair_lanes>(next);
-#pragma GCC unroll 4
+#pragma GCC unroll 2  // With more, g++ spills the sums.
           for (int step = 0; step < unrolled; ++step, row += head_size) {
             sums.add(Column{group.scores + at + step, score_stride}, load(row), load(row + right));
           }

@@ -6,8 +6,5 @@ troupe_test(
           linear_test.cpp norm_test.cpp sampler_test.cpp thread_pool_test.cpp
   LIBRARIES troupe_cpu hwy::hwy)
 
-add_executable(ceilings ceilings_main.cpp)
-target_link_libraries(ceilings PRIVATE troupe_cpu)
-
 add_executable(int8_quality ../benchmarks/int8_quality.cpp)
 target_link_libraries(int8_quality PRIVATE troupe_cpu troupe_model troupe_text)
