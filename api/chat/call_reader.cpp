@@ -67,7 +67,9 @@ bool CallReader::follow(char byte) {
   }
   is_in_string_ = byte == '"';
   if (byte == '{' || byte == '[') ++depth_;
-  return (byte == '}' || byte == ']') && depth_ > 0 && --depth_ == 0;
+  if ((byte != '}' && byte != ']') || depth_ == 0) return false;
+  --depth_;
+  return depth_ == 0;
 }
 
 /// An unknown key shows early that the object is no call, so that an answer in JSON still streams.
