@@ -7,6 +7,7 @@
 
 #include "core/check.hpp"
 #include "core/error.hpp"
+#include "core/token_mask.hpp"
 #include "gpu/sizes.hpp"
 #include "model/sample_check.hpp"
 
@@ -36,11 +37,11 @@ void Sampler::reserve(int width) {
   const int capacity = std::max(stride_for(width), min_capacity);
   if (capacity <= capacity_) return;
   finish();
-  const int mask_words = tasks_per_launch * divide_up(capacity, 32);
+  const int words = tasks_per_launch * static_cast<int>(mask_words(capacity));
   edits_.reserve(capacity);
-  masks_.reserve(mask_words);
+  masks_.reserve(words);
   device_edits_ = device_array<LogitEdit>(capacity);
-  device_masks_ = device_array<std::uint32_t>(mask_words);
+  device_masks_ = device_array<std::uint32_t>(words);
   scratch_ = device_array<float>(std::int64_t{tasks_per_launch} * capacity);
   device_tops_ = device_array<TokenLogit>(capacity);
   tops_ = pinned_array<TokenLogit>(capacity);
@@ -88,7 +89,7 @@ void Sampler::add(SampleTask task, const SampleJob& job, DrawnToken& result) {
   TROUPE_CHECK(std::ssize(edits_) <= capacity_);
   task.num_edits = static_cast<int>(edits_.size()) - task.first_edit;
   if (task.mask >= 0) {
-    const std::size_t words = divide_up(job.num_tokens, 32);
+    const std::size_t words = mask_words(job.num_tokens);
     const auto mask = job.masks.subspan(task.mask * words, words);
     task.mask = static_cast<int>(masks_.size() / words);
     masks_.insert(masks_.end(), mask.begin(), mask.end());

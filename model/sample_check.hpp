@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/check.hpp"
+#include "core/token_mask.hpp"
 #include "model/sample_job.hpp"
 
 namespace troupe {
@@ -12,7 +13,7 @@ inline void check_task(const SampleTask& task, const SampleJob& job, int rows, i
   TROUPE_CHECK(task.forced < width);
   TROUPE_CHECK(task.first_edit >= 0 && task.num_edits >= 0);
   TROUPE_CHECK(task.first_edit + task.num_edits <= std::ssize(job.edits));
-  TROUPE_CHECK((task.mask + 1) * ((job.num_tokens + 31) / 32) <= std::ssize(job.masks));
+  TROUPE_CHECK(task.mask < 0 || (task.mask + 1) * mask_words(job.num_tokens) <= job.masks.size());
 }
 
 }  // namespace troupe

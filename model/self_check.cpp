@@ -12,6 +12,7 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
+#include "core/token_mask.hpp"
 
 namespace troupe {
 namespace {
@@ -148,7 +149,7 @@ class Probe {
 
   /// For each task, a row of ids and a row of logprobs.
   Rows sample() {
-    const std::vector<std::uint32_t> mask((vocab_size + 31) / 32, 0x11111111);
+    const std::vector<std::uint32_t> mask(mask_words(vocab_size), 0x11111111);
     const std::vector<LogitEdit> edits{{8, 40, 1, true}, {12, 30}, {4, -INFINITY}};
     const std::vector<SampleTask> tasks{
         {.num_top = 5, .temperature = 0},
