@@ -28,6 +28,7 @@ add_library(
   sampler.cpp
   self_check.cpp
   shard.cpp
+  text_encoding.cpp
   transformer.cpp
   transformer_weights.cpp)
 target_link_libraries(

@@ -20,11 +20,26 @@ int open_flags(File::Mode mode) {
   return O_CLOEXEC | (mode == File::Mode::read ? O_RDONLY : O_RDWR | O_CREAT | O_APPEND);
 }
 
+/// "No such file" would puzzle someone who sees the name in the folder, as after `cp -r` of a
+/// snapshot in the hub cache.
+void refuse_dangling_link(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::filesystem::path target = std::filesystem::read_symlink(path, error);
+  if (error) return;
+  throw SetupError(fmt::format(
+      "{} is a symbolic link to {}, which does not exist; `cp -rL` copies a folder without links",
+      path.string(), target.string()));
+}
+
 }  // namespace
 
 File::File(std::filesystem::path path, Mode mode)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), open_flags(mode), 0666)) {
-  if (descriptor_ < 0) fail("open");
+  if (descriptor_ >= 0) return;
+  const int reason = errno;
+  if (reason == ENOENT) refuse_dangling_link(path_);
+  errno = reason;
+  fail("open");
 }
 
 File::~File() {

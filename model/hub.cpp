@@ -108,7 +108,7 @@ class HubModel {
     if (cache_.has_file(commit, name)) return true;
     const std::optional<RemoteFile> remote = client.describe(commit, name);
     if (remote) {
-      cache_.add_file(commit, name, remote->etag,
+      cache_.add_file(commit, name, remote->etag, remote->size,
                       [&](File& partial) { client.download(*remote, partial); });
     } else {
       cache_.mark_missing(commit, name);

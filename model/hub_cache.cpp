@@ -1,6 +1,7 @@
 #include "model/hub_cache.hpp"
 
 #include <system_error>
+#include <utility>
 
 #include <spdlog/spdlog.h>
 
@@ -23,6 +24,12 @@ std::string folder_name(std::string repository) {
 bool is_file(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
+}
+
+/// A blob of another size was cut short after it landed, as by a copy of the cache to a full disk.
+bool has_size(const fs::path& path, std::int64_t size) {
+  std::error_code error;
+  return std::cmp_equal(fs::file_size(path, error), size) && !error;
 }
 
 fs::path with_parents(fs::path path) {
@@ -51,7 +58,7 @@ std::optional<std::string> HubCache::find_commit(const std::string& revision) co
   const fs::path ref = root_ / "refs" / revision;
   if (!is_file(ref)) return std::nullopt;
   std::string commit = read_text_file(ref);
-  if (commit.ends_with('\n')) commit.pop_back();
+  commit.erase(commit.find_last_not_of("\r\n") + 1);
   return is_commit(commit) ? std::optional(commit) : std::nullopt;
 }
 
@@ -69,11 +76,11 @@ bool HubCache::has_file(const std::string& commit, const std::string& name) cons
 }
 
 void HubCache::add_file(const std::string& commit, const std::string& name, const std::string& etag,
-                        const std::function<void(File&)>& complete) {
+                        std::int64_t size, const std::function<void(File&)>& complete) {
   const auto held = lock(etag);
   if (has_file(commit, name)) return;
   const fs::path blobs = root_ / "blobs";
-  if (!is_file(blobs / etag)) {
+  if (!has_size(blobs / etag, size)) {
     File partial(with_parents(blobs / (etag + ".incomplete")), File::Mode::append);
     complete(partial);
     land(partial, blobs / etag);

@@ -7,6 +7,7 @@
 //   .locks/models--OWNER--NAME/ETAG.lock
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -27,10 +28,10 @@ class HubCache {
   void set_commit(const std::string& revision, const std::string& commit);
 
   bool has_file(const std::string& commit, const std::string& name) const;
-  /// Links a snapshot's file to its blob. If the blob is not there, `complete` must first finish
-  /// the part of it that is. Only one process at a time does that.
+  /// Links a snapshot's file to its blob. Unless the blob is there whole, `complete` must first
+  /// finish the part of it that has arrived. Only one process at a time does that.
   void add_file(const std::string& commit, const std::string& name, const std::string& etag,
-                const std::function<void(File&)>& complete);
+                std::int64_t size, const std::function<void(File&)>& complete);
 
   bool is_known_missing(const std::string& commit, const std::string& name) const;
   void mark_missing(const std::string& commit, const std::string& name);

@@ -153,8 +153,7 @@ void HubClient::fail(const HubReply& reply, const std::string& revision) const {
   if (reply.status == 401 || reply.status == 403 || reply.status == 404) {
     throw SetupError(
         fmt::format("{} is neither a folder nor a model that {} offers (HTTP status {}); check the "
-                    "name, and if "
-                    "the model is private, {}",
+                    "name, and if the model is private, {}",
                     repository_, hub, reply.status, advice));
   }
   throw SetupError(fmt::format("{} answered with HTTP status {} for {}; try again later", hub,

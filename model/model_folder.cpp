@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "model/file.hpp"
+#include "model/text_encoding.hpp"
 
 namespace troupe {
 
@@ -30,9 +31,6 @@ std::string ModelFolder::read(std::string_view name) const {
   }
   const std::filesystem::path file = path_ / name;
   std::string text = read_text_file(file);
-  if (text.starts_with("version https://git-lfs")) {
-    throw SetupError(fmt::format("{} is a Git LFS pointer; run `git lfs pull`", file.string()));
-  }
   // An empty optional file would pass for an absent one, and its end tokens would be lost.
   if (text.empty() && name.ends_with(".json")) {
     throw SetupError(fmt::format("{} is empty; download it again", file.string()));
@@ -47,9 +45,13 @@ std::optional<std::string> ModelFolder::read_if_present(std::string_view name) c
 
 std::string read_text_file(const std::filesystem::path& path) {
   File file(path, File::Mode::read);
-  std::string text;
+  std::string bytes;
   std::array<char, 1 << 16> buffer{};
-  for (auto piece = file.read(buffer); !piece.empty(); piece = file.read(buffer)) text += piece;
+  for (auto piece = file.read(buffer); !piece.empty(); piece = file.read(buffer)) bytes += piece;
+  std::string text = decode_text(std::move(bytes));
+  if (text.starts_with("version https://git-lfs")) {
+    throw SetupError(fmt::format("{} is a Git LFS pointer; run `git lfs pull`", path.string()));
+  }
   return text;
 }
 

@@ -13,6 +13,7 @@
 
 #include "actors/engine.hpp"
 #include "api/router.hpp"
+#include "text/utf8.hpp"
 #include "tools/descriptor_limit.hpp"
 
 namespace troupe {
@@ -98,7 +99,9 @@ void serve(ServeOptions options) {
   raise_descriptor_limit();
   for (const std::string& flag : options.ignored_flags) spdlog::info("{} has no effect here", flag);
   if (options.api.model_names.empty()) options.api.model_names = {options.engine.model};
-  options.api.model_source = options.engine.model;
+  // A path can hold any bytes, but JSON and metric labels cannot.
+  for (std::string& name : options.api.model_names) name = to_valid_utf8(name);
+  options.api.model_source = to_valid_utf8(options.engine.model);
   options.engine.served_model_name = options.api.model_names.front();
   options.engine.on_failure = [](const std::string&) { request_stop(); };
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import ssl
+import string
 import subprocess
 import tempfile
 import time
@@ -57,6 +58,22 @@ def write_tiny_model(folder):
     (folder / "tokenizer_config.json").write_text(
         json.dumps({"chat_template": template, "eos_token": "<|im_end|>"})
     )
+    return folder
+
+
+def write_checkpoint(folder):
+    """A Llama with real weights in two shards, whose tokens are letters and a few other bytes."""
+    shutil.copytree(FIXTURES / "models" / "llama", folder, dirs_exist_ok=True)
+    # A space, LF, CR, and the bytes of é and of a byte-order mark.
+    spellings = string.ascii_letters + "ĠĊčÃ©ï»¿"
+    vocabulary = {spelling: index for index, spelling in enumerate(spellings)}
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False}
+    tokenizer = {
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer, indent=1, ensure_ascii=False))
     return folder
 
 
@@ -128,7 +145,7 @@ class Server:
 
     @property
     def log(self):
-        return self._log.read_text()
+        return self._log.read_text(errors="replace")
 
     def wait_for_log(self, text, timeout=30):
         wait_until(lambda: text in self.log or self.process.poll() is not None, timeout)
@@ -168,9 +185,9 @@ class Server:
         return wait_until(idle_scrape)
 
 
-def failure_of(model, *flags, env=None):
+def failure_of(model, *flags, **options):
     """The last words of a server, which must have chosen to exit with an error."""
-    with closing(Server(model, *flags, env=env)) as server:
+    with closing(Server(model, *flags, **options)) as server:
         assert server.process.wait(timeout=60) > 0, server.log
         assert "ready; try" not in server.log
         return re.sub(r".* is listening on .*", "", server.log)

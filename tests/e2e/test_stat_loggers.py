@@ -3,16 +3,14 @@
 import json
 import os
 import resource
-import shutil
 import signal
-import string
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from harness import FIXTURES, ROOT, TROUPE, wait_until
+from harness import ROOT, TROUPE, wait_until, write_checkpoint
 from held_request import ENDLESS, held_request
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
@@ -372,16 +370,7 @@ def test_each_request_that_a_collector_refuses_is_counted(tiny_server, collector
 
 
 def test_the_embedding_example_counts_the_same_tokens_as_the_engine(tmp_path):
-    model = shutil.copytree(FIXTURES / "models" / "llama", tmp_path / "model")
-    vocabulary = {letter: index for index, letter in enumerate(string.ascii_letters + "Ġ")}
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False}
-    tokenizer = {
-        "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
-        "pre_tokenizer": byte_level,
-        "decoder": byte_level,
-    }
-    (model / "tokenizer.json").write_text(json.dumps(tokenizer))
-    command = [TROUPE.with_name("embed_example"), model]
+    command = [TROUPE.with_name("embed_example"), write_checkpoint(tmp_path)]
     output = subprocess.check_output(command, text=True, timeout=60)
     assert output.count("The longest river is") == 3
     assert output.endswith(

@@ -211,6 +211,12 @@ TEST_CASE_METHOD(Hub, "the token goes to the hub and not to the host that it red
   SECTION("from the file") {
     write_file(home.path() / "token", "made-up\n");
   }
+  SECTION("from a file that Notepad saved") {
+    write_file(home.path() / "token", "\xEF\xBB\xBFmade-up\r\n");
+  }
+  SECTION("from a file that PowerShell saved") {
+    write_file(home.path() / "token", {"\xFF\xFEm\0a\0d\0e\0-\0u\0p\0\r\0\n\0", 20});
+  }
   locate();
   const std::vector<HttpRequest> requests = hub.take_requests();
   CHECK(std::ranges::count_if(requests, MockHub::is_for_storage) == 1);
@@ -279,6 +285,21 @@ TEST_CASE_METHOD(Hub, "a deleted blob is fetched again") {
   locate();
   fs::remove(blob);
   CHECK(locate().read("model.safetensors") == weights);
+}
+
+TEST_CASE_METHOD(Hub, "a truncated blob is fetched again once its name is deleted") {
+  locate();
+  fs::resize_file(blob, 400);
+  fs::remove(snapshot / "model.safetensors");
+  CHECK(locate().read("model.safetensors") == weights);
+}
+
+TEST_CASE_METHOD(Hub, "a revision that was saved with a line ending is found without a request") {
+  locate();
+  write_file(root / "refs/main", MockHub::commit + GENERATE(as<std::string>(), "\n", "\r\n"));
+  hub.take_requests();
+  CHECK(locate().path() == snapshot);
+  CHECK(hub.take_requests().empty());
 }
 
 TEST_CASE_METHOD(Hub, "a connection that keeps dropping is resumed while it makes progress") {

@@ -177,7 +177,8 @@ TEST_CASE_METHOD(Checkpoint, "a model folder tells a missing file from an unread
   CHECK(folder.read("a.json") == "text");
   CHECK_FALSE(folder.read_if_present("b.json"));
   CHECK_THROWS_WITH(folder.read("b.json"), contains("has no b.json"));
-  CHECK_THROWS_WITH(folder.read_if_present("broken.json"), contains("broken.json: No such file"));
+  CHECK_THROWS_WITH(folder.read_if_present("broken.json"),
+                    contains("broken.json is a symbolic link to deleted, which does not exist"));
   CHECK_THROWS_WITH(read_text_file(path()), contains("Is a directory"));
   CHECK_THROWS_WITH(ModelFolder(path() / "a.json"), contains("it is a file"));
 }

@@ -6,10 +6,10 @@
 
 #include <boost/json/parser.hpp>
 #include <fmt/core.h>
-#include <iconv.h>
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "model/text_encoding.hpp"
 #include "text/utf8.hpp"
 
 namespace troupe::bench {
@@ -25,26 +25,11 @@ struct Fault {
   std::string cause;
 };
 
-/// Converts as far as it can, and leaves a byte that is not UTF-8 where it could not.
-std::string from_utf16(std::string bytes) {
-  std::string text(2 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  text.resize(text.size() - out_left);
-  return in_left == 0 ? text : text + '\xFF';
-}
-
 /// Gives UTF-8 with line feeds, and without the marks that joined files leave on any line.
 std::string normalized(std::string_view bytes) {
-  const bool is_utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-  const std::string converted = is_utf16 ? from_utf16(std::string(bytes)) : "";
+  const std::string decoded = decode_text(std::string(bytes));
   std::string text;
-  for (std::string_view rest = is_utf16 ? converted : bytes; !rest.empty();) {
+  for (std::string_view rest = decoded; !rest.empty();) {
     if (rest.starts_with("\xEF\xBB\xBF") && (text.empty() || text.back() == '\n')) {
       rest.remove_prefix(3);
     } else {
