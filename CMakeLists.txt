@@ -25,6 +25,7 @@ set(TROUPE_FOLDERS core text model metrics cpu gpu actors api tools)
 foreach(folder IN LISTS TROUPE_FOLDERS)
   add_subdirectory(${folder})
 endforeach()
+add_subdirectory(tools/packaging)
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()

@@ -34,16 +34,15 @@ CudaProbe ask_driver() {
   return {0, fmt::format("the NVIDIA driver reports: {} (error {})", text, result)};
 }
 
+/// A bare name is left to the loader. An installed program, and one that embeds the engine, has the
+/// back end's folder in its search path.
 fs::path find_back_end() {
   std::error_code error;
   const fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path();
   for (const fs::path& place : {folder, folder.parent_path() / "lib"}) {
     if (place.is_absolute() && fs::exists(place / library_name, error)) return place / library_name;
   }
-  throw SetupError(fmt::format(
-      "the CUDA back end was not built: {} is neither in {} nor in ../lib; build with the CUDA "
-      "Toolkit installed and -DTROUPE_CUDA=ON, or use --device cpu",
-      library_name, folder.string()));
+  return library_name;
 }
 
 }  // namespace
@@ -62,8 +61,9 @@ std::vector<std::unique_ptr<Device>> make_cuda_ranks(const CudaOptions& options)
   }
   const cuda::SharedLibrary back_end(
       find_back_end(),
-      "the CUDA back end cannot be loaded, so add the CUDA Toolkit's libraries to LD_LIBRARY_PATH, "
-      "or use --device cpu");
+      "the CUDA back end cannot be loaded. It must be built with the CUDA Toolkit and "
+      "-DTROUPE_CUDA=ON, and needs the Toolkit's libraries on LD_LIBRARY_PATH; or use --device "
+      "cpu");
   decltype(&troupe_make_cuda_ranks) make = nullptr;
   back_end.find("troupe_make_cuda_ranks", make);
   std::vector<std::unique_ptr<Device>> ranks;

@@ -14,8 +14,9 @@ build_packages=(
   libfmt-dev libhwy-dev libpcre2-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev
   libprotozero-dev prometheus-cpp-dev libcivetweb-dev libyaml-cpp-dev zlib1g-dev
 )
+cpack_packages=(dpkg-dev file)
 # shellcheck disable=SC2034
-test_packages=("${build_packages[@]}" catch2 libboost-context1.81-dev openssl)
+test_packages=("${build_packages[@]}" "${cpack_packages[@]}" catch2 libboost-context1.81-dev openssl)
 
 say() {
   echo "troupe: $*" >&2
@@ -69,6 +70,15 @@ configure() {
   done
   [[ -f $build/build.ninja ]] && $is_current && return
   cmake -S "$root" --preset release --log-level WARNING "${@/#/-D}" >&2
+}
+
+# A configuration that exists is kept, so that running and testing share their objects. A new one
+# has the compiler flags of tools/test for the same reason, where the compiler is the tested one.
+configure_if_new() {
+  [[ -f $build/build.ninja ]] && return
+  local strict=OFF
+  [[ ${CXX:-} == "" && $(c++ -dumpversion) == 12 ]] && strict=ON
+  configure TROUPE_BUILD_TESTS=OFF TROUPE_CUDA=OFF CMAKE_COMPILE_WARNING_AS_ERROR=$strict
 }
 
 # The tests compile the kernels for the host, so they need no nvcc. TROUPE_CUDA adds one target and

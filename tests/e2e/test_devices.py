@@ -114,7 +114,7 @@ def test_cuda_with_no_gpu_says_what_to_change(tiny_server):
 def test_a_gpu_with_no_back_end_is_not_passed_over_in_silence(folder, model, tmp_path):
     program = shutil.copy(TROUPE, tmp_path)
     log = refusal_of(Server(model, env=emulation(folder), program=program))
-    assert "the CUDA back end was not built" in log
+    assert re.search(r"libtroupe_cuda.so: .+; the CUDA back end cannot be loaded", log)
 
 
 @pytest.mark.parametrize(

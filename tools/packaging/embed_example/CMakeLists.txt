@@ -1,0 +1,8 @@
+# A project that embeds Troupe. It is installed with embed_example.cpp beside it.
+cmake_minimum_required(VERSION 3.23)
+project(embed_example LANGUAGES CXX)
+
+find_package(Troupe 0.1 REQUIRED)
+
+add_executable(embed_example embed_example.cpp)
+target_link_libraries(embed_example PRIVATE Troupe::Engine)
