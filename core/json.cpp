@@ -1,18 +1,60 @@
 #include "core/json.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <iterator>
 
-#include <boost/json/parser.hpp>
+#include <boost/json/basic_parser_impl.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
+#include <boost/json/value_stack.hpp>
 #include <fmt/format.h>
 
 namespace troupe {
 namespace {
 
 namespace json = boost::json;
+
+/// Builds a value as json::parser does, but reads doubles itself: Boost 1.81 rounds twice, and so
+/// reads 0.9999999999999999 as 1.
+class ValueBuilder {
+ public:
+  using Error = json::error_code;
+  using Text = json::string_view;
+
+  static constexpr std::size_t max_object_size = json::object::max_size();
+  static constexpr std::size_t max_array_size = json::array::max_size();
+  static constexpr std::size_t max_key_size = json::string::max_size();
+  static constexpr std::size_t max_string_size = json::string::max_size();
+
+  json::value release() { return stack_.release(); }
+
+  bool on_document_begin(Error&) { return stack_.reset(), true; }
+  bool on_document_end(Error&) { return true; }
+  bool on_object_begin(Error&) { return true; }
+  bool on_object_end(std::size_t size, Error&) { return stack_.push_object(size), true; }
+  bool on_array_begin(Error&) { return true; }
+  bool on_array_end(std::size_t size, Error&) { return stack_.push_array(size), true; }
+  bool on_key_part(Text part, std::size_t, Error&) { return stack_.push_chars(part), true; }
+  bool on_key(Text rest, std::size_t, Error&) { return stack_.push_key(rest), true; }
+  bool on_string_part(Text part, std::size_t, Error&) { return stack_.push_chars(part), true; }
+  bool on_string(Text rest, std::size_t, Error&) { return stack_.push_string(rest), true; }
+  bool on_bool(bool flag, Error&) { return stack_.push_bool(flag), true; }
+  bool on_null(Error&) { return stack_.push_null(), true; }
+  bool on_comment_part(Text, Error&) { return true; }
+  bool on_comment(Text, Error&) { return true; }
+  bool on_number_part(Text, Error&) { return true; }  // The text comes whole.
+  bool on_int64(std::int64_t number, Text, Error&) { return stack_.push_int64(number), true; }
+  bool on_uint64(std::uint64_t number, Text, Error&) { return stack_.push_uint64(number), true; }
+  bool on_double(double number, Text digits, Error&) {
+    std::from_chars(digits.begin(), digits.end(), number);  // Out of range, Boost's 0 or inf stays.
+    return stack_.push_double(number), true;
+  }
+
+ private:
+  json::value_stack stack_;
+};
 
 void append_double(std::string& out, double number) {
   if (!std::isfinite(number)) {
@@ -70,10 +112,12 @@ json::value parse_json(std::string_view text, int max_depth) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   json::parse_options options;
   options.max_depth = max_depth;
-  json::parser parser({}, options);
+  json::basic_parser<ValueBuilder> parser(options);
   json::error_code error;
-  const std::string_view read = text.substr(0, parser.write(text.data(), text.size(), error));
-  if (!error) return parser.release();
+  const std::string_view read =
+      text.substr(0, parser.write_some(/*more=*/false, text.data(), text.size(), error));
+  if (!error && read.size() == text.size()) return parser.handler().release();
+  if (!error) error = json::error::extra_data;
 
   const auto line = std::ranges::count(read, '\n') + 1;
   const auto column = read.size() - (read.rfind('\n') + 1) + 1;

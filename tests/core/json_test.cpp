@@ -18,6 +18,16 @@ TEST_CASE("JSON is written as Python's json module would, without spaces") {
   CHECK(to_json_text(std::numeric_limits<double>::infinity()) == "null");
 }
 
+TEST_CASE("a number is read as the nearest double") {
+  CHECK(parse_json("0.9999999999999999") == 0.9999999999999999);
+  CHECK(parse_json("[-1e-30, 1.7976931348623157e308, 5e-324]") ==
+        boost::json::array{-1e-30, 1.7976931348623157e308, 5e-324});
+  CHECK(parse_json("-1e999") == -std::numeric_limits<double>::infinity());
+  CHECK(parse_json("1e-999") == 0.0);
+  for (int divisor = 3; divisor < 1000; ++divisor)
+    REQUIRE(parse_json(to_json_text(1.0 / divisor)) == 1.0 / divisor);
+}
+
 TEST_CASE("a fault in JSON is placed by line and column") {
   CHECK_THROWS_WITH(parse_json("{\n  \"a\": ?}"), contains("line 2, column 8"));
   CHECK_THROWS_WITH(parse_json("{} x"), contains("line 1, column 4"));
