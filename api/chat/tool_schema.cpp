@@ -1,5 +1,7 @@
 #include "api/chat/tool_schema.hpp"
 
+#include <set>
+
 #include <boost/json/value.hpp>
 
 #include "core/json.hpp"
@@ -18,7 +20,8 @@ void move_references(json::value& schema, const std::string& place) {
   for (json::key_value_pair& member : schema.get_object()) {
     const std::string_view key = member.key();
     json::value& value = member.value();
-    const bool holds_names = key == "properties" || key == "$defs" || key == "definitions";
+    const bool holds_names =
+        key == "properties" || key == "patternProperties" || key == "$defs" || key == "definitions";
     if (key == "$ref" && value.is_string() && value.get_string().starts_with('#')) {
       value.get_string().replace(0, 1, place);
     } else if (holds_names && value.is_object()) {
@@ -32,7 +35,6 @@ void move_references(json::value& schema, const std::string& place) {
 json::value arguments_schema(const json::value& parameters, const std::string& place) {
   json::object given = parameters.is_object() ? parameters.get_object() : json::object();
   if (given.empty()) given["additionalProperties"] = false;
-  given.emplace("type", "object");
   given.erase("$id");
   json::value schema = std::move(given);
   move_references(schema, place);
@@ -45,7 +47,7 @@ json::object call_schema(const json::value& name, std::string_view arguments_key
   schema["required"] = json::array{"name", arguments_key};
   json::object& properties = schema["properties"].emplace_object();
   properties["name"].emplace_object()["const"] = name;
-  properties[arguments_key].emplace_object()["$ref"] = place;
+  properties[arguments_key] = json::object{{"type", "object"}, {"$ref", place}};
   return schema;
 }
 
@@ -62,12 +64,15 @@ std::string schema_of_calls(const json::array& tools, std::string_view arguments
                             bool is_list) {
   json::object definitions;
   json::array calls;
+  std::set<std::string_view> names;
   for (const json::value& tool : tools) {
     const json::value& function = tool.at("function");
-    const std::string key = definition_key(function.at("name").as_string(), calls.size());
+    const std::string_view name = function.at("name").as_string();
+    if (!names.insert(name).second) continue;
+    const std::string key = definition_key(name, calls.size());
     const std::string place = "#/$defs/" + key;
-    if (definitions.emplace(key, arguments_schema(function.at("parameters"), place)).second)
-      calls.push_back(call_schema(function.at("name"), arguments_key, place));
+    definitions[key] = arguments_schema(function.at("parameters"), place);
+    calls.push_back(call_schema(function.at("name"), arguments_key, place));
   }
   json::object schema;
   if (is_list) schema = {{"type", "array"}, {"minItems", 1}};
