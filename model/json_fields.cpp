@@ -28,7 +28,10 @@ std::string describe(const json::value* value) {
   constexpr std::size_t max_bytes = 120;
   if (value == nullptr) return "missing";
   const std::string text = to_json_text(*value);
-  return text.size() <= max_bytes ? text : text.substr(0, max_bytes) + "...";
+  if (text.size() <= max_bytes) return text;
+  std::size_t end = max_bytes;
+  while ((text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
+  return text.substr(0, end) + "...";
 }
 
 /// Not a number for any other type, which then fails every range check.

@@ -3,6 +3,7 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 
 add_library(
   troupe_text STATIC
+  chat_template.cpp
   detokenizer.cpp
   prompt_encoder.cpp
   prompt_tail.cpp
@@ -10,6 +11,7 @@ add_library(
   stream_decoder.cpp
   string_automaton.cpp
   tokenizer.cpp
+  tokenizer_config.cpp
   tokenizer_files.cpp
   tokenizing/added_tokens.cpp
   tokenizing/bpe.cpp

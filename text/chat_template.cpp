@@ -30,7 +30,7 @@ constexpr std::string_view continuation_tag = "CONTINUE_FINAL_MESSAGE_TAG ";
 }
 
 std::string_view valid_text(Heap& heap, std::string_view text) {
-  return valid_utf8_prefix(text) == text.size() ? text : heap.store(to_valid_utf8(text));
+  return is_valid_utf8(text) ? text : heap.store(to_valid_utf8(text));
 }
 
 std::span<const Entry> read_fields(Heap& heap, std::string_view json, std::string_view what) {

@@ -94,6 +94,8 @@ Tokenizer::Tokenizer(std::string_view tokenizer_json) {
     pipeline_ = std::make_unique<const Pipeline>(Spec(&file, ""));
   } catch (const JsonError& error) {
     throw SetupError(fmt::format("tokenizer.json is not valid JSON: {}", error.what()));
+  } catch (const RequestError&) {
+    throw SetupError("tokenizer.json: a regular expression gives up on one of the file's tokens");
   }
 }
 

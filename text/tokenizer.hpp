@@ -26,7 +26,7 @@ class Tokenizer {
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const;
 
   /// Decodes a whole text, so a space that encoding put in front is dropped again. An id with no
-  /// token gives nothing.
+  /// token gives nothing. Throws RequestError at a limit of the regex engine.
   std::string decode(std::span<const TokenId> tokens, bool skip_special_tokens) const;
 
   /// The raw bytes that a token stands for in mid text: a leading space is kept, a byte token is

@@ -1,38 +1,21 @@
 #include "text/tokenizer_config.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
-#include "core/error.hpp"
-#include "core/json.hpp"
+#include "text/tokenizing/settings_file.hpp"
 
 namespace troupe {
 namespace {
 
 namespace json = boost::json;
+using namespace tokenizing;
 using Tokens = std::map<std::string, std::string>;
 
-constexpr std::string_view config_file = "tokenizer_config.json";
-constexpr std::string_view map_file = "special_tokens_map.json";
-constexpr auto standard_tokens = std::to_array<std::string_view>(
-    {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"});
-
-[[noreturn]] void fail(std::string_view file, std::string_view fault) {
-  throw SetupError(fmt::format("{}: {}", file, fault));
-}
-
 json::object parse_file(std::string_view text, std::string_view file) {
-  if (text.empty()) return {};
-  try {
-    json::value root = parse_json(text);
-    if (!root.is_object()) fail(file, "the file must hold a JSON object");
-    return std::move(root.get_object());
-  } catch (const JsonError& error) {
-    fail(file, error.what());
-  }
+  return text.empty() ? json::object() : parse_settings(text, file);
 }
 
 /// Null unless `value` is an object whose `key` is a string.
@@ -45,7 +28,7 @@ void read_token(std::string_view name, const json::value& value, std::string_vie
                 Tokens& tokens) {
   if (const auto* text = value.is_string() ? value.if_string() : string_member(value, "content")) {
     tokens[std::string(name)] = *text;
-  } else if (!value.is_null() && std::ranges::count(standard_tokens, name) > 0) {
+  } else if (!value.is_null() && std::ranges::count(named_tokens, name) > 0) {
     // Other names that end alike may be settings, such as add_bos_token.
     fail(file, fmt::format("{} must be a string or an object with a string \"content\"", name));
   }
@@ -86,12 +69,13 @@ std::optional<std::string> read_template(const json::object& config, std::string
 TokenizerConfig parse_tokenizer_config(std::string_view tokenizer_config_json,
                                        std::string_view special_tokens_map_json) {
   const json::object config = parse_file(tokenizer_config_json, config_file);
-  const json::object map = parse_file(special_tokens_map_json, map_file);
+  const json::object map = parse_file(special_tokens_map_json, token_map_file);
   TokenizerConfig result{.chat_template = read_template(config, "default"),
                          .tool_template = read_template(config, "tool_use")};
   read_tokens(config, config_file, result.special_tokens);
   // As in transformers, a config that lists its added tokens has superseded the map.
-  if (!config.contains("added_tokens_decoder")) read_tokens(map, map_file, result.special_tokens);
+  if (!config.contains("added_tokens_decoder"))
+    read_tokens(map, token_map_file, result.special_tokens);
   return result;
 }
 

@@ -1,7 +1,6 @@
 #include "text/tokenizer_files.hpp"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdint>
 #include <map>
@@ -13,37 +12,25 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "text/tokenizing/settings_file.hpp"
 #include "text/utf8.hpp"
 
 namespace troupe {
 namespace {
 
 namespace json = boost::json;
+using namespace tokenizing;
 
-constexpr std::string_view config_file = "tokenizer_config.json";
 constexpr std::string_view end_of_text = "<|endoftext|>";
-/// In the order in which they get their ids.
-constexpr std::array named_tokens{"bos_token", "eos_token", "unk_token", "sep_token",
-                                  "pad_token", "cls_token", "mask_token"};
 constexpr std::string_view qwen2_words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 enum class TokenizerClass : std::uint8_t { gpt2, qwen2 };
 
-[[noreturn]] void fail(std::string_view file, std::string_view fault) {
-  throw SetupError(fmt::format("{}: {}", file, fault));
-}
-
 /// Empty for a file that is absent.
 json::object read_object(const ReadFile& read, std::string_view file) {
-  try {
-    json::value root = parse_json(read(file).value_or("{}"));
-    if (!root.is_object()) fail(file, "the file must hold a JSON object");
-    return std::move(root.get_object());
-  } catch (const JsonError& error) {
-    fail(file, error.what());
-  }
+  return parse_settings(read(file).value_or("{}"), file);
 }
 
 /// Empty unless the member is a string.
@@ -93,7 +80,7 @@ class Assembler {
     const json::value* listed = settings_.if_contains("added_tokens_decoder");
     const json::object by_id = listed != nullptr ? checked_list(*listed) : json::object();
     if (listed == nullptr) {
-      for (const auto& member : read_object(read, "special_tokens_map.json")) {
+      for (const auto& member : read_object(read, token_map_file)) {
         settings_[member.key()] = member.value();
       }
     }

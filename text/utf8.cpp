@@ -56,6 +56,10 @@ std::size_t valid_utf8_prefix(std::string_view bytes) {
   return size;
 }
 
+bool is_valid_utf8(std::string_view bytes) {
+  return valid_utf8_prefix(bytes) == bytes.size();
+}
+
 std::string to_valid_utf8(std::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());

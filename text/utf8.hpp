@@ -32,6 +32,8 @@ Utf8Character last_character(std::string_view text);
 /// The length in bytes of the longest valid prefix.
 std::size_t valid_utf8_prefix(std::string_view bytes);
 
+bool is_valid_utf8(std::string_view bytes);
+
 /// Puts U+FFFD for what is invalid, as Python's errors="replace" does.
 std::string to_valid_utf8(std::string_view bytes);
 

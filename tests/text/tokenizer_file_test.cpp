@@ -53,6 +53,25 @@ TEST_CASE("a setting that would change the tokens and is not implemented is refu
              contains("end_of_word_suffix"));
 }
 
+TEST_CASE("steps that could fill the memory or the stack are refused") {
+  const auto with_steps = [](const std::string& stage, const std::string& list,
+                             const std::string& step, int count) {
+    std::string steps = step;
+    for (int i = 1; i < count; ++i) steps += ", " + step;
+    return refusal(
+        file_with('"' + stage + R"(": {"type": "Sequence", ")" + list + R"(": [)" + steps + "]}"));
+  };
+  const std::string doubles = R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})";
+  const std::string shortens = R"({"type": "Replace", "pattern": {"Regex": "a+"}, "content": "a"})";
+  CHECK(with_steps("normalizer", "normalizers", doubles, 8) == "accepted");
+  CHECK(with_steps("normalizer", "normalizers", shortens, 256) == "accepted");
+  CHECK_THAT(with_steps("normalizer", "normalizers", shortens, 257), contains("256 steps"));
+  CHECK_THAT(with_steps("normalizer", "normalizers", doubles, 9), contains("[8] lets a text grow"));
+  CHECK_THAT(with_steps("decoder", "decoders", doubles, 9), contains("256 times"));
+  CHECK_THAT(with_steps("pre_tokenizer", "pretokenizers", R"({"type": "ByteLevel"})", 9),
+             contains("256 times"));
+}
+
 TEST_CASE("a damaged file is refused with its fault") {
   const auto [file, fault] = GENERATE(table<std::string, std::string>({
       {"{", "not valid JSON"},
@@ -68,6 +87,9 @@ TEST_CASE("a damaged file is refused with its fault") {
            "single": [{"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}}],
            "special_tokens": {"s": {"ids": [4]}}})"),
        "adds id 4, which has no token"},
+      {file_with(R"-("added_tokens": [{"content": "ababab"}], "normalizer": {"type": "Replace",
+           "pattern": {"Regex": "(*LIMIT_MATCH=1)(a|b)+(c|d)"}, "content": ""})-"),
+       "gives up on one of the file's tokens"},
       {file_with_regex("(a"), "missing closing parenthesis"},
   }));
   CHECK_THAT(refusal(file), contains(fault));

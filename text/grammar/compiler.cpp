@@ -30,8 +30,7 @@ constexpr std::int64_t source_bytes_per_work = 2;
 constexpr std::size_t max_marker_bytes = 256;
 
 void require_utf8(std::string_view text, std::string_view what) {
-  if (valid_utf8_prefix(text) != text.size())
-    throw GrammarError(fmt::format("{} is not valid UTF-8", what));
+  if (!is_valid_utf8(text)) throw GrammarError(fmt::format("{} is not valid UTF-8", what));
 }
 
 NodeId build_text(Builder& builder, const StructuredOutput& output) {

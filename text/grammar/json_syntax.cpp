@@ -1,5 +1,6 @@
 #include "text/grammar/json_syntax.hpp"
 
+#include <cmath>
 #include <ranges>
 #include <string>
 #include <utility>
@@ -83,6 +84,7 @@ NodeId JsonSyntax::value(const boost::json::value& value, NodeId next) {
     }
     return open('{', rest, fail_node);
   }
+  if (value.is_double() && !std::isfinite(value.get_double())) return fail_node;
   return builder_.literal(to_json_text(value), next);
 }
 

@@ -33,7 +33,7 @@ class Parser {
       : builder_(builder), pattern_(pattern), rest_(pattern) {}
 
   Regex parse() {
-    if (valid_utf8_prefix(pattern_) != pattern_.size()) fail("it is not valid UTF-8");
+    if (!is_valid_utf8(pattern_)) throw GrammarError("the pattern is not valid UTF-8");
     Regex regex = alternatives(0);
     if (!rest_.empty()) fail("a ) has no (");
     return regex;

@@ -1,8 +1,6 @@
 target_sources(
   troupe_text
-  PRIVATE ../chat_template.cpp
-          ../tokenizer_config.cpp
-          access.cpp
+  PRIVATE access.cpp
           call.cpp
           compare.cpp
           expression_parser.cpp

@@ -136,12 +136,6 @@ Value recase(const Call& call) {
   return change_case(call.heap, call.text(), casing);
 }
 
-template <Casing casing>
-Value is_cased(const Call& call) {
-  call.bind();
-  return has_casing(call.heap, call.text(), casing);
-}
-
 template <bool (*... classes)(char32_t)>
 Value consists_of(const Call& call) {
   call.bind();

@@ -2,7 +2,6 @@
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/compare.hpp"
 #include "text/jinja/operators.hpp"
-#include "text/jinja/strings.hpp"
 
 namespace troupe::jinja {
 namespace {
@@ -30,12 +29,6 @@ Value is_sequence(const Call& call) {
 
 Value is_escaped(const Call& call) {
   return has_type<String>(call).truthy() && call.self.get<String>()->markup;
-}
-
-template <Casing casing>
-Value is_cased(const Call& call) {
-  call.bind();
-  return has_casing(call.heap, call.text(), casing);
 }
 
 template <int remainder>

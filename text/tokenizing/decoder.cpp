@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "text/tokenizing/byte_spelling.hpp"
+#include "text/tokenizing/growth.hpp"
 #include "text/tokenizing/metaspace.hpp"
 #include "text/tokenizing/pattern.hpp"
 #include "text/utf8.hpp"
@@ -18,10 +19,6 @@ std::string join(const Parts& parts) {
   std::string text;
   for (const std::string& part : parts) text += part;
   return text;
-}
-
-bool is_valid_utf8(std::string_view bytes) {
-  return valid_utf8_prefix(bytes) == bytes.size();
 }
 
 Step for_each_part(const std::function<void(std::string&)>& change) {
@@ -68,9 +65,11 @@ void decode_byte_tokens(Parts& parts) {
   parts = std::move(decoded);
 }
 
-Step replace_step(const Spec& spec) {
-  return for_each_part([pattern = Pattern::read(spec["pattern"]),
-                        content = std::string(spec["content"].string())](std::string& part) {
+Step replace_step(const Spec& spec, Growth& growth) {
+  const Pattern pattern = Pattern::read(spec["pattern"]);
+  const std::string content(spec["content"].string());
+  growth.add_replacement(spec, pattern, content);
+  return for_each_part([pattern, content](std::string& part) {
     if (is_valid_utf8(part)) part = pattern.replace(part, content);
   });
 }
@@ -106,13 +105,13 @@ Step spaces_between_step() {
           [](std::string& part) { part.insert(0, " "); }};
 }
 
-Step read_step(const Spec& spec, bool fused) {
+Step read_step(const Spec& spec, bool fused, Growth& growth) {
   const std::string_view type = spec["type"].string();
   if (type == "ByteLevel") return {decode_alphabet, unspell_alphabet, true};
   if (type == "ByteFallback") return {decode_byte_tokens, unspell_byte_token};
   if (type == "Fuse") return {[](Parts& parts) { parts = {join(parts)}; }, nullptr, true};
   if (type == "Metaspace") return metaspace_step(spec);
-  if (type == "Replace") return replace_step(spec);
+  if (type == "Replace") return replace_step(spec, growth);
   if (type == "Strip") return strip_step(spec, fused);
   spec["type"].refuse("ByteFallback, ByteLevel, Fuse, Metaspace, Replace, Sequence, Strip");
 }
@@ -122,8 +121,9 @@ Step read_step(const Spec& spec, bool fused) {
 Decoder::Decoder(const Spec& spec) {
   if (!spec.present()) steps_.push_back(spaces_between_step());
   bool fused = false;
+  Growth growth;
   for (const Spec& component : spec.components("decoders")) {
-    steps_.push_back(read_step(component, fused));
+    steps_.push_back(read_step(component, fused, growth));
     fused = fused || steps_.back().fuses;
   }
 }

@@ -1,24 +1,27 @@
 #include "text/tokenizing/normalizer.hpp"
 
+#include "text/tokenizing/growth.hpp"
 #include "text/tokenizing/pattern.hpp"
 #include "text/tokenizing/unicode.hpp"
 
 namespace troupe::tokenizing {
 namespace {
 
-Normalizer::Step read_step(const Spec& spec) {
+Normalizer::Step read_step(const Spec& spec, Growth& growth) {
   const std::string_view type = spec["type"].string();
   if (type == "NFC") return to_nfc;
   if (type == "Prepend") {
-    return [prefix = std::string(spec["prepend"].string())](std::string_view text) {
+    const std::string prefix(spec["prepend"].string());
+    growth.add(spec, 1 + prefix.size());
+    return [prefix](std::string_view text) {
       return text.empty() ? std::string() : std::string(prefix).append(text);
     };
   }
   if (type == "Replace") {
-    return [pattern = Pattern::read(spec["pattern"]),
-            content = std::string(spec["content"].string())](std::string_view text) {
-      return pattern.replace(text, content);
-    };
+    const Pattern pattern = Pattern::read(spec["pattern"]);
+    const std::string content(spec["content"].string());
+    growth.add_replacement(spec, pattern, content);
+    return [pattern, content](std::string_view text) { return pattern.replace(text, content); };
   }
   spec["type"].refuse("NFC, Prepend, Replace, Sequence");
 }
@@ -26,8 +29,9 @@ Normalizer::Step read_step(const Spec& spec) {
 }  // namespace
 
 Normalizer::Normalizer(const Spec& spec) {
+  Growth growth;
   for (const Spec& component : spec.components("normalizers"))
-    steps_.push_back(read_step(component));
+    steps_.push_back(read_step(component, growth));
 }
 
 std::string Normalizer::apply(std::string_view text) const {

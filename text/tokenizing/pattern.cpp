@@ -133,6 +133,12 @@ class Pattern::Regex {
     }
   }
 
+  std::size_t min_characters() const {
+    std::uint32_t count = 0;
+    pcre2_pattern_info(code_.get(), PCRE2_INFO_MINLENGTH, &count);
+    return count;
+  }
+
  private:
   struct Match {
     std::size_t begin;
@@ -186,6 +192,10 @@ void Pattern::for_each_match(std::string_view text, const OnMatch& on_match) con
        at = text.find(literal_, at + literal_.size())) {
     on_match(at, at + literal_.size());
   }
+}
+
+std::size_t Pattern::min_bytes() const {
+  return regex_ ? regex_->min_characters() : literal_.size();
 }
 
 std::string Pattern::replace(std::string_view text, std::string_view replacement) const {

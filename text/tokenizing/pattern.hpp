@@ -28,6 +28,9 @@ class Pattern {
 
   std::string replace(std::string_view text, std::string_view replacement) const;
 
+  /// No match takes up fewer.
+  std::size_t min_bytes() const;
+
  private:
   class Regex;
 

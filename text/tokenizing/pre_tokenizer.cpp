@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "text/tokenizing/byte_spelling.hpp"
+#include "text/tokenizing/growth.hpp"
 #include "text/tokenizing/metaspace.hpp"
 #include "text/tokenizing/pattern.hpp"
 
@@ -107,9 +108,10 @@ struct MarkSpaces {
   }
 };
 
-void add_steps(const Spec& spec, std::vector<Step>& steps) {
+void add_steps(const Spec& spec, std::vector<Step>& steps, Growth& growth) {
   const std::string_view type = spec["type"].string();
   if (type == "ByteLevel") {
+    growth.add(spec, 4);  // A byte may get a space in front, and each is spelled in two.
     if (spec["add_prefix_space"].flag(true)) steps.emplace_back(add_prefix_space);
     if (spec["use_regex"].flag(true)) steps.emplace_back(Split{Pattern::regex(gpt2_words)});
     steps.emplace_back(spell_bytes);
@@ -122,6 +124,7 @@ void add_steps(const Spec& spec, std::vector<Step>& steps) {
         Split{Pattern::regex(digit), apart ? Behavior::isolated : Behavior::contiguous});
   } else if (type == "Metaspace") {
     const Metaspace settings(spec);
+    growth.add(spec, 1 + settings.mark.size());
     steps.emplace_back(MarkSpaces{settings});
     if (spec["split"].flag(true))
       steps.emplace_back(Split{Pattern::literal(settings.mark), Behavior::with_next});
@@ -133,7 +136,9 @@ void add_steps(const Spec& spec, std::vector<Step>& steps) {
 }  // namespace
 
 PreTokenizer::PreTokenizer(const Spec& spec) {
-  for (const Spec& component : spec.components("pretokenizers")) add_steps(component, steps_);
+  Growth growth;
+  for (const Spec& component : spec.components("pretokenizers"))
+    add_steps(component, steps_, growth);
 }
 
 OnPiece PreTokenizer::feeding(OnPiece on_word) const {

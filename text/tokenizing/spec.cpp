@@ -75,6 +75,8 @@ std::vector<Spec> Spec::components(std::string_view key) const {
     const std::vector<Spec> inner = element.components(key);
     all.insert(all.end(), inner.begin(), inner.end());
   }
+  constexpr std::size_t max_steps = 256;  // Each step of a pre-tokenizer calls the next.
+  if (all.size() > max_steps) fail(fmt::format("has more than the limit of {} steps", max_steps));
   return all;
 }
 

@@ -255,7 +255,8 @@ TEST_CASE("a refusal names the keyword, the feature or the limit") {
       {regex("a\\b"), "word boundary"},
       {regex("[b-a]"), "out of order"},
       {regex("(a"), "a ) is missing"},
-      {regex("\xFF"), "UTF-8"},
+      {regex("\xFF"), "the pattern is not valid UTF-8"},
+      {schema(R"({"const": [1e999]})"), "no text"},
   };
   for (const auto& [output, expected] : cases) {
     const std::string refusal = speller.refusal(output);
