@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(troupe VERSION 0.1.0 LANGUAGES CXX)
 
 option(TROUPE_BUILD_TESTS "Build the tests and benchmarks" ON)
+set(TROUPE_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,6 +14,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # not in another, and a row's result would depend on the batch around it.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 include_directories(${PROJECT_SOURCE_DIR})
+if(TROUPE_SANITIZERS)
+  add_compile_options(-fsanitize=${TROUPE_SANITIZERS} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${TROUPE_SANITIZERS})
+endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -26,6 +31,9 @@ foreach(folder IN LISTS TROUPE_FOLDERS)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(tools/packaging)
+if(TROUPE_SANITIZERS) # Unoptimised, the kernels would keep every vector in checked memory.
+  target_compile_options(troupe_cpu PRIVATE -O1)
+endif()
 
 if(TROUPE_BUILD_TESTS)
   enable_testing()

@@ -20,6 +20,12 @@ function(troupe_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
-foreach(folder IN ITEMS core text model metrics cpu gpu actors api tools)
+foreach(folder IN ITEMS core text model metrics cpu gpu actors api tools fuzz)
   add_subdirectory(${folder})
 endforeach()
+
+add_library(troupe_caf_ordering OBJECT EXCLUDE_FROM_ALL actors/caf_ordering.cpp)
+target_link_libraries(troupe_caf_ordering PRIVATE CAF::core ${CMAKE_DL_LIBS})
+if(TROUPE_SANITIZERS MATCHES thread)
+  target_link_libraries(troupe PRIVATE troupe_caf_ordering)
+endif()

@@ -2,8 +2,14 @@
 # The set-up that the scripts in this folder share. Source it; it changes no directory.
 
 root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
-build=$root/build/release
 venv=$root/build/venv
+
+# Chooses the preset that configure and compile work on.
+use_preset() {
+  preset=$1
+  build=$root/build/$preset
+}
+use_preset release
 
 # curl is for the line that the server prints to try.
 # prometheus-cpp's CMake package looks for civetweb and zlib, though Troupe links neither.
@@ -17,6 +23,8 @@ build_packages=(
 cpack_packages=(dpkg-dev file)
 # shellcheck disable=SC2034
 test_packages=("${build_packages[@]}" "${cpack_packages[@]}" catch2 libboost-context1.81-dev openssl)
+# shellcheck disable=SC2034
+sanitizer_packages=("${test_packages[@]}" clang-19 libclang-rt-19-dev)
 
 say() {
   echo "troupe: $*" >&2
@@ -62,14 +70,14 @@ install_python_packages() {
   cp "$requirements" "$installed"
 }
 
-# Configures build/release with the named NAME=VALUE settings, unless it has them already.
+# Configures the build with the named NAME=VALUE settings, unless it has them already.
 configure() {
   local setting is_current=true
   for setting in "$@"; do
     grep -qsx "${setting%%=*}:[A-Z]*=${setting#*=}" "$build/CMakeCache.txt" || is_current=false
   done
   [[ -f $build/build.ninja ]] && $is_current && return
-  cmake -S "$root" --preset release --log-level WARNING "${@/#/-D}" >&2
+  cmake -S "$root" --preset "$preset" --log-level WARNING "${@/#/-D}" >&2
 }
 
 # A configuration that exists is kept, so that running and testing share their objects. A new one

@@ -1,0 +1,54 @@
+// The fuzz targets on their seeds and on mutants of them, the same ones in every run.
+#include "tests/fuzz/target.hpp"
+#include "tests/support/catch.hpp"
+
+namespace troupe::fuzz {
+namespace {
+
+void check_mutants(std::string_view name, int num_mutants) {
+  const Target target = make_target(name);
+  std::vector<std::string> accepted;
+  const auto check = [&](const std::string& input) {
+    CAPTURE(input);
+    bool is_accepted = false;
+    REQUIRE_NOTHROW(is_accepted = target.check(input));
+    if (is_accepted) accepted.push_back(input);
+  };
+  for (const std::string& seed : target.seeds) check(seed);
+  const std::size_t num_seeds = accepted.size();
+  REQUIRE(num_seeds >= target.seeds.size() / 2);
+
+  // What is accepted is changed again, so the inputs drift from the seeds.
+  for (int i = 0; i < num_mutants; ++i) check(target.mutate(accepted[i / 3 % accepted.size()], i));
+  // Or the mutants would say little about one side of the parser.
+  const auto num_accepted = static_cast<int>(accepted.size() - num_seeds);
+  CHECK(num_accepted > num_mutants / 10);
+  CHECK(num_accepted < num_mutants * 9 / 10);
+}
+
+TEST_CASE("a request's body is refused, or becomes a request within the limits") {
+  check_mutants("request", 2000);
+}
+
+TEST_CASE("a safetensors header is refused, or its tensors lie apart inside the file") {
+  check_mutants("safetensors", 2000);
+}
+
+TEST_CASE("a schema or a pattern is refused, or every text under its masks satisfies it") {
+  check_mutants("schema", 600);
+}
+
+TEST_CASE("a template is refused with a line, or renders bounded text") {
+  check_mutants("template", 5000);
+}
+
+TEST_CASE("a tokenizer's files are refused, or it encodes and decodes any text") {
+  check_mutants("tokenizer", 400);
+}
+
+TEST_CASE("reasoning and tool calls are the same streamed and whole") {
+  check_mutants("tool_call", 1000);
+}
+
+}  // namespace
+}  // namespace troupe::fuzz
