@@ -14,10 +14,12 @@ add_library(
   intake_actor.cpp
   loading.cpp
   metrics_actor.cpp
+  option_checks.cpp
   pipeline.cpp
   preparer_actor.cpp
   requester.cpp
   scheduler_actor.cpp
+  supervisor_actor.cpp
   worker_actor.cpp)
 target_link_libraries(
   troupe_actors

@@ -17,7 +17,7 @@ class DetokenizerShell : public DetokenizerActor::base {
         encoder_(parts.encoder),
         detokenizer_(encoder_->tokenizer),
         metrics_(std::move(metrics)) {
-    exit_on_exception(*this, "detokenizer");
+    exit_on_exception(*this, Role::detokenizer);
   }
 
   behavior_type make_behavior() override {

@@ -13,6 +13,9 @@
 namespace troupe {
 namespace {
 
+/// Halting takes milliseconds, unless an actor has stalled.
+constexpr std::chrono::seconds halt_timeout{5};
+
 struct SystemConfig : caf::actor_system_config {
   explicit SystemConfig(int num_replicas) {
     // Work stealing polls, which takes a tenth of a core from the model; sharing sleeps.
@@ -42,15 +45,36 @@ struct Engine::Impl {
                  [this](const std::string& cause) { handle_exit(cause); }) {}
 
   void handle_exit(const std::string& cause) {
-    if (cause == Pipeline::halt_cause) return;
-    state = EngineState::failed;
+    const bool is_news = cause != Pipeline::halt_cause && note_failure(cause);
+    exit.set_value();  // First, since the callback may shut the engine down.
+    if (is_news && on_failure) on_failure(cause);
+  }
+
+  /// False if it had already failed.
+  bool note_failure(const std::string& cause) {
+    if (state.exchange(EngineState::failed) == EngineState::failed) return false;
     spdlog::critical("the engine has stopped: {}", cause);
-    if (on_failure) on_failure(cause);
+    return true;
+  }
+
+  /// Once it returns, `state` shows any failure that has ended a request.
+  void halt() {
+    const TimePoint deadline = std::chrono::steady_clock::now() + halt_timeout;
+    const auto is_late = [&](const auto& event) {
+      return event.wait_until(deadline) == std::future_status::timeout;
+    };
+    const auto halted = completion_of([&](auto done) { pipeline.halt(std::move(done)); });
+    if (!is_late(exited) && !is_late(halted)) return;
+    const std::string cause =
+        fmt::format("an actor was still busy {} s after it was told to stop", halt_timeout.count());
+    if (note_failure(cause) && on_failure) on_failure(cause);
   }
 
   EngineParts parts;
   std::function<void(const std::string&)> on_failure;
   std::atomic<EngineState> state = EngineState::serving;
+  std::promise<void> exit;
+  std::shared_future<void> exited = exit.get_future();
   SystemConfig config{parts.info.data_parallel_size};
   caf::actor_system system{config};
   Pipeline pipeline;
@@ -123,8 +147,12 @@ void Engine::reopen_stat_files() {
 void Engine::shutdown(Duration grace) {
   EngineState serving = EngineState::serving;
   impl_->state.compare_exchange_strong(serving, EngineState::shutting_down);
-  completion_of([&](auto done) { impl_->pipeline.drain(std::move(done)); }).wait_for(grace);
-  completion_of([&](auto done) { impl_->pipeline.halt(std::move(done)); }).wait();
+  if (state() != EngineState::failed) {
+    completion_of([&](auto done) {
+      impl_->pipeline.drain(std::move(done));
+    }).wait_for(bounded(grace));
+  }
+  impl_->halt();
   impl_->parts.stats.loggers->stop();
 }
 

@@ -55,7 +55,8 @@ class Engine {
   void reopen_stat_files();
 
   /// Refuses new requests and waits up to `grace` for those in flight, then ends the rest as
-  /// errors. Then waits up to two seconds for the stat loggers to deliver what they have.
+  /// errors. Then waits up to two seconds for the stat loggers to deliver what they have. An
+  /// actor that does not stop in five seconds, as in a callback that blocks, fails the engine.
   void shutdown(Duration grace);
 
  private:

@@ -1,6 +1,7 @@
 // The loaded model and the settings that the actors are made from.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -14,6 +15,11 @@
 #include "text/prompt_encoder.hpp"
 
 namespace troupe {
+
+/// A limit is added to the clock, which one such as Duration::max() would overflow.
+inline Duration bounded(Duration limit) {
+  return std::min<Duration>(limit, std::chrono::years(100));
+}
 
 /// The runners of one replica, in rank order.
 using Ranks = std::vector<std::shared_ptr<ModelRunner>>;

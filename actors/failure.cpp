@@ -18,14 +18,14 @@ std::string cause_of(const caf::error& reason) {
   return "an actor exited with " + caf::to_string(reason);
 }
 
-void exit_on_exception(caf::scheduled_actor& actor, const char* role) {
+void exit_on_exception(caf::scheduled_actor& actor, Role role) {
   actor.set_exception_handler([role](const std::exception_ptr& exception) {
     try {
       std::rethrow_exception(exception);
     } catch (const std::exception& error) {
-      return failure(fmt::format("the {} failed: {}", role, error.what()));
+      return failure(fmt::format("the {} failed: {}", name_of(role), error.what()));
     } catch (...) {
-      return failure(fmt::format("the {} failed", role));
+      return failure(fmt::format("the {} failed", name_of(role)));
     }
   });
 }

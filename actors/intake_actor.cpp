@@ -28,12 +28,10 @@ class Intake : public IntakeActor::base {
         replicas_(std::move(replicas)),
         metrics_(std::move(metrics)),
         preparers_(std::move(preparers)) {
-    exit_on_exception(*this, "intake");
+    exit_on_exception(*this, Role::intake);
   }
 
   behavior_type make_behavior() override {
-    for (const Replica& replica : replicas_) link_to(replica.scheduler);
-    for (const PreparerActor& preparer : preparers_) link_to(preparer);
     return {
         [this](const message::Submit& submit) { take(submit); },
         [this](const message::Tokenize& tokenize) { take(tokenize); },
@@ -90,7 +88,7 @@ class Intake : public IntakeActor::base {
   void take(const message::Tokenize& tokenize) {
     const std::int64_t num_bytes = tokenize.prompt->size_bytes();
     try {
-      queue_.add_backlog(num_bytes);
+      queue_.add_tokenization(num_bytes);
       prepare(tokenize, num_bytes, lane_for(num_bytes));
     } catch (const RequestError& error) {
       tokenize.requester->reject(error);
@@ -104,15 +102,22 @@ class Intake : public IntakeActor::base {
   template <class Message>
   void prepare(const Message& job, std::int64_t num_bytes, Lane lane) {
     request(preparers_[static_cast<std::size_t>(lane)], caf::infinite, job)
-        .then([this, job, num_bytes](const message::Prepared& prepared) {
-          constexpr bool is_request = std::is_same_v<Message, message::Submit>;
-          if (is_request && !prepared.accepted && !prepared.error) {
-            prepare(job, num_bytes, Lane::slow_grammars);
-            return;
-          }
-          queue_.remove_backlog(num_bytes);
-          if constexpr (is_request) conclude(job.id, prepared);
-        });
+        .then(
+            [this, job, num_bytes](const message::Prepared& prepared) {
+              constexpr bool is_request = std::is_same_v<Message, message::Submit>;
+              if (is_request && !prepared.accepted && !prepared.error) {
+                prepare(job, num_bytes, Lane::slow_grammars);
+                return;
+              }
+              if constexpr (is_request) {
+                queue_.remove_backlog(num_bytes);
+                conclude(job.id, prepared);
+              } else {
+                queue_.remove_tokenization(num_bytes);
+              }
+            },
+            [](const caf::error&) {
+            });  // The preparer has died. The supervisor will give the cause.
   }
 
   void conclude(RequestId id, const message::Prepared& prepared) {
@@ -188,14 +193,9 @@ class Intake : public IntakeActor::base {
 }  // namespace
 
 IntakeActor spawn_intake(caf::actor_system& system, const EngineParts& parts,
+                         const std::vector<PreparerActor>& preparers,
                          const std::vector<Replica>& replicas, const MetricsActor& metrics) {
-  const auto grammars = std::make_shared<GrammarCompiler>(
-      std::shared_ptr<const Tokenizer>(parts.encoder, &parts.encoder->tokenizer),
-      parts.policy.num_tokens, GrammarLimits{.max_nesting = parts.policy.limits.max_nesting});
-  std::vector<PreparerActor> preparers(num_preparers);
-  for (int lane = 0; lane < num_preparers; ++lane)
-    preparers[lane] = spawn_preparer(system, parts, static_cast<Lane>(lane), grammars);
-  return system.spawn<Intake>(parts, replicas, metrics, std::move(preparers));
+  return system.spawn<Intake>(parts, replicas, metrics, preparers);
 }
 
 }  // namespace troupe

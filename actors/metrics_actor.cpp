@@ -14,11 +14,11 @@ class Metrics : public MetricsActor::base {
   Metrics(caf::actor_config& config, const EngineParts& parts)
       : MetricsActor::base(config),
         hub_(parts.info, parts.stats, clock().now()),
-        num_live_replicas_(parts.replicas.size()) {
-    exit_on_exception(*this, "metrics actor");
-    // One replica's end is the end of all, but each detokenizer's exit comes after its last report.
+        num_links_(parts.replicas.size() + 1) {
+    exit_on_exception(*this, Role::metrics);
+    // It is linked to the supervisor, and to each detokenizer, whose exit follows its last report.
     set_exit_handler([this](const caf::exit_msg& exit) {
-      if (--num_live_replicas_ > 0) return;
+      if (--num_links_ > 0) return;
       failure_ = cause_of(exit.reason);
       deliver(hub_.fail_all(*failure_, clock().now()));
     });
@@ -61,7 +61,7 @@ class Metrics : public MetricsActor::base {
   }
 
   StatsHub hub_;
-  std::size_t num_live_replicas_;
+  std::size_t num_links_;
   std::unordered_map<RequestId, std::shared_ptr<Requester>> requesters_;
   std::vector<message::Drain> drains_;
   std::optional<std::string> failure_;  ///< Why the other actors have gone.

@@ -11,15 +11,10 @@ std::vector<Replica> spawn_replicas(caf::actor_system& system, const EngineParts
                                     WorkerPlacement placement, const MetricsActor& metrics) {
   std::vector<Replica> replicas(parts.replicas.size());
   for (int index = 0; Replica & replica : replicas) {
-    const Ranks& ranks = parts.replicas[index];
     replica.detokenizer = spawn_detokenizer(system, parts, metrics);
-    replica.workers = spawn_workers(system, ranks, placement);
+    replica.workers = spawn_workers(system, parts.replicas[index], placement);
     replica.scheduler =
         spawn_scheduler(system, parts, index++, replica.workers, replica.detokenizer);
-    // A worker that waits in a collective reads no message, so an exit cannot reach it.
-    replica.scheduler->attach_functor([ranks] {
-      for (const auto& runner : ranks) runner->abandon();
-    });
   }
   return replicas;
 }
@@ -31,9 +26,29 @@ Pipeline::Pipeline(caf::actor_system& system, const EngineParts& parts, WorkerPl
     : system_(system),
       metrics_(spawn_metrics(system, parts)),
       replicas_(spawn_replicas(system, parts, placement, metrics_)),
-      intake_(spawn_intake(system, parts, replicas_, metrics_)) {
-  intake_->attach_functor(
-      [on_exit = std::move(on_exit)](const caf::error& reason) { on_exit(cause_of(reason)); });
+      preparers_(spawn_preparers(system, parts)),
+      intake_(spawn_intake(system, parts, preparers_, replicas_, metrics_)) {
+  const auto enlist = [this](Role role, const auto& actor) {
+    cast_.push_back({role, caf::actor_cast<caf::actor>(actor)});
+  };
+  enlist(Role::intake, intake_);
+  for (const PreparerActor& preparer : preparers_) enlist(Role::preparer, preparer);
+  for (const Replica& replica : replicas_) {
+    enlist(Role::scheduler, replica.scheduler);
+    for (const WorkerActor& worker : replica.workers) enlist(Role::worker, worker);
+    enlist(Role::detokenizer, replica.detokenizer);
+  }
+  enlist(Role::metrics, metrics_);
+  const caf::actor supervisor = spawn_supervisor(system, parts, cast_);
+  enlist(Role::supervisor, supervisor);
+  supervisor->attach_functor(
+      [runners = parts.replicas, on_exit = std::move(on_exit)](const caf::error& reason) {
+        // A worker that waits in a collective reads no message, so an exit cannot reach it.
+        for (const Ranks& ranks : runners) {
+          for (const auto& runner : ranks) runner->abandon();
+        }
+        on_exit(cause_of(reason));
+      });
 }
 
 Pipeline::~Pipeline() {
@@ -87,8 +102,11 @@ void Pipeline::drain(std::function<void()> on_drained) const {
 }
 
 void Pipeline::halt(std::function<void()> on_halted) const {
-  caf::anon_send(caf::actor_cast<caf::actor>(intake_), caf::exit_msg{nullptr, failure(halt_cause)});
-  caf::anon_send(metrics_, message::Drain{std::move(on_halted)});
+  caf::anon_send(cast_.back().actor, caf::exit_msg{nullptr, failure(halt_cause)});
+  // Until intake has gone, it may still open a request that the metrics actor does not know of.
+  intake_->attach_functor([metrics = metrics_, on_halted = std::move(on_halted)] {
+    caf::anon_send(metrics, message::Drain{on_halted});
+  });
 }
 
 }  // namespace troupe

@@ -33,17 +33,20 @@ class Pipeline {
 
   /// Refuses new requests. `on_drained` is dropped uncalled if the actors have already exited.
   void drain(std::function<void()> on_drained) const;
-  /// Ends the requests in flight as errors, and calls back when each has its record.
+  /// Ends the requests in flight as errors, and calls back when each has its answer.
   void halt(std::function<void()> on_halted) const;
 
   const std::vector<Replica>& replicas() const { return replicas_; }
-  const MetricsActor& metrics() const { return metrics_; }
+  /// Every actor, the supervisor last.
+  const std::vector<CastMember>& cast() const { return cast_; }
 
  private:
   caf::actor_system& system_;
   MetricsActor metrics_;
   std::vector<Replica> replicas_;
+  std::vector<PreparerActor> preparers_;
   IntakeActor intake_;
+  std::vector<CastMember> cast_;
   std::atomic<std::uint64_t> next_id_ = 0;
 };
 

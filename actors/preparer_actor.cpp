@@ -18,7 +18,7 @@ class Preparer : public PreparerActor::base {
         policy_(parts.policy),
         lane_(lane),
         grammars_(std::move(grammars)) {
-    exit_on_exception(*this, "preparer");
+    exit_on_exception(*this, Role::preparer);
   }
 
   behavior_type make_behavior() override {
@@ -68,9 +68,14 @@ class Preparer : public PreparerActor::base {
 
 }  // namespace
 
-PreparerActor spawn_preparer(caf::actor_system& system, const EngineParts& parts, Lane lane,
-                             const std::shared_ptr<GrammarCompiler>& grammars) {
-  return system.spawn<Preparer>(parts, lane, grammars);
+std::vector<PreparerActor> spawn_preparers(caf::actor_system& system, const EngineParts& parts) {
+  const auto grammars = std::make_shared<GrammarCompiler>(
+      std::shared_ptr<const Tokenizer>(parts.encoder, &parts.encoder->tokenizer),
+      parts.policy.num_tokens, GrammarLimits{.max_nesting = parts.policy.limits.max_nesting});
+  std::vector<PreparerActor> preparers(num_preparers);
+  for (int lane = 0; lane < num_preparers; ++lane)
+    preparers[lane] = system.spawn<Preparer>(parts, static_cast<Lane>(lane), grammars);
+  return preparers;
 }
 
 }  // namespace troupe

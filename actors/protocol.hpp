@@ -8,7 +8,7 @@
 //               |
 //            metrics ---> sender (final record)
 //
-// CAF copies messages, so large ones travel as shared pointers.
+// A supervisor watches them all. CAF copies messages, so large ones travel as shared pointers.
 #pragma once
 
 #include <functional>
@@ -98,6 +98,9 @@ struct CheckWorker {};
 /// The scheduler's reminder to itself to end the requests that have been queued for too long.
 struct CheckQueue {};
 
+/// The supervisor's reminder to itself to see whether any other actor has stalled.
+struct Probe {};
+
 /// A stop string has ended these choices.
 struct StopChoices {
   std::vector<ChoiceId> choices;
@@ -179,6 +182,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StepDone)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::DiscardBlocks)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CheckWorker)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CheckQueue)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Probe)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StopChoices)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StepCounted)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CountRejection)

@@ -26,12 +26,10 @@ class SchedulerShell : public SchedulerActor::base {
         step_timeout_(parts.step_timeout),
         workers_(std::move(workers)),
         detokenizer_(std::move(detokenizer)) {
-    exit_on_exception(*this, "scheduler");
+    exit_on_exception(*this, Role::scheduler);
   }
 
   behavior_type make_behavior() override {
-    for (const WorkerActor& worker : workers_) link_to(worker);
-    link_to(detokenizer_);
     return {
         [this](const message::Open& open) {
           intake_ = caf::actor_cast<IntakeActor>(current_sender());
@@ -127,8 +125,8 @@ class SchedulerShell : public SchedulerActor::base {
 
   Scheduler scheduler_;
   int replica_;
-  std::vector<std::deque<message::StepDone>>
-      done_;  ///< For each rank, the steps that have not landed.
+  /// For each rank, the steps that have not landed.
+  std::vector<std::deque<message::StepDone>> done_;
   Duration step_timeout_;
   std::vector<WorkerActor> workers_;
   DetokenizerActor detokenizer_;

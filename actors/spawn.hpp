@@ -1,4 +1,4 @@
-// Starts each actor. All are linked, so that one's death ends the others, except that the metrics
+// Starts each actor. One's death ends the others by way of the supervisor, except that the metrics
 // actor stays to close the requests in flight and to answer scrapes.
 #pragma once
 
@@ -6,10 +6,12 @@
 #include <string>
 #include <vector>
 
+#include <caf/actor.hpp>
 #include <caf/fwd.hpp>
 
 #include "actors/engine_parts.hpp"
 #include "actors/protocol.hpp"
+#include "actors/role.hpp"
 
 namespace troupe {
 
@@ -17,8 +19,6 @@ enum class WorkerPlacement : std::uint8_t {
   own_thread,
   shared_threads,  ///< For CAF's deterministic scheduler, which allows no detached actor.
 };
-
-class GrammarCompiler;
 
 /// Large prompts have a preparer of their own, and so have grammars that are slow to compile. So
 /// each kind holds up only its like.
@@ -32,6 +32,11 @@ struct Replica {
   SchedulerActor scheduler;
 };
 
+struct CastMember {
+  Role role;
+  caf::actor actor;
+};
+
 MetricsActor spawn_metrics(caf::actor_system& system, const EngineParts& parts);
 DetokenizerActor spawn_detokenizer(caf::actor_system& system, const EngineParts& parts,
                                    const MetricsActor& metrics);
@@ -40,17 +45,20 @@ std::vector<WorkerActor> spawn_workers(caf::actor_system& system, const Ranks& r
 SchedulerActor spawn_scheduler(caf::actor_system& system, const EngineParts& parts, int replica,
                                const std::vector<WorkerActor>& workers,
                                const DetokenizerActor& detokenizer);
-/// Outside the lane for them, it answers a slow grammar with neither a request nor an error.
-PreparerActor spawn_preparer(caf::actor_system& system, const EngineParts& parts, Lane lane,
-                             const std::shared_ptr<GrammarCompiler>& grammars);
+/// One for each lane. Outside the lane for them, a slow grammar gets neither a request nor an
+/// error.
+std::vector<PreparerActor> spawn_preparers(caf::actor_system& system, const EngineParts& parts);
 IntakeActor spawn_intake(caf::actor_system& system, const EngineParts& parts,
+                         const std::vector<PreparerActor>& preparers,
                          const std::vector<Replica>& replicas, const MetricsActor& metrics);
+caf::actor spawn_supervisor(caf::actor_system& system, const EngineParts& parts,
+                            const std::vector<CastMember>& cast);
 
 /// The exit reason that carries `cause`, and the cause that an exit reason carries.
 caf::error failure(const std::string& cause);
 std::string cause_of(const caf::error& reason);
 
 /// Makes an exception end the actor with a failure that names it and the cause.
-void exit_on_exception(caf::scheduled_actor& actor, const char* role);
+void exit_on_exception(caf::scheduled_actor& actor, Role role);
 
 }  // namespace troupe

@@ -15,7 +15,7 @@ class Worker : public WorkerActor::base {
         runner_(std::move(runner)),
         rank_(rank),
         followers_(std::move(followers)) {
-    exit_on_exception(*this, "worker");
+    exit_on_exception(*this, Role::worker);
   }
 
   behavior_type make_behavior() override {

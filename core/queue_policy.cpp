@@ -9,6 +9,9 @@
 namespace troupe {
 namespace {
 
+/// About what a job holds beside its prompt.
+constexpr std::int64_t job_bytes = 1 << 10;
+
 void require_room(std::int64_t queued, std::int64_t more, std::int64_t limit, std::string_view what,
                   std::string_view flag) {
   if (queued == 0 || more <= limit - queued) return;
@@ -16,6 +19,17 @@ void require_room(std::int64_t queued, std::int64_t more, std::int64_t limit, st
                      fmt::format("{} {} are queued, and {} more would pass the limit of {} ({})",
                                  queued, what, more, limit, flag),
                      RejectReason::queue_full);
+}
+
+void add_to_backlog(std::int64_t& backlog_bytes, std::int64_t num_bytes, std::string_view kind) {
+  if (backlog_bytes >= QueuePolicy::max_backlog_bytes) {
+    throw RequestError(
+        "",
+        fmt::format("{} bytes of {} prompts are waiting to be tokenized; the limit is {}",
+                    backlog_bytes, kind, QueuePolicy::max_backlog_bytes),
+        RejectReason::queue_full);
+  }
+  backlog_bytes += num_bytes;
 }
 
 }  // namespace
@@ -28,20 +42,13 @@ void QueuePolicy::add_request(const Request& request, std::int64_t num_bytes) {
   }
   const int num_choices = static_cast<int>(request.prompts.size()) * request.n;
   require_room(num_choices_, num_choices, options_.max_choices, "choices", "--max-num-queued-reqs");
-  add_backlog(num_bytes);
+  if (is_large(num_bytes)) add_to_backlog(backlog_bytes_, num_bytes, "large");
   num_choices_ += num_choices;
 }
 
-void QueuePolicy::add_backlog(std::int64_t num_bytes) {
-  if (!is_large(num_bytes)) return;
-  if (backlog_bytes_ >= max_backlog_bytes) {
-    throw RequestError(
-        "",
-        fmt::format("{} bytes of large prompts are waiting to be tokenized; the limit is {}",
-                    backlog_bytes_, max_backlog_bytes),
-        RejectReason::queue_full);
-  }
-  backlog_bytes_ += num_bytes;
+void QueuePolicy::add_tokenization(std::int64_t num_bytes) {
+  if (is_large(num_bytes)) return add_to_backlog(backlog_bytes_, num_bytes, "large");
+  add_to_backlog(small_tokenization_bytes_, num_bytes + job_bytes, "small");
 }
 
 void QueuePolicy::add_tokens(const AcceptedRequest& request) {
@@ -54,6 +61,11 @@ void QueuePolicy::add_tokens(const AcceptedRequest& request) {
 
 void QueuePolicy::remove_backlog(std::int64_t num_bytes) {
   if (is_large(num_bytes)) backlog_bytes_ -= num_bytes;
+}
+
+void QueuePolicy::remove_tokenization(std::int64_t num_bytes) {
+  if (is_large(num_bytes)) return remove_backlog(num_bytes);
+  small_tokenization_bytes_ -= num_bytes + job_bytes;
 }
 
 void QueuePolicy::update(const QueueChange& change) {

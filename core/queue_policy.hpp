@@ -26,14 +26,16 @@ class QueuePolicy {
 
   static bool is_large(std::int64_t num_bytes) { return num_bytes > small_prompt_bytes; }
 
-  /// The choices of a valid request, and its prompts as `add_backlog` does.
+  /// The choices of a valid request, and its prompts, which are to be tokenized.
   void add_request(const Request& request, std::int64_t num_bytes);
-  /// Prompts that are to be tokenized. Only large ones count.
-  void add_backlog(std::int64_t num_bytes);
+  /// A prompt that is to be tokenized and no more.
+  void add_tokenization(std::int64_t num_bytes);
   /// The tokens of a request that was added, now that they are known.
   void add_tokens(const AcceptedRequest& request);
 
+  /// A request's prompts have been tokenized.
   void remove_backlog(std::int64_t num_bytes);
+  void remove_tokenization(std::int64_t num_bytes);
   /// Those of a request that was refused after it was added.
   void remove_choices(int count) { num_choices_ -= count; }
   void update(const QueueChange& change);
@@ -42,7 +44,8 @@ class QueuePolicy {
   QueueOptions options_;
   int num_choices_ = 0;  ///< Being tokenized, or waiting to be scheduled for the first time.
   std::int64_t num_tokens_ = 0;
-  std::int64_t backlog_bytes_ = 0;
+  std::int64_t backlog_bytes_ = 0;             ///< Of large prompts.
+  std::int64_t small_tokenization_bytes_ = 0;  ///< These have no choices to bound them.
 };
 
 }  // namespace troupe

@@ -110,10 +110,10 @@ void serve(ServeOptions options) {
   spdlog::info("troupe {} is listening on {} (set by --host and --port); loading {}", version(),
                server.url(), options.engine.model);
   Engine engine(options.engine);
-  router.attach(engine);
   loaded_engine = &engine;
   Phase loading = Phase::loading;
   phase.compare_exchange_strong(loading, Phase::serving);
+  router.attach(engine);  // Only now, so that a signal drains whatever has been accepted.
   announce(engine, server.url(), !options.api.api_keys.empty());
 
   phase.wait(Phase::serving);

@@ -36,7 +36,7 @@ TEST_CASE("a step has not landed while one rank is still in it, and in the end t
   Rig rig({.num_ranks = 2});
   const Client& client = rig.submit(request_for(letters(10), 20));
   rig.steps(2);
-  rig.hold_last_rank();
+  rig.hold(rig.find(Role::worker));
   rig.run();
   CHECK(rig.step_sizes().size() == 3);
   CHECK(client.choices[0].tokens.size() == 2);

@@ -48,6 +48,31 @@ TEST_CASE("queued prompt tokens count each prompt once, until it starts or is ab
   rig.check_identities();
 }
 
+TEST_CASE(
+    "prompts that only wait to be tokenized are bounded too, the small apart from the large") {
+  Rig rig({});
+  int num_done = 0;
+  std::vector<RequestError> errors;
+  const auto tokenize = [&](int num_kib, int count) {
+    for (int i = 0; i < count; ++i) {
+      rig.tokenize({std::vector<TokenId>(num_kib << 8)}, [&](const auto& result) {
+        const auto* error = std::get_if<RequestError>(&result);
+        error ? errors.push_back(*error) : static_cast<void>(++num_done);
+      });
+      rig.run_actor(rig.find(Role::intake));
+    }
+  };
+  tokenize(63, 2048 + 1);  // Each counts a KiB more, so 2,048 make 128 MiB.
+  tokenize(65, 1);
+  REQUIRE(errors.size() == 1);
+  CHECK(errors[0].reason() == RejectReason::queue_full);
+  CHECK_THAT(errors[0].what(), contains("134217728 bytes of small prompts"));
+  rig.settle();
+  tokenize(63, 1);
+  rig.settle();
+  CHECK(num_done == 2048 + 2);
+}
+
 TEST_CASE("a priority is refused unless priorities are on") {
   Rig rig({.queue = {.max_choices = 1}});
   Request request = request_for(letters(4), 2);
@@ -86,12 +111,11 @@ TEST_CASE("a request that has not started in time is rejected, mid-step, and cou
   rig.run();
   CHECK(aborted.record->outcome == FinishReason::abort);
   CHECK(in_waves.record->outcome == FinishReason::length);  // It had started.
-  CHECK(late.num_faults + later.num_faults + aborted.num_faults + in_waves.num_faults == 0);
   CHECK(rig.value("troupe_requests_total", {{"outcome", "error"}}) == 2);
   CHECK(rig.value("troupe_request_e2e_seconds", {{"outcome", "error"}}) == Approx(2 * 0.12));
   CHECK(rig.value("vllm:request_success_total", {{"finished_reason", "error"}}) == 3);
   CHECK(rig.value("troupe_requests_rejected_total") == 0);
-  CHECK(rig.value("troupe_requests_in_flight") == 0);
+  rig.check_identities();
 }
 
 }  // namespace

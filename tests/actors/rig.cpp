@@ -5,6 +5,7 @@
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/scheduler/test_coordinator.hpp>
+#include <caf/send.hpp>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
@@ -15,7 +16,6 @@ namespace troupe::test {
 namespace {
 
 constexpr int num_tokens = xyz_token + 1;
-constexpr int block_size = 16;
 
 Tokenizer letter_tokenizer() {
   std::string vocabulary;
@@ -24,49 +24,6 @@ Tokenizer letter_tokenizer() {
   return Tokenizer(
       R"({"decoder": {"type": "ByteLevel"}, "model": {"type": "BPE", "merges": [], "vocab": {)" +
       vocabulary + R"("<end>": 26, "xyz": 27}}})");
-}
-
-using MakeHooks = std::function<ScriptedDevice::Hooks(int rank)>;
-
-EngineParts make_parts(const RigOptions& options, const MakeHooks& make_hooks) {
-  const ModelConfig config = parse_model_config(
-      R"({"model_type": "llama", "vocab_size": 28, "hidden_size": 16, "intermediate_size": 16,
-          "num_hidden_layers": 1, "num_attention_heads": 1, "max_position_embeddings": 4096})");
-  const int max_model_len = std::min(config.max_positions, options.num_blocks * block_size);
-  const RunnerOptions limits{.max_rows = options.max_num_batched_tokens,
-                             .max_slots = options.max_num_seqs,
-                             .max_positions = max_model_len,
-                             .num_tokens = num_tokens,
-                             .num_blocks = options.num_blocks};
-  const auto weights = make_random_weights(config, std::nullopt);
-  std::vector<Ranks> replicas(options.num_replicas, Ranks(options.num_ranks));
-  for (Ranks& ranks : replicas) {
-    for (int rank = 0; rank < options.num_ranks; ++rank) {
-      ranks[rank] = std::make_shared<ModelRunner>(
-          std::make_unique<ScriptedDevice>(options.script, make_hooks(rank)), config, *weights,
-          limits);
-    }
-  }
-  return {.encoder = std::make_shared<const PromptEncoder>(PromptEncoder{letter_tokenizer()}),
-          .replicas = std::move(replicas),
-          .policy = {.max_model_len = max_model_len,
-                     .num_tokens = num_tokens,
-                     .defaults = {.end_tokens = {end_token}}},
-          .scheduler = {.num_blocks = options.num_blocks,
-                        .max_num_seqs = options.max_num_seqs,
-                        .max_num_batched_tokens = options.max_num_batched_tokens,
-                        .max_steps_in_flight = options.steps_in_flight,
-                        .enable_prefix_caching = options.enable_prefix_caching,
-                        .admission = options.admission,
-                        .max_queue_time = options.max_queue_time},
-          .info = {.model_name = "scripted",
-                   .tensor_parallel_size = options.num_ranks,
-                   .data_parallel_size = options.num_replicas,
-                   .max_model_len = max_model_len,
-                   .num_blocks = options.num_blocks,
-                   .objectives = options.objectives},
-          .queue = options.queue,
-          .step_timeout = Rig::step_timeout};
 }
 
 void note_output(Client& client, const ChoiceOutput& output) {
@@ -141,25 +98,75 @@ Request request_for(std::vector<TokenId> prompt, int max_tokens, int n) {
   return {.prompts = {Prompt{std::move(prompt)}}, .n = n, .max_tokens = max_tokens, .seed = 0};
 }
 
+EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make_hooks) {
+  static const auto encoder =
+      std::make_shared<const PromptEncoder>(PromptEncoder{letter_tokenizer()});
+  static const ModelConfig config = parse_model_config(
+      R"({"model_type": "llama", "vocab_size": 28, "hidden_size": 16, "intermediate_size": 16,
+          "num_hidden_layers": 1, "num_attention_heads": 1, "max_position_embeddings": 4096})");
+  spdlog::set_level(spdlog::level::off);
+  const int max_model_len = std::min(config.max_positions, options.num_blocks * options.block_size);
+  const RunnerOptions limits{.block_size = options.block_size,
+                             .max_rows = options.max_num_batched_tokens,
+                             .max_slots = options.max_num_seqs,
+                             .max_positions = max_model_len,
+                             .num_tokens = num_tokens,
+                             .num_blocks = options.num_blocks};
+  const auto weights = make_random_weights(config, std::nullopt);
+  std::vector<Ranks> replicas(options.num_replicas, Ranks(options.num_ranks));
+  for (Ranks& ranks : replicas) {
+    for (int rank = 0; rank < options.num_ranks; ++rank) {
+      ranks[rank] = std::make_shared<ModelRunner>(
+          std::make_unique<ScriptedDevice>(options.script,
+                                           make_hooks ? make_hooks(rank) : ScriptedDevice::Hooks{}),
+          config, *weights, limits);
+    }
+  }
+  return {.encoder = encoder,
+          .replicas = std::move(replicas),
+          .policy = {.max_model_len = max_model_len,
+                     .num_tokens = num_tokens,
+                     .defaults = {.end_tokens = {end_token}}},
+          .scheduler = {.num_blocks = options.num_blocks,
+                        .block_size = options.block_size,
+                        .max_num_seqs = options.max_num_seqs,
+                        .max_num_batched_tokens = options.max_num_batched_tokens,
+                        .max_steps_in_flight = options.steps_in_flight,
+                        .enable_prefix_caching = options.enable_prefix_caching,
+                        .admission = options.admission,
+                        .max_queue_time = options.max_queue_time},
+          .info = {.model_name = "scripted",
+                   .tensor_parallel_size = options.num_ranks,
+                   .data_parallel_size = options.num_replicas,
+                   .max_model_len = max_model_len,
+                   .num_blocks = options.num_blocks,
+                   .objectives = options.objectives},
+          .stats = {.loggers = options.loggers},
+          .queue = options.queue,
+          .step_timeout = Rig::step_timeout};
+}
+
 struct Rig::Impl {
   explicit Impl(const RigOptions& options)
-      : contexts_seen(options.num_ranks),
-        pipeline(system, make_parts(options, [this](int rank) { return hooks_of(rank); }),
+      : step_time(options.step_time),
+        contexts_seen(options.num_ranks),
+        pipeline(system, make_scripted_parts(options, [this](int rank) { return hooks_of(rank); }),
                  WorkerPlacement::shared_threads,
-                 [this](const std::string& cause) { exit_cause = cause; }) {}
+                 [this](const std::string& cause) { exit_cause = cause; }) {
+    for (const CastMember& member : pipeline.cast()) jobs.push_back(job_of(member.actor));
+  }
 
   ScriptedDevice::Hooks hooks_of(int rank) {
-    return {[this, rank](const auto& contexts) { end_step(rank, contexts); },
+    return {[this, rank](int num_rows, std::uint64_t digest) { end_step(rank, num_rows, digest); },
             [this] { ++num_abandoned; }};
   }
 
-  void end_step(int rank, const std::vector<std::vector<TokenId>>& contexts) {
+  void end_step(int rank, int num_rows, std::uint64_t digest) {
     if (rank == failing_rank) throw std::runtime_error("the device is on fire");
-    for (const auto& context : contexts)
-      contexts_seen[rank] += std::hash<std::string>()({context.begin(), context.end()});
+    contexts_seen[rank] += digest;
     if (rank > 0) return;
-    step_sizes.push_back(static_cast<int>(contexts.size()));
-    coordinator.advance_time(50ms);
+    step_sizes.push_back(num_rows);
+    coordinator.advance_time(step_time);
   }
 
   bool is_paced(const caf::resumable* job) const {
@@ -179,14 +186,17 @@ struct Rig::Impl {
     return false;
   }
 
+  Duration step_time;
   std::size_t next_turn = 0;
   std::vector<std::unique_ptr<Client>> clients;
   std::vector<int> step_sizes;
   std::string exit_cause;
-  std::vector<std::size_t>
-      contexts_seen;  ///< For each rank, a digest that ignores the order of steps.
+  /// For each rank, a digest that ignores the order of steps.
+  std::vector<std::uint64_t> contexts_seen;
   int failing_rank = -1;
   int num_abandoned = 0;
+  std::vector<caf::resumable*> jobs;  ///< By actor.
+  std::vector<int> ready;
   const caf::resumable* held = nullptr;
   TestConfig config;
   caf::actor_system system{config};
@@ -196,9 +206,8 @@ struct Rig::Impl {
 };
 
 Rig::Rig(const RigOptions& options) : impl_(std::make_unique<Impl>(options)) {
-  spdlog::set_level(spdlog::level::off);
-  impl_->system.await_actors_before_shutdown(
-      false);  // Its scheduler runs what is left as it stops.
+  // Its scheduler runs what is left as it stops.
+  impl_->system.await_actors_before_shutdown(false);
   impl_->coordinator.run();
 }
 
@@ -227,20 +236,68 @@ void Rig::drain(std::function<void()> on_drained) {
   impl_->pipeline.drain(std::move(on_drained));
 }
 
-void Rig::halt() {
-  impl_->pipeline.halt([] {});
+void Rig::halt(std::function<void()> on_halted) {
+  impl_->pipeline.halt(std::move(on_halted));
+}
+
+void Rig::tokenize(Prompt prompt, TokenizeCallback callback) {
+  impl_->pipeline.tokenize(std::move(prompt), std::move(callback));
+}
+
+void Rig::scrape(std::function<void(MetricsSnapshot)> on_snapshot) {
+  impl_->pipeline.scrape(std::move(on_snapshot));
 }
 
 void Rig::fail_next_step(int rank) {
   impl_->failing_rank = rank;
 }
 
-void Rig::hold_last_rank() {
-  impl_->held = job_of(impl_->pipeline.replicas()[0].workers.back());
+int Rig::num_actors() const {
+  return static_cast<int>(impl_->jobs.size());
 }
 
-void Rig::hold_metrics(bool is_held) {
-  impl_->held = is_held ? job_of(impl_->pipeline.metrics()) : nullptr;
+Role Rig::role_of(int actor) const {
+  return impl_->pipeline.cast().at(actor).role;
+}
+
+int Rig::find(Role role) const {
+  int actor = num_actors() - 1;
+  while (role_of(actor) != role) --actor;
+  return actor;
+}
+
+void Rig::hold(std::optional<int> actor) {
+  impl_->held = actor ? impl_->jobs.at(*actor) : nullptr;
+}
+
+void Rig::kill(int actor) {
+  const auto& [role, handle] = impl_->pipeline.cast().at(actor);
+  if (role == Role::metrics) {  // It outlives exits.
+    scrape([](const MetricsSnapshot&) { throw std::runtime_error("it was killed"); });
+  } else {
+    const caf::error reason = failure(fmt::format("the {} failed: it was killed", name_of(role)));
+    caf::anon_send(handle, caf::exit_msg{nullptr, reason});
+  }
+}
+
+const std::vector<int>& Rig::ready_actors() {
+  impl_->ready.clear();
+  for (const caf::resumable* job : impl_->coordinator.jobs) {
+    const auto actor = std::ranges::find(impl_->jobs, job) - impl_->jobs.begin();
+    TROUPE_CHECK(actor < num_actors());
+    if (job != impl_->held) impl_->ready.push_back(static_cast<int>(actor));
+  }
+  return impl_->ready;
+}
+
+void Rig::run_actor(int actor) {
+  auto& queue = impl_->coordinator.jobs;
+  std::iter_swap(queue.begin(), std::ranges::find(queue, impl_->jobs.at(actor)));
+  impl_->coordinator.run_once();
+}
+
+void Rig::advance_clock(Duration time) {
+  impl_->coordinator.advance_time(time);
 }
 
 void Rig::settle() {
@@ -265,16 +322,23 @@ void Rig::run() {
 
 void Rig::pass_time(Duration time) {
   settle();
-  impl_->coordinator.advance_time(time);
+  advance_clock(time);
   settle();
 }
 
 MetricsSnapshot Rig::metrics() {
   std::optional<MetricsSnapshot> snapshot;
   settle();
-  impl_->pipeline.scrape([&](MetricsSnapshot taken) { snapshot = std::move(taken); });
+  scrape([&](MetricsSnapshot taken) { snapshot = std::move(taken); });
   settle();
   return std::move(snapshot.value());
+}
+
+RecordList Rig::recent_records() {
+  RecordList records;
+  impl_->pipeline.list_requests([&](RecordList listed) { records = std::move(listed); });
+  settle();
+  return records;
 }
 
 const std::vector<int>& Rig::step_sizes() const {

@@ -1,5 +1,5 @@
 // The real actors on CAF's deterministic scheduler, with a manual clock and a scripted device.
-// Every step takes 50 ms, and nothing else takes any time.
+// Every step takes `step_time`, and nothing else takes any time.
 #pragma once
 
 #include <chrono>
@@ -10,12 +10,19 @@
 #include <vector>
 
 #include "actors/callbacks.hpp"
+#include "actors/role.hpp"
 #include "core/queue_policy.hpp"
 #include "core/request.hpp"
 #include "core/scheduler_config.hpp"
+#include "metrics/loggers/logger_set.hpp"
+#include "metrics/recent_requests.hpp"
 #include "metrics/snapshot.hpp"
 #include "metrics/stat_logger.hpp"
 #include "tests/actors/scripted_device.hpp"
+
+namespace troupe {
+struct EngineParts;
+}
 
 namespace troupe::test {
 
@@ -51,7 +58,14 @@ struct RigOptions {
   std::optional<Duration> max_queue_time;
   ServiceObjectives objectives;
   Script script = mixed_letter;
+  int block_size = 16;
+  Duration step_time = 50ms;
+  std::shared_ptr<LoggerSet> loggers = std::make_shared<LoggerSet>();
 };
+
+using MakeHooks = std::function<ScriptedDevice::Hooks(int rank)>;
+
+EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make_hooks = {});
 
 /// All that one sender was told.
 struct Client {
@@ -70,11 +84,20 @@ struct Client {
   std::optional<RequestRecord> record;
   std::optional<RequestError> error;
   int num_faults = 0;  ///< Calls out of turn, such as an output after its choice's end.
+
+  /// Its record's id, unless the request gave one.
+  std::string name() const { return std::to_string(static_cast<std::uint64_t>(id)); }
+  bool is_answered() const { return record || error; }
+  /// It was refused, but only after it had been counted as a request.
+  bool has_expired() const {
+    return error && std::string_view(error->what()).ends_with("(--max-queue-time)");
+  }
 };
 
 class Rig {
  public:
   static constexpr Duration step_timeout = 10s;
+  static constexpr Duration stall_timeout = step_timeout + 1min;
 
   explicit Rig(const RigOptions& options);
   ~Rig();
@@ -85,12 +108,26 @@ class Rig {
   void cancel(const Client& client);
   void reset_prefix_cache();
   void drain(std::function<void()> on_drained);
-  void halt();
+  void halt(std::function<void()> on_halted = [] {});
+  void tokenize(Prompt prompt, TokenizeCallback callback);
+  void scrape(std::function<void(MetricsSnapshot)> on_snapshot);
   void fail_next_step(int rank = 0);
-  /// From now on the last rank of the first replica handles no message.
-  void hold_last_rank();
-  /// While held, the metrics actor handles no message.
-  void hold_metrics(bool is_held);
+
+  /// Actors are numbered from 0, the supervisor last.
+  int num_actors() const;
+  Role role_of(int actor) const;
+  /// The last actor that has this role.
+  int find(Role role) const;
+  /// Until the next call, this actor handles no message.
+  void hold(std::optional<int> actor);
+  /// It dies once it has handled the messages that it has.
+  void kill(int actor);
+  /// Those that have a message and are not held. The list lasts until the next call.
+  const std::vector<int>& ready_actors();
+  /// Lets one that is ready handle one message.
+  void run_actor(int actor);
+  /// Sends the reminders that fall due, but runs no actor.
+  void advance_clock(Duration time);
 
   /// Runs every actor but the workers of rank 0 until none has anything to do.
   void settle();
@@ -112,13 +149,13 @@ class Rig {
 
   /// Checks that all ranks computed the same, that each request got one answer, that the gauges are
   /// at rest with every block back, and that the metrics add up to the records and to what the
-  /// clients saw.
+  /// clients saw. Throws if not.
   void check_identities();
 
  private:
   struct Impl;
   const std::vector<std::unique_ptr<Client>>& clients() const;
-
+  RecordList recent_records();
   bool ranks_agree() const;
 
   std::unique_ptr<Impl> impl_;

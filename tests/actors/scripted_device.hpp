@@ -17,9 +17,9 @@ using Script = std::function<TokenId(const std::vector<TokenId>& context, float 
 class ScriptedDevice final : public Device {
  public:
   struct Hooks {
-    /// Gets the context of each row as a step ends.
-    std::function<void(const std::vector<std::vector<TokenId>>&)> on_step;
-    std::function<void()> on_abandon;
+    /// As a step ends. The digest stands for the context of every row.
+    std::function<void(int num_rows, std::uint64_t digest)> on_step = [](int, std::uint64_t) {};
+    std::function<void()> on_abandon = [] {};
   };
 
   ScriptedDevice(Script script, Hooks hooks)
@@ -39,17 +39,20 @@ class ScriptedDevice final : public Device {
 
   void upload(const Batch& batch) override {
     contexts_.clear();
+    rows_.clear();
+    digest_ = 0;
     for (const Segment& segment : batch.segments) {
       for (int row = segment.first_row; row < segment.first_row + segment.num_rows; ++row) {
         cell(batch, segment, batch.positions[row]) = batch.tokens[row];
       }
     }
     for (const Segment& segment : batch.segments) {
-      std::vector<TokenId> context;
+      const auto start = std::ssize(contexts_);
       for (int position = 0; position < segment.first_position + segment.num_rows; ++position) {
-        context.push_back(cell(batch, segment, position));
-        TROUPE_CHECK(context.back() != unwritten);
-        if (position >= segment.first_position) contexts_.push_back(context);
+        const TokenId token = contexts_.emplace_back(cell(batch, segment, position));
+        TROUPE_CHECK(token != unwritten);
+        digest_ = digest_ * 1'000'003 + token + 1;
+        if (position >= segment.first_position) rows_.emplace_back(start, std::ssize(contexts_));
       }
     }
   }
@@ -73,13 +76,14 @@ class ScriptedDevice final : public Device {
   void sample(Buffer, const SampleJob& job, std::span<DrawnToken> results) override {
     for (std::size_t i = 0; i < results.size(); ++i) {
       const SampleTask& task = job.tasks[i];
-      const std::vector<TokenId>& context = contexts_.at(gathered_.at(task.row));
+      const auto [start, end] = rows_.at(gathered_.at(task.row));
+      const std::vector<TokenId> context(contexts_.begin() + start, contexts_.begin() + end);
       results[i].token = task.forced >= 0 ? task.forced : script_(context, task.uniform);
       if (task.num_top >= 0)
         results[i].logprobs = Logprobs{{results[i].token, -static_cast<float>(context.size())}};
     }
   }
-  void synchronize() override { hooks_.on_step(contexts_); }
+  void synchronize() override { hooks_.on_step(static_cast<int>(rows_.size()), digest_); }
   void abandon() noexcept override { hooks_.on_abandon(); }
 
   std::vector<float> read(Buffer, int) override { return {}; }
@@ -96,7 +100,9 @@ class ScriptedDevice final : public Device {
   Hooks hooks_;
   int block_size_ = 0;
   std::vector<std::vector<TokenId>> blocks_;
-  std::vector<std::vector<TokenId>> contexts_;  ///< Of each row of the step.
+  std::vector<TokenId> contexts_;  ///< Of the step's sequences, end to end.
+  std::vector<std::pair<std::ptrdiff_t, std::ptrdiff_t>> rows_;  ///< Each row's range of those.
+  std::uint64_t digest_ = 0;
   std::vector<std::int32_t> gathered_;
 };
 

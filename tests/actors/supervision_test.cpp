@@ -64,14 +64,14 @@ TEST_CASE(
     "the scheduler pauses while the metrics actor is behind, and a reply waits to be counted") {
   const int depth = GENERATE(1, 2);
   Rig rig({.steps_in_flight = depth});
-  rig.hold_metrics(true);
+  rig.hold(rig.find(Role::metrics));
   const Client& brief = rig.submit(request_for(letters(10), 1));
   const Client& lengthy = rig.submit(request_for(letters(10), 20));
   rig.run();
   CHECK(std::ssize(rig.step_sizes()) == 3 + depth);
   CHECK(brief.choices[0].finish_reason);
   CHECK(!brief.record);
-  rig.hold_metrics(false);
+  rig.hold(std::nullopt);
   rig.run();
   CHECK(lengthy.record->timeline.output_tokens == 20);
   rig.check_identities();
@@ -100,6 +100,66 @@ TEST_CASE("halting answers every request, running or still at intake") {
   rig.run();
   CHECK(running.record->error == "the engine was shut down");
   rig.check_identities();
+}
+
+TEST_CASE("a halt is not over while intake may still open a request") {
+  Rig rig({});
+  const Client& client = rig.submit(request_for(letters(10), 3));
+  const int intake = rig.find(Role::intake);
+  rig.run_actor(intake);
+  rig.hold(intake);
+  rig.settle();  // The request is prepared, and waits in intake's mailbox.
+  std::optional<bool> was_answered;
+  rig.halt([&] { was_answered = client.is_answered(); });
+  rig.settle();
+  rig.hold(std::nullopt);
+  rig.run();
+  CHECK(was_answered == true);
+  CHECK(client.record.value().outcome == FinishReason::error);
+}
+
+TEST_CASE("an actor that stalls stops the engine, and is named") {
+  const Role role =
+      GENERATE(Role::intake, Role::preparer, Role::scheduler, Role::detokenizer, Role::metrics);
+  Rig rig({});
+  const Client& client = rig.submit(request_for(letters(10), 20));
+  rig.steps(2);
+  rig.hold(rig.find(role));
+  rig.run();
+  rig.pass_time(10s);  // It is probed.
+  rig.pass_time(Rig::stall_timeout - 1ms);
+  CHECK(rig.exit_cause().empty());
+  rig.pass_time(1ms);
+  CHECK_THAT(rig.exit_cause(), contains(std::string(name_of(role)) + " has stalled for 70 s"));
+  if (role == Role::scheduler) CHECK(client.record.value().error == rig.exit_cause());
+  rig.hold(std::nullopt);
+  rig.run();
+  rig.check_identities();
+}
+
+TEST_CASE("an actor that keeps working through a long backlog has not stalled") {
+  Rig rig({});
+  const int intake = rig.find(Role::intake);
+  for (int i = 0; i < 100; ++i) rig.reset_prefix_cache();
+  rig.hold(intake);
+  for (int i = 0; i < 100; ++i) {
+    rig.run_actor(intake);
+    rig.pass_time(10s);
+  }
+  CHECK(rig.exit_cause().empty());
+}
+
+TEST_CASE("a preparer that dies in a job is the cause, not the reply that it never sent") {
+  Rig rig({});
+  rig.kill(rig.find(Role::intake) + 1);
+  rig.hold(rig.find(Role::supervisor));
+  const Client& client = rig.submit(request_for(letters(10), 3));
+  rig.settle();
+  CHECK(!client.is_answered());  // Intake is still there.
+  rig.hold(std::nullopt);
+  rig.settle();
+  CHECK_THAT(rig.exit_cause(), contains("kill"));
+  CHECK(client.error.value().reason() == RejectReason::unavailable);
 }
 
 TEST_CASE("a callback that throws harms nobody") {

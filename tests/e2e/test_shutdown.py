@@ -1,13 +1,23 @@
-"""A signal lets the requests in flight finish, for a time, and admits no more."""
+"""A signal lets the requests in flight finish, for a time; a failure ends them at once."""
 
+import json
 import signal
+import socket
+from contextlib import ExitStack, closing
 
 import pytest
-from harness import wait_until
-from wire import endless_request, start_request
+from harness import Server, wait_until
+from wire import Connection, completion_request, endless_request, start_request
 
 REQUEST = {"prompt": "The play", "seed": 1, "max_tokens": 50}
 PATIENT = ["--max-num-seqs", 1, "--shutdown-timeout", 600]
+# It reads nothing and never ends, until the server gives up on it and terminates it.
+STUCK_LOGGER = ["--stat-logger", "exec:exec sleep 60"]
+
+
+def logged_outcomes(path):
+    lines = map(json.loads, path.read_text().splitlines())
+    return sorted(line["outcome"] for line in lines if line["type"] == "request")
 
 
 def begin_draining(server):
@@ -22,32 +32,90 @@ def test_an_idle_server_exits_cleanly(tiny_server, number):
         assert server.process.wait(timeout=60) == 0
 
 
-def test_draining_finishes_accepted_requests_and_refuses_new_ones(tiny_server):
-    with tiny_server(*PATIENT) as server:
-        expected = server.complete(**REQUEST)["choices"]
-        with endless_request(server) as running, start_request(server, **REQUEST) as queued:
+@pytest.mark.parametrize("stream", [False, True])
+def test_draining_finishes_accepted_requests_and_refuses_new_ones(tiny_server, tmp_path, stream):
+    stats = tmp_path / "stats.jsonl"
+    with tiny_server(*PATIENT, "--stat-logger", f"jsonl:{stats}") as server:
+        expected = server.complete(**REQUEST)["choices"][0]["text"]
+        with (
+            endless_request(server) as running,
+            start_request(server, stream=stream, **REQUEST) as queued,
+        ):
             begin_draining(server)
             assert server.http.get("/live").status_code == 200
             refused = server.http.post("/v1/completions", json=REQUEST)
             assert refused.status_code == 503
             assert "shutting down" in refused.json()["error"]["message"]
             running.close()
-            assert queued.read_reply().json()["choices"] == expected
+            reply = queued.read_reply()
+            parts = reply.events() if stream else [reply.json()]
+            assert "".join(part["choices"][0]["text"] for part in parts) == expected
         assert server.process.wait(timeout=60) == 0
+    assert logged_outcomes(stats) == ["abort", "length", "length"]
 
 
-def test_requests_that_outlast_the_timeout_end_with_an_error(tiny_server):
+@pytest.mark.parametrize("is_running_streamed", [False, True])
+def test_requests_that_outlast_the_timeout_end_with_an_error_and_are_logged(
+    tiny_server, tmp_path, is_running_streamed
+):
+    stats = tmp_path / "stats.jsonl"
+    flags = ["--max-num-seqs", 1, "--shutdown-timeout", 0.1, "--max-unread-bytes", 1 << 30]
+    with tiny_server(*flags, "--stat-logger", f"jsonl:{stats}") as server, ExitStack() as stack:
+        running = stack.enter_context(endless_request(server, stream=is_running_streamed))
+        requests = [(running, is_running_streamed)] + [
+            (stack.enter_context(start_request(server, stream=stream, **REQUEST)), stream)
+            for stream in (False, True)
+        ]
+        server.process.terminate()
+        for connection, stream in requests:
+            reply = connection.read_reply()
+            error = (reply.events()[-1] if stream else reply.json())["error"]
+            assert (reply.status, error["code"]) == (200 if stream else 500, 500)
+            assert "the engine was shut down" in error["message"]
+        assert server.process.wait(timeout=60) == 0
+    assert logged_outcomes(stats) == ["error"] * 3
+
+
+def test_neither_a_stuck_logger_nor_a_silent_client_holds_up_the_exit(tiny_server, tmp_path):
+    stats = tmp_path / "stats.jsonl"
+    flags = ["--shutdown-timeout", 0.1, *STUCK_LOGGER, "--stat-logger", f"jsonl:{stats}"]
     with (
-        tiny_server("--max-num-seqs", 1, "--shutdown-timeout", 0.1) as server,
-        endless_request(server) as whole,
-        start_request(server, stream=True, **REQUEST) as streamed,
+        tiny_server(*flags) as server,
+        Connection(server, completion_request(REQUEST)[:-1]),
+        endless_request(server, stream=True, n=8),
     ):
         server.process.terminate()
-        reply = whole.read_reply()
-        assert reply.status == reply.json()["error"]["code"] >= 500
-        assert "shut" in reply.json()["error"]["message"]
-        assert "shut" in streamed.read_reply().events()[-1]["error"]["message"]
-        assert server.process.wait(timeout=60) == 0
+        assert server.process.wait(timeout=30) == 0
+        assert "stat logger exec did not finish in time" in server.log
+    assert len(logged_outcomes(stats)) == 1
+
+
+def test_a_signal_ends_a_server_that_is_still_loading(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{silent_hub.getsockname()[1]}",
+            "HF_HOME": str(tmp_path),
+            "HF_HUB_ETAG_TIMEOUT": "300",
+            "HF_HUB_OFFLINE": "0",
+            "HF_TOKEN": "",
+            "no_proxy": "127.0.0.1",
+        }
+        with closing(Server("nobody/nothing", "--download-dir", tmp_path, env=env)) as server:
+            server.wait_for_log("loading nobody/nothing")
+            server.process.terminate()
+            assert server.process.wait(timeout=60) == 128 + signal.SIGTERM
+
+
+def test_a_stalled_step_fails_its_request_the_probes_and_the_process(tiny_server):
+    # The logger keeps the failed server there to be asked.
+    with tiny_server("--step-timeout", 1e-6, *STUCK_LOGGER) as server:
+        reply = server.http.post("/v1/completions", json=REQUEST | {"prompt": [10] * 4000})
+        assert reply.status_code == 500
+        assert "--step-timeout" in reply.json()["error"]["message"]
+        wait_until(lambda: server.http.get("/health").status_code == 503)
+        assert server.http.get("/live").status_code == 503
+        assert server.process.wait(timeout=60) == 1
+        assert "the engine has stopped: a step took longer" in server.log
 
 
 def test_a_second_signal_ends_the_server_at_once(tiny_server):

@@ -1,0 +1,169 @@
+#include "tests/actors/simulator/oracle.hpp"
+
+#include <algorithm>
+
+#include "model/sampler.hpp"
+#include "tests/actors/expect.hpp"
+
+namespace troupe::test {
+namespace {
+
+constexpr std::string_view pattern_head = "[a-z]{";
+
+/// Appends a token's text, and cuts it at the stop string that ends first, or the longest of those.
+bool append_until_stop(std::string& text, std::string_view piece, const Request& request) {
+  for (const char letter : piece) {
+    text += letter;
+    std::size_t longest = 0;
+    for (const std::string& stop : request.stop) {
+      if (text.ends_with(stop)) longest = std::max(longest, stop.size());
+    }
+    if (longest == 0) continue;
+    if (!request.include_stop_str_in_output) text.resize(text.size() - longest);
+    return true;
+  }
+  return false;
+}
+
+void check_prompt_logprobs(const std::vector<Logprobs>& scores,
+                           const std::vector<TokenId>& prompt) {
+  EXPECT_EQUAL(scores.size(), prompt.size() - 1);
+  for (std::size_t position = 1; const Logprobs& score : scores) {
+    EXPECT_EQUAL(score.chosen.token, prompt[position]);
+    EXPECT_EQUAL(score.chosen.logprob, -static_cast<float>(position++));
+  }
+}
+
+void check_choice(const Client::Choice& choice, const Script& script, const Request& request,
+                  int index) {
+  const FinishReason reason = choice.finish_reason.value_or(FinishReason::error);
+  const ExpectedChoice expected =
+      is_completed(reason)
+          ? run_alone(script, request, index)
+          : run_alone(script, request, index, static_cast<int>(choice.tokens.size()));
+  EXPECT_EQUAL(choice.tokens, expected.tokens);
+  TROUPE_CHECK(is_completed(reason) ? reason == expected.finish_reason : !expected.finish_reason);
+  if (choice.finish_reason) {
+    EXPECT_EQUAL(choice.text, expected.text);
+  } else {
+    TROUPE_CHECK(expected.text.starts_with(choice.text));
+  }
+  if (!request.prompt_logprobs || (choice.tokens.empty() && !is_completed(reason))) return;
+  TROUPE_CHECK(choice.prompt_logprobs != nullptr);
+  check_prompt_logprobs(*choice.prompt_logprobs, prompt_of(request, index));
+}
+
+struct Start {
+  int replica;
+  std::int64_t priority;
+  TimePoint queued;
+  std::size_t request;
+  int index;
+  TimePoint scheduled;
+
+  /// Of two requests that were queued at one time, neither is known to be first.
+  bool is_ahead_of(const Start& other) const {
+    if (request == other.request) return index < other.index;
+    return replica == other.replica &&
+           std::tie(priority, queued) < std::tie(other.priority, other.queued);
+  }
+};
+
+}  // namespace
+
+std::string spell(const std::vector<TokenId>& tokens) {
+  std::string text;
+  for (const TokenId token : tokens) {
+    if (token < num_letters) text += static_cast<char>('a' + token);
+    if (token >= num_letters) text += token == end_token ? "<end>" : "xyz";
+  }
+  return text;
+}
+
+StructuredOutput letter_pattern(int length) {
+  return {.kind = StructuredOutput::Kind::regex,
+          .source = fmt::format("{}{}}}", pattern_head, length)};
+}
+
+std::vector<TokenId> prompt_of(const Request& request, int choice) {
+  const auto& tokens = std::get<std::vector<TokenId>>(request.prompts[choice / request.n].content);
+  const int size = static_cast<int>(tokens.size());
+  return {tokens.end() - std::min(size, request.truncate_prompt_tokens.value_or(size)),
+          tokens.end()};
+}
+
+bool is_too_long(const Request& request, const RigOptions& options) {
+  for (int prompt = 0; prompt < std::ssize(request.prompts); ++prompt) {
+    const auto length = std::ssize(prompt_of(request, prompt * request.n)) + *request.max_tokens;
+    if (length > options.num_blocks * options.block_size) return true;
+  }
+  return false;
+}
+
+ExpectedChoice run_alone(const Script& script, const Request& request, int choice, int limit) {
+  const auto& pattern = request.structured_output;
+  const int pattern_length = pattern ? std::stoi(pattern->source.substr(pattern_head.size())) : -1;
+  std::vector<TokenId> context = prompt_of(request, choice);
+  ExpectedChoice result;
+  for (int count = 0; count < limit && !result.finish_reason; ++count) {
+    if (*request.max_tokens == 0) return {.finish_reason = FinishReason::length};
+    if (count == pattern_length) return {result.tokens, result.text, FinishReason::stop};
+    const TokenId token = script(context, draw_uniform(*request.seed + choice, count));
+    context.push_back(token);
+    result.tokens.push_back(token);
+    const bool is_end = (token == end_token && !request.ignore_eos) ||
+                        std::ranges::count(request.stop_token_ids, token) > 0;
+    const bool is_shown = !is_end || request.include_stop_str_in_output;
+    if (count + 1 == *request.max_tokens) result.finish_reason = FinishReason::length;
+    if (append_until_stop(result.text, is_shown ? spell({token}) : "", request) || is_end)
+      result.finish_reason = FinishReason::stop;
+  }
+  return result;
+}
+
+void check_outputs(const Client& client, const Request& request, const RigOptions& options) {
+  TROUPE_CHECK(!is_too_long(request, options));
+  EXPECT_EQUAL(client.choices.size(), request.prompts.size() * request.n);
+  TROUPE_CHECK(std::ranges::is_sorted(client.first_seen));
+  for (int index = 0; const Client::Choice& choice : client.choices)
+    check_choice(choice, options.script, request, index++);
+  // No two requests have the same salt.
+  if (!options.enable_prefix_caching ||
+      (!request.cache_salt.empty() && request.prompts.size() == 1))
+    EXPECT_EQUAL(client.record->cached_tokens, 0);
+}
+
+void check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests) {
+  std::vector<Start> starts;
+  for (std::size_t i = 0; i < clients.size(); ++i) {
+    if (!clients[i]->record) continue;
+    for (const ChoiceRecord& choice : clients[i]->record->choices) {
+      if (!choice.timeline.scheduled) continue;
+      starts.push_back({clients[i]->record->engine, requests[i].priority, *choice.timeline.queued,
+                        i, choice.index, *choice.timeline.scheduled});
+    }
+  }
+  for (const Start& ahead : starts) {
+    for (const Start& behind : starts) {
+      if (!ahead.is_ahead_of(behind)) continue;
+      TROUPE_CHECK(ahead.scheduled <= behind.scheduled || behind.scheduled <= ahead.queued);
+    }
+  }
+}
+
+void check_gauges(const MetricsSnapshot& snapshot, const RigOptions& options) {
+  for (int replica = 0; replica < options.num_replicas; ++replica) {
+    const std::pair<std::string, std::string> engine{"engine", std::to_string(replica)};
+    const auto value = [&](std::string_view name) { return snapshot.total(name, {engine}).value; };
+    const double running = value("vllm:num_requests_running");
+    const double waiting = value("vllm:num_requests_waiting");
+    TROUPE_CHECK(value("vllm:num_requests_preempted") <= waiting);
+    TROUPE_CHECK(running <= options.max_num_seqs);
+    TROUPE_CHECK(running == 0 || value("vllm:kv_cache_usage_perc") > 0);
+    TROUPE_CHECK(value("troupe_requests_in_flight") <= running + waiting);
+    EXPECT_EQUAL(value("troupe_choices_waiting"), waiting);
+    EXPECT_EQUAL(value("troupe_kv_blocks"), options.num_blocks);
+  }
+}
+
+}  // namespace troupe::test

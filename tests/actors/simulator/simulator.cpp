@@ -1,0 +1,428 @@
+#include "tests/actors/simulator/simulator.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "tests/actors/expect.hpp"
+#include "tests/actors/simulator/faulty_loggers.hpp"
+#include "tests/actors/simulator/oracle.hpp"
+#include "tests/actors/simulator/workload.hpp"
+
+namespace troupe::test {
+namespace {
+
+constexpr int max_turns = 100'000;  // Ten times what any workload needs.
+constexpr Duration probe_interval = 10s;
+
+Hazard abort_stage(const Timeline& timeline) {
+  if (!timeline.scheduled) return Hazard::abort_waiting;
+  if (!timeline.stalls.empty() && timeline.stalls.back().end == timeline.finished)
+    return Hazard::abort_preempted;
+  return timeline.first_token ? Hazard::abort_in_decode : Hazard::abort_in_prefill;
+}
+
+void count_hazards(const Client& client, HazardCounts& hazards) {
+  hazards.add(Hazard::preemption, client.record->timeline.num_preemptions);
+  hazards.add(Hazard::prefix_hit, client.record->cached_tokens > 0);
+  hazards.add(Hazard::fork, client.record->shared_prompt_tokens > 0);
+  for (const ChoiceRecord& choice : client.record->choices) {
+    const Client::Choice& seen = client.choices[choice.index];
+    if (choice.finish_reason == FinishReason::abort) hazards.add(abort_stage(choice.timeline));
+    hazards.add(Hazard::stop_string, std::holds_alternative<std::string>(seen.stop_reason));
+    hazards.add(Hazard::dead_end, choice.finish_reason == FinishReason::stop &&
+                                      seen.pieces.size() > seen.tokens.size());
+  }
+}
+
+/// Time is counted in turns. In each, one actor handles one message.
+class Simulation {
+ public:
+  Simulation(std::uint64_t seed, Tracing tracing, SeedResult& result)
+      : dice_(seed), tracing_(tracing), result_(result) {}
+
+  void run() {
+    if (tracing_ == Tracing::on) note("{}", describe(options_));
+    if (dice_.one_in(8)) loggers_.emplace(options_.loggers, dice_.between(1, 5));
+    // So that the supervisor's probes fall among the work.
+    if (dice_.one_in(4)) rig_.advance_clock(probe_interval - dice_.between(0, 20) * 1ms);
+    const int last_arrival = plan_requests();
+    plan_faults(last_arrival + 100);
+    run_events();
+    check_queue_is_empty();
+    check_ending();
+  }
+
+ private:
+  struct Hold {
+    int actor;
+    bool is_stall;
+    std::size_t first_step;
+  };
+
+  // The plan.
+
+  int plan_requests() {
+    const int max_gap = dice_.pick({0, 10, 40, 150});
+    const int abort_odds = dice_.pick({2, 3, 1000});
+    int turn = 0;
+    for (std::size_t index = 0; index < workload_.requests.size(); ++index) {
+      turn += dice_.between(0, max_gap);
+      events_.emplace(turn, [this] { submit(); });
+      while (dice_.one_in(abort_odds)) {
+        events_.emplace(turn + dice_.between(0, dice_.pick({2, 40, 200, 400, 800})),
+                        [this, index] { abort(index); });
+      }
+    }
+    return turn;
+  }
+
+  void plan_faults(int last_turn) {
+    const auto maybe = [&](int odds, void (Simulation::*fault)()) {
+      if (!dice_.one_in(odds)) return;
+      events_.emplace(dice_.between(0, last_turn), [this, fault] { (this->*fault)(); });
+    };
+    maybe(2, &Simulation::slow_an_actor);
+    maybe(3, &Simulation::slow_an_actor);
+    maybe(4, &Simulation::reset_prefix_cache);
+    maybe(1, &Simulation::scrape);
+    maybe(4, &Simulation::check_queue_bound);
+    maybe(12, &Simulation::drain);
+    maybe(16, &Simulation::halt);
+    maybe(16, &Simulation::fail_a_device);
+    maybe(12, &Simulation::kill_an_actor);
+    maybe(12, &Simulation::stall_an_actor);
+  }
+
+  // The turns.
+
+  void run_events() {
+    while (true) {
+      while (!events_.empty() && events_.begin()->first <= turn_)
+        events_.extract(events_.begin()).mapped()();
+      if (take_turn()) continue;
+      if (hold_) {
+        if (hold_->is_stall) wait_out_stall();
+        release();
+        continue;
+      }
+      // No actor has a message, so a request without an answer would wait for ever.
+      EXPECT_EQUAL(num_unanswered(clients_.size()), 0);
+      if (events_.empty()) return;
+      turn_ = events_.begin()->first;
+    }
+  }
+
+  /// Each actor has a speed, which changes now and then, so mailboxes fill and empty in bursts.
+  bool take_turn() {
+    const std::vector<int>& ready = rig_.ready_actors();
+    if (ready.empty()) return false;
+    TROUPE_CHECK(++turn_ < max_turns);
+    if (speeds_.empty() || dice_.one_in(200)) {
+      speeds_.resize(rig_.num_actors());
+      for (int& speed : speeds_) speed = dice_.pick({1, 5, 25});
+    }
+    int total = 0;
+    for (const int actor : ready) total += speeds_[actor];
+    auto chosen = ready.begin();
+    for (int left = dice_.between(1, total); left > speeds_[*chosen]; ++chosen)
+      left -= speeds_[*chosen];
+    note("{} {} runs", name_of(rig_.role_of(*chosen)), *chosen);
+    rig_.run_actor(*chosen);
+    rig_.advance_clock(1us);  // So that no two turns have one time.
+    return true;
+  }
+
+  /// A check that an actor calls back for runs as an event, since an exception would kill the
+  /// actor.
+  void next(std::function<void()> check) { events_.emplace(turn_, std::move(check)); }
+
+  // The clients.
+
+  void submit() {
+    const Request& request = workload_.requests[clients_.size()];
+    if (tracing_ == Tracing::on) note("request {}: {}", clients_.size(), describe(request));
+    clients_.push_back(&rig_.submit(request));
+  }
+
+  void abort(std::size_t index) {
+    note("abort request {}", index);
+    const Client& client = *clients_[index];
+    const bool is_at_intake = client.choices.empty() && !options_.max_queue_time;
+    aborted_.emplace(index, is_at_intake);
+    rig_.cancel(client);
+    if (hold_ || !dice_.one_in(4)) return;
+    rig_.settle();  // An abort waits for no step.
+    TROUPE_CHECK(client.is_answered());
+  }
+
+  void reset_prefix_cache() {
+    note("reset the prefix cache");
+    rig_.reset_prefix_cache();
+  }
+
+  void scrape() {
+    note("scrape");
+    const auto num_records = std::ranges::count_if(
+        clients_, [](const Client* each) { return each->record.has_value(); });
+    rig_.scrape([this, num_records](MetricsSnapshot taken) {
+      next([this, num_records, snapshot = std::move(taken)] {
+        check_gauges(snapshot, options_);
+        TROUPE_CHECK(snapshot.total("troupe_requests_total").value >= num_records);
+      });
+    });
+  }
+
+  // The faults.
+
+  /// A reader that is slow keeps the detokenizer in its callback.
+  void slow_an_actor() {
+    if (hold_) return;
+    const int actor =
+        dice_.one_in(2) ? rig_.find(Role::detokenizer) : dice_.between(0, rig_.num_actors() - 1);
+    hold(dice_.one_in(3) ? rig_.find(Role::metrics) : actor, false);
+    events_.emplace(turn_ + dice_.between(1, 400), [this] {
+      if (hold_ && !hold_->is_stall) release();
+    });
+  }
+
+  void stall_an_actor() {
+    if (hold_) release();
+    const int actor = dice_.between(0, rig_.num_actors() - 2);  // Nobody watches the supervisor.
+    const Role role = rig_.role_of(actor);
+    if (role == Role::worker) {
+      causes_.emplace("a step took longer than", Hazard::worker_stall);
+    } else {
+      causes_.emplace(fmt::format("the {} has stalled", name_of(role)), Hazard::actor_stall);
+    }
+    hold(actor, true);
+  }
+
+  void hold(int actor, bool is_stall) {
+    note("{} {} {}", name_of(rig_.role_of(actor)), actor, is_stall ? "stalls" : "is slow");
+    hold_ = {actor, is_stall, rig_.step_sizes().size()};
+    rig_.hold(actor);
+  }
+
+  /// However long the reports were not handled, the schedulers got only so far ahead.
+  void release() {
+    note("actor {} goes on", hold_->actor);
+    const Role role = rig_.role_of(hold_->actor);
+    if (role == Role::metrics || (role == Role::detokenizer && options_.num_replicas == 1)) {
+      const std::size_t num_steps = rig_.step_sizes().size() - hold_->first_step;
+      const std::size_t bound = options_.num_replicas * (3 + options_.steps_in_flight);
+      TROUPE_CHECK(num_steps <= bound);
+      result_.hazards.add(role == Role::metrics ? Hazard::slow_metrics : Hazard::slow_reader,
+                          num_steps == bound);
+    }
+    hold_.reset();
+    rig_.hold(std::nullopt);
+  }
+
+  void wait_out_stall() {
+    for (Duration waited{}; waited < Rig::stall_timeout + 2 * probe_interval;
+         waited += probe_interval) {
+      rig_.advance_clock(probe_interval);
+      while (take_turn()) continue;
+    }
+    const Role role = rig_.role_of(hold_->actor);
+    TROUPE_CHECK(role == Role::worker || !rig_.exit_cause().empty());
+    // These two may be inside a request's callback, so no other can be called.
+    if (role == Role::detokenizer || role == Role::metrics) return;
+    if (role == Role::intake || role == Role::preparer) {
+      if (has_lost_metrics_) return;  // Their mailboxes hold the last word on some requests.
+      for (const Client* client : clients_) TROUPE_CHECK(client->choices.empty() || client->record);
+    } else if (!has_lost_metrics_) {
+      EXPECT_EQUAL(num_unanswered(clients_.size()), 0);
+    }
+  }
+
+  void fail_a_device() {
+    const int rank = dice_.between(0, options_.num_ranks - 1);
+    note("rank {} will fail", rank);
+    causes_.emplace("the worker failed: the device is on fire", Hazard::worker_death);
+    rig_.fail_next_step(rank);
+  }
+
+  void kill_an_actor() {
+    const int actor = dice_.between(0, rig_.num_actors() - 1);
+    const Role role = rig_.role_of(actor);
+    note("kill {} {}", name_of(role), actor);
+    causes_.emplace(fmt::format("the {} failed: it was killed", name_of(role)),
+                    role == Role::worker ? Hazard::worker_death : Hazard::actor_death);
+    has_lost_metrics_ = role == Role::metrics;
+    must_exit_ = true;
+    rig_.kill(actor);
+  }
+
+  void drain() {
+    note("drain");
+    first_refused_ = clients_.size();
+    result_.hazards.add(Hazard::drain, num_unanswered(clients_.size()) > 0);
+    rig_.drain(expect_answers(num_drains_done_));
+  }
+
+  void halt() {
+    note("halt");
+    causes_.emplace("the engine was shut down", Hazard::halt);
+    must_exit_ = true;
+    num_halts_done_ = 0;
+    rig_.halt(expect_answers(*num_halts_done_));
+  }
+
+  /// A callback that must come only once every request so far has its answer.
+  std::function<void()> expect_answers(int& num_calls) {
+    return [this, &num_calls, num_sent = clients_.size()] {
+      ++num_calls;
+      next([num_left = num_unanswered(num_sent)] { EXPECT_EQUAL(num_left, 0); });
+    };
+  }
+
+  // The checks.
+
+  int num_unanswered(std::size_t among_first) const {
+    return static_cast<int>(std::count_if(clients_.begin(), clients_.begin() + among_first,
+                                          [](const Client* each) { return !each->is_answered(); }));
+  }
+
+  void check_queue_bound() {
+    if (hold_ || has_lost_metrics_) return;
+    note("settle");
+    int bound = options_.queue.max_choices;
+    for (const Request& request : workload_.requests)  // An empty queue takes any.
+      bound = std::max(bound, request.n * static_cast<int>(request.prompts.size()));
+    const MetricsSnapshot snapshot = rig_.metrics();
+    TROUPE_CHECK(snapshot.total("vllm:num_requests_waiting").value <=
+                 bound + snapshot.total("vllm:num_requests_preempted").value);
+  }
+
+  /// Only a queue that counts exactly nothing takes a request that is over its limits.
+  void check_queue_is_empty() {
+    const QueueOptions& queue = options_.queue;
+    if (!causes_.empty() || first_refused_) return;
+    if (queue.max_choices > 100 && queue.max_prompt_tokens > 100) return;
+    Request request =
+        request_for(letters(1), 0, queue.max_choices > 100 ? 1 : queue.max_choices + 1);
+    if (queue.max_prompt_tokens <= 100) request.prompts = {{letters(queue.max_prompt_tokens + 1)}};
+    if (is_too_long(request, options_)) return;
+    workload_.requests.push_back(std::move(request));
+    submit();
+    run_events();
+    TROUPE_CHECK(clients_.back()->record.has_value());
+  }
+
+  /// The fault that was injected, of those that stop the engine, that gives this cause.
+  Hazard hazard_behind(const std::string& cause) const {
+    for (const auto& [words, hazard] : causes_) {
+      if (cause.starts_with(words)) return hazard;
+    }
+    if (has_lost_metrics_ && cause == "the engine has stopped") return Hazard::actor_death;
+    throw std::runtime_error("no fault was injected that explains this: " + cause);
+  }
+
+  void check_refusal(std::size_t index) {
+    const RequestError& error = *clients_[index]->error;
+    note("request {} was refused: {}", index, error.what());
+    if (error.reason() == RejectReason::too_long) {
+      TROUPE_CHECK(is_too_long(workload_.requests[index], options_));
+      result_.hazards.add(Hazard::too_long);
+    } else if (clients_[index]->has_expired()) {
+      TROUPE_CHECK(options_.max_queue_time.has_value());
+      result_.hazards.add(Hazard::queue_expiry);
+    } else if (error.reason() == RejectReason::queue_full) {
+      result_.hazards.add(Hazard::queue_overflow);
+    } else {
+      TROUPE_CHECK(error.reason() == RejectReason::unavailable);
+      TROUPE_CHECK(!rig_.exit_cause().empty() || (first_refused_ && index >= *first_refused_));
+    }
+  }
+
+  void check_reply(std::size_t index) {
+    const Client& client = *clients_[index];
+    const RequestRecord& record = *client.record;
+    note("request {} ended as {} after {} ms {}", index, name_of(record.outcome),
+         ms(record.timeline.e2e_time()), record.error);
+    for (const Client::Choice& choice : client.choices) note("  {}", choice.text);
+    TROUPE_CHECK(!first_refused_ || index < *first_refused_);
+    check_outputs(client, workload_.requests[index], options_);
+    count_hazards(client, result_.hazards);
+    if (record.outcome == FinishReason::error) result_.hazards.add(hazard_behind(record.error));
+    if (record.outcome == FinishReason::abort) {
+      TROUPE_CHECK(aborted_.contains(index));
+      result_.hazards.add(Hazard::abort_at_intake, aborted_.at(index));
+    }
+    result_.hazards.add(Hazard::abort_too_late,
+                        aborted_.contains(index) && is_completed(record.outcome));
+    if (workload_.is_predictable) EXPECT_EQUAL(record.timeline.num_preemptions, 0);
+  }
+
+  void check_logged(const std::multiset<std::string>& ids) const {
+    if (has_lost_metrics_) return;
+    std::multiset<std::string> expected;
+    for (const Client* client : clients_) {
+      if (client->record || client->has_expired()) expected.insert(client->name());
+    }
+    EXPECT_EQUAL(ids, expected);
+  }
+
+  void check_ending() {
+    const bool has_exited = !rig_.exit_cause().empty();
+    if (has_exited) hazard_behind(rig_.exit_cause());
+    TROUPE_CHECK(has_exited || !must_exit_);
+    EXPECT_EQUAL(rig_.num_abandoned_devices(),
+                 has_exited ? options_.num_replicas * options_.num_ranks : 0);
+    if (first_refused_ && !has_exited) EXPECT_EQUAL(num_drains_done_, 1);
+    if (num_halts_done_ && !has_lost_metrics_) EXPECT_EQUAL(*num_halts_done_, 1);
+    for (std::size_t index = 0; index < clients_.size(); ++index) {
+      EXPECT_EQUAL(clients_[index]->num_faults, 0);
+      clients_[index]->error ? check_refusal(index) : check_reply(index);
+    }
+    check_turns(clients_, workload_.requests);
+    if (!has_lost_metrics_) rig_.check_identities();
+    if (loggers_) check_logged(loggers_->finish(result_.hazards));
+  }
+
+  template <class... Values>
+  void note(fmt::format_string<Values...> format, Values&&... values) {
+    if (tracing_ == Tracing::off) return;
+    result_.trace +=
+        fmt::format("{:5} {}\n", turn_, fmt::format(format, std::forward<Values>(values)...));
+  }
+
+  Dice dice_;
+  Tracing tracing_;
+  SeedResult& result_;
+  Workload workload_ = make_workload(dice_);
+  const RigOptions& options_ = workload_.options;
+  std::optional<FaultyLoggers> loggers_;
+
+  int turn_ = 0;
+  std::multimap<int, std::function<void()>> events_;  ///< By turn.
+  std::vector<int> speeds_;                           ///< By actor.
+  std::optional<Hold> hold_;
+
+  std::vector<const Client*> clients_;    ///< Those of the requests sent so far.
+  std::map<std::size_t, bool> aborted_;   ///< For each, whether it was still at intake.
+  std::map<std::string, Hazard> causes_;  ///< How the cause of each injected failure begins.
+  bool must_exit_ = false;
+  bool has_lost_metrics_ = false;
+  std::optional<std::size_t> first_refused_;  ///< The first request that was sent after a drain.
+  int num_drains_done_ = 0;
+  std::optional<int> num_halts_done_;  ///< Unset without a halt.
+
+  Rig rig_{options_};  ///< Last, since its actors may call back as it goes.
+};
+
+}  // namespace
+
+SeedResult run_seed(std::uint64_t seed, Tracing tracing) {
+  SeedResult result;
+  try {
+    Simulation(seed, tracing, result).run();
+  } catch (const std::exception& error) {
+    result.failure = error.what();
+  }
+  return result;
+}
+
+}  // namespace troupe::test

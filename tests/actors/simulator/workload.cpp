@@ -1,0 +1,145 @@
+#include "tests/actors/simulator/workload.hpp"
+
+#include <array>
+
+#include <fmt/format.h>
+
+#include "tests/actors/simulator/oracle.hpp"
+
+namespace troupe::test {
+namespace {
+
+/// With few letters, stop strings match and blocks repeat.
+TokenId few_letters(const std::vector<TokenId>& context, float uniform) {
+  return mixed_letter(context, uniform) % 6;
+}
+
+TokenId any_token(const std::vector<TokenId>& context, float uniform) {
+  const TokenId letter = mixed_letter(context, uniform);
+  if (letter < 23) return letter % 6;
+  return letter == 23 ? end_token : xyz_token;
+}
+
+class Author {
+ public:
+  explicit Author(Dice& dice) : dice_(dice) {}
+
+  Workload write() {
+    workload_.is_predictable = dice_.one_in(8);
+    workload_.options = options();
+    if (dice_.one_in(4)) workload_.options.queue.max_choices = dice_.between(1, 8);
+    if (dice_.one_in(6)) workload_.options.queue.max_prompt_tokens = dice_.between(1, max_prompt_);
+    if (dice_.one_in(6)) workload_.options.max_queue_time = dice_.between(1, 20) * 1ms;
+    for (int left = dice_.between(1, 10); left > 0; --left) workload_.requests.push_back(request());
+    return std::move(workload_);
+  }
+
+ private:
+  RigOptions options() {
+    // The pool gives memory back only past 512 free positions, which takes the largest size.
+    const int block_size = dice_.pick({1, 2, 2, 3, 4, 4, 8, 16, 256});
+    const int blocks_for_one = 1 + (max_prompt_ + max_output_ - 1) / block_size;
+    const int most_blocks = block_size == 256 ? 8 : dice_.pick({1, 2, 2, 4}) * blocks_for_one;
+    const int max_num_seqs = dice_.between(1, 12);
+    return {.steps_in_flight = dice_.between(1, 2),
+            .num_ranks = dice_.pick({1, 1, 2, 3}),
+            .num_replicas = dice_.pick({1, 1, 1, 2, 3}),
+            .num_blocks = dice_.between((2 * blocks_for_one + 2) / 3, most_blocks),
+            .max_num_seqs = max_num_seqs,
+            .max_num_batched_tokens = max_num_seqs + dice_.pick({0, 2, 8, 64}),
+            .enable_prefix_caching = !dice_.one_in(3),
+            .admission = workload_.is_predictable || dice_.one_in(3) ? AdmissionPolicy::forecast
+                                                                     : AdmissionPolicy::optimistic,
+            .script = draws_only_letters_ ? few_letters : any_token,
+            .block_size = block_size,
+            .step_time = 1ms};
+  }
+
+  Request request() {
+    Request request{
+        .n = dice_.one_in(2) ? 1 : dice_.between(2, 5),
+        .max_tokens = dice_.one_in(8) ? dice_.between(0, 1) : dice_.between(1, max_output_),
+        .seed = dice_.between(0, 20),
+        .ignore_eos = workload_.is_predictable || dice_.one_in(3)};
+    request.prompts.resize(dice_.one_in(5) ? 2 : 1);
+    for (Prompt& each : request.prompts) each.content = prompt();
+    if (dice_.one_in(8)) request.prompt_logprobs = 0;
+    if (dice_.one_in(8)) request.cache_salt = std::to_string(workload_.requests.size());
+    if (dice_.one_in(30)) make_large(request);
+    if (workload_.is_predictable) return request;
+    if (has_priorities_) request.priority = dice_.between(-1, 1);
+    add_endings(request);
+    return request;
+  }
+
+  /// There are few variants, and some go on from an earlier reply, so that prefixes are shared.
+  std::vector<TokenId> prompt() {
+    const int size = dice_.between(1, max_prompt_);
+    if (workload_.requests.empty() || !dice_.one_in(5)) return letters(size, dice_.between(0, 2));
+    const Request& earlier = workload_.requests.back();
+    const std::vector<TokenId> reply = run_alone(workload_.options.script, earlier, 0).tokens;
+    std::vector<TokenId> tokens = prompt_of(earlier, 0);
+    tokens.insert(tokens.end(), reply.begin(), reply.end());
+    tokens.resize(std::min<std::size_t>(tokens.size(), max_prompt_));
+    return tokens;
+  }
+
+  /// So that it takes another preparer, and later requests can overtake it.
+  static void make_large(Request& request) {
+    auto& tokens = std::get<std::vector<TokenId>>(request.prompts[0].content);
+    request.truncate_prompt_tokens = static_cast<int>(tokens.size());
+    tokens.insert(tokens.begin(), QueuePolicy::small_prompt_bytes / sizeof(TokenId), 0);
+  }
+
+  void add_endings(Request& request) {
+    constexpr std::array stops{"a", "bc", "dd", "efa", "y", "za", "cxy", "nd"};
+    for (int left = dice_.pick({0, 0, 0, 1, 3}); left > 0; --left)
+      request.stop.emplace_back(stops[dice_.between(0, stops.size() - 1)]);
+    request.include_stop_str_in_output = dice_.one_in(4);
+    if (draws_only_letters_ && dice_.one_in(6)) {
+      request.structured_output = letter_pattern(dice_.between(1, max_output_));
+      request.ignore_eos = true;  // The device ignores masks, so it would not draw the end.
+    } else if (dice_.one_in(6)) {
+      request.stop_token_ids = {dice_.between(0, 5)};
+    }
+  }
+
+  Dice& dice_;
+  int max_prompt_ = dice_.between(1, dice_.pick({12, 40}));
+  int max_output_ = dice_.between(4, 28);
+  bool draws_only_letters_ = dice_.one_in(2);
+  bool has_priorities_ = dice_.one_in(2);
+  Workload workload_;
+};
+
+}  // namespace
+
+Workload make_workload(Dice& dice) {
+  return Author(dice).write();
+}
+
+std::string describe(const RigOptions& options) {
+  return fmt::format(
+      "{} replica(s) of {} rank(s), {} step(s) in flight, {} blocks of {}, {} slots, budget {}, "
+      "prefix caching {}, {} admission, queue of {} choices, {} tokens and {} ms",
+      options.num_replicas, options.num_ranks, options.steps_in_flight, options.num_blocks,
+      options.block_size, options.max_num_seqs, options.max_num_batched_tokens,
+      options.enable_prefix_caching,
+      options.admission == AdmissionPolicy::forecast ? "forecast" : "optimistic",
+      options.queue.max_choices, options.queue.max_prompt_tokens, ms(options.max_queue_time));
+}
+
+std::string describe(const Request& request) {
+  std::vector<std::string> prompts(request.prompts.size());
+  for (int index = 0; std::string & prompt : prompts)
+    prompt = spell(prompt_of(request, request.n * index++));
+  return fmt::format(
+      "prompts [{}], n {}, max_tokens {}, priority {}, stop [{}], stop tokens [{}], pattern [{}], "
+      "salt [{}], prompt logprobs {}",
+      fmt::join(prompts, " "), request.n, *request.max_tokens, request.priority,
+      fmt::join(request.stop, " "), spell(request.stop_token_ids),
+      request.structured_output ? request.structured_output->source : "", request.cache_salt,
+      request.prompt_logprobs.has_value());
+}
+
+}  // namespace troupe::test
