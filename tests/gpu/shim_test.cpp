@@ -1,5 +1,6 @@
 // The shim is the only judge of the back end, so each of its rules is shown to bite.
 #include <array>
+#include <bit>
 
 #include <cublasLt.h>
 #include <mma.h>
@@ -112,6 +113,18 @@ TEST_CASE("an emulated capture runs nothing until its graph is launched") {
   cudaGraphLaunch(exec, rig.stream);
   CHECK(rig.read(0) == 31 * 32 / 2);
 }
+
+#if __has_builtin(__builtin_clear_padding)
+TEST_CASE("the padding of a kernel's argument is not taken for half of an address") {
+  struct Padded {
+    int size;
+    void* data;
+  };
+  shim::KernelArguments seen;
+  seen.add(std::bit_cast<Padded>(std::array<std::uintptr_t, 2>{0x5555'0000'0040, 0}));
+  CHECK(std::bit_cast<std::uintptr_t>(seen.struct_words.at(0)) == 0x40);
+}
+#endif
 
 TEST_CASE("the shim names the rule that a program breaks") {
   using Mistake = std::function<void(Rig&)>;

@@ -88,11 +88,15 @@ struct KernelArguments {
   std::vector<const void*> struct_words;  ///< Some are pointers, and there is no telling which.
 
   template <class T>
-  void add(const T& argument) {
+  void add(T argument) {
     static_assert(std::is_trivially_copyable_v<T>);
     if constexpr (std::is_pointer_v<T>) {
       pointers.push_back(argument);
     } else if constexpr (std::is_class_v<T> && alignof(T) >= alignof(void*)) {
+#if __has_builtin(__builtin_clear_padding)
+      // What an earlier pointer left in the padding could make an int look like an address.
+      __builtin_clear_padding(&argument);
+#endif
       const std::size_t first = struct_words.size();
       struct_words.resize(first + sizeof(T) / sizeof(void*));
       std::memcpy(static_cast<void*>(&struct_words[first]), &argument, sizeof(T));
