@@ -40,7 +40,8 @@ Devices make_cpu_devices(const EngineOptions& options) {
   const CpuOptions cpu{.threads = options.threads,
                        .kv_dtype = kv,
                        .int8 = options.quantization == "int8",
-                       .num_groups = options.data_parallel_size};
+                       .num_groups = options.data_parallel_size,
+                       .bf16_products = true};
   for (int replica = 0; replica < options.data_parallel_size; ++replica) {
     devices.replicas.push_back(make_cpu_ranks(cpu, options.tensor_parallel_size));
   }

@@ -42,6 +42,11 @@ struct LoadedRope {
   int rows_computed = 0;
 };
 
+Encoding encoding_for(const CpuOptions& options) {
+  if (options.int8) return Encoding::int8;
+  return options.bf16_products && has_bf16_dot() ? Encoding::pairs : Encoding::plain;
+}
+
 class CpuDevice final : public Device {
  public:
   /// It takes its share of the threads and the memory, as one of `num_devices` in the process.
@@ -50,7 +55,7 @@ class CpuDevice final : public Device {
       : pool_(std::max(1, threads / num_devices)),
         num_devices_(num_devices),
         kv_dtype_(options.kv_dtype),
-        int8_(options.int8),
+        encoding_(encoding_for(options)),
         linear_(pool_),
         sampler_(pool_),
         group_(std::move(group)),
@@ -58,12 +63,12 @@ class CpuDevice final : public Device {
 
   std::string description() const override {
     return fmt::format("cpu ({}, {} thread{}{})", instruction_set(), pool_.size(),
-                       pool_.size() == 1 ? "" : "s", int8_ ? ", int8" : "");
+                       pool_.size() == 1 ? "" : "s", encoding_ == Encoding::int8 ? ", int8" : "");
   }
 
   Matrix load_matrix(const MatrixSpec& spec) override {
     embedding_scales_.push_back(spec.embedding_scale);
-    return add<Matrix>(matrices_, pack_matrix(spec, int8_, arena_, pool_));
+    return add<Matrix>(matrices_, pack_matrix(spec, encoding_, arena_, pool_));
   }
 
   Norm load_norm(const NormSpec& spec) override { return add<Norm>(norms_, pad_norm(spec)); }
@@ -75,7 +80,7 @@ class CpuDevice final : public Device {
 
   Buffer allocate(int max_rows, int width) override {
     sampler_.reserve(width);
-    if (int8_) linear_.reserve(max_rows, width);
+    if (encoding_ != Encoding::plain) linear_.reserve(max_rows, width);
     return add<Buffer>(buffers_, allocate_rows(max_rows, width));
   }
 
@@ -301,7 +306,7 @@ class CpuDevice final : public Device {
   ThreadPool pool_;
   int num_devices_;
   DType kv_dtype_;
-  bool int8_;
+  Encoding encoding_;
   Linear linear_;
   Sampler sampler_;
   std::shared_ptr<RankGroup> group_;

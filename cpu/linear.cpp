@@ -92,7 +92,7 @@ class Product {
 
  private:
   /// The words of a row that meet one slice of a panel.
-  int slice_words() const { return matrix_.int8 ? group_inputs / 2 : 1; }
+  int slice_words() const { return divide_up(matrix_.slice_inputs(), 2); }
 
   Range slices_of(int block) const {
     return Range{0, matrix_.num_slices()}.part(block, input_blocks_);
@@ -150,11 +150,12 @@ class Product {
     const float* bias = matrix_.bias;
     const Activation activation = matrix_.activation;
     const bool gated = matrix_.gated;
+    const bool scaled = matrix_.encoding == Encoding::int8;
     const Vector left_bias = bias ? load(bias + panel * pair_lanes) : splat(0);
     const Vector right_bias = bias ? load(bias + panel * pair_lanes + lanes) : splat(0);
     float* out = out_[rows.first] + panel * matrix_.panel_outputs();
     for (int row = 0; row < rows.size(); ++row, sums += pair_lanes, out += out_.stride) {
-      const Vector scale = splat(matrix_.int8 ? in_[rows.first + row][in_.width] : 1);
+      const Vector scale = splat(scaled ? in_[rows.first + row][in_.width] : 1);
       const Vector left = activate(activation, hn::MulAdd(load(sums), scale, left_bias));
       const Vector right = hn::MulAdd(load(sums + lanes), scale, right_bias);
       if (gated) {
@@ -205,14 +206,16 @@ void Linear::reserve(int rows, int width) {
 }
 
 void Linear::run(const Rows& in, const PackedMatrix& matrix, const Rows& out) {
-  HWY_DYNAMIC_DISPATCH(run_product)(matrix.int8 ? quantize(in) : in, matrix, out, pool_);
+  const Rows words = matrix.encoding == Encoding::plain ? in : quantize(in, matrix.encoding);
+  HWY_DYNAMIC_DISPATCH(run_product)(words, matrix, out, pool_);
 }
 
-Rows Linear::quantize(const Rows& in) {
+Rows Linear::quantize(const Rows& in, Encoding encoding) {
   const Rows words{quantized_.data<float>(), in.count, quantized_words(in.width),
                    quantized_stride(in.width)};
   TROUPE_CHECK(words.count * words.stride * std::int64_t{sizeof(float)} <= quantized_.size());
-  pool_.for_each_row(in.count, [&](int row) { quantize_row(in[row], in.width, words[row]); });
+  const auto convert = encoding == Encoding::int8 ? quantize_row : round_row_to_bf16;
+  pool_.for_each_row(in.count, [&](int row) { convert(in[row], in.width, words[row]); });
   return words;
 }
 

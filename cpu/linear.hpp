@@ -19,7 +19,7 @@ class Linear {
   void run(const Rows& in, const PackedMatrix& matrix, const Rows& out);
 
  private:
-  Rows quantize(const Rows& in);
+  Rows quantize(const Rows& in, Encoding encoding);
 
   ThreadPool& pool_;
   Mapping quantized_;

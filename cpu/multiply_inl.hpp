@@ -93,6 +93,32 @@ HWY_INLINE void prefetch_for(const void* address) {
   Height <= 2 ? __builtin_prefetch(address) : prefetch_far(address);
 }
 
+#if HWY_TARGET == HWY_AVX3
+/// The bf16 weights of two inputs, for one output.
+enum class BfloatPair : std::uint32_t {};
+
+/// Each word of the column holds the two inputs, in bf16 too.
+template <int Height>
+HWY_INLINE void add_slice(const MovingColumn<Height>& column, const BfloatPair* weights,
+                          RegisterTile<Height>& tile) {
+  const VectorPair pair = load_pair(reinterpret_cast<const float*>(weights));
+#pragma GCC unroll 16
+  for (int row = 0; row < Height; ++row) {
+    asm("vdpbf16ps %[l], %[both], %[left]\n\t"
+        "vdpbf16ps %[r], %[both], %[right]"
+        : [left] "+&v"(tile.left[row].raw), [right] "+&v"(tile.right[row].raw)
+        : [both] "v"(splat(column[row]).raw), [l] "v"(pair.left.raw), [r] "v"(pair.right.raw));
+  }
+}
+#endif
+
+template <int Height, class Weight>
+HWY_INLINE void add_slice(const MovingColumn<Height>& column, const Weight* weights,
+                          RegisterTile<Height>& tile) {
+  const VectorPair pair = load_pair(weights);
+  tile.add(column, pair.left, pair.right);
+}
+
 template <class Weight>
 struct Multiply {
   template <int Height, int Panels = 1>
@@ -105,11 +131,10 @@ struct Multiply {
 #pragma GCC unroll 2
     for (int input = 0; input < pass.depth; ++input) {
       if (Panels == 1) prefetch_for<Height>(prefetch);
+      if (Panels == 1 && pair_lanes * sizeof(Weight) > cache_line_bytes)
+        prefetch_for<Height>(prefetch + pass.prefetch_step / 2);
 #pragma GCC unroll 4
-      for (int panel = 0; panel < Panels; ++panel) {
-        const VectorPair pair = load_pair(weights[panel]);
-        tiles[panel].add(column, pair.left, pair.right);
-      }
+      for (int panel = 0; panel < Panels; ++panel) add_slice(column, weights[panel], tiles[panel]);
       column.advance();
       weights.advance(pair_lanes);
       prefetch += pass.prefetch_step;
@@ -184,10 +209,12 @@ struct MultiplyInt8 {
 /// Calls `use(kernel)` with the kernel for the matrix's type.
 template <class Use>
 HWY_INLINE void with_kernel(const PackedMatrix& matrix, const Use& use) {
+  const bool int8 = matrix.encoding == Encoding::int8;
 #if HWY_TARGET == HWY_AVX3
-  if (matrix.int8 && has_vnni()) return use(MultiplyInt8<X86Dot<true>>());
+  if (matrix.encoding == Encoding::pairs) return use(Multiply<BfloatPair>());
+  if (int8 && has_vnni()) return use(MultiplyInt8<X86Dot<true>>());
 #endif
-  if (matrix.int8) return use(MultiplyInt8<Dot>());
+  if (int8) return use(MultiplyInt8<Dot>());
   switch (matrix.dtype) {
     case DType::bf16:
       return use(Multiply<Bfloat>());

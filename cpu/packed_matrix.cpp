@@ -44,6 +44,13 @@ std::int64_t column_offset_bytes(DType dtype, int lanes, int column) {
   return (column % lanes * 2 + column / lanes) * size_of(DType::bf16);
 }
 
+/// Where one weight lies in its panel, unless that is in int8.
+std::int64_t offset_bytes(const PackedMatrix& matrix, int column, int input) {
+  if (matrix.encoding == Encoding::pairs)
+    return input / 2 * matrix.slice_bytes() + (2 * column + input % 2) * size_of(DType::bf16);
+  return input * matrix.slice_bytes() + column_offset_bytes(matrix.dtype, matrix.lanes, column);
+}
+
 void add_int8_column(const PackedMatrix& matrix, const std::byte* group, int column, float* sums) {
   const int columns = 2 * matrix.lanes;
   for (int first = 0; first < matrix.inputs; first += group_inputs, group += matrix.slice_bytes()) {
@@ -85,12 +92,18 @@ void copy_strided(const std::byte* from, std::int64_t from_step, std::byte* to,
   }
 }
 
+/// `to` is the place of the first input, which begins a slice.
 void copy_column(const TensorView& row, Range inputs, const PackedMatrix& matrix, std::byte* to) {
   const std::byte* from = row.at(0, inputs.first);
   const std::int64_t from_step = row.col_stride * size_of(row.dtype);
   const std::int64_t to_step = matrix.slice_bytes();
-  to += inputs.first * to_step;
-  if (row.dtype == DType::f32) {
+  if (matrix.encoding == Encoding::pairs) {
+    for (const int odd : {0, 1}) {
+      copy_strided<std::uint16_t>(from + odd * from_step, 2 * from_step,
+                                  to + odd * sizeof(std::uint16_t), to_step,
+                                  (inputs.size() + 1 - odd) / 2);
+    }
+  } else if (row.dtype == DType::f32) {
     copy_strided<float>(from, from_step, to, to_step, inputs.size());
   } else if (row.dtype == matrix.dtype) {
     copy_strided<std::uint16_t>(from, from_step, to, to_step, inputs.size());
@@ -115,8 +128,7 @@ void pack_panel(const MatrixSpec& spec, const PackedMatrix& matrix, int panel, s
     const Range inputs{first, std::min(first + inputs_per_pass, matrix.inputs)};
     for (int column = 0; column < columns; ++column) {
       if (sources[column].row.rows == 0) continue;
-      copy_column(sources[column].row, inputs, matrix,
-                  to + column_offset_bytes(matrix.dtype, matrix.lanes, column));
+      copy_column(sources[column].row, inputs, matrix, to + offset_bytes(matrix, column, first));
     }
   }
 }
@@ -152,17 +164,19 @@ int PackedMatrix::num_panels() const {
 
 void PackedMatrix::add_row(int output, float* sums) const {
   const std::byte* panel = data + output / panel_outputs() * panel_bytes();
-  if (int8) return add_int8_column(*this, panel, output % panel_outputs(), sums);
-  const std::byte* from = panel + column_offset_bytes(dtype, lanes, output % panel_outputs());
+  const int column = output % panel_outputs();
+  if (encoding == Encoding::int8) return add_int8_column(*this, panel, column, sums);
   for (int input = 0; input < inputs; ++input) {
-    sums[input] += read_float(from + input * slice_bytes(), dtype);
+    sums[input] += read_float(panel + offset_bytes(*this, column, input), dtype);
   }
 }
 
-PackedMatrix pack_matrix(const MatrixSpec& spec, bool int8, Arena& arena, ThreadPool& pool) {
+PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, Arena& arena,
+                         ThreadPool& pool) {
   const PackedMatrix unquantized = describe(spec);
   PackedMatrix matrix = unquantized;
-  matrix.int8 = int8;
+  const bool int8 = encoding == Encoding::int8;
+  if (int8 || matrix.dtype == DType::bf16) matrix.encoding = encoding;
   const int panels = matrix.num_panels();
   auto* data = arena.allocate<std::byte>(panels * matrix.panel_bytes());
   const bool biased = !spec.bias.empty() || !spec.gate_bias.empty();

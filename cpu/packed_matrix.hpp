@@ -20,15 +20,22 @@ constexpr std::int64_t group_bytes(int lanes) {
   return 2 * lanes * (size_of(DType::bf16) + group_inputs);
 }
 
+/// How a matrix is stored, and what the activations that meet it are rounded to.
+enum class Encoding : std::uint8_t {
+  plain,  ///< In the type that it was loaded in. Activations stay float32.
+  pairs,  ///< A word holds an output's bf16 weights for two inputs. Activations become bf16.
+  int8,   ///< Activations become 16-bit integers.
+};
+
 /// [panels, inputs, 2, lanes]: for each input, a panel holds a left and a right vector of weights.
 /// They belong to consecutive outputs or, with a gate, to the gate and the value of the same
-/// outputs. In bf16 the two are interleaved. In int8 a panel is a run of groups.
-/// The last panel and the last group are padded with zeros.
+/// outputs. In plain bf16 the two are interleaved. In int8 a panel is a run of groups.
+/// The last panel and the last slice are padded with zeros.
 struct PackedMatrix {
   const std::byte* data = nullptr;
   const float* bias = nullptr;  ///< [panels, 2, lanes], or null.
   DType dtype = DType::f32;     ///< Of the weights as they were loaded.
-  bool int8 = false;
+  Encoding encoding = Encoding::plain;
   Activation activation = Activation::none;
   bool gated = false;
   int outputs = 0;
@@ -37,10 +44,14 @@ struct PackedMatrix {
 
   int panel_outputs() const { return gated ? lanes : 2 * lanes; }
   int num_panels() const;
-  /// A slice is the least that a panel can be cut into: one input, or in int8 one group.
-  int num_slices() const { return int8 ? divide_up(inputs, group_inputs) : inputs; }
+  /// A slice is the least that a panel can be cut into: one input, one pair or one group.
+  int slice_inputs() const {
+    return encoding == Encoding::int8 ? group_inputs : encoding == Encoding::pairs ? 2 : 1;
+  }
+  int num_slices() const { return divide_up(inputs, slice_inputs()); }
   std::int64_t slice_bytes() const {
-    return int8 ? group_bytes(lanes) : 2 * lanes * size_of(dtype);
+    if (encoding == Encoding::int8) return group_bytes(lanes);
+    return 2 * lanes * size_of(dtype) * slice_inputs();
   }
   std::int64_t panel_bytes() const { return num_slices() * slice_bytes(); }
 
@@ -48,7 +59,7 @@ struct PackedMatrix {
   void add_row(int output, float* sums) const;
 };
 
-/// Without `int8`, keeps the type of the weights, unless the pieces differ: then all become f32.
-PackedMatrix pack_matrix(const MatrixSpec& spec, bool int8, Arena& arena, ThreadPool& pool);
+/// Pieces that differ in type all become f32. `pairs` gives `plain` unless the type is bf16.
+PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, Arena& arena, ThreadPool& pool);
 
 }  // namespace troupe::cpu

@@ -66,7 +66,10 @@ void quantize_groups_of(const std::byte* panel, int inputs, std::byte* to) {
   }
 }
 
-HWY_INLINE Vector load_inside(const float* row, int at, int width) {
+/// What lies past `width` reads as zero.
+HWY_INLINE Vector load_or_zero(const float* row, int at, int width) {
+  if (at + lanes <= width) return load(row + at);
+  if (at >= width) return splat(0);
   return hn::IfThenElseZero(first_lanes(width - at), load(row + at));
 }
 
@@ -92,18 +95,25 @@ void quantize_activations(const float* row, int width, float* to) {
     odd = hn::Max(odd, hn::Abs(load(row + at + lanes)));
   }
   for (int at = whole; at < width; at += lanes) {
-    even = hn::Max(even, hn::Abs(load_inside(row, at, width)));
+    even = hn::Max(even, hn::Abs(load_or_zero(row, at, width)));
   }
   const float scale = std::max(max_of(hn::Max(even, odd)) / max_activation, min_scale);
   const Vector reciprocal = splat(1 / scale);
   auto* out = reinterpret_cast<std::int16_t*>(to);
   for (int at = 0; at < 2 * quantized_words(width); at += lanes) {
-    const Vector value = at < whole   ? load(row + at)
-                         : at < width ? load_inside(row, at, width)
-                                      : splat(0);
+    const Vector value = load_or_zero(row, at, width);
     hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(value * reciprocal)), shorts, out + at);
   }
   to[quantized_words(width)] = scale;
+}
+
+void round_activations(const float* row, int width, float* to) {
+  auto* out = reinterpret_cast<std::int16_t*>(to);
+  for (int at = 0; at < 2 * quantized_words(width); at += lanes) {
+    const Integers bits = hn::BitCast(ints, load_or_zero(row, at, width));
+    const Integers nudge = hn::Set(ints, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(ints, 1));
+    hn::StoreU(hn::DemoteTo(shorts, hn::ShiftRight<16>(bits + nudge)), shorts, out + at);
+  }
 }
 
 }  // namespace troupe::cpu::HWY_NAMESPACE
@@ -114,6 +124,7 @@ namespace troupe::cpu {
 
 HWY_EXPORT(quantize_groups);
 HWY_EXPORT(quantize_activations);
+HWY_EXPORT(round_activations);
 
 void quantize_panel(const std::byte* panel, DType dtype, int inputs, std::byte* to) {
   HWY_DYNAMIC_DISPATCH(quantize_groups)(panel, dtype, inputs, to);
@@ -121,6 +132,10 @@ void quantize_panel(const std::byte* panel, DType dtype, int inputs, std::byte* 
 
 void quantize_row(const float* row, int width, float* to) {
   HWY_DYNAMIC_DISPATCH(quantize_activations)(row, width, to);
+}
+
+void round_row_to_bf16(const float* row, int width, float* to) {
+  HWY_DYNAMIC_DISPATCH(round_activations)(row, width, to);
 }
 
 }  // namespace troupe::cpu

@@ -1,7 +1,8 @@
-// Turns weights into 8-bit integers, and the activations that meet them into 16-bit ones.
+// Turns weights into 8-bit integers, and activations into 16-bit integers or bf16.
 //
-// Activations get 16 bits because a few of a row's elements are often hundreds of times the rest.
-// It costs nothing on AVX2, whose exact products of bytes are no faster than those of 16 bits.
+// Integer activations get 16 bits because a few of a row's elements are often hundreds of times the
+// rest. It costs nothing on AVX2, whose exact products of bytes are no faster than those of 16
+// bits.
 #pragma once
 
 #include <cstddef>
@@ -20,5 +21,8 @@ constexpr int quantized_words(int width) {
 
 /// `to` gets the bits of the integers, then one more float: the value of the integer 1.
 void quantize_row(const float* row, int width, float* to);
+
+/// Rounds to the nearest, and ties to even. `to` gets as many words, padded with zeros.
+void round_row_to_bf16(const float* row, int width, float* to);
 
 }  // namespace troupe::cpu

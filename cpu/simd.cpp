@@ -38,6 +38,14 @@ bool has_vnni() {
 #endif
 }
 
+bool has_bf16_dot() {
+#if HWY_ARCH_X86
+  return instruction_set() == "AVX-512" && __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return false;
+#endif
+}
+
 int vector_lanes() {
   return HWY_DYNAMIC_DISPATCH(target_lanes)();
 }

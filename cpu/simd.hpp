@@ -14,4 +14,7 @@ int vector_lanes();
 /// Whether AVX-512 comes with its instructions for integer dot products.
 bool has_vnni();
 
+/// Whether the kernels in use have dot products of bf16 pairs: AVX-512 with its BF16 extension.
+bool has_bf16_dot();
+
 }  // namespace troupe::cpu

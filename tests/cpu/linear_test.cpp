@@ -66,6 +66,34 @@ TEST_CASE("a product of ragged size matches float64 in every weight type") {
       [&] { check_close(run_linear({.parts = {weights.view}, .bias = bias}, in), expected); });
 }
 
+/// bf16 has eight significant bits. The default rounding mode takes ties to even.
+float nearest_bf16(float value) {
+  int exponent = 0;
+  const float fraction = std::frexp(value, &exponent);
+  return std::ldexp(std::nearbyint(fraction * 256), exponent - 8);
+}
+
+TEST_CASE("bf16 products round their inputs where the CPU has them, and lose nothing else") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  const auto [rows, outputs, inputs] =
+      GENERATE(table<int, int, int>({{1, 1, 1}, {1, 257, 131}, {13, 33, 70}, {50, 3, 4099}}));
+  CAPTURE(dtype, rows, outputs, inputs);
+  const Weights stored(inputs, outputs, dtype, 1);
+  Values weights;
+  for (int index = 0; index < outputs * inputs; ++index)
+    weights.push_back(stored.values[index % inputs * outputs + index / inputs]);
+  Values in = random_values(rows * inputs, 2);
+  in.front() = 1 + 0x1p-8F;  // Ties, which go down and up.
+  in.back() = 1 + 0x3p-8F;
+  Values rounded(in.size());
+  std::ranges::transform(in, rounded.begin(), nearest_bf16);
+  on_every_target([&, inputs = inputs] {
+    const bool rounds = dtype == DType::bf16 && cpu::has_bf16_dot();
+    check_close(run_linear({.parts = {stored.view.transposed()}}, in, {.bf16_products = true}),
+                product(rounds ? rounded : in, weights, inputs));
+  });
+}
+
 TEST_CASE("activations and gates match float64, from tiny inputs to huge ones") {
   const Activation activation = GENERATE(Activation::silu, Activation::gelu_tanh);
   const float bound = GENERATE(0.01F, 4.0F, 1e4F);
@@ -110,17 +138,20 @@ TEST_CASE("a matrix may be stacked from sliced and transposed views of different
 TEST_CASE("a row's product has the same bits in any batch and on any number of threads") {
   // Longer rows make for smaller blocks of rows, and then for split inputs.
   const auto [outputs, inputs] = GENERATE(table<int, int>({{70, 67}, {20, 1536}, {75, 4500}}));
-  const bool int8 = GENERATE(false, true);
+  CpuOptions options =
+      GENERATE(CpuOptions{}, CpuOptions{.int8 = true}, CpuOptions{.bf16_products = true});
   const Weights up(outputs, inputs, DType::bf16, 1);
   const Weights gate(outputs, inputs, DType::bf16, 2);
   const MatrixSpec spec{.parts = {up.view}, .gate = gate.view, .activation = Activation::silu};
   const Values in = random_values(130 * inputs, 3);
   on_every_target([&, outputs = outputs, inputs = inputs] {
-    const Values whole = run_linear(spec, in, {.threads = 3, .int8 = int8});
+    options.threads = 3;
+    const Values whole = run_linear(spec, in, options);
     for (int first = 0, rows = 1; first + rows <= 130; first += rows++) {
-      CAPTURE(inputs, rows, int8);
-      const Values part = run_linear(spec, std::span(in).subspan(first * inputs, rows * inputs),
-                                     {.threads = 1 + rows % 2, .int8 = int8});
+      CAPTURE(inputs, rows, options.int8, options.bf16_products);
+      options.threads = 1 + rows % 2;
+      const Values part =
+          run_linear(spec, std::span(in).subspan(first * inputs, rows * inputs), options);
       CHECK(same_bits(part, std::span(whole).subspan(first * outputs, rows * outputs)));
     }
   });
@@ -224,6 +255,7 @@ TEST_CASE("an int8 embedding is within half a step of the token's row") {
 TEST_CASE("an embedding is the token's row of the packed matrix, scaled, plus the position's") {
   const float scale = GENERATE(1.0F, 4.0F);
   const DType dtype = GENERATE(DType::bf16, DType::f16, DType::f32);
+  const bool bf16_products = GENERATE(false, true);
   const Weights words(77, 35, dtype, 1);
   const Weights places(16, 35, DType::f32, 2);
   const std::vector<TokenId> tokens{76, 0, 15, 16, 31, 32, 33, 8, 7, 64, 76};
@@ -236,7 +268,7 @@ TEST_CASE("an embedding is the token's row of the packed matrix, scaled, plus th
     summed.push_back(alone.back() + places.values[4 * 35 + index]);
   }
   on_every_target([&] {
-    const auto device = make_cpu_device({.threads = 2});
+    const auto device = make_cpu_device({.threads = 2, .bf16_products = bf16_products});
     const Matrix table = device->load_matrix({.parts = {words.view}, .embedding_scale = scale});
     const Buffer out = device->allocate(11, 35);
     device->reserve({1, 1, 1, 16, 16}, {1, 11, 1, 16});
