@@ -17,6 +17,7 @@ add_library(
   quantize.cpp
   rank_group.cpp
   rope.cpp
+  rotation.cpp
   sampler.cpp
   simd.cpp
   thread_pool.cpp)

@@ -43,8 +43,9 @@ struct LoadedRope {
 };
 
 Encoding encoding_for(const CpuOptions& options) {
-  if (options.int8) return Encoding::int8;
-  return options.bf16_products && has_bf16_dot() ? Encoding::pairs : Encoding::plain;
+  if (options.int8)
+    return options.narrow_products && has_vnni() ? Encoding::rotated : Encoding::int8;
+  return options.narrow_products && has_bf16_dot() ? Encoding::pairs : Encoding::plain;
 }
 
 class CpuDevice final : public Device {
@@ -63,7 +64,7 @@ class CpuDevice final : public Device {
 
   std::string description() const override {
     return fmt::format("cpu ({}, {} thread{}{})", instruction_set(), pool_.size(),
-                       pool_.size() == 1 ? "" : "s", encoding_ == Encoding::int8 ? ", int8" : "");
+                       pool_.size() == 1 ? "" : "s", is_int8(encoding_) ? ", int8" : "");
   }
 
   Matrix load_matrix(const MatrixSpec& spec) override {

@@ -15,8 +15,8 @@ struct CpuOptions {
   DType kv_dtype = DType::f16;  ///< f16 or f32.
   bool int8 = false;            ///< Quantize matrices as they are loaded.
   int num_groups = 1;  ///< Of ranks, in this process. All ranks share threads and memory evenly.
-  /// Round the inputs of bf16 matrices to bf16, on a CPU that multiplies those twice as fast.
-  bool bf16_products = false;
+  /// Round the inputs of a bf16 or int8 matrix to that type, if this CPU multiplies it faster.
+  bool narrow_products = false;
 };
 
 /// Ops run before they return, and the thread that calls them is one of the compute threads. Any

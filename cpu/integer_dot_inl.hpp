@@ -19,32 +19,23 @@ namespace troupe::cpu::HWY_NAMESPACE {
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 
-/// `Fused` is AVX-512 VNNI, which multiplies and adds in one instruction.
-template <bool Fused>
-class X86Dot {
+class Dot {
  public:
-  HWY_INLINE explicit X86Dot(const std::int8_t* weights)
+  HWY_INLINE explicit Dot(const std::int8_t* weights)
       : left_(hn::PromoteTo(Shorts(), hn::LoadU(Bytes(), weights))),
         right_(hn::PromoteTo(Shorts(), hn::LoadU(Bytes(), weights + pair_lanes))) {}
 
   HWY_INLINE void add(float activations, Integers& left, Integers& right) const {
     auto both = hn::BitCast(Shorts(), splat(activations)).raw;
+    decltype(both) product;
     // In assembly, since with intrinsics g++ reorders the additions and runs out of registers.
-    if constexpr (Fused) {
-      asm("vpdpwssd %[l], %[both], %[left]\n\t"
-          "vpdpwssd %[r], %[both], %[right]"
-          : [left] "+&v"(left.raw), [right] "+&v"(right.raw)
-          : [both] "v"(both), [l] "v"(left_.raw), [r] "v"(right_.raw));
-    } else {
-      decltype(both) product;
-      asm("vpmaddwd %[l], %[both], %[product]\n\t"
-          "vpmaddwd %[r], %[both], %[both]\n\t"
-          "vpaddd %[product], %[left], %[left]\n\t"
-          "vpaddd %[both], %[right], %[right]"
-          : [left] "+v"(left.raw), [right] "+v"(right.raw), [both] "+&v"(both),
-            [product] "=&v"(product)
-          : [l] "v"(left_.raw), [r] "v"(right_.raw));
-    }
+    asm("vpmaddwd %[l], %[both], %[product]\n\t"
+        "vpmaddwd %[r], %[both], %[both]\n\t"
+        "vpaddd %[product], %[left], %[left]\n\t"
+        "vpaddd %[both], %[right], %[right]"
+        :
+        [left] "+v"(left.raw), [right] "+v"(right.raw), [both] "+&v"(both), [product] "=&v"(product)
+        : [l] "v"(left_.raw), [r] "v"(right_.raw));
   }
 
  private:
@@ -55,7 +46,25 @@ class X86Dot {
   hn::Vec<Shorts> right_;
 };
 
-using Dot = X86Dot<false>;
+#if HWY_TARGET == HWY_AVX3
+/// For VNNI: the unsigned weights of four inputs, and four signed bytes of activations.
+class ByteDot {
+ public:
+  HWY_INLINE explicit ByteDot(const std::int8_t* weights)
+      : weights_(load_pair(reinterpret_cast<const float*>(weights))) {}
+
+  HWY_INLINE void add(float activations, Integers& left, Integers& right) const {
+    asm("vpdpbusd %[all], %[l], %[left]\n\t"
+        "vpdpbusd %[all], %[r], %[right]"
+        : [left] "+&v"(left.raw), [right] "+&v"(right.raw)
+        :
+        [all] "v"(splat(activations).raw), [l] "v"(weights_.left.raw), [r] "v"(weights_.right.raw));
+  }
+
+ private:
+  VectorPair weights_;
+};
+#endif
 
 #elif HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
 

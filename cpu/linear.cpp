@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "cpu/quantize.hpp"
+#include "cpu/rotation.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/linear.cpp"
@@ -92,7 +93,10 @@ class Product {
 
  private:
   /// The words of a row that meet one slice of a panel.
-  int slice_words() const { return divide_up(matrix_.slice_inputs(), 2); }
+  int slice_words() const {
+    if (matrix_.encoding == Encoding::rotated) return rotated_group_words;
+    return divide_up(matrix_.slice_inputs(), 2);
+  }
 
   Range slices_of(int block) const {
     return Range{0, matrix_.num_slices()}.part(block, input_blocks_);
@@ -214,7 +218,9 @@ Rows Linear::quantize(const Rows& in, Encoding encoding) {
   const Rows words{quantized_.data<float>(), in.count, quantized_words(in.width),
                    quantized_stride(in.width)};
   TROUPE_CHECK(words.count * words.stride * std::int64_t{sizeof(float)} <= quantized_.size());
-  const auto convert = encoding == Encoding::int8 ? quantize_row : round_row_to_bf16;
+  const auto convert = encoding == Encoding::int8      ? quantize_row
+                       : encoding == Encoding::rotated ? rotate_row
+                                                       : round_row_to_bf16;
   pool_.for_each_row(in.count, [&](int row) { convert(in[row], in.width, words[row]); });
   return words;
 }

@@ -12,7 +12,7 @@
 
 #include "cpu/integer_dot_inl.hpp"
 #include "cpu/packed_matrix.hpp"
-#include "cpu/simd.hpp"
+#include "cpu/rotation.hpp"
 #include "cpu/simd_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -147,7 +147,7 @@ struct Multiply {
 };
 
 /// Each group's products are summed exactly in integers, then scaled and added to the float sums.
-template <class IntegerDot>
+template <class IntegerDot, bool Rotated = false>
 struct MultiplyInt8 {
   template <int Height, int Panels = 1>
   static HWY_NOINLINE void run(const Pass& pass) {
@@ -162,31 +162,43 @@ struct MultiplyInt8 {
       Integers left[pairs];
       Integers right[pairs];
 #pragma GCC unroll 16
-      for (int pair = 0; pair < pairs; ++pair) left[pair] = right[pair] = hn::Zero(ints);
+      for (int pair = 0; pair < pairs; ++pair) {
+        left[pair] = right[pair] =
+            Rotated ? hn::BitCast(ints, splat(column[pair % Height])) : hn::Zero(ints);
+      }
+      if constexpr (Rotated) column.advance();
 #pragma GCC unroll 2
       for (int line = 0; line < lines; ++line, prefetch += prefetch_step) {
         if (Panels == 1) prefetch_for<Height>(prefetch);
+        if (Panels == 1 && Rotated) prefetch_for<Height>(prefetch + prefetch_step / 2);
 #pragma GCC unroll 4
         for (int word = 0; word < words_per_line; ++word) {
           add_word<Height, Panels>(column, weights, left, right);
           column.advance();
-          weights.advance(2 * pair_lanes);
+          weights.advance(word_inputs * pair_lanes);
         }
       }
 #pragma GCC unroll 16
       for (int pair = 0; pair < pairs; ++pair) {
-        const VectorPair scale = load_pair(reinterpret_cast<const Bfloat*>(weights[pair / Height]));
+        VectorPair scale = load_pair(reinterpret_cast<const Bfloat*>(weights[pair / Height]));
+        if constexpr (Rotated) {
+          const Vector unit = splat(column[pair % Height]);
+          scale = {scale.left * unit, scale.right * unit};
+        }
         add_scaled(left[pair], scale.left, sums + pair * pair_lanes);
         add_scaled(right[pair], scale.right, sums + pair * pair_lanes + lanes);
       }
+      if constexpr (Rotated) column.advance();
       weights.advance(pair_lanes * sizeof(Bfloat));
     }
   }
 
  private:
+  static constexpr int word_inputs = Rotated ? 4 : 2;
   /// The words of activations that go with a cache line of weights, and the lines in a group.
+  /// A rotated word goes with two lines, which count as one.
   static constexpr int words_per_line = cache_line_bytes / (2 * pair_lanes);
-  static constexpr int lines = group_inputs / 2 / words_per_line;
+  static constexpr int lines = group_inputs / word_inputs / words_per_line;
 
   template <int Height, int Panels>
   static HWY_INLINE void add_word(const MovingColumn<Height>& column,
@@ -209,12 +221,11 @@ struct MultiplyInt8 {
 /// Calls `use(kernel)` with the kernel for the matrix's type.
 template <class Use>
 HWY_INLINE void with_kernel(const PackedMatrix& matrix, const Use& use) {
-  const bool int8 = matrix.encoding == Encoding::int8;
 #if HWY_TARGET == HWY_AVX3
   if (matrix.encoding == Encoding::pairs) return use(Multiply<BfloatPair>());
-  if (int8 && has_vnni()) return use(MultiplyInt8<X86Dot<true>>());
+  if (matrix.encoding == Encoding::rotated) return use(MultiplyInt8<ByteDot, true>());
 #endif
-  if (int8) return use(MultiplyInt8<Dot>());
+  if (matrix.encoding == Encoding::int8) return use(MultiplyInt8<Dot>());
   switch (matrix.dtype) {
     case DType::bf16:
       return use(Multiply<Bfloat>());

@@ -9,6 +9,7 @@
 #include "core/check.hpp"
 #include "cpu/arithmetic.hpp"
 #include "cpu/quantize.hpp"
+#include "cpu/rotation.hpp"
 #include "cpu/simd.hpp"
 
 namespace troupe::cpu {
@@ -53,15 +54,21 @@ std::int64_t offset_bytes(const PackedMatrix& matrix, int column, int input) {
 
 void add_int8_column(const PackedMatrix& matrix, const std::byte* group, int column, float* sums) {
   const int columns = 2 * matrix.lanes;
+  const bool rotated = matrix.encoding == Encoding::rotated;
+  const int run = rotated ? 4 : 2;
   for (int first = 0; first < matrix.inputs; first += group_inputs, group += matrix.slice_bytes()) {
     const std::byte* scales = group + columns * group_inputs;
     const float scale =
         read_float(scales + column_offset_bytes(DType::bf16, matrix.lanes, column), DType::bf16);
-    const std::byte* weights = group + 2 * column;
-    for (int at = 0; at < std::min(group_inputs, matrix.inputs - first); ++at) {
-      sums[first + at] +=
-          scale * read_unaligned<std::int8_t>(weights + at / 2 * 2 * columns + at % 2);
+    float weights[group_inputs];
+    for (int at = 0; at < group_inputs; ++at) {
+      const std::byte* byte = group + (at / run * columns + column) * run + at % run;
+      weights[at] = scale * (rotated ? read_unaligned<std::uint8_t>(byte) - weight_offset
+                                     : read_unaligned<std::int8_t>(byte));
     }
+    if (rotated) unrotate_weights(weights);
+    for (int at = 0; at < std::min(group_inputs, matrix.inputs - first); ++at)
+      sums[first + at] += weights[at];
   }
 }
 
@@ -165,7 +172,7 @@ int PackedMatrix::num_panels() const {
 void PackedMatrix::add_row(int output, float* sums) const {
   const std::byte* panel = data + output / panel_outputs() * panel_bytes();
   const int column = output % panel_outputs();
-  if (encoding == Encoding::int8) return add_int8_column(*this, panel, column, sums);
+  if (is_int8(encoding)) return add_int8_column(*this, panel, column, sums);
   for (int input = 0; input < inputs; ++input) {
     sums[input] += read_float(panel + offset_bytes(*this, column, input), dtype);
   }
@@ -175,8 +182,9 @@ PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, Arena& arena
                          ThreadPool& pool) {
   const PackedMatrix unquantized = describe(spec);
   PackedMatrix matrix = unquantized;
-  const bool int8 = encoding == Encoding::int8;
-  if (int8 || matrix.dtype == DType::bf16) matrix.encoding = encoding;
+  if (encoding != Encoding::pairs || matrix.dtype == DType::bf16) matrix.encoding = encoding;
+  const bool int8 = is_int8(encoding);
+  const auto round_panel = encoding == Encoding::rotated ? rotate_panel : quantize_panel;
   const int panels = matrix.num_panels();
   auto* data = arena.allocate<std::byte>(panels * matrix.panel_bytes());
   const bool biased = !spec.bias.empty() || !spec.gate_bias.empty();
@@ -191,7 +199,7 @@ PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, Arena& arena
     std::byte* own = room.data() + thread * staging.panel_bytes();
     std::fill_n(own, staging.panel_bytes(), std::byte{});
     pack_panel(spec, unquantized, panel, own, bias);
-    quantize_panel(own, staging.dtype, staging.inputs, to);
+    round_panel(own, staging.dtype, staging.inputs, to);
   });
   matrix.data = data;
   matrix.bias = bias;

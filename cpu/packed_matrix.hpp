@@ -15,17 +15,23 @@ namespace troupe::cpu {
 inline constexpr int group_inputs = 64;
 
 /// A group of an int8 panel: the weights as [group_inputs / 2, 2 * lanes, 2], so that those of two
-/// neighbouring inputs lie side by side, then a pair of vectors of bf16 scales.
+/// neighbouring inputs lie side by side, then a pair of vectors of bf16 scales. When rotated, four
+/// inputs lie side by side.
 constexpr std::int64_t group_bytes(int lanes) {
   return 2 * lanes * (size_of(DType::bf16) + group_inputs);
 }
 
 /// How a matrix is stored, and what the activations that meet it are rounded to.
 enum class Encoding : std::uint8_t {
-  plain,  ///< In the type that it was loaded in. Activations stay float32.
-  pairs,  ///< A word holds an output's bf16 weights for two inputs. Activations become bf16.
-  int8,   ///< Activations become 16-bit integers.
+  plain,    ///< In the type that it was loaded in. Activations stay float32.
+  pairs,    ///< A word holds an output's bf16 weights for two inputs. Activations become bf16.
+  int8,     ///< Activations become 16-bit integers.
+  rotated,  ///< Weights and activations are both 8-bit integers; see rotation.hpp.
 };
+
+constexpr bool is_int8(Encoding encoding) {
+  return encoding == Encoding::int8 || encoding == Encoding::rotated;
+}
 
 /// [panels, inputs, 2, lanes]: for each input, a panel holds a left and a right vector of weights.
 /// They belong to consecutive outputs or, with a gate, to the gate and the value of the same
@@ -46,11 +52,11 @@ struct PackedMatrix {
   int num_panels() const;
   /// A slice is the least that a panel can be cut into: one input, one pair or one group.
   int slice_inputs() const {
-    return encoding == Encoding::int8 ? group_inputs : encoding == Encoding::pairs ? 2 : 1;
+    return is_int8(encoding) ? group_inputs : encoding == Encoding::pairs ? 2 : 1;
   }
   int num_slices() const { return divide_up(inputs, slice_inputs()); }
   std::int64_t slice_bytes() const {
-    if (encoding == Encoding::int8) return group_bytes(lanes);
+    if (is_int8(encoding)) return group_bytes(lanes);
     return 2 * lanes * size_of(dtype) * slice_inputs();
   }
   std::int64_t panel_bytes() const { return num_slices() * slice_bytes(); }

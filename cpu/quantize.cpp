@@ -6,25 +6,16 @@
 #define HWY_TARGET_INCLUDE "cpu/quantize.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd_inl.hpp"
+#include "cpu/rounding_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr hn::Rebind<std::int16_t, Floats> shorts;
-constexpr float max_weight = 127;
 constexpr float max_activation = 32767;
-// A scale's reciprocal has to be finite.
-constexpr float min_scale = 0x1p-120F;
 
-static_assert(max_weight * max_activation * group_inputs < 0x1p31, "a group's sum fits 32 bits");
-
-/// The least bf16 that brings `greatest` within range. Rounding it first adds no error later.
-HWY_INLINE Integers weight_scale_bits(Vector greatest) {
-  const Vector scale = hn::Max(greatest / splat(max_weight), splat(min_scale));
-  return (hn::BitCast(ints, scale) + hn::Set(ints, 0xffff)) & hn::Set(ints, ~0xffff);
-}
+static_assert(max_byte * max_activation * group_inputs < 0x1p31, "a group's sum fits 32 bits");
 
 /// The weights of two inputs become the two bytes of a 16-bit lane.
 HWY_INLINE void store_weights(Vector first, Vector second, Vector reciprocal, std::int16_t* to) {
@@ -43,9 +34,7 @@ void quantize_group(const Weight* from, std::byte* to) {
   }
   const Integers left_bits = weight_scale_bits(greatest.left);
   const Integers right_bits = weight_scale_bits(greatest.right);
-  const Integers low_bits = hn::ShiftRight<16>(left_bits) & hn::Set(ints, 0xffff);
-  hn::StoreU(low_bits | right_bits, ints,
-             reinterpret_cast<std::int32_t*>(to + group_inputs * pair_lanes));
+  store_scales(left_bits, right_bits, to);
 
   const Vector left = splat(1) / hn::BitCast(floats, left_bits);
   const Vector right = splat(1) / hn::BitCast(floats, right_bits);
@@ -58,32 +47,11 @@ void quantize_group(const Weight* from, std::byte* to) {
   }
 }
 
-template <class Weight>
-void quantize_groups_of(const std::byte* panel, int inputs, std::byte* to) {
-  const auto* from = reinterpret_cast<const Weight*>(panel);
-  for (int input = 0; input < inputs; input += group_inputs, to += group_bytes(lanes)) {
-    quantize_group(from + input * pair_lanes, to);
-  }
-}
-
-/// What lies past `width` reads as zero.
-HWY_INLINE Vector load_or_zero(const float* row, int at, int width) {
-  if (at + lanes <= width) return load(row + at);
-  if (at >= width) return splat(0);
-  return hn::IfThenElseZero(first_lanes(width - at), load(row + at));
-}
-
 }  // namespace
 
 void quantize_groups(const std::byte* panel, DType dtype, int inputs, std::byte* to) {
-  switch (dtype) {
-    case DType::bf16:
-      return quantize_groups_of<Bfloat>(panel, inputs, to);
-    case DType::f16:
-      return quantize_groups_of<Half>(panel, inputs, to);
-    case DType::f32:
-      return quantize_groups_of<float>(panel, inputs, to);
-  }
+  for_each_group(panel, dtype, inputs, to,
+                 [](const auto* from, std::byte* group) HWY_ATTR { quantize_group(from, group); });
 }
 
 void quantize_activations(const float* row, int width, float* to) {

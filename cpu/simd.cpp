@@ -32,7 +32,7 @@ std::string_view instruction_set() {
 
 bool has_vnni() {
 #if HWY_ARCH_X86
-  return __builtin_cpu_supports("avx512vnni") != 0;
+  return instruction_set() == "AVX-512" && __builtin_cpu_supports("avx512vnni") != 0;
 #else
   return false;
 #endif

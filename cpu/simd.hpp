@@ -11,7 +11,7 @@ std::string_view instruction_set();
 /// The floats in one of its vectors.
 int vector_lanes();
 
-/// Whether AVX-512 comes with its instructions for integer dot products.
+/// Whether the kernels in use have fused dot products of integers: AVX-512 with VNNI.
 bool has_vnni();
 
 /// Whether the kernels in use have dot products of bf16 pairs: AVX-512 with its BF16 extension.

@@ -26,7 +26,8 @@ constexpr int max_windows = 4;
 class Reader {
  public:
   Reader(const ModelFolder& folder, const ModelConfig& config, bool int8)
-      : device_(make_cpu_device({.kv_dtype = int8 ? DType::f16 : DType::f32, .int8 = int8})),
+      : device_(make_cpu_device(
+            {.kv_dtype = int8 ? DType::f16 : DType::f32, .int8 = int8, .narrow_products = int8})),
         transformer_(*device_, config, *open_safetensors(folder, std::nullopt), {},
                      {window_tokens, window_tokens, window_tokens}) {
     device_->reserve(transformer_.attention_shape(window_tokens),

@@ -89,7 +89,7 @@ TEST_CASE("bf16 products round their inputs where the CPU has them, and lose not
   std::ranges::transform(in, rounded.begin(), nearest_bf16);
   on_every_target([&, inputs = inputs] {
     const bool rounds = dtype == DType::bf16 && cpu::has_bf16_dot();
-    check_close(run_linear({.parts = {stored.view.transposed()}}, in, {.bf16_products = true}),
+    check_close(run_linear({.parts = {stored.view.transposed()}}, in, {.narrow_products = true}),
                 product(rounds ? rounded : in, weights, inputs));
   });
 }
@@ -139,7 +139,8 @@ TEST_CASE("a row's product has the same bits in any batch and on any number of t
   // Longer rows make for smaller blocks of rows, and then for split inputs.
   const auto [outputs, inputs] = GENERATE(table<int, int>({{70, 67}, {20, 1536}, {75, 4500}}));
   CpuOptions options =
-      GENERATE(CpuOptions{}, CpuOptions{.int8 = true}, CpuOptions{.bf16_products = true});
+      GENERATE(CpuOptions{}, CpuOptions{.int8 = true}, CpuOptions{.narrow_products = true},
+               CpuOptions{.int8 = true, .narrow_products = true});
   const Weights up(outputs, inputs, DType::bf16, 1);
   const Weights gate(outputs, inputs, DType::bf16, 2);
   const MatrixSpec spec{.parts = {up.view}, .gate = gate.view, .activation = Activation::silu};
@@ -148,7 +149,7 @@ TEST_CASE("a row's product has the same bits in any batch and on any number of t
     options.threads = 3;
     const Values whole = run_linear(spec, in, options);
     for (int first = 0, rows = 1; first + rows <= 130; first += rows++) {
-      CAPTURE(inputs, rows, options.int8, options.bf16_products);
+      CAPTURE(inputs, rows, options.int8, options.narrow_products);
       options.threads = 1 + rows % 2;
       const Values part =
           run_linear(spec, std::span(in).subspan(first * inputs, rows * inputs), options);
@@ -220,18 +221,52 @@ TEST_CASE("an int8 product loses nothing of numbers that its integers hold") {
   });
 }
 
+double relative_error(const Values& found, const std::vector<Expected>& expected) {
+  double error = 0;
+  double size = 0;
+  for (std::size_t index = 0; index < expected.size(); ++index) {
+    error += std::pow(found.at(index) - expected[index].value, 2);
+    size += std::pow(expected[index].value, 2);
+  }
+  return std::sqrt(error / size);
+}
+
+// A rotated group is near normal, and the largest of its 64 is about 2.6 deviations. Rounding then
+// adds 2.6 / 127 / sqrt(12) = 0.6% of a deviation on each side, or 0.85% to a product.
+TEST_CASE("a product of bytes is within a hundredth, whatever the activations' mean and outliers") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16, DType::f32);
+  const auto [rows, outputs, inputs] =
+      GENERATE(table<int, int, int>({{1, 700, 131}, {13, 300, 64}, {25, 200, 300}}));
+  const auto [mean, outlier] = GENERATE(table<float, float>({{0, 0}, {5, 0}, {0, 300}}));
+  CAPTURE(dtype, rows, inputs, mean, outlier);
+  const Weights weights(outputs, inputs, dtype, 1);
+  Values in = random_values(rows * inputs, 2);
+  for (int index = 0; index < rows * inputs; ++index)
+    in[index] += mean + (index % 97 == 5 ? outlier : 0);
+  const std::vector<Expected> expected = product(in, weights.values, inputs);
+  on_every_target([&] {
+    if (!cpu::has_vnni()) return;
+    const Values out =
+        run_linear({.parts = {weights.view}}, in, {.int8 = true, .narrow_products = true});
+    CHECK(relative_error(out, expected) < 0.01);
+  });
+}
+
 TEST_CASE("in int8, zeros stay zeros and one row's infinity spoils no other") {
+  const bool narrow = GENERATE(false, true);
   const Weights weights(20, 70, DType::bf16, 1);
   Values in(3 * 70, 0);
   std::fill_n(in.begin() + 70, 70, INFINITY);
   on_every_target([&] {
-    const Values out = run_linear({.parts = {weights.view}}, in, {.int8 = true});
+    const Values out =
+        run_linear({.parts = {weights.view}}, in, {.int8 = true, .narrow_products = narrow});
     CHECK(Values(out.begin(), out.begin() + 20) == Values(20, 0));
     CHECK(Values(out.end() - 20, out.end()) == Values(20, 0));
   });
 }
 
-TEST_CASE("an int8 embedding is within half a step of the token's row") {
+TEST_CASE("an int8 embedding is within half a step of the token's row, or a hundredth if rotated") {
+  const bool narrow = GENERATE(false, true);
   const Weights words(77, 135, DType::bf16, 1);
   const Values errors = int8_errors(words.values, 135);
   const std::vector<TokenId> tokens{76, 0, 15, 16, 7};
@@ -241,21 +276,25 @@ TEST_CASE("an int8 embedding is within half a step of the token's row") {
       expected.push_back({words.values[at], errors[at]});
   }
   on_every_target([&] {
-    const auto device = make_cpu_device({.threads = 2, .int8 = true});
+    const auto device = make_cpu_device({.threads = 2, .int8 = true, .narrow_products = narrow});
     const Matrix table = device->load_matrix({.parts = {words.view}});
     const Buffer out = device->allocate(5, 135);
     device->reserve({1, 1, 1, 16, 16}, {1, 5, 1, 16});
     device->upload(
         {tokens, std::vector{0, 1, 2, 3, 4}, std::vector<Segment>{{0, 5, 0, 0}}, std::vector{0}});
     device->embed(table, std::nullopt, out, 5);
-    check_close(read_buffer(*device, out, 5), expected);
+    if (narrow && cpu::has_vnni()) {
+      CHECK(relative_error(read_buffer(*device, out, 5), expected) < 0.01);
+    } else {
+      check_close(read_buffer(*device, out, 5), expected);
+    }
   });
 }
 
 TEST_CASE("an embedding is the token's row of the packed matrix, scaled, plus the position's") {
   const float scale = GENERATE(1.0F, 4.0F);
   const DType dtype = GENERATE(DType::bf16, DType::f16, DType::f32);
-  const bool bf16_products = GENERATE(false, true);
+  const bool narrow_products = GENERATE(false, true);
   const Weights words(77, 35, dtype, 1);
   const Weights places(16, 35, DType::f32, 2);
   const std::vector<TokenId> tokens{76, 0, 15, 16, 31, 32, 33, 8, 7, 64, 76};
@@ -268,7 +307,7 @@ TEST_CASE("an embedding is the token's row of the packed matrix, scaled, plus th
     summed.push_back(alone.back() + places.values[4 * 35 + index]);
   }
   on_every_target([&] {
-    const auto device = make_cpu_device({.threads = 2, .bf16_products = bf16_products});
+    const auto device = make_cpu_device({.threads = 2, .narrow_products = narrow_products});
     const Matrix table = device->load_matrix({.parts = {words.view}, .embedding_scale = scale});
     const Buffer out = device->allocate(11, 35);
     device->reserve({1, 1, 1, 16, 16}, {1, 11, 1, 16});
