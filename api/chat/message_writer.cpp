@@ -52,6 +52,7 @@ MessageWriter::MessageWriter(const MessageFormat& format, const Tokenizer& token
 json::object MessageWriter::whole(std::string_view text) {
   json::object message = write(text, true, false);
   message.emplace("content", nullptr);
+  if (format_.reasoning != ReasoningStart::content) message.emplace("reasoning", nullptr);
   return message;
 }
 

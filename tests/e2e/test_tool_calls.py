@@ -88,6 +88,11 @@ def test_hermes_calls_follow_their_content(ask, qwen, model):
     assert replies == [(None, "Let me look.", BOTH_CALLS, "tool_calls")] * 2
 
 
+def test_reasoning_is_null_when_the_model_does_none(qwen, model):
+    reply = qwen.openai.chat.completions.create(model=qwen.model, messages=model.messages(ANSWER))
+    assert reply.choices[0].message.reasoning is None
+
+
 def test_without_parallel_calls_only_the_first_is_given(ask, qwen, model):
     replies = ask(qwen, model.messages(HERMES), tools=TOOLS, parallel_tool_calls=False)
     assert replies == [(None, "Let me look.", BOTH_CALLS[:1], "tool_calls")] * 2
