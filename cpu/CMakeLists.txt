@@ -8,6 +8,7 @@ add_library(
   ceilings.cpp
   core_spreader.cpp
   cpu_device.cpp
+  hadamard.cpp
   host_limits.cpp
   kv_cache.cpp
   linear.cpp
@@ -17,7 +18,6 @@ add_library(
   quantize.cpp
   rank_group.cpp
   rope.cpp
-  rotation.cpp
   sampler.cpp
   simd.cpp
   thread_pool.cpp)

@@ -48,6 +48,12 @@ Encoding encoding_for(const CpuOptions& options) {
   return options.narrow_products && has_bf16_dot() ? Encoding::pairs : Encoding::plain;
 }
 
+std::string_view note_on(Encoding encoding) {
+  if (encoding == Encoding::rotated) return ", int8 with VNNI";
+  if (encoding == Encoding::pairs) return ", BF16 extension";
+  return encoding == Encoding::int8 ? ", int8" : "";
+}
+
 class CpuDevice final : public Device {
  public:
   /// It takes its share of the threads and the memory, as one of `num_devices` in the process.
@@ -64,7 +70,7 @@ class CpuDevice final : public Device {
 
   std::string description() const override {
     return fmt::format("cpu ({}, {} thread{}{})", instruction_set(), pool_.size(),
-                       pool_.size() == 1 ? "" : "s", is_int8(encoding_) ? ", int8" : "");
+                       pool_.size() == 1 ? "" : "s", note_on(encoding_));
   }
 
   Matrix load_matrix(const MatrixSpec& spec) override {

@@ -1,8 +1,8 @@
 // Integer dot products, which Highway lacks: one version for each instruction set.
 //
-// Each holds the int8 weights of two inputs for a pair of vectors, as [2 * lanes, 2]. `add` takes
-// the two 16-bit activations as the bits of a float, and adds both products to each column's sum.
-// The sums are exact, so every version gives the same ones.
+// A `Dot` holds the int8 weights of two inputs for a pair of vectors, as [2 * lanes, 2]. `add`
+// takes the two 16-bit activations as the bits of a float, and adds both products to each column's
+// sum. The sums are exact, so every version gives the same ones.
 #if defined(TROUPE_CPU_INTEGER_DOT_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TROUPE_CPU_INTEGER_DOT_INL
 #undef TROUPE_CPU_INTEGER_DOT_INL

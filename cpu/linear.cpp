@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/check.hpp"
+#include "cpu/hadamard.hpp"
 #include "cpu/quantize.hpp"
-#include "cpu/rotation.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/linear.cpp"
@@ -197,6 +197,8 @@ namespace troupe::cpu {
 namespace {
 
 HWY_EXPORT(run_product);
+
+static_assert(rotated_group_words <= quantized_words(group_inputs), "one buffer serves them all");
 
 std::int64_t quantized_stride(int width) {
   return Rows::stride_for(quantized_words(width));

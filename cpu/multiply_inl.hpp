@@ -10,9 +10,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/hadamard.hpp"
 #include "cpu/integer_dot_inl.hpp"
 #include "cpu/packed_matrix.hpp"
-#include "cpu/rotation.hpp"
 #include "cpu/simd_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

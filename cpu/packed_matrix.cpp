@@ -8,8 +8,8 @@
 
 #include "core/check.hpp"
 #include "cpu/arithmetic.hpp"
+#include "cpu/hadamard.hpp"
 #include "cpu/quantize.hpp"
-#include "cpu/rotation.hpp"
 #include "cpu/simd.hpp"
 
 namespace troupe::cpu {

@@ -26,7 +26,7 @@ enum class Encoding : std::uint8_t {
   plain,    ///< In the type that it was loaded in. Activations stay float32.
   pairs,    ///< A word holds an output's bf16 weights for two inputs. Activations become bf16.
   int8,     ///< Activations become 16-bit integers.
-  rotated,  ///< Weights and activations are both 8-bit integers; see rotation.hpp.
+  rotated,  ///< Weights and activations are both 8-bit integers; see hadamard.hpp.
 };
 
 constexpr bool is_int8(Encoding encoding) {

@@ -78,7 +78,11 @@ void quantize_activations(const float* row, int width, float* to) {
 void round_activations(const float* row, int width, float* to) {
   auto* out = reinterpret_cast<std::int16_t*>(to);
   for (int at = 0; at < 2 * quantized_words(width); at += lanes) {
-    const Integers bits = hn::BitCast(ints, load_or_zero(row, at, width));
+    const Vector value = load_or_zero(row, at, width);
+    // The nudge could carry out of a NaN's payload, but not out of the usual NaN's.
+    const Integers bits =
+        hn::BitCast(ints, hn::IfThenElse(hn::Eq(value, value), value,
+                                         splat(std::numeric_limits<float>::quiet_NaN())));
     const Integers nudge = hn::Set(ints, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(ints, 1));
     hn::StoreU(hn::DemoteTo(shorts, hn::ShiftRight<16>(bits + nudge)), shorts, out + at);
   }

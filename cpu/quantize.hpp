@@ -1,6 +1,6 @@
 // Turns weights into 8-bit integers, and activations into 16-bit integers or bf16.
 //
-// Integer activations get 16 bits because a few of a row's elements are often hundreds of times the
+// The integers get 16 bits because a few of a row's elements are often hundreds of times the
 // rest. It costs nothing on AVX2, whose exact products of bytes are no faster than those of 16
 // bits.
 #pragma once

@@ -3,6 +3,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "cpu/hadamard.hpp"
 #include "tests/cpu/helpers.hpp"
 
 namespace troupe::test {
@@ -234,6 +235,10 @@ double relative_error(const Values& found, const std::vector<Expected>& expected
 // A rotated group is near normal, and the largest of its 64 is about 2.6 deviations. Rounding then
 // adds 2.6 / 127 / sqrt(12) = 0.6% of a deviation on each side, or 0.85% to a product.
 TEST_CASE("a product of bytes is within a hundredth, whatever the activations' mean and outliers") {
+  if (!cpu::has_vnni()) {
+    WARN("skipped: this CPU lacks AVX-512 VNNI");
+    return;
+  }
   const DType dtype = GENERATE(DType::bf16, DType::f16, DType::f32);
   const auto [rows, outputs, inputs] =
       GENERATE(table<int, int, int>({{1, 700, 131}, {13, 300, 64}, {25, 200, 300}}));
@@ -244,11 +249,25 @@ TEST_CASE("a product of bytes is within a hundredth, whatever the activations' m
   for (int index = 0; index < rows * inputs; ++index)
     in[index] += mean + (index % 97 == 5 ? outlier : 0);
   const std::vector<Expected> expected = product(in, weights.values, inputs);
+  const Values out =
+      run_linear({.parts = {weights.view}}, in, {.int8 = true, .narrow_products = true});
+  CHECK(relative_error(out, expected) < 0.01);
+}
+
+TEST_CASE("rotating a group and turning it back multiplies it by its size") {
+  const Values in = random_values(64, 1);
+  std::vector<Expected> expected;
+  for (const float value : in) expected.push_back({64 * value, 0});
   on_every_target([&] {
-    if (!cpu::has_vnni()) return;
-    const Values out =
-        run_linear({.parts = {weights.view}}, in, {.int8 = true, .narrow_products = true});
-    CHECK(relative_error(out, expected) < 0.01);
+    Values words(cpu::rotated_group_words);
+    cpu::rotate_row(in.data(), 64, words.data());
+    const std::span bytes(reinterpret_cast<const std::int8_t*>(&words[1]), 64);
+    CHECK(std::bit_cast<int>(words.front()) ==
+          -128 * std::accumulate(bytes.begin(), bytes.end(), 0));
+    Values back;
+    for (const std::int8_t byte : bytes) back.push_back(byte * words.back());
+    cpu::unrotate_weights(back.data());
+    CHECK(relative_error(back, expected) < 0.01);
   });
 }
 

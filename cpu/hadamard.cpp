@@ -1,4 +1,4 @@
-#include "cpu/rotation.hpp"
+#include "cpu/hadamard.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/rotation.cpp"
+#define HWY_TARGET_INCLUDE "cpu/hadamard.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/rounding_inl.hpp"
@@ -120,7 +120,8 @@ void rotate_activations(const float* row, int width, float* to) {
     }
     const auto total = static_cast<std::uint32_t>(hn::GetLane(hn::SumOfLanes(ints, sum)));
     to[0] = std::bit_cast<float>(-total * weight_offset);
-    to[rotated_group_words - 1] = scale;
+    // For a group of zeros, the least scale times a weight's would be a slow subnormal number.
+    to[rotated_group_words - 1] = scale < 2 * min_scale ? 0 : scale;
   }
 }
 
