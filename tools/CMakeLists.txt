@@ -6,9 +6,6 @@ add_subdirectory(bench)
 add_executable(troupe config_flag.cpp logging.cpp main.cpp serve.cpp serve_flags.cpp vllm_flags.cpp)
 target_link_libraries(troupe PRIVATE troupe_api troupe_bench CLI11::CLI11 PkgConfig::yaml_cpp
                                      spdlog::spdlog)
-# Flags are parsed once, and CLI11 takes twice as long to compile with full optimisation.
-set_source_files_properties(config_flag.cpp main.cpp serve_flags.cpp vllm_flags.cpp
-                            PROPERTIES COMPILE_OPTIONS -O0)
 
 if(TROUPE_BUILD_TESTS)
   add_executable(embed_example embed_example.cpp)

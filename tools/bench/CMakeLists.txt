@@ -25,5 +25,3 @@ set_source_files_properties(report_json.cpp PROPERTIES COMPILE_DEFINITIONS
 
 add_library(troupe_bench STATIC command.cpp engine_cost.cpp)
 target_link_libraries(troupe_bench PRIVATE troupe_api troupe_load CLI11::CLI11 spdlog::spdlog)
-# Flags are parsed once, and CLI11 takes twice as long to compile with full optimisation.
-set_source_files_properties(command.cpp PROPERTIES COMPILE_OPTIONS -O0)
