@@ -19,9 +19,10 @@ add_custom_command(
 add_library(
   troupe_api STATIC
   ${dashboard_page}
+  buffer_budget.cpp
+  constraint_parsing.cpp
   cors.cpp
   dashboard/route.cpp
-  constraint_parsing.cpp
   exchange.cpp
   field.cpp
   generation.cpp

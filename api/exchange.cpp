@@ -66,6 +66,11 @@ void Exchange::send_json(const json::value& body, int status) {
 }
 
 void Exchange::send_json_later(std::int64_t num_values, std::function<json::object()> build) {
+  try {
+    responder_->share().claim(num_values * bytes_per_value, "its reply");
+  } catch (const RequestError& error) {
+    return send_error(error);
+  }
   responder_->post(lane_for(num_values), [self = shared_from_this(), build = std::move(build)] {
     self->send_json(build());
   });

@@ -17,8 +17,10 @@ namespace troupe {
 /// OpenAI's `{"error": {...}}`.
 boost::json::object error_object(int status, std::string_view message, std::string_view field = {});
 
-/// The lane for reading or writing this many JSON values. The server's gets a few milliseconds'
-/// worth.
+/// About what a JSON value takes in a reply.
+inline constexpr int bytes_per_value = 8;
+
+/// The lane for writing this many JSON values. The server's gets a few milliseconds' worth.
 constexpr Lane lane_for(std::int64_t num_values) {
   return num_values <= 16384 ? Lane::server : Lane::background;
 }
@@ -40,7 +42,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void send(int status, std::string content_type, std::string body);
   void send_json(const boost::json::value& body, int status = 200);
   /// Builds the reply on the lane that suits about `num_values` values, and not on the caller's
-  /// thread.
+  /// thread. Sends an error instead if there is no room to hold it.
   void send_json_later(std::int64_t num_values, std::function<boost::json::object()> build);
   void send_error(int status, std::string_view message, std::string_view field = {});
   void send_error(const RequestError& error);

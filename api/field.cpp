@@ -22,6 +22,16 @@ std::string describe(const json::value* value) {
   return value->is_string() ? quote(value->get_string()) : to_json_text(*value);
 }
 
+/// Several times as fast as formatting, and a body may have millions of paths.
+std::string join(std::initializer_list<std::string_view> parts) {
+  std::size_t size = 0;
+  for (const std::string_view part : parts) size += part.size();
+  std::string text;
+  text.reserve(size);
+  for (const std::string_view part : parts) text += part;
+  return text;
+}
+
 /// 3.0 counts as a whole number, since some clients have no other kind.
 std::optional<std::int64_t> whole_number(const json::value& value) {
   if (value.is_int64()) return value.get_int64();
@@ -46,7 +56,7 @@ Field::Field(const json::value* value, std::string path)
 Field Field::operator[](std::string_view key) const {
   if (value_ != nullptr && !value_->is_object()) expect("an object");
   return {value_ == nullptr ? nullptr : value_->get_object().if_contains(key),
-          path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
+          path_.empty() ? std::string(key) : join({path_, ".", key})};
 }
 
 std::size_t Field::size() const {
@@ -56,7 +66,7 @@ std::size_t Field::size() const {
 }
 
 Field Field::element(std::size_t index) const {
-  return {&value_->get_array()[index], fmt::format("{}[{}]", path_, index)};
+  return {&value_->get_array()[index], join({path_, "[", std::to_string(index), "]"})};
 }
 
 const Field& Field::required() const {

@@ -1,7 +1,11 @@
 #include "api/generation.hpp"
 
+#include <algorithm>
+#include <future>
+
 #include <boost/json/value.hpp>
 
+#include "actors/server_port.hpp"
 #include "api/chat/message_writer.hpp"
 #include "api/reply_writer.hpp"
 #include "core/json.hpp"
@@ -22,8 +26,12 @@ json::object failure_of(const RequestRecord& record) {
 /// Gathers outputs on the engine's threads, so that the server's wakes only once.
 class WholeReply {
  public:
-  WholeReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, const Tokenizer& tokenizer)
-      : exchange_(std::move(exchange)), options_(std::move(options)), tokenizer_(tokenizer) {}
+  WholeReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, const Tokenizer& tokenizer,
+             std::function<void()> cancel)
+      : exchange_(std::move(exchange)),
+        options_(std::move(options)),
+        tokenizer_(tokenizer),
+        cancel_(std::move(cancel)) {}
 
   static RequestCallbacks callbacks(const std::shared_ptr<WholeReply>& self) {
     return {.on_accepted =
@@ -32,24 +40,39 @@ class WholeReply {
                   self->prompts_ = std::move(prompts);
                 },
             .on_outputs =
-                [self](std::vector<ChoiceOutput> outputs) {
-                  for (ChoiceOutput& output : outputs)
-                    self->choices_[output.index].push_back(std::move(output));
-                },
+                [self](std::vector<ChoiceOutput> outputs) { self->gather(std::move(outputs)); },
             .on_finished = [self](RequestRecord record) { finish(self, std::move(record)); }};
   }
 
  private:
+  void gather(std::vector<ChoiceOutput> outputs) {
+    if (overflow_) return;
+    const std::int64_t bytes_per_token =
+        std::int64_t{sizeof(ChoiceOutput)} + options_.values_per_token() * bytes_per_value;
+    try {
+      exchange_->responder().share().grow(std::ssize(outputs) * bytes_per_token,
+                                          "a reply that is not streamed");
+    } catch (const RequestError& error) {
+      overflow_ = error;
+      choices_.clear();
+      return cancel_();
+    }
+    for (ChoiceOutput& output : outputs) choices_[output.index].push_back(std::move(output));
+  }
+
   static void finish(const std::shared_ptr<WholeReply>& self, RequestRecord record) {
     const std::shared_ptr<Exchange>& exchange = self->exchange_;
-    if (record.outcome == FinishReason::error) {
+    if (self->overflow_) {
+      exchange->send_error(*self->overflow_);
+    } else if (record.outcome == FinishReason::error) {
       exchange->send_json(failure_of(record), 500);
-    } else if (record.outcome != FinishReason::abort) {  // Only a client that has left aborts.
+    } else if (record.outcome != FinishReason::abort) {  // Or else its client has left.
       const std::int64_t num_values = self->options_.num_values(
           record.prompt_tokens, record.timeline.output_tokens, std::ssize(record.choices));
-      exchange->send_json_later(num_values, [self, record = std::move(record)] {
-        return ReplyWriter(self->options_, self->tokenizer_, self->prompts_)
-            .whole(self->choices_, record);
+      exchange->responder().post(lane_for(num_values), [self, record = std::move(record)] {
+        ReplyWriter writer(std::move(self->options_), self->tokenizer_, self->prompts_);
+        self->exchange_->send(200, "application/json",
+                              writer.whole(std::move(self->choices_), record));
       });
     }
   }
@@ -57,8 +80,10 @@ class WholeReply {
   std::shared_ptr<Exchange> exchange_;
   ReplyOptions options_;
   const Tokenizer& tokenizer_;
+  std::function<void()> cancel_;
   PromptTokens prompts_;
   std::vector<std::vector<ChoiceOutput>> choices_;
+  std::optional<RequestError> overflow_;
 };
 
 /// Lives on one lane: the background, if its choices repeat a prompt that may be long.
@@ -125,10 +150,30 @@ class StreamedReply {
   json::object last_chunk_;  ///< Held for the metrics, where no usage chunk will carry them.
 };
 
-template <class Reply>
-RequestCallbacks callbacks_of(const std::shared_ptr<Exchange>& exchange, ReplyOptions options,
-                              const Tokenizer& tokenizer) {
-  return Reply::callbacks(std::make_shared<Reply>(exchange, std::move(options), tokenizer));
+/// For what takes many times its size in the body, and costs the model nothing.
+void claim_room(const GenerationRequest& parsed, const RequestLimits& limits, BufferShare& share) {
+  const auto& [request, reply] = parsed;
+  constexpr int bytes_per_stop_byte = 32;  // In the automaton that finds them.
+  std::int64_t stop_bytes = 0;
+  for (const std::string& stop : request.stop) {  // The engine refuses a longer one by its limit.
+    if (std::ssize(stop) <= limits.max_stop_string_bytes) stop_bytes += std::ssize(stop);
+  }
+  share.claim(stop_bytes * bytes_per_stop_byte, "its stop strings");
+
+  constexpr int bytes_per_token = sizeof(TokenId);  // And about as many in text.
+  std::int64_t num_tokens = 0;
+  for (const Prompt& prompt : request.prompts) {
+    const int kept = request.truncate_prompt_tokens.value_or(0);
+    const std::int64_t count = prompt.size_bytes() / bytes_per_token;
+    num_tokens += kept > 0 ? std::min<std::int64_t>(count, kept) : count;
+  }
+  // In floating point, since limits that were raised could overflow the product.
+  const double n = std::max(reply.n, 0);
+  const double repeats = !reply.repeats_prompt() ? 0 : reply.endpoint == Endpoint::chat ? 1 : n;
+  const double num_bytes = repeats * num_tokens * reply.values_per_token() * bytes_per_value +
+                           n * reply.message.echo.size();
+  share.claim(static_cast<std::int64_t>(std::min(num_bytes, 1e18)),
+              "the copies of the prompt in its reply");
 }
 
 }  // namespace
@@ -136,15 +181,19 @@ RequestCallbacks callbacks_of(const std::shared_ptr<Exchange>& exchange, ReplyOp
 void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange) {
   if (has_special_tags(parsed.reply.message, engine.tokenizer()))
     parsed.request.skip_special_tokens = false;
-  const auto make_callbacks =
-      parsed.reply.stream ? callbacks_of<StreamedReply> : callbacks_of<WholeReply>;
+  claim_room(parsed, ServerPort(engine).limits(), exchange->responder().share());
+  std::promise<RequestId> id;  // An output may come before `submit` has returned.
+  const auto cancel = [&engine, known = id.get_future().share()] { engine.cancel(known.get()); };
   RequestCallbacks callbacks =
-      make_callbacks(exchange, std::move(parsed.reply), engine.tokenizer());
+      parsed.reply.stream ? StreamedReply::callbacks(std::make_shared<StreamedReply>(
+                                exchange, std::move(parsed.reply), engine.tokenizer()))
+                          : WholeReply::callbacks(std::make_shared<WholeReply>(
+                                exchange, std::move(parsed.reply), engine.tokenizer(), cancel));
   callbacks.on_rejected = [exchange](const RequestError& error) { exchange->send_error(error); };
   parsed.request.arrival = exchange->request().arrival;
   parsed.request.traceparent = exchange->request().header("traceparent");
-  const RequestId id = engine.submit(std::move(parsed.request), std::move(callbacks));
-  exchange->responder().on_disconnect([&engine, id] { engine.cancel(id); });
+  id.set_value(engine.submit(std::move(parsed.request), std::move(callbacks)));
+  exchange->responder().on_disconnect(cancel);
 }
 
 }  // namespace troupe

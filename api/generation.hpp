@@ -9,7 +9,7 @@
 
 namespace troupe {
 
-/// Returns at once. The request is cancelled if the client leaves.
+/// Returns at once. The request is cancelled if the client leaves. Throws RequestError.
 void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange);
 
 }  // namespace troupe

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "api/buffer_budget.hpp"
 #include "core/time.hpp"
 
 namespace troupe {
@@ -43,14 +44,19 @@ struct HttpReply {
 enum class Lane : std::uint8_t {
   server,      ///< The thread that serves every connection.
   background,  ///< A few more threads, for work long enough to hold up the others.
+  large_body,  ///< One more, since a body takes up to forty times its size while it is parsed.
 };
+
+/// The tasks for one request that a lane queues. A stream has one for each step. In the background
+/// a single one may take a second, which should not hold up the engine.
+constexpr int max_tasks_ahead(Lane lane) {
+  return lane == Lane::server ? 64 : 512;
+}
 
 /// The way back to the client of one request. Any thread may use it, one at a time. Once the client
 /// has gone, calls do nothing. Dropping it with the reply unfinished closes the connection.
 class Responder {
  public:
-  static constexpr int max_tasks_ahead = 64;
-
   virtual ~Responder() = default;
 
   virtual void send(HttpReply reply) = 0;
@@ -62,8 +68,11 @@ class Responder {
   /// Called, on the server's thread, if the connection closes before the reply is complete.
   virtual void on_disconnect(std::function<void()> callback) = 0;
   /// A lane runs a request's tasks in order. If one throws, the connection is closed. A thread that
-  /// is `max_tasks_ahead` ahead of the server's waits here, which holds the engine to its pace.
+  /// is `max_tasks_ahead` ahead of the lane waits here, which holds the engine to its pace.
   virtual void post(Lane lane, std::function<void()> task) = 0;
+
+  /// Holds the body to begin with. It lasts until the reply is written and the responder dropped.
+  virtual BufferShare& share() = 0;
 };
 
 class HttpHandler {

@@ -1,5 +1,6 @@
 #include "api/http_connection.hpp"
 
+#include <array>
 #include <optional>
 #include <sstream>
 #include <thread>
@@ -16,6 +17,8 @@
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include "core/error.hpp"
+
 namespace troupe {
 namespace {
 
@@ -26,6 +29,8 @@ using ErrorCode = boost::system::error_code;
 
 constexpr std::size_t read_size = 4 << 10;
 constexpr std::size_t body_read_size = 64 << 10;
+/// A body up to this size is copied behind its headers, to go in one write.
+constexpr std::size_t max_copied_bytes = 64 << 10;
 
 HttpRequest convert(http::request<http::string_body> message) {
   const std::string_view target = message.target();
@@ -52,6 +57,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void read_request() {
     stage_ = Stage::reading;
+    share_ = std::make_shared<BufferShare>(site_.budget);
     parser_.emplace();
     parser_->body_limit(site_.options.max_body_bytes);
     parser_->header_limit(site_.options.max_header_bytes);
@@ -111,6 +117,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (!parser_->got_some()) close_after(site_.options.client_timeout);
     const bool had_header = parser_->is_header_done();
     if (const ErrorCode fault = parse()) return refuse(fault);
+    try {
+      claim_body();
+    } catch (const RequestError& error) {
+      return refuse(error.reason() == RejectReason::queue_full ? 503 : 413, error.what());
+    }
     if (parser_->is_done()) return dispatch();
     if (!had_header && parser_->is_header_done() &&
         boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
@@ -132,6 +143,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
     if (error != http::error::need_more) return error;
     return input_.size() > site_.options.max_header_bytes ? http::error::header_limit : ErrorCode();
+  }
+
+  /// All of it at once if its length is given, so that a refusal comes before it is sent.
+  void claim_body() {
+    if (!parser_->is_header_done()) return;
+    const auto size = parser_->content_length().value_or(parser_->get().body().size());
+    share_->claim(static_cast<std::int64_t>(size) - share_->size_bytes(), "its body");
   }
 
   void dispatch() {
@@ -156,6 +174,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
           fmt::format("the request's headers are over the limit of {} bytes (--max-header-bytes)",
                       site_.options.max_header_bytes);
     }
+    refuse(status, message);
+  }
+
+  void refuse(int status, const std::string& message) {
+    parser_->release();  // The client may keep the connection open for long.
     keep_alive_ = is_head_request_ = false;
     site_.handler.refuse(status, message, begin_reply());
   }
@@ -168,9 +191,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   std::shared_ptr<Responder> begin_reply();
 
-  void send(const HttpReply& reply) {
+  void send(HttpReply reply) {
     write_head(reply, reply.body.size());
-    if (!is_head_request_) pending_ += reply.body;
+    if (is_head_request_) return end_reply();
+    if (reply.body.size() > max_copied_bytes) flush();
+    pending_ = pending_.empty() ? std::move(reply.body) : std::move(pending_) + reply.body;
     end_reply();
   }
 
@@ -256,6 +281,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     --site_.num_replies_under_way;
     writing_.shrink_to_fit();
     pending_.shrink_to_fit();
+    share_.reset();
     if (keep_alive_) return read_request();
     stage_ = Stage::lingering;
     transport_.end_output();
@@ -267,8 +293,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
     timer_.async_wait([self = shared_from_this()](ErrorCode error) {
       // A timer that had already fired cannot be cancelled, so look at the state too.
       const bool has_expired = self->timer_.expiry() <= std::chrono::steady_clock::now();
-      if (!error && has_expired && self->stage_ != Stage::replying) self->close();
+      if (!error && has_expired && self->stage_ != Stage::replying) self->time_out();
     });
+  }
+
+  void time_out() {
+    if (stage_ == Stage::flushing || (stage_ == Stage::reading && parser_->got_some())) {
+      spdlog::warn("closing a connection whose client took over {} s to {} (--client-timeout)",
+                   to_seconds(site_.options.client_timeout),
+                   stage_ == Stage::reading ? "send its request" : "read more of its reply");
+    }
+    close();
   }
 
   void close() {
@@ -284,6 +319,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Site& site_;
   Stage stage_ = Stage::reading;
   std::uint64_t num_requests_ = 0;
+  std::shared_ptr<BufferShare> share_;
   std::string received_;  ///< With the socket, while the parser may work on `input_`.
   boost::beast::flat_buffer input_;
   std::optional<http::request_parser<http::string_body>> parser_;
@@ -296,7 +332,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   TimePoint last_write_;
   std::string pending_;  ///< Gathers meanwhile, so a busy stream takes fewer system calls.
   std::function<void()> on_disconnect_;
-  std::atomic<int> num_tasks_queued_ = 0;  ///< On the server's lane.
+  std::array<std::atomic<int>, 3> num_tasks_queued_{};  ///< By lane.
 };
 
 /// Carries calls to the server's thread, and drops those that outlive the request that they are
@@ -306,7 +342,8 @@ class Connection::Ticket final : public Responder {
   explicit Ticket(std::shared_ptr<Connection> connection)
       : connection_(std::move(connection)),
         executor_(connection_->transport_.executor()),
-        number_(connection_->num_requests_) {}
+        number_(connection_->num_requests_),
+        share_(connection_->share_) {}
   Ticket(const Ticket&) = delete;
   Ticket& operator=(const Ticket&) = delete;
   // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out.
@@ -315,7 +352,9 @@ class Connection::Ticket final : public Responder {
   }
 
   void send(HttpReply reply) override {
-    while_replying([reply = std::move(reply)](Connection& connection) { connection.send(reply); });
+    while_replying([reply = std::move(reply)](Connection& connection) mutable {
+      connection.send(std::move(reply));
+    });
   }
   void begin_stream(HttpReply head) override {
     while_replying(
@@ -338,7 +377,15 @@ class Connection::Ticket final : public Responder {
   }
 
   void post(Lane lane, std::function<void()> task) override {
-    auto guarded = [connection = connection_, executor = executor_, task = std::move(task)] {
+    std::atomic<int>& num_queued = connection_->num_tasks_queued_.at(static_cast<int>(lane));
+    const int limit = max_tasks_ahead(lane);
+    if (std::this_thread::get_id() != server_thread_) {
+      for (int seen = num_queued; seen >= limit; seen = num_queued) num_queued.wait(seen);
+    }
+    ++num_queued;
+    auto guarded = [connection = connection_, executor = executor_, task = std::move(task),
+                    &num_queued, limit] {
+      if (num_queued-- == limit) num_queued.notify_all();
       try {
         if (!connection->site_.has_stopped) task();
       } catch (const std::exception&) {
@@ -348,35 +395,28 @@ class Connection::Ticket final : public Responder {
       }
     };
     if (lane == Lane::background) return asio::post(background_, std::move(guarded));
-    wait_for_room();
-    asio::post(executor_, [connection = connection_, guarded = std::move(guarded)] {
-      if (connection->num_tasks_queued_-- == max_tasks_ahead)
-        connection->num_tasks_queued_.notify_all();
-      guarded();
-    });
+    if (lane == Lane::server) return asio::post(executor_, std::move(guarded));
+    asio::post(connection_->site_.large_body, std::move(guarded));
   }
+
+  BufferShare& share() override { return *share_; }
 
  private:
-  void wait_for_room() {
-    std::atomic<int>& num_queued = connection_->num_tasks_queued_;
-    if (std::this_thread::get_id() != server_thread_) {
-      for (int seen = num_queued; seen >= max_tasks_ahead; seen = num_queued) num_queued.wait(seen);
-    }
-    ++num_queued;
-  }
-
   /// Always by the queue, so that calls keep their order whichever threads make them.
   template <class Action>
   void while_replying(Action action) {
-    asio::post(executor_, [connection = connection_, number = number_, action = std::move(action)] {
-      if (connection->num_requests_ != number || connection->stage_ != Stage::replying) return;
-      connection->guard([&] { action(*connection); });
-    });
+    asio::post(executor_,
+               [connection = connection_, number = number_, action = std::move(action)]() mutable {
+                 if (connection->num_requests_ != number || connection->stage_ != Stage::replying)
+                   return;
+                 connection->guard([&] { action(*connection); });
+               });
   }
 
   std::shared_ptr<Connection> connection_;
   asio::any_io_executor executor_;
   std::uint64_t number_;
+  std::shared_ptr<BufferShare> share_;
   std::thread::id server_thread_ = std::this_thread::get_id();
   asio::strand<asio::thread_pool::executor_type> background_ =
       asio::make_strand(connection_->site_.background);

@@ -16,7 +16,9 @@ struct Site {
   HttpOptions options;
   HttpHandler& handler;
   TlsContext tls = load_tls_context(options.ssl_certfile, options.ssl_keyfile);
+  BufferBudget budget{options.max_buffered_bytes};
   boost::asio::thread_pool background{4};
+  boost::asio::thread_pool large_body{1};
   std::atomic<bool> has_stopped = false;  ///< Tasks still queued are then dropped.
   std::atomic<int> num_replies_under_way = 0;
 };

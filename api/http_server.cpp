@@ -39,6 +39,7 @@ class HttpServer::Impl {
     site_.has_stopped = true;
     context_.stop();
     if (thread_.joinable()) thread_.join();
+    site_.large_body.join();
     site_.background.join();
   }
 
@@ -77,15 +78,20 @@ class HttpServer::Impl {
 
   /// Out of descriptors, most likely. Clients wait in the kernel's backlog meanwhile.
   void accept_later(ErrorCode error) {
-    spdlog::warn("cannot accept a connection: {}", error.message());
+    if (const TimePoint now = std::chrono::steady_clock::now(); now >= next_warning_) {
+      spdlog::warn("cannot accept a connection: {}; clients wait until others close",
+                   error.message());
+      next_warning_ = now + std::chrono::seconds(10);
+    }
     retry_timer_.expires_after(std::chrono::milliseconds(100));
     retry_timer_.async_wait([this](ErrorCode) { accept(); });
   }
 
-  Site site_;  ///< Outlives the context, whose queue holds strands of its pool.
+  Site site_;  ///< Outlives the context, whose queue holds strands of its pools.
   asio::io_context context_{1};
   Tcp::acceptor acceptor_{context_};
   asio::steady_timer retry_timer_{context_};
+  TimePoint next_warning_;
   Tcp::endpoint endpoint_;
   std::thread thread_;
 };

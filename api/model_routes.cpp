@@ -58,6 +58,7 @@ json::object tokens_object(const Engine& engine, const std::vector<TokenId>& tok
   reply["tokens"] = json::array(tokens.begin(), tokens.end());
   if (!with_spellings) return reply;
   json::array& spellings = reply["token_strs"].emplace_array();
+  spellings.reserve(tokens.size());
   for (const TokenId token : tokens) spellings.emplace_back(engine.tokenizer().spelling(token));
   return reply;
 }
@@ -93,8 +94,8 @@ void tokenize(const Call& call) {
   engine.tokenize(parse_single_prompt(Field(body)), [exchange = call.exchange, &engine,
                                                      with_spellings](auto result) {
     if (const auto* error = std::get_if<RequestError>(&result)) return exchange->send_error(*error);
-    const auto num_tokens = std::ssize(std::get<0>(result));
-    exchange->send_json_later(num_tokens,
+    const auto num_values = std::ssize(std::get<0>(result)) * (with_spellings ? 2 : 1);
+    exchange->send_json_later(num_values,
                               [&engine, with_spellings, tokens = std::get<0>(std::move(result))] {
                                 return tokens_object(engine, tokens, with_spellings);
                               });
@@ -106,6 +107,9 @@ void detokenize(const Call& call) {
   const json::value body = read_body(call);
   const std::vector<TokenId> tokens = *Field(body)["tokens"].required().integers();
   validate_token_ids("tokens", tokens, tokenizer.size());
+  std::int64_t num_bytes = 0;
+  for (const TokenId token : tokens) num_bytes += std::ssize(tokenizer.token_bytes(token));
+  call.exchange->responder().share().claim(num_bytes, "its reply");
   call.exchange->send_json(json::object{{"prompt", tokenizer.decode(tokens, false)}});
 }
 

@@ -84,8 +84,9 @@ std::vector<Prompt> parse_prompts(const Field& body) {
 
 Prompt parse_chat(const Field& body) {
   Chat chat;
-  for (const Field& message : body["messages"].required().elements())
-    chat.messages.push_back(parse_message(message));
+  const auto messages = body["messages"].required().elements();
+  chat.messages.reserve(messages.size());
+  for (const Field& message : messages) chat.messages.push_back(parse_message(message));
   if (chat.messages.empty()) body["messages"].fail("must not be an empty list");
   chat.continue_final_message = body["continue_final_message"].boolean().value_or(false);
   chat.add_generation_prompt =

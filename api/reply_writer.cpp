@@ -1,10 +1,12 @@
 #include "api/reply_writer.hpp"
 
 #include <ctime>
+#include <utility>
 
 #include <boost/json/value.hpp>
 
 #include "api/logprobs_json.hpp"
+#include "core/json.hpp"
 #include "core/overloaded.hpp"
 #include "metrics/record_json.hpp"
 
@@ -52,15 +54,22 @@ ReplyWriter::ReplyWriter(ReplyOptions options, const Tokenizer& tokenizer, Promp
       created_(std::time(nullptr)),
       progress_(prompts_.size() * options_.n) {}
 
-json::object ReplyWriter::whole(const std::vector<std::vector<ChoiceOutput>>& choices,
-                                const RequestRecord& record) {
-  json::array entries;
-  for (const std::vector<ChoiceOutput>& outputs : choices) entries.push_back(choice(outputs));
-  json::object reply = envelope(std::move(entries));
-  if (options_.endpoint == Endpoint::chat) add_prompt_details(reply, choices.at(0).at(0));
-  reply["usage"] = usage(record);
-  add_metrics(reply, record);
-  return reply;
+/// Choice by choice, since a tree of JSON values takes several times the memory of its text.
+std::string ReplyWriter::whole(std::vector<std::vector<ChoiceOutput>> choices,
+                               const RequestRecord& record) {
+  json::object rest;
+  if (options_.endpoint == Endpoint::chat) add_prompt_details(rest, choices.at(0).at(0));
+  rest["usage"] = usage(record);
+  add_metrics(rest, record);
+
+  std::string text = to_json_text(envelope({}));
+  text.resize(text.rfind('[') + 1);  // Its last member is the list of choices.
+  for (const char* separator = ""; std::vector<ChoiceOutput> & outputs : choices) {
+    text += std::exchange(separator, ",");
+    text += to_json_text(choice(std::exchange(outputs, {})));
+  }
+  text.append("],").append(to_json_text(std::move(rest)), 1);
+  return text;
 }
 
 json::object ReplyWriter::chunk(const ChoiceOutput& output) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <boost/json/fwd.hpp>
@@ -23,9 +24,8 @@ class ReplyWriter {
   ReplyWriter(const ReplyWriter&) = delete;
   ReplyWriter& operator=(const ReplyWriter&) = delete;
 
-  /// `choices` holds each choice's outputs.
-  boost::json::object whole(const std::vector<std::vector<ChoiceOutput>>& choices,
-                            const RequestRecord& record);
+  /// The reply's text. `choices` holds each choice's outputs.
+  std::string whole(std::vector<std::vector<ChoiceOutput>> choices, const RequestRecord& record);
   boost::json::object chunk(const ChoiceOutput& output);
   boost::json::object usage_chunk(const RequestRecord& record) const;
   void add_metrics(boost::json::object& reply, const RequestRecord& record) const;

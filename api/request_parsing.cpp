@@ -109,7 +109,9 @@ void check_limits(Endpoint endpoint, const Field& body, const RequestLimits& lim
     const json::array* list = field ? field.json().if_array() : nullptr;
     return list == nullptr || list->empty() || list->front().is_number() ? 0 : std::ssize(*list);
   };
-  validate_num_choices(length_of(body["prompt"]), limits);
+  const int n = body["n"].integer().value_or(1);
+  const auto num_prompts = endpoint == Endpoint::chat ? 1 : length_of(body["prompt"]);
+  validate_num_choices(std::max<std::int64_t>(num_prompts, 1) * std::max(n, 1), limits);
   validate_num_stop_strings(length_of(body["stop"]), limits);
   for (const char* name :
        {endpoint == Endpoint::chat ? "top_logprobs" : "logprobs", "prompt_logprobs"}) {

@@ -38,12 +38,16 @@ struct ReplyOptions {
   MessageFormat message;
 
   bool repeats_prompt() const { return echo || return_token_ids || prompt_logprobs; }
-  /// About how many JSON values a whole reply has.
+  /// About how many JSON values a token takes.
+  std::int64_t values_per_token() const {
+    const auto alternatives = std::max(logprobs, prompt_logprobs);
+    return alternatives ? 8 * (std::int64_t{*alternatives} + 1) : 1;
+  }
+  /// About how many a whole reply has.
   std::int64_t num_values(std::int64_t prompt_tokens, std::int64_t output_tokens,
                           std::int64_t num_choices) const {
-    const auto alternatives = std::max(logprobs, prompt_logprobs);
     const std::int64_t num_tokens = output_tokens + (repeats_prompt() ? prompt_tokens * n : 0);
-    return num_tokens * (alternatives ? 8 * (*alternatives + 1) : 1) + 25 * num_choices;
+    return num_tokens * values_per_token() + 25 * num_choices;
   }
 };
 

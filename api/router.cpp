@@ -109,8 +109,8 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
       exchange->send_error(error);
     }
   };
-  constexpr int bytes_per_value = 4;  // Of a list of token ids, which is the densest kind of body.
-  exchange->responder().post(lane_for(std::ssize(exchange->request().body) / bytes_per_value), run);
+  const bool is_small = std::ssize(exchange->request().body) <= BufferShare::small_bytes;
+  exchange->responder().post(is_small ? Lane::server : Lane::large_body, run);
 }
 
 void Router::refuse(int status, const std::string& message, std::shared_ptr<Responder> responder) {

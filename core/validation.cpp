@@ -21,8 +21,7 @@ void require(bool holds, std::string_view field, Number value, std::string_view 
   throw RequestError(std::string(field), fmt::format("{} must be {}, got {}", field, rule, value));
 }
 
-template <class Number>
-void require_between(std::string_view field, std::optional<Number> value, Number low, Number high) {
+void require_between(std::string_view field, std::optional<double> value, double low, double high) {
   if (!value || (*value >= low && *value <= high)) return;
   require(false, field, *value, fmt::format("between {} and {}", low, high));
 }
@@ -56,15 +55,15 @@ void validate_sampling(const Request& request) {
     require(*value <= max_float && static_cast<float>(*value) > 0, "repetition_penalty", *value,
             "finite and above 0");
   }
-  require_between("min_p", request.min_p, 0.0, 1.0);
-  require_between<double>("presence_penalty", request.presence_penalty, -2, 2);
-  require_between<double>("frequency_penalty", request.frequency_penalty, -2, 2);
+  require_between("min_p", request.min_p, 0, 1);
+  require_between("presence_penalty", request.presence_penalty, -2, 2);
+  require_between("frequency_penalty", request.frequency_penalty, -2, 2);
 }
 
 void validate_token_lists(const Request& request, int num_tokens) {
   for (const auto& [token, bias] : request.logit_bias) {
     validate_token_ids("logit_bias", {&token, 1}, num_tokens);
-    require_between<double>("logit_bias", bias, -100, 100);
+    require_between("logit_bias", bias, -100, 100);
   }
   validate_token_ids("stop_token_ids", request.stop_token_ids, num_tokens);
   if (!request.allowed_token_ids) return;
@@ -86,6 +85,7 @@ void validate_stop_strings(const std::vector<std::string>& stop, const RequestLi
 void sort_unique(std::vector<TokenId>& tokens) {
   std::ranges::sort(tokens);
   tokens.erase(std::ranges::unique(tokens).begin(), tokens.end());
+  tokens.shrink_to_fit();
 }
 
 void truncate(std::vector<TokenId>& tokens, const Request& request, int max_model_len) {
@@ -93,7 +93,7 @@ void truncate(std::vector<TokenId>& tokens, const Request& request, int max_mode
   const int fitting = std::max(1, max_model_len - request.max_tokens.value_or(1));
   const int kept =
       *request.truncate_prompt_tokens == -1 ? fitting : *request.truncate_prompt_tokens;
-  if (std::ssize(tokens) > kept) tokens.erase(tokens.begin(), tokens.end() - kept);
+  if (std::ssize(tokens) > kept) tokens = std::vector(tokens.end() - kept, tokens.end());
 }
 
 /// The number of tokens that a choice of this prompt may draw.
@@ -106,9 +106,10 @@ int fit_output(const Request& request, std::int64_t prompt_size, int max_model_l
   if (wanted > room) {
     throw RequestError(
         room < 1 ? field : "max_tokens",
-        fmt::format("this model's maximum context length is {} tokens, but the request "
-                    "needs {}: {} in the prompt and {} for the output (max_tokens)",
-                    max_model_len, prompt_size + wanted, prompt_size, wanted),
+        fmt::format(
+            "this model's maximum context length is {} tokens (--max-model-len), but the request "
+            "needs {}: {} in the prompt and {} for the output (max_tokens)",
+            max_model_len, prompt_size + wanted, prompt_size, wanted),
         RejectReason::too_long);
   }
   require(request.min_tokens <= wanted, "min_tokens", request.min_tokens,
@@ -153,7 +154,9 @@ void validate_num_stop_strings(std::int64_t count, const RequestLimits& limits) 
 
 void validate_num_alternatives(std::string_view field, std::optional<int> count,
                                const RequestLimits& limits) {
-  require_between(field, count, 0, limits.max_logprobs);
+  if (!count || (*count >= 0 && *count <= limits.max_logprobs)) return;
+  require(false, field, *count,
+          fmt::format("between 0 and {} (--max-logprobs)", limits.max_logprobs));
 }
 
 void validate_token_ids(std::string_view field, std::span<const TokenId> tokens, int num_tokens) {

@@ -1,22 +1,49 @@
 #include "text/prompt_encoder.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "core/error.hpp"
 #include "core/overloaded.hpp"
+#include "text/utf8.hpp"
 
 namespace troupe {
+namespace {
+
+/// Takes a time that depends on the context's length, and not on the text's.
+void refuse_if_far_too_long(const Tokenizer& tokenizer, const char* field, std::string_view text,
+                            std::int64_t max_tokens) {
+  const auto refuse = [&](const std::string& reason) {
+    throw RequestError(field,
+                       fmt::format("this model's maximum context length is {} tokens "
+                                   "(--max-model-len), but the prompt has {} bytes, and {}",
+                                   max_tokens, text.size(), reason),
+                       RejectReason::too_long);
+  };
+  if (std::ssize(text) > max_tokens * tokenizer.max_token_bytes())
+    refuse(fmt::format("a token holds at most {}", tokenizer.max_token_bytes()));
+  // Text that fits is seldom this long, so it is seldom tokenized twice.
+  constexpr std::int64_t slice_bytes = 64 << 10;
+  if (std::ssize(text) <= std::max(8 * max_tokens, slice_bytes)) return;
+  std::size_t num_read = 0;
+  // A cut adds a few tokens, which is far from doubling their number.
+  for (std::int64_t num_tokens = 0; num_tokens <= 2 * max_tokens;) {
+    const std::string_view slice = text.substr(num_read, slice_bytes);
+    const std::size_t size = valid_utf8_prefix(slice);
+    if (size == 0) return;
+    num_tokens += std::ssize(tokenizer.encode(slice.substr(0, size), false));
+    num_read += size;
+  }
+  refuse(fmt::format("the first {} alone have too many tokens", num_read));
+}
+
+}  // namespace
 
 std::vector<TokenId> PromptEncoder::encode(const Prompt& prompt,
                                            std::optional<int> max_tokens) const {
   const auto encode_text = [&](const char* field, std::string_view text, bool add_special_tokens) {
-    if (max_tokens && std::ssize(text) > std::int64_t{*max_tokens} * tokenizer.max_token_bytes()) {
-      throw RequestError(field,
-                         fmt::format("this model's maximum context length is {} tokens, but the "
-                                     "prompt has {} bytes, and a token holds at most {}",
-                                     *max_tokens, text.size(), tokenizer.max_token_bytes()),
-                         RejectReason::too_long);
-    }
+    if (max_tokens) refuse_if_far_too_long(tokenizer, field, text, *max_tokens);
     return tokenizer.encode(text, prompt.add_special_tokens.value_or(add_special_tokens));
   };
   return std::visit(

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <CLI/CLI.hpp>
@@ -77,9 +79,9 @@ void apply(const Setting& setting, CLI::Option& option) {
   }
 }
 
-void apply_file(const std::string& path, CLI::App& command) {
+void apply_mapping(const YAML::Node& mapping, CLI::App& command) {
   std::map<CLI::Option*, Setting> settings;
-  for (const auto& entry : read_mapping(path)) {
+  for (const auto& entry : mapping) {
     Setting setting{text_of(entry.first), entry.first.Mark(), entry.second};
     std::ranges::replace(setting.name, '_', '-');
     CLI::Option* option = command.get_option_no_throw("--" + setting.name);
@@ -93,25 +95,44 @@ void apply_file(const std::string& path, CLI::App& command) {
   for (const auto& [option, setting] : settings) apply(setting, *option);
 }
 
+struct ConfigFile {
+  std::string path;
+  YAML::Node mapping;
+};
+
+/// Gives a fault its place in the file.
+void placing_faults(const std::string& path, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const YAML::Exception& error) {
+    throw CLI::ValidationError(
+        "--config", fmt::format("{}, line {}: {}", path, error.mark.line + 1, error.msg));
+  } catch (const SetupError& error) {
+    throw CLI::ValidationError("--config", error.what());
+  }
+}
+
 }  // namespace
 
-void add_config_flag(CLI::App& command) {
-  const auto read = [&command](const std::string& path) {
-    try {
-      apply_file(path, command);
-    } catch (const YAML::Exception& error) {
-      throw CLI::ValidationError(
-          "--config", fmt::format("{}, line {}: {}", path, error.mark.line + 1, error.msg));
-    } catch (const SetupError& error) {
-      throw CLI::ValidationError("--config", error.what());
-    }
+std::function<void()> add_config_flag(CLI::App& command) {
+  const auto file = std::make_shared<ConfigFile>();
+  const auto read = [&command, file](const std::string& path) {
+    file->path = path;
+    placing_faults(path, [&] { file->mapping.reset(read_mapping(path)); });
+    // While the model is required, CLI11 keeps the last argument for it, even that of a list.
+    const YAML::Node model = std::as_const(file->mapping)["model"];
+    command.get_option("--model")->required(!model || model.IsNull());
   };
   command
       .add_option_function<std::string>(
           "--config", read,
           "A YAML file of flags, with lines such as \"port: 8000\". The command line wins over it.")
       ->type_name("FILE")
-      ->configurable(false);
+      ->configurable(false)
+      ->trigger_on_parse();
+  return [&command, file] {
+    placing_faults(file->path, [&] { apply_mapping(file->mapping, command); });
+  };
 }
 
 }  // namespace troupe

@@ -1,13 +1,15 @@
 // --config, which takes flags from a YAML file.
 #pragma once
 
+#include <functional>
+
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's.
 class App;
 }
 
 namespace troupe {
 
-/// Call it before adding the flags that the file may set. The command line wins over the file.
-void add_config_flag(CLI::App& command);
+/// Call what it returns once the command line, which wins over the file, has been parsed.
+std::function<void()> add_config_flag(CLI::App& command);
 
 }  // namespace troupe

@@ -218,6 +218,12 @@ void add_limit_flags(Section section, ServeOptions& options) {
       ->transform(with_suffix())
       ->check(at_least(1));
   section
+      .value("--max-buffered-bytes", options.http.max_buffered_bytes,
+             "The bodies and replies that requests in flight hold together; past it, large "
+             "requests get 503.")
+      ->transform(with_suffix())
+      ->check(at_least(1));
+  section
       .value("--max-unread-bytes", options.http.max_unread_bytes,
              "Stream output that a client may leave unread before it is cut off.")
       ->transform(with_suffix())
@@ -262,14 +268,16 @@ void finish_parsing(const CLI::App& command, ServeOptions& options) {
 void add_serve_flags(CLI::App& command, ServeOptions& options) {
   command.option_defaults()->take_last();
   command.allow_extras();
-  command.callback([&] { finish_parsing(command, options); });
   command.footer(
       "Examples:\n"
       "  troupe serve HuggingFaceTB/SmolLM2-135M-Instruct\n"
       "  troupe serve ./my-model --host 0.0.0.0 --api-key KEY --max-model-len 8K\n\n"
       "Flags have vLLM's names, with dashes or underscores. Counts of tokens and bytes\n"
       "take a suffix: 4k is 4,000 and 4K is 4,096; likewise m, M, g and G.");
-  add_config_flag(command);
+  command.callback([&command, &options, apply_config = add_config_flag(command)] {
+    apply_config();
+    finish_parsing(command, options);
+  });
   add_model_flags({command, "Model"}, options);
   add_server_flags({command, "Server"}, options);
   add_chat_flags({command, "Tools and reasoning"}, options.api.chat);

@@ -70,9 +70,9 @@ function failures({ long }) {
 function fullQueue({ long }) {
   const count = long.increase("queueFull");
   return count > 0 && notice("bad", "The queue is full.",
-    `${plural(count, "request")} got 503 in ${lately(long)}. Add capacity, or raise `,
-    flag("--max-num-queued-reqs"), " and ", flag("--max-num-queued-tokens"),
-    " if clients would rather wait.");
+    `${plural(count, "request")} got 503 in ${lately(long)}. Add capacity or, if clients would rather wait, raise `,
+    flag("--max-num-queued-reqs"), ", ", flag("--max-num-queued-tokens"), " or ",
+    flag("--max-buffered-bytes"), ", whichever their errors name.");
 }
 
 function longPrompts({ long, engine }) {

@@ -31,7 +31,10 @@ async function refresh() {
   const sample = readSample(await fetchJson("metrics.json"));
   const hasRestarted = metricHistory.add(sample);
   if (hasRestarted) requestFeed = new RequestFeed();
-  await requestFeed.update(sample.counters.finished);
+  await requestFeed.update(sample.counters.finished).catch((error) => {
+    // The model has loaded, so this 503 is from a server that has no room for a long list just now.
+    if (error.state !== "loading") throw error;
+  });
   showState("live");
   byId("figures").hidden = false;
   showSettings(sample.engine);

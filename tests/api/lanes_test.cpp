@@ -76,21 +76,22 @@ bool catches_up(Responder& responder, Lane lane) {
   return done->get_future().wait_for(30s) == std::future_status::ready;
 }
 
-TEST_CASE("a thread that outruns the server's waits for it") {
+TEST_CASE("a thread that outruns a lane waits for it") {
+  const Lane lane = GENERATE(Lane::server, Lane::background);
   Loopback loopback;
   const auto responder = loopback.request();
-  Gate gate(*responder, Lane::server);
+  Gate gate(*responder, lane);
   std::atomic<int> num_posted = 0;
   int num_run = 0;
   std::thread engine([&] {
-    for (; num_posted < 1000; ++num_posted) responder->post(Lane::server, [&] { ++num_run; });
+    for (; num_posted < 1000; ++num_posted) responder->post(lane, [&] { ++num_run; });
   });
-  while (num_posted < Responder::max_tasks_ahead) std::this_thread::yield();
+  while (num_posted < max_tasks_ahead(lane)) std::this_thread::yield();
   std::this_thread::sleep_for(50ms);
-  CHECK(num_posted == Responder::max_tasks_ahead);
+  CHECK(num_posted == max_tasks_ahead(lane));
   gate.open();
   engine.join();
-  REQUIRE(catches_up(*responder, Lane::server));
+  REQUIRE(catches_up(*responder, lane));
   CHECK(num_run == 1000);
 }
 
@@ -109,6 +110,16 @@ TEST_CASE("long background work holds up its own request, in order, and no other
   std::vector<int> expected(100);
   std::iota(expected.begin(), expected.end(), 0);
   CHECK(order == expected);
+}
+
+TEST_CASE("a large body holds up no other lane") {
+  Loopback loopback;
+  const auto large = loopback.request();
+  const auto other = loopback.request();
+  Gate gate(*large, Lane::large_body);
+  CHECK(catches_up(*other, Lane::server));
+  CHECK(catches_up(*other, Lane::background));
+  gate.open();
 }
 
 }  // namespace

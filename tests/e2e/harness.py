@@ -33,7 +33,7 @@ def wait_until(condition, timeout=30, interval=0.02):
     return value
 
 
-def write_tiny_model(folder):
+def write_tiny_model(folder, context=4096):
     """A two-layer Llama with a chat template and no weights: serve it with --load-format dummy."""
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copy(FIXTURES / "tokenizers" / "smollm2.json", folder / "tokenizer.json")
@@ -47,7 +47,7 @@ def write_tiny_model(folder):
         "num_hidden_layers": 2,
         "num_attention_heads": 4,
         "num_key_value_heads": 2,
-        "max_position_embeddings": 4096,
+        "max_position_embeddings": context,
         "torch_dtype": "bfloat16",
     }
     template = (

@@ -133,6 +133,17 @@ compilation-config:
         assert "--compilation-config has no effect" in server.log
 
 
+@pytest.mark.parametrize("is_model_in_file", [True, False])
+def test_a_last_argument_is_the_model_only_if_the_file_has_none(
+    tiny_model, tmp_path, is_model_in_file
+):
+    config = tmp_path / "serve.yaml"
+    config.write_text(f"load-format: dummy\nmodel: {tiny_model if is_model_in_file else ''}")
+    names = ["--served-model-name", "first", "second", *([] if is_model_in_file else [tiny_model])]
+    with Server(None, "--config", config, *names) as server:
+        assert [entry["id"] for entry in server.get("/v1/models")["data"]] == ["first", "second"]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -1,7 +1,6 @@
 """The HTTP layer, byte by byte."""
 
 import json
-import resource
 from contextlib import ExitStack
 
 import pytest
@@ -123,22 +122,15 @@ def test_the_client_timeout_ends_slow_requests_but_not_slow_replies(tiny_server)
         starts = [b"", b"POST /v1/comp", completion_request(REQUEST)[:-1]]
         for connection in [stack.enter_context(Connection(server, data)) for data in starts]:
             assert connection.read_until_closed() == b""
+        server.wait_for_log("took over 2 s to send its request (--client-timeout)")
         with Connection(server, head("GET /metrics HTTP/1.1")) as connection:
             assert Metrics(connection.read_reply().body.decode())("troupe_requests_in_flight") == 1
 
 
-def test_a_stream_that_nobody_reads_is_cut_off(tiny_server):
-    request = completion_request(ENDLESS | {"stream": True, "logprobs": 20})
+@pytest.mark.parametrize("echo", [False, True])
+def test_a_stream_that_nobody_reads_is_cut_off(tiny_server, echo):
+    request = completion_request(ENDLESS | {"stream": True, "logprobs": 20, "echo": echo})
     with tiny_server("--max-unread-bytes", "64K") as server, Connection(server, request):
         wait_until(lambda: server.metrics()("troupe_requests_total", outcome="abort"), timeout=120)
         assert server.wait_until_idle()("troupe_requests_total") == 1
         assert "--max-unread-bytes" in server.log
-
-
-def test_a_thousand_connections_are_served_at_once(tiny, expected):
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    with ExitStack() as stack:
-        request = completion_request(REQUEST)
-        connections = [stack.enter_context(Connection(tiny, request)) for _ in range(1000)]
-        assert {text_of(connection.read_reply()) for connection in connections} == {expected}

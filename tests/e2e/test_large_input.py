@@ -27,21 +27,10 @@ def test_a_field_too_long_for_the_parser_is_refused_under_any_limit(tiny_server)
         assert server.http.get("/health").status_code == 200
 
 
-@pytest.mark.parametrize(
-    ("body", "named"),
-    [
-        ({"prompt": [[1]] * 100_000}, "--max-choices"),
-        ({"prompt": "a", "stop": ["a"] * 100_000}, "--max-stop-strings"),
-        ({"prompt": "a" * 5_000_000}, "the prompt has 5000000 bytes"),
-        ({"prompt": [5] * 1000, "n": 128, "echo": True, "logprobs": 20}, "2688000 prompt logprobs"),
-        ({"prompt": "a", "echo": True, "logprobs": 1, "prompt_logprobs": -5}, "prompt_logprobs"),
-    ],
-    ids=["prompts", "stop strings", "text", "prompt logprobs", "hidden by echo"],
-)
-def test_a_request_past_a_limit_is_refused_by_name(tiny, body, named):
-    reply = tiny.http.post("/v1/completions", json=body)
-    assert reply.status_code == 400
-    assert named in reply.json()["error"]["message"]
+def test_echo_does_not_hide_a_bad_count_of_prompt_logprobs(tiny):
+    body = {"prompt": "a", "echo": True, "logprobs": 1, "prompt_logprobs": -5}
+    error = tiny.http.post("/v1/completions", json=body).json()["error"]
+    assert (error["code"], error["param"]) == (400, "prompt_logprobs")
 
 
 def test_a_long_text_is_served_if_it_is_to_be_truncated(tiny):

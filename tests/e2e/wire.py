@@ -16,9 +16,12 @@ def head(first_line, *headers):
     return "\r\n".join([first_line, "Host: localhost", *headers, "", ""]).encode()
 
 
+def post_request(path, data, version="1.1"):
+    return head(f"POST {path} HTTP/{version}", f"Content-Length: {len(data)}") + data
+
+
 def completion_request(body, version="1.1"):
-    data = json.dumps(body).encode()
-    return head(f"POST /v1/completions HTTP/{version}", f"Content-Length: {len(data)}") + data
+    return post_request("/v1/completions", json.dumps(body).encode(), version)
 
 
 @dataclass

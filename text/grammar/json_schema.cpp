@@ -285,7 +285,9 @@ json::value parse_schema(std::string_view text, int max_nesting) {
   try {
     return parse_json(text, max_nesting);
   } catch (const JsonError& error) {
-    throw GrammarError(fmt::format("the schema is not valid JSON: {}", error.what()));
+    const std::string_view cause = error.what();
+    throw GrammarError(fmt::format("the schema is not valid JSON: {}{}", cause,
+                                   cause.starts_with("nested") ? " (--max-nesting)" : ""));
   }
 }
 
