@@ -379,13 +379,16 @@ class Connection::Ticket final : public Responder {
   void post(Lane lane, std::function<void()> task) override {
     std::atomic<int>& num_queued = connection_->num_tasks_queued_.at(static_cast<int>(lane));
     const int limit = max_tasks_ahead(lane);
-    if (std::this_thread::get_id() != server_thread_) {
-      for (int seen = num_queued; seen >= limit; seen = num_queued) num_queued.wait(seen);
+    Site& site = connection_->site_;
+    if (num_queued >= limit && std::this_thread::get_id() != server_thread_) {
+      std::unique_lock lock(site.room_mutex);
+      site.room_changed.wait(lock, [&] { return num_queued < limit || site.has_stopped; });
     }
+    if (site.has_stopped) return;
     ++num_queued;
     auto guarded = [connection = connection_, executor = executor_, task = std::move(task),
                     &num_queued, limit] {
-      if (num_queued-- == limit) num_queued.notify_all();
+      if (num_queued-- == limit) connection->site_.wake_posters();
       try {
         if (!connection->site_.has_stopped) task();
       } catch (const std::exception&) {
@@ -396,7 +399,7 @@ class Connection::Ticket final : public Responder {
     };
     if (lane == Lane::background) return asio::post(background_, std::move(guarded));
     if (lane == Lane::server) return asio::post(executor_, std::move(guarded));
-    asio::post(connection_->site_.large_body, std::move(guarded));
+    asio::post(site.large_body, std::move(guarded));
   }
 
   BufferShare& share() override { return *share_; }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
+#include <mutex>
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/thread_pool.hpp>
@@ -21,6 +23,14 @@ struct Site {
   boost::asio::thread_pool large_body{1};
   std::atomic<bool> has_stopped = false;  ///< Tasks still queued are then dropped.
   std::atomic<int> num_replies_under_way = 0;
+  std::mutex room_mutex;
+  std::condition_variable room_changed;
+
+  /// Wakes the threads that wait for room in a lane, once there is some or the server has stopped.
+  void wake_posters() {
+    const std::lock_guard lock(room_mutex);
+    room_changed.notify_all();
+  }
 };
 
 /// Returns at once. The connection keeps itself alive until it closes.

@@ -37,6 +37,7 @@ class HttpServer::Impl {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     site_.has_stopped = true;
+    site_.wake_posters();
     context_.stop();
     if (thread_.joinable()) thread_.join();
     site_.large_body.join();

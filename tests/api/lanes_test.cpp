@@ -38,6 +38,8 @@ class Loopback final : public HttpHandler {
     return std::move(responder_);
   }
 
+  void stop() { server_.stop(Duration::zero()); }
+
  private:
   void handle(HttpRequest, std::shared_ptr<Responder> responder) override {
     responder_ = std::move(responder);
@@ -93,6 +95,21 @@ TEST_CASE("a thread that outruns a lane waits for it") {
   engine.join();
   REQUIRE(catches_up(*responder, lane));
   CHECK(num_run == 1000);
+}
+
+TEST_CASE("a thread that waits for a lane goes on once the server stops") {
+  const Lane lane = GENERATE(Lane::server, Lane::background);
+  Loopback loopback;
+  const auto responder = loopback.request();
+  Gate gate(*responder, lane);
+  std::atomic<int> num_posted = 0;
+  const auto engine = std::async(std::launch::async, [&] {
+    for (; num_posted < 1000; ++num_posted) responder->post(lane, [] {});
+  });
+  while (num_posted < max_tasks_ahead(lane)) std::this_thread::yield();
+  const std::jthread stopper([&] { loopback.stop(); });
+  CHECK(engine.wait_for(30s) == std::future_status::ready);
+  gate.open();
 }
 
 TEST_CASE("long background work holds up its own request, in order, and no other") {
