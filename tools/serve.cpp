@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include <malloc.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
@@ -42,6 +43,14 @@ void handle_signal(int number) {
   }
   if (phase != Phase::serving) std::_Exit(128 + number);
   request_stop();
+}
+
+/// Actors move between threads, so with an arena for each thread, each arena in turn would grow to
+/// the largest burst and stay there. It must come before any other thread is started.
+void limit_malloc_arenas() {
+#ifdef M_ARENA_MAX
+  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 2);
+#endif
 }
 
 /// Threads inherit the blocked signals, so this comes before any other is started.
@@ -93,6 +102,7 @@ void announce(const Engine& engine, const std::string& url, bool has_api_key) {
 }  // namespace
 
 void serve(ServeOptions options) {
+  limit_malloc_arenas();
   watch_signals();
   start_logging(options.log_level, options.log_format);
   if (options.exit_on_stdin_close) watch_stdin();
