@@ -27,7 +27,7 @@ json::object parse_object(std::string_view text, std::string_view file_name) {
 std::string describe(const json::value* value) {
   constexpr std::size_t max_bytes = 120;
   if (value == nullptr) return "missing";
-  const std::string text = to_json_text(*value);
+  std::string text = to_json_text(*value);
   if (text.size() <= max_bytes) return text;
   std::size_t end = max_bytes;
   while ((text[end] & 0xC0) == 0x80) --end;  // Not inside a character.

@@ -17,7 +17,10 @@ function(troupe_test name)
   target_compile_options(${name}_test PRIVATE -O0)
   target_compile_definitions(${name}_test
                              PRIVATE TROUPE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
-  add_test(NAME ${name} COMMAND ${name}_test)
+  if(TROUPE_SANITIZERS)
+    set(filter "~[long]")
+  endif()
+  add_test(NAME ${name} COMMAND ${name}_test ${filter})
 endfunction()
 
 foreach(folder IN ITEMS core text model metrics cpu gpu actors api tools fuzz)

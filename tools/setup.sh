@@ -23,8 +23,9 @@ build_packages=(
 cpack_packages=(dpkg-dev file)
 # shellcheck disable=SC2034
 test_packages=("${build_packages[@]}" "${cpack_packages[@]}" catch2 libboost-context1.81-dev openssl)
+# llvm has the symbolizer.
 # shellcheck disable=SC2034
-sanitizer_packages=("${test_packages[@]}" clang-19 libclang-rt-19-dev)
+sanitizer_packages=("${test_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)
 
 say() {
   echo "troupe: $*" >&2

@@ -88,7 +88,8 @@ TEST_CASE("on thrash, the forecast recomputes nothing and is no slower") {
   CHECK(forecast.tokens_per_second() >= optimistic.tokens_per_second());
 }
 
-TEST_CASE("from cold, on heavy tails that shift, the forecast recomputes less and costs little") {
+TEST_CASE("from cold, on heavy tails that shift, the forecast recomputes less and costs little",
+          "[long]") {
   const ShiftingLoad load = GENERATE(ShiftingLoad{}, ShiftingLoad{.tail = Tail::pareto},
                                      ShiftingLoad{.first_mean = 400, .second_mean = 100},
                                      ShiftingLoad{.arrivals = Arrivals::poisson});

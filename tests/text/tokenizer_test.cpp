@@ -168,7 +168,7 @@ TEST_CASE("a prompt that is not UTF-8 is refused with the place of the fault") {
 }
 
 // Quadratic work on a million characters would take many minutes.
-TEST_CASE("a run of a million characters is encoded without loss") {
+TEST_CASE("a run of a million characters is encoded without loss", "[long]") {
   const std::string name = GENERATE("smollm2", "llama3", "gemma");
   const Tokenizer tokenizer = load_tokenizer(name);
   for (const char character : {'a', ' ', '\n', '1', '<'}) {

@@ -95,7 +95,8 @@ TEST_CASE("choices on several threads are not disturbed when their grammar forge
   }
 }
 
-TEST_CASE("a choice that keeps too many alternatives open fails, and its grammar serves on") {
+TEST_CASE("a choice that keeps too many alternatives open fails, and its grammar serves on",
+          "[long]") {
   Speller speller;
   std::string source = R"({"anyOf": [{"type": "null"})";
   for (int length = 1; length <= 3000; ++length)
@@ -106,7 +107,8 @@ TEST_CASE("a choice that keeps too many alternatives open fails, and its grammar
   CHECK(speller.accepts(*grammar, "null"));
 }
 
-TEST_CASE("the choices of a grammar share their savings, which are renewed once all have gone") {
+TEST_CASE("the choices of a grammar share their savings, which are renewed once all have gone",
+          "[long]") {
   Speller speller("smollm2", {.memo_bytes = 0});
   // Each character takes five steps in each alternative, which is twice what a token earns.
   std::string source = R"({"anyOf": [{"type": "null"})";

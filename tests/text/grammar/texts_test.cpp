@@ -85,7 +85,7 @@ TEST_CASE("a schema takes the instances that the jsonschema package takes, token
   }
 }
 
-TEST_CASE("random patterns match what PCRE2 matches, whole and as a schema's pattern") {
+TEST_CASE("random patterns match what PCRE2 matches, whole and as a schema's pattern", "[long]") {
   Speller speller;
   const std::vector<std::string> texts = all_short_texts();
   std::mt19937 random(1);
@@ -210,7 +210,7 @@ TEST_CASE("the text is free up to the first marker") {
   CHECK(speller.accepts(output, "so<|turn|>1"));
 }
 
-TEST_CASE("a refusal names the keyword, the feature or the limit") {
+TEST_CASE("a refusal names the keyword, the feature or the limit", "[long]") {
   Speller speller;
   const std::vector<std::pair<StructuredOutput, std::string>> cases{
       {schema(R"({"properties": {"a": {"not": {}}}})"),

@@ -96,7 +96,7 @@ TEST_CASE("every kind of nesting stops at its limit") {
   CHECK_THROWS_WITH(render("{% set " + repeated("(", 10'000) + "%}"), contains("limit of 64"));
 }
 
-TEST_CASE("long flat chains need no stack") {
+TEST_CASE("long flat chains need no stack", "[long]") {
   constexpr int count = 50'000;
   CHECK(render("{{ 0" + repeated("+1", count) + " }}") == std::to_string(count));
   CHECK(render("{{ 0" + repeated(" or 0", count) + " or 7 }}") == "7");
@@ -112,7 +112,7 @@ TEST_CASE("endless recursion stops at a limit") {
                     contains("limit of 1024"));
 }
 
-TEST_CASE("cyclic and deeply nested values fail only when they are walked") {
+TEST_CASE("cyclic and deeply nested values fail only when they are walked", "[long]") {
   const std::string cycle = "{% set n = namespace() %}{% set n.me = [n] %}";
   CHECK(render(cycle + "{{ n.me[0].me[0] == n }}") == "True");
   CHECK_THROWS_WITH(render(cycle + "{{ n }}"), contains("limit of 1024"));
@@ -166,7 +166,7 @@ TEST_CASE("work inside one comparison counts as steps") {
 }
 
 // If a slice or a growing value were copied for each message, this would pass the memory limit.
-TEST_CASE("a conversation of 100,000 messages or 16 MiB fits the limits") {
+TEST_CASE("a conversation of 100,000 messages or 16 MiB fits the limits", "[long]") {
   const std::string source =
       "{% set n = namespace(text='', seen=[]) %}"
       "{% for m in messages if m.role == 'user' %}"
