@@ -89,7 +89,9 @@ class HttpServer::Impl {
   }
 
   Site site_;  ///< Outlives the context, whose queue holds strands of its pools.
-  asio::io_context context_{1};
+  // No hint that one thread runs it: that thread would then get a private queue, and another's
+  // closing of a connection could overtake the end of its reply.
+  asio::io_context context_;
   Tcp::acceptor acceptor_{context_};
   asio::steady_timer retry_timer_{context_};
   TimePoint next_warning_;

@@ -1,4 +1,5 @@
 // The threads that a reply's work runs on, behind a real server on loopback.
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <future>
@@ -36,6 +37,14 @@ class Loopback final : public HttpHandler {
     REQUIRE(write(client, text.data(), text.size()) == std::ssize(text));
     arrivals_.at(clients_.size() - 1).get_future().wait();
     return std::move(responder_);
+  }
+
+  /// Waits for the first request's reply. Empty if its connection is closed without one.
+  std::string read_start() const {
+    std::string text(12, ' ');
+    text.resize(
+        std::max<ssize_t>(0, recv(clients_.front(), text.data(), text.size(), MSG_WAITALL)));
+    return text;
   }
 
   void stop() { server_.stop(Duration::zero()); }
@@ -127,6 +136,22 @@ TEST_CASE("long background work holds up its own request, in order, and no other
   std::vector<int> expected(100);
   std::iota(expected.begin(), expected.end(), 0);
   CHECK(order == expected);
+}
+
+TEST_CASE("a reply sent on the server's thread survives another thread dropping its responder") {
+  std::promise<void> sent;
+  std::promise<void> dropped;
+  Loopback loopback;
+  auto responder = loopback.request();
+  responder->post(Lane::server, [&, borrowed = responder.get()] {
+    borrowed->send({.status = 200});
+    sent.set_value();
+    dropped.get_future().wait();
+  });
+  sent.get_future().wait();
+  responder.reset();
+  dropped.set_value();
+  CHECK(loopback.read_start() == "HTTP/1.1 200");
 }
 
 TEST_CASE("a large body holds up no other lane") {

@@ -120,7 +120,15 @@ def main():
         descriptors = count_descriptors(server)
         visits, rests = Counter(), []
         for number in range(NUM_ROUNDS):
-            visits += run_round(server, options, number)
+            try:
+                visits += run_round(server, options, number)
+            except Exception:
+                print(f"server   exit status {server.process.poll()}")
+                print(
+                    *[line for line in server.log.splitlines() if " info " not in line][-20:],
+                    sep="\n",
+                )
+                raise
             rests.append(rest := come_to_rest(server, descriptors))
             print(
                 f"round {number + 1:2} {visits.total()} connections, "
