@@ -232,8 +232,9 @@ class Parser {
 
   char32_t hexadecimal(std::size_t num_digits) {
     std::uint32_t value = 0;
-    const char* end = rest_.data() + std::min(num_digits, rest_.size());
-    if (rest_.size() < num_digits || std::from_chars(rest_.data(), end, value, 16).ptr != end ||
+    const char* first = rest_.data();
+    const char* end = first + std::min(num_digits, rest_.size());
+    if (rest_.size() < num_digits || std::from_chars(first, end, value, 16).ptr != end ||
         value > max_character) {
       fail(fmt::format("an escape needs a code point in {} hexadecimal digits", num_digits));
     }

@@ -104,7 +104,8 @@ TEST_CASE("random patterns match what PCRE2 matches, whole and as a schema's pat
         if (is_taken != reference.finds(text)) wrong.push_back(text);
       }
       INFO(output.source << " " << refusal);
-      CHECK(wrong == std::vector<std::string>());
+      CAPTURE(wrong);
+      CHECK(wrong.empty());
     }
   }
 }
