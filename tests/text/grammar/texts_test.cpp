@@ -3,6 +3,7 @@
 
 #include <boost/json/value.hpp>
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include <fmt/core.h>
 #include <pcre2.h>
 
 #include "core/json.hpp"
@@ -126,8 +127,8 @@ TEST_CASE("bounds on numbers hold to the last digit") {
     for (const std::string& high : numbers) {
       if (std::stod(high) - std::stod(low) <= 1) continue;
       for (const std::string type : {"integer", "number"}) {
-        const auto output = schema(R"({"type": ")" + type + R"(", "exclusiveMinimum": )" + low +
-                                   R"(, "maximum": )" + high + "}");
+        const auto output = schema(fmt::format(
+            R"({{"type": "{}", "exclusiveMinimum": {}, "maximum": {}}})", type, low, high));
         std::vector<std::string> wrong;
         for (const std::string& text : numbers) {
           const bool fits = std::stod(text) > std::stod(low) &&
@@ -136,7 +137,8 @@ TEST_CASE("bounds on numbers hold to the last digit") {
           if (speller.accepts(output, text) != fits) wrong.push_back(text);
         }
         INFO(output.source);
-        CHECK(wrong == std::vector<std::string>());
+        CAPTURE(wrong);
+        CHECK(wrong.empty());
       }
     }
   }
