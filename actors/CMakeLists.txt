@@ -25,5 +25,3 @@ target_link_libraries(
   troupe_actors
   PUBLIC troupe_core troupe_metrics troupe_text
   PRIVATE troupe_cpu troupe_gpu troupe_model CAF::core spdlog::spdlog Threads::Threads)
-set_source_files_properties(engine.cpp PROPERTIES COMPILE_DEFINITIONS
-                                                  TROUPE_VERSION="${PROJECT_VERSION}")

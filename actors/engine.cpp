@@ -80,10 +80,6 @@ struct Engine::Impl {
   Pipeline pipeline;
 };
 
-std::string_view version() {
-  return TROUPE_VERSION;
-}
-
 Engine::Engine(const EngineOptions& options)
     : Engine(options, load_engine_parts(options, make_devices)) {}
 

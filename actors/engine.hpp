@@ -5,11 +5,11 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "actors/callbacks.hpp"
 #include "actors/engine_options.hpp"
 #include "core/request.hpp"
+#include "core/version.hpp"
 #include "metrics/snapshot.hpp"
 #include "metrics/stat_logger.hpp"
 #include "text/tokenizer.hpp"
@@ -19,8 +19,6 @@ namespace troupe {
 struct EngineParts;
 
 enum class EngineState : std::uint8_t { serving, shutting_down, failed };
-
-std::string_view version();
 
 /// Any thread may call any method. Only those that say so wait.
 class Engine {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "core/request_limits.hpp"
 #include "core/time.hpp"
-#include "core/validation.hpp"
 
 namespace troupe {
 

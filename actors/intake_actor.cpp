@@ -75,8 +75,7 @@ class Intake : public IntakeActor::base {
       if (is_draining_)
         throw RequestError("", "the engine is shutting down", RejectReason::unavailable);
       queue_.add_request(request, num_bytes);
-      preparing_[submit.id] = {submit.requester,
-                               static_cast<int>(request.prompts.size()) * request.n};
+      preparing_[submit.id] = {submit.requester, static_cast<int>(request.num_choices())};
     } catch (const RequestError& error) {
       reject(*submit.requester, error);
       return;
@@ -95,18 +94,19 @@ class Intake : public IntakeActor::base {
     }
   }
 
-  static Lane lane_for(std::int64_t num_bytes) {
-    return QueuePolicy::is_large(num_bytes) ? Lane::large_prompts : Lane::small_prompts;
+  static PreparerLane lane_for(std::int64_t num_bytes) {
+    return QueuePolicy::is_large(num_bytes) ? PreparerLane::large_prompts
+                                            : PreparerLane::small_prompts;
   }
 
   template <class Message>
-  void prepare(const Message& job, std::int64_t num_bytes, Lane lane) {
+  void prepare(const Message& job, std::int64_t num_bytes, PreparerLane lane) {
     request(preparers_[static_cast<std::size_t>(lane)], caf::infinite, job)
         .then(
             [this, job, num_bytes](const message::Prepared& prepared) {
               constexpr bool is_request = std::is_same_v<Message, message::Submit>;
               if (is_request && !prepared.accepted && !prepared.error) {
-                prepare(job, num_bytes, Lane::slow_grammars);
+                prepare(job, num_bytes, PreparerLane::slow_grammars);
                 return;
               }
               if constexpr (is_request) {

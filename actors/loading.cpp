@@ -10,6 +10,7 @@
 #include "actors/engine.hpp"
 #include "actors/option_checks.hpp"
 #include "core/error.hpp"
+#include "core/version.hpp"
 #include "metrics/loggers/built_in.hpp"
 #include "model/generation_config.hpp"
 #include "model/hub.hpp"

@@ -11,7 +11,7 @@ namespace {
 
 class Preparer : public PreparerActor::base {
  public:
-  Preparer(caf::actor_config& config, const EngineParts& parts, Lane lane,
+  Preparer(caf::actor_config& config, const EngineParts& parts, PreparerLane lane,
            std::shared_ptr<GrammarCompiler> grammars)
       : PreparerActor::base(config),
         encoder_(parts.encoder),
@@ -41,19 +41,20 @@ class Preparer : public PreparerActor::base {
   /// It moves from the request only if it accepts or refuses it.
   message::Prepared prepare(RequestId id, Request& request) const {
     try {
-      drop_spent_marker(request, *encoder_, policy_.max_model_len);
-      std::shared_ptr<const Grammar> grammar;
-      if (const auto& output = request.structured_output) {
-        grammar = lane_ == Lane::slow_grammars ? grammars_->compile(*output)
-                                               : grammars_->compile_if_quick(*output);
-        if (!grammar) return {};
-      }
-      auto stops = std::make_shared<const StopStrings>(request.stop);
       const auto encode = [this](const Prompt& prompt, std::optional<int> max_tokens) {
         return encoder_->encode(prompt, max_tokens);
       };
+      encode_prompts(request, encode, policy_);
+      drop_spent_marker(request, encoder_->tokenizer);
+      std::shared_ptr<const Grammar> grammar;
+      if (const auto& output = request.structured_output) {
+        grammar = lane_ == PreparerLane::slow_grammars ? grammars_->compile(*output)
+                                                       : grammars_->compile_if_quick(*output);
+        if (!grammar) return {};
+      }
+      auto stops = std::make_shared<const StopStrings>(request.stop);
       return {std::make_shared<const AcceptedRequest>(
-                  accept(id, std::move(request), encode, policy_, std::move(grammar))),
+                  accept(id, std::move(request), policy_, std::move(grammar))),
               std::move(stops)};
     } catch (const RequestError& error) {
       return {.error = error};
@@ -62,7 +63,7 @@ class Preparer : public PreparerActor::base {
 
   std::shared_ptr<const PromptEncoder> encoder_;
   RequestPolicy policy_;
-  Lane lane_;
+  PreparerLane lane_;
   std::shared_ptr<GrammarCompiler> grammars_;
 };
 
@@ -74,7 +75,7 @@ std::vector<PreparerActor> spawn_preparers(caf::actor_system& system, const Engi
       parts.policy.num_tokens, GrammarLimits{.max_nesting = parts.policy.limits.max_nesting});
   std::vector<PreparerActor> preparers(num_preparers);
   for (int lane = 0; lane < num_preparers; ++lane)
-    preparers[lane] = system.spawn<Preparer>(parts, static_cast<Lane>(lane), grammars);
+    preparers[lane] = system.spawn<Preparer>(parts, static_cast<PreparerLane>(lane), grammars);
   return preparers;
 }
 

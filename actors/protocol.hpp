@@ -21,6 +21,7 @@
 #include <caf/typed_actor.hpp>
 
 #include "actors/requester.hpp"
+#include "core/accepted_request.hpp"
 #include "core/report.hpp"
 #include "core/request.hpp"
 #include "core/step.hpp"

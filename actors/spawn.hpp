@@ -22,7 +22,7 @@ enum class WorkerPlacement : std::uint8_t {
 
 /// Large prompts have a preparer of their own, and so have grammars that are slow to compile. So
 /// each kind holds up only its like.
-enum class Lane : std::uint8_t { small_prompts, large_prompts, slow_grammars };
+enum class PreparerLane : std::uint8_t { small_prompts, large_prompts, slow_grammars };
 inline constexpr int num_preparers = 3;
 
 /// The actors of one data-parallel replica.

@@ -3,7 +3,7 @@
 #include <boost/json/value.hpp>
 
 #include "core/json.hpp"
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe {
 namespace {
@@ -41,13 +41,11 @@ Exchange::Exchange(HttpRequest request, std::shared_ptr<Responder> responder,
 
 json::object Exchange::take_json_body(int max_nesting) {
   try {
-    json::value body = parse_json(std::exchange(request_.body, {}), max_nesting);
+    json::value body = parse_json(std::exchange(request_.body, {}), max_nesting, "--max-nesting");
     if (!body.is_object()) throw RequestError("", "the request's body must be a JSON object");
     return std::move(body.get_object());
   } catch (const JsonError& error) {
-    const std::string cause = error.what();
-    throw RequestError("", "the request's body is not valid JSON: " + cause +
-                               (cause.starts_with("nested") ? " (--max-nesting)" : ""));
+    throw RequestError("", std::string("the request's body is not valid JSON: ") + error.what());
   }
 }
 

@@ -5,7 +5,7 @@
 
 #include <boost/json/value.hpp>
 
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe {
 namespace {

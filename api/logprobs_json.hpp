@@ -7,7 +7,7 @@
 
 #include <boost/json/fwd.hpp>
 
-#include "core/sampling.hpp"
+#include "core/logprobs.hpp"
 #include "text/tokenizer.hpp"
 
 namespace troupe {

@@ -9,6 +9,7 @@
 #include "api/routes.hpp"
 #include "api/url.hpp"
 #include "core/json.hpp"
+#include "core/percent_decode.hpp"
 #include "metrics/record_json.hpp"
 #include "metrics/snapshot_json.hpp"
 

@@ -11,7 +11,7 @@
 #include "api/prompt_parsing.hpp"
 #include "api/random_id.hpp"
 #include "core/json.hpp"
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe {
 namespace {

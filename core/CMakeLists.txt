@@ -1,3 +1,4 @@
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 add_library(
@@ -8,6 +9,7 @@ add_library(
   json.cpp
   kv_peak.cpp
   length_predictor.cpp
+  percent_decode.cpp
   queue_policy.cpp
   replica_router.cpp
   request.cpp
@@ -15,5 +17,10 @@ add_library(
   sequence.cpp
   stagger.cpp
   step_builder.cpp
-  validation.cpp)
-target_link_libraries(troupe_core PUBLIC Boost::json fmt::fmt PRIVATE PkgConfig::xxhash)
+  utf8.cpp
+  validation.cpp
+  version.cpp)
+target_link_libraries(troupe_core PUBLIC Boost::json fmt::fmt
+                                  PRIVATE PkgConfig::utf8proc PkgConfig::xxhash)
+set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                   TROUPE_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/arithmetic.hpp"
 #include "core/stagger.hpp"
 
 namespace troupe {
@@ -13,10 +14,6 @@ namespace {
 /// choice, while room kept for a long tail stands empty. tests/benchmarks/admission.cpp weighs it.
 constexpr double quantile = 0.2;
 
-int divide_up(int count, int divisor) {
-  return (count + divisor - 1) / divisor;
-}
-
 /// Those that it holds when it next draws a token.
 int positions_of(const ChoiceState& choice) {
   return choice.num_pending > 0 ? choice.num_computed : choice.length();
@@ -25,7 +22,7 @@ int positions_of(const ChoiceState& choice) {
 /// The steps that a choice will run after the one in which it draws its `next_output`th token.
 int steps_left(const ChoiceState& choice, int next_output, const LengthPredictor& predictor) {
   const SamplingRules& rules = choice.prompt->rules();
-  int length = rules.max_tokens;
+  int length = choice.prompt->max_tokens();
   if (choice.prompt->may_end_early) {
     length = std::min(length, predictor.predict(std::max(next_output, rules.min_tokens), quantile));
   }
@@ -35,7 +32,7 @@ int steps_left(const ChoiceState& choice, int next_output, const LengthPredictor
 bool runs_to_limit(const ChoiceState& choice, const LengthPredictor& predictor) {
   const SamplingRules& rules = choice.prompt->rules();
   return !choice.prompt->may_end_early ||
-         predictor.predict(std::max(1, rules.min_tokens), quantile) >= rules.max_tokens;
+         predictor.predict(std::max(1, rules.min_tokens), quantile) >= choice.prompt->max_tokens();
 }
 
 }  // namespace
@@ -43,7 +40,7 @@ bool runs_to_limit(const ChoiceState& choice, const LengthPredictor& predictor) 
 void AdmissionForecast::note_end(const ChoiceState& choice, bool is_whole) {
   // A length that was fixed beforehand says nothing about the others.
   if (choice.is_prefilled && choice.prompt->may_end_early)
-    recent_.add({choice.sequence->size() - choice.prompt->size(), is_whole});
+    recent_.add({choice.num_confirmed_outputs(), is_whole});
 }
 
 int AdmissionForecast::num_admissible(const Wave& wave, const std::list<ChoiceState*>& running) {
@@ -59,8 +56,7 @@ int AdmissionForecast::num_admissible(const Wave& wave, const std::list<ChoiceSt
 
   std::vector<SeenLength> lengths_so_far;
   for (const ChoiceState* choice : running) {
-    if (choice->prompt->may_end_early)
-      lengths_so_far.push_back({choice->sequence->size() - choice->prompt->size()});
+    if (choice->prompt->may_end_early) lengths_so_far.push_back({choice->num_confirmed_outputs()});
   }
   const LengthPredictor predictor(recent_, std::move(lengths_so_far));
   // Outputs of varied lengths spread out by themselves.
@@ -88,7 +84,7 @@ bool AdmissionForecast::fits_at_worst(const Wave& wave, std::span<const Wave> ri
   const auto positions = [this](const Wave& each) {
     const PromptState& prompt = *each.leader.prompt;
     return (1 + std::ssize(each.followers)) *
-           (prompt.size() + prompt.rules().max_tokens + config_.block_size);
+           (prompt.size() + prompt.max_tokens() + config_.block_size);
   };
   auto total = positions(wave);
   for (const Wave& rival : rivals) total += positions(rival);
@@ -106,7 +102,7 @@ bool AdmissionForecast::is_too_soon(const Wave& wave, std::span<const Wave> riva
   const Backlog backlog{
       .num_choices = std::ssize(rivals) + 1 + wave.num_behind,
       .prompt_tokens = std::min(num_own, before.prompt->size()),
-      .output_tokens = std::min(prompt.rules().max_tokens, before.prompt->rules().max_tokens)};
+      .output_tokens = std::min(prompt.max_tokens(), before.prompt->max_tokens())};
   return positions_of(before) - before.prompt->size() < stagger_steps(backlog, config_);
 }
 
@@ -125,7 +121,7 @@ int AdmissionForecast::add_demands(const Wave& wave, const LengthPredictor& pred
   };
   const auto first = std::ssize(demands);
   demands.push_back(demand_of(wave.leader));
-  if (prompt.rules().max_tokens > 1) {  // Or they draw their one token with no block of their own.
+  if (prompt.max_tokens() > 1) {  // Or they draw their one token with no block of their own.
     for (const ChoiceState* follower : wave.followers) demands.push_back(demand_of(*follower));
   }
   KvDemand& longest =

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/ids.hpp"
-#include "core/report.hpp"
+#include "core/step_work.hpp"
 
 namespace troupe {
 

@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "core/accepted_request.hpp"
 #include "core/block_pool.hpp"
-#include "core/request.hpp"
 #include "core/sequence.hpp"
 
 namespace troupe {
@@ -24,6 +24,7 @@ struct PromptState {
 
   int size() const { return static_cast<int>(accepted.tokens->size()); }
   const SamplingRules& rules() const { return *accepted.rules; }
+  int max_tokens() const { return accepted.max_tokens; }
   bool needs_scores() const { return scores && num_scores_planned < size() - 1; }
 };
 
@@ -67,14 +68,15 @@ struct ChoiceState {
   /// The length that `num_computed` chases.
   int length() const { return sequence->size() + num_pending; }
   int num_outputs() const { return length() - prompt->size(); }
+  int num_confirmed_outputs() const { return sequence->size() - prompt->size(); }
   /// None where the last token that it may have is already being drawn.
   int num_to_compute() const {
-    const bool is_full = is_prefilled && num_outputs() >= prompt->rules().max_tokens;
+    const bool is_full = is_prefilled && num_outputs() >= prompt->max_tokens();
     return is_full ? 0 : length() - num_computed;
   }
   /// Whether a sibling that forks from it needs a copy of its last block.
   bool fork_copies_block() const {
-    return prompt->rules().max_tokens > 1 && sequence->ends_in_partial_block();
+    return prompt->max_tokens() > 1 && sequence->ends_in_partial_block();
   }
 };
 

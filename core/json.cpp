@@ -11,6 +11,8 @@
 #include <boost/json/value_stack.hpp>
 #include <fmt/format.h>
 
+#include "core/utf8.hpp"
+
 namespace troupe {
 namespace {
 
@@ -108,7 +110,7 @@ void append_value(std::string& out, const json::value& value) {
 
 }  // namespace
 
-json::value parse_json(std::string_view text, int max_depth) {
+json::value parse_json(std::string_view text, int max_depth, std::string_view flag) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   json::parse_options options;
   options.max_depth = max_depth;
@@ -121,10 +123,15 @@ json::value parse_json(std::string_view text, int max_depth) {
 
   const auto line = std::ranges::count(read, '\n') + 1;
   const auto column = read.size() - (read.rfind('\n') + 1) + 1;
-  const std::string cause = error == json::error::too_deep
-                                ? fmt::format("nested deeper than the limit of {}", max_depth)
-                                : error.message();
-  throw JsonError(fmt::format("{} at line {}, column {}", cause, line, column));
+  const std::string place = fmt::format("at line {}, column {}", line, column);
+  if (error != json::error::too_deep) throw JsonError(fmt::format("{} {}", error.message(), place));
+  throw JsonError(fmt::format("nested deeper than the limit of {} {}{}", max_depth, place,
+                              flag.empty() ? "" : fmt::format(" ({})", flag)));
+}
+
+const json::value* find_member(const json::object& object, std::string_view key) {
+  const json::value* member = object.if_contains(key);
+  return member == nullptr || member->is_null() ? nullptr : member;
 }
 
 std::string to_json_text(const json::value& value) {
@@ -135,10 +142,8 @@ std::string to_json_text(const json::value& value) {
 
 std::string quote(std::string_view text) {
   constexpr std::size_t max_bytes = 200;
-  if (text.size() <= max_bytes) return json::serialize(json::string_view(text));
-  std::size_t end = max_bytes;
-  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
-  return json::serialize(json::string_view(text.substr(0, end))) + "...";
+  return json::serialize(json::string_view(first_bytes(text, max_bytes))) +
+         (text.size() > max_bytes ? "..." : "");
 }
 
 }  // namespace troupe

@@ -16,8 +16,13 @@ class JsonError : public std::runtime_error {
 
 inline constexpr int default_json_depth = 64;
 
-/// Skips a byte-order mark. Throws JsonError, with the line and column of the fault.
-boost::json::value parse_json(std::string_view text, int max_depth = default_json_depth);
+/// Skips a byte-order mark. Throws JsonError, with the line and column of the fault. `flag` is
+/// the one that sets `max_depth`, if one does.
+boost::json::value parse_json(std::string_view text, int max_depth = default_json_depth,
+                              std::string_view flag = {});
+
+/// Null if the member is absent or null.
+const boost::json::value* find_member(const boost::json::object& object, std::string_view key);
 
 /// Compact text. Unlike boost::json::serialize it writes 0.25 rather than 2.5E-1, and null for a
 /// number that is not finite.

@@ -4,6 +4,8 @@
 #include <functional>
 #include <utility>
 
+#include "core/arithmetic.hpp"
+
 namespace troupe {
 
 bool KvPeak::fits(std::vector<KvDemand> demands, int horizon) {
@@ -42,7 +44,7 @@ int KvPeak::count_as_held(std::span<const BlockId> blocks) {
 std::int64_t KvPeak::blocks_in_step(std::span<const KvDemand> demands, int step) const {
   std::int64_t total = 0;
   for (const KvDemand& demand : demands)
-    total += (demand.num_positions + step + block_size_ - 1) / block_size_;
+    total += divide_up(demand.num_positions + step, block_size_);
   return total;
 }
 

@@ -9,7 +9,7 @@
 
 #include "core/finish_reason.hpp"
 #include "core/ids.hpp"
-#include "core/sampling.hpp"
+#include "core/logprobs.hpp"
 
 namespace troupe {
 

@@ -40,7 +40,7 @@ void QueuePolicy::add_request(const Request& request, std::int64_t num_bytes) {
                                                "--scheduling-policy priority, got {}",
                                                request.priority));
   }
-  const int num_choices = static_cast<int>(request.prompts.size()) * request.n;
+  const auto num_choices = static_cast<int>(request.num_choices());
   require_room(num_choices_, num_choices, options_.max_choices, "choices", "--max-num-queued-reqs");
   if (is_large(num_bytes)) add_to_backlog(backlog_bytes_, num_bytes, "large");
   num_choices_ += num_choices;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/accepted_request.hpp"
 #include "core/report.hpp"
 #include "core/request.hpp"
 

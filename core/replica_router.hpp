@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/accepted_request.hpp"
 #include "core/report.hpp"
-#include "core/request.hpp"
 #include "core/scheduler_config.hpp"
 
 namespace troupe {

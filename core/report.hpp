@@ -10,7 +10,8 @@
 
 #include "core/finish_reason.hpp"
 #include "core/ids.hpp"
-#include "core/sampling.hpp"
+#include "core/logprobs.hpp"
+#include "core/step_work.hpp"
 #include "core/time.hpp"
 
 namespace troupe {
@@ -58,28 +59,6 @@ struct ChoiceEvent {
   std::variant<event::Queued, event::Scheduled, event::Preempted, event::Recomputed,
                event::Prefilled, event::Sampled, event::Ended>
       what;
-};
-
-/// Every block is in exactly one of these states.
-struct KvUsage {
-  int used = 0;    ///< Owned by a choice.
-  int cached = 0;  ///< Unowned, but still holding a prefix that can be found.
-  int free = 0;
-
-  int total() const { return used + cached + free; }
-  /// The share in use, from 0 to 1. Cached blocks count as free.
-  double fraction() const { return used == 0 ? 0 : static_cast<double>(used) / total(); }
-};
-
-/// The tokens that one step computed, and how long its workers took.
-struct StepWork {
-  int prefill_tokens = 0;
-  int decode_tokens = 0;
-  int recomputed_tokens = 0;
-  Duration duration{};  ///< Of rank 0, which samples.
-  std::vector<Duration> rank_durations;
-
-  int total_tokens() const { return prefill_tokens + decode_tokens + recomputed_tokens; }
 };
 
 /// What belongs to the replica rather than to any one choice.

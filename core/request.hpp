@@ -1,8 +1,7 @@
-// A request as its sender states it, and as the engine holds it once accepted.
+// A request as its sender states it.
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,7 +10,6 @@
 
 #include "core/chat.hpp"
 #include "core/ids.hpp"
-#include "core/sampling.hpp"
 #include "core/time.hpp"
 
 namespace troupe {
@@ -69,33 +67,8 @@ struct Request {
 
   std::string traceparent;  ///< The W3C trace context that the request's span belongs under.
   std::optional<TimePoint> arrival;  ///< Unset is the moment of submission.
-};
 
-/// A prompt's tokens, with the rules for its choices, which depend on the room that it leaves.
-struct AcceptedPrompt {
-  std::shared_ptr<const std::vector<TokenId>> tokens;
-  std::shared_ptr<const SamplingRules> rules;
-};
-
-/// A request that is valid, tokenized and sure to fit. All actors share one unchanging copy.
-struct AcceptedRequest {
-  RequestId id{};
-  std::string name;  ///< The sender's id.
-  std::string traceparent;
-  TimePoint arrival;
-  std::vector<AcceptedPrompt> prompts;
-  int n = 1;
-  std::uint64_t seed = 0;  ///< Choice i draws with seed + i.
-  std::int64_t priority = 0;
-  std::string cache_salt;
-
-  std::vector<std::string> stop;
-  std::vector<TokenId> stop_token_ids;  ///< Sorted.
-  bool include_stop_str_in_output = false;
-  bool skip_special_tokens = true;
-
-  int num_choices() const { return static_cast<int>(prompts.size()) * n; }
-  const AcceptedPrompt& prompt_of(int choice_index) const { return prompts[choice_index / n]; }
+  std::int64_t num_choices() const { return std::ssize(prompts) * n; }
 };
 
 }  // namespace troupe

@@ -1,4 +1,4 @@
-// How a choice's tokens are drawn, and what is reported about each.
+// How a choice's tokens are drawn.
 #pragma once
 
 #include <memory>
@@ -27,28 +27,8 @@ struct SamplingRules {
   std::vector<TokenId> end_tokens;      ///< Sorted. Each ends a choice; banned before `min_tokens`.
   std::shared_ptr<const Grammar> grammar;  ///< Null leaves the text free.
   int min_tokens = 0;
-  int max_tokens = 0;
   std::optional<int> logprobs;         ///< Alternatives to report per output token; unset for none.
   std::optional<int> prompt_logprobs;  ///< The same for the prompt's tokens.
-};
-
-struct Candidate {
-  TokenId token = 0;
-  float logprob = 0;
-
-  bool operator==(const Candidate&) const = default;
-};
-
-inline constexpr float min_logprob = -9999;
-
-/// From the raw logits, before any mask, penalty or temperature. Finite, and at least
-/// `min_logprob`.
-struct Logprobs {
-  Candidate chosen;
-  int rank = 0;                ///< Of the chosen token; the likeliest is 1.
-  std::vector<Candidate> top;  ///< Likeliest first; ties go to the lower id.
-
-  bool operator==(const Logprobs&) const = default;
 };
 
 }  // namespace troupe

@@ -184,7 +184,7 @@ std::vector<ChoiceState*> Scheduler::find_followers(const ChoiceState& leader,
   std::vector<ChoiceState*> followers;
   if (leader.is_prefilled) return followers;
   // A choice that draws more than one token needs a block of its own at once.
-  const bool needs_block = leader.prompt->rules().max_tokens > 1;
+  const bool needs_block = leader.prompt->max_tokens() > 1;
   const auto num_slots = std::ssize(free_slots_) - 1;
   const auto room = needs_block ? std::min<std::ptrdiff_t>(num_slots, spare_blocks) : num_slots;
   for (auto next = waiting_.upper_bound(leader.turn);
@@ -307,9 +307,8 @@ void Scheduler::accept_token(ChoiceState& choice, const DrawnToken& drawn) {
   choice.sequence->append(drawn.token);
   --choice.num_pending;
   const SamplingRules& rules = choice.prompt->rules();
-  const int num_outputs = choice.sequence->size() - choice.prompt->size();
   std::optional<FinishReason> reason;
-  if (num_outputs == rules.max_tokens) reason = FinishReason::length;
+  if (choice.num_confirmed_outputs() == choice.prompt->max_tokens()) reason = FinishReason::length;
   if (std::ranges::binary_search(rules.end_tokens, drawn.token)) reason = FinishReason::stop;
   emit(choice, event::Sampled{drawn.token, drawn.logprobs, reason});
   if (reason) end(choice, *reason);

@@ -11,11 +11,11 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/accepted_request.hpp"
 #include "core/admission_forecast.hpp"
 #include "core/block_pool.hpp"
 #include "core/choice_state.hpp"
 #include "core/report.hpp"
-#include "core/request.hpp"
 #include "core/scheduler_config.hpp"
 #include "core/step.hpp"
 #include "core/step_builder.hpp"

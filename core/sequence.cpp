@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/arithmetic.hpp"
 #include "core/check.hpp"
 
 namespace troupe {
@@ -11,7 +12,7 @@ Sequence::Sequence(std::vector<TokenId> prompt, const BlockHash& root, int block
     : tokens_(std::move(prompt)), root_(root), block_size_(block_size) {}
 
 int Sequence::blocks_missing(int num_positions) const {
-  const int needed = (num_positions + block_size_ - 1) / block_size_;
+  const int needed = divide_up(num_positions, block_size_);
   return std::max(0, needed - static_cast<int>(blocks_.size()));
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/ids.hpp"
+#include "core/logprobs.hpp"
 #include "core/sampling.hpp"
 
 namespace troupe {
@@ -33,6 +34,7 @@ struct SlotStart {
   std::uint64_t seed = 0;
   std::shared_ptr<const std::vector<TokenId>> prompt;
   std::vector<TokenId> output;
+  int max_tokens = 0;  ///< The most that `output` will come to.
 };
 
 /// A row whose input was still in flight at planning: it is the token last drawn in `slot`.

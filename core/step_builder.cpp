@@ -16,8 +16,11 @@ int StepBuilder::blocks_needed(const ChoiceState& choice, int num_tokens) {
 
 void StepBuilder::seat(const ChoiceState& choice) {
   const AcceptedPrompt& prompt = choice.prompt->accepted;
-  SlotStart start{
-      .slot = choice.slot, .rules = prompt.rules, .seed = choice.seed, .prompt = prompt.tokens};
+  SlotStart start{.slot = choice.slot,
+                  .rules = prompt.rules,
+                  .seed = choice.seed,
+                  .prompt = prompt.tokens,
+                  .max_tokens = prompt.max_tokens};
   if (choice.is_prefilled) {
     const auto output = choice.sequence->tokens().subspan(choice.prompt->size());
     start.output.assign(output.begin(), output.end());
@@ -101,7 +104,7 @@ void StepBuilder::add_entry(StepEntry entry) {
   entry.num_computed = choice.num_computed;
   if (choice.num_computed == choice.length()) {
     entry.ends_prefill = !std::exchange(choice.is_prefilled, true);
-    entry.draws = choice.prompt->rules().max_tokens > 0;
+    entry.draws = choice.prompt->max_tokens() > 0;
   }
   if (entry.draws) {
     plan_.draws.push_back({.row = num_rows() - 1, .slot = choice.slot});

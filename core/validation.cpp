@@ -26,10 +26,17 @@ void require_between(std::string_view field, std::optional<double> value, double
   require(false, field, *value, fmt::format("between {} and {}", low, high));
 }
 
+template <class Item>
+void require_at_most(std::string_view field, const std::vector<Item>& tokens, int limit,
+                     std::string_view flag) {
+  if (std::ssize(tokens) <= limit) return;
+  require(false, field, tokens.size(), fmt::format("at most {} tokens long ({})", limit, flag));
+}
+
 void validate_counts(const Request& request, const RequestLimits& limits) {
   if (request.prompts.empty()) throw RequestError("prompt", "prompt must not be an empty list");
   require(request.n >= 1, "n", request.n, "at least 1");
-  validate_num_choices(std::ssize(request.prompts) * request.n, limits);
+  validate_num_choices(request.num_choices(), limits);
   if (request.max_tokens) {
     require(*request.max_tokens >= 0, "max_tokens", *request.max_tokens, "at least 0");
   }
@@ -60,7 +67,10 @@ void validate_sampling(const Request& request) {
   require_between("frequency_penalty", request.frequency_penalty, -2, 2);
 }
 
-void validate_token_lists(const Request& request, int num_tokens) {
+void validate_token_lists(const Request& request, const RequestLimits& limits, int num_tokens) {
+  require_at_most("logit_bias", request.logit_bias, limits.max_logit_biases, "--max-logit-biases");
+  require_at_most("stop_token_ids", request.stop_token_ids, limits.max_stop_token_ids,
+                  "--max-stop-token-ids");
   for (const auto& [token, bias] : request.logit_bias) {
     validate_token_ids("logit_bias", {&token, 1}, num_tokens);
     require_between("logit_bias", bias, -100, 100);
@@ -97,12 +107,15 @@ void truncate(std::vector<TokenId>& tokens, const Request& request, int max_mode
 }
 
 /// The number of tokens that a choice of this prompt may draw.
-int fit_output(const Request& request, std::int64_t prompt_size, int max_model_len) {
-  const char* field =
-      std::holds_alternative<Chat>(request.prompts[0].content) ? "messages" : "prompt";
+int output_limit(const Request& request, std::int64_t prompt_size, int max_model_len) {
+  return request.max_tokens.value_or(std::max<std::int64_t>(max_model_len - prompt_size, 1));
+}
+
+void check_fit(const Request& request, const char* field, std::int64_t prompt_size,
+               int max_model_len) {
   if (prompt_size == 0) throw RequestError(field, fmt::format("{} has no tokens", field));
   const std::int64_t room = max_model_len - prompt_size;
-  const std::int64_t wanted = request.max_tokens.value_or(std::max<std::int64_t>(room, 1));
+  const int wanted = output_limit(request, prompt_size, max_model_len);
   if (wanted > room) {
     throw RequestError(
         room < 1 ? field : "max_tokens",
@@ -114,7 +127,6 @@ int fit_output(const Request& request, std::int64_t prompt_size, int max_model_l
   }
   require(request.min_tokens <= wanted, "min_tokens", request.min_tokens,
           fmt::format("at most max_tokens ({})", wanted));
-  return static_cast<int>(wanted);
 }
 
 void check_prompt_logprobs(const AcceptedRequest& request, std::optional<int> num_top,
@@ -130,12 +142,43 @@ void check_prompt_logprobs(const AcceptedRequest& request, std::optional<int> nu
                                  count, limits.max_prompt_logprobs));
 }
 
+SamplingRules resolve_rules(const Request& request, const RequestPolicy& policy) {
+  SamplingRules rules = policy.defaults;
+  rules.temperature = static_cast<float>(request.temperature.value_or(rules.temperature));
+  rules.top_p = static_cast<float>(request.top_p.value_or(rules.top_p));
+  rules.top_k = std::max(0, request.top_k.value_or(rules.top_k));
+  rules.min_p = static_cast<float>(request.min_p.value_or(rules.min_p));
+  rules.repetition_penalty =
+      static_cast<float>(request.repetition_penalty.value_or(rules.repetition_penalty));
+  rules.presence_penalty = static_cast<float>(request.presence_penalty);
+  rules.frequency_penalty = static_cast<float>(request.frequency_penalty);
+  const std::map<TokenId, float> biases(request.logit_bias.begin(), request.logit_bias.end());
+  rules.logit_bias.assign(biases.begin(), biases.end());
+  rules.allowed_tokens = request.allowed_token_ids.value_or(std::vector<TokenId>{});
+  sort_unique(rules.allowed_tokens);
+  if (request.ignore_eos) rules.end_tokens.clear();
+  rules.end_tokens.insert(rules.end_tokens.end(), request.stop_token_ids.begin(),
+                          request.stop_token_ids.end());
+  sort_unique(rules.end_tokens);
+  rules.min_tokens = request.min_tokens;
+  rules.logprobs = request.logprobs;
+  rules.prompt_logprobs = request.prompt_logprobs;
+  const bool must_end = rules.allowed_tokens.empty()
+                            ? std::ssize(rules.end_tokens) >= policy.num_tokens
+                            : std::ranges::includes(rules.end_tokens, rules.allowed_tokens);
+  if (rules.min_tokens > 0 && must_end) {
+    throw RequestError("min_tokens",
+                       "min_tokens cannot be met: every allowed token ends the choice");
+  }
+  return rules;
+}
+
 }  // namespace
 
 void validate(const Request& request, const RequestPolicy& policy) {
   validate_counts(request, policy.limits);
   validate_sampling(request);
-  validate_token_lists(request, policy.num_tokens);
+  validate_token_lists(request, policy.limits, policy.num_tokens);
   validate_stop_strings(request.stop, policy.limits);
 }
 
@@ -168,53 +211,29 @@ void validate_token_ids(std::string_view field, std::span<const TokenId> tokens,
   }
 }
 
-SamplingRules resolve_rules(const Request& request, const SamplingRules& defaults) {
-  SamplingRules rules = defaults;
-  rules.temperature = static_cast<float>(request.temperature.value_or(rules.temperature));
-  rules.top_p = static_cast<float>(request.top_p.value_or(rules.top_p));
-  rules.top_k = std::max(0, request.top_k.value_or(rules.top_k));
-  rules.min_p = static_cast<float>(request.min_p.value_or(rules.min_p));
-  rules.repetition_penalty =
-      static_cast<float>(request.repetition_penalty.value_or(rules.repetition_penalty));
-  rules.presence_penalty = static_cast<float>(request.presence_penalty);
-  rules.frequency_penalty = static_cast<float>(request.frequency_penalty);
-  const std::map<TokenId, float> biases(request.logit_bias.begin(), request.logit_bias.end());
-  rules.logit_bias.assign(biases.begin(), biases.end());
-  rules.allowed_tokens = request.allowed_token_ids.value_or(std::vector<TokenId>{});
-  sort_unique(rules.allowed_tokens);
-  if (request.ignore_eos) rules.end_tokens.clear();
-  rules.end_tokens.insert(rules.end_tokens.end(), request.stop_token_ids.begin(),
-                          request.stop_token_ids.end());
-  sort_unique(rules.end_tokens);
-  rules.min_tokens = request.min_tokens;
-  rules.logprobs = request.logprobs;
-  rules.prompt_logprobs = request.prompt_logprobs;
-  if (rules.min_tokens > 0 && !rules.allowed_tokens.empty() &&
-      std::ranges::includes(rules.end_tokens, rules.allowed_tokens)) {
-    throw RequestError("min_tokens",
-                       "min_tokens cannot be met: every allowed token ends the choice");
+void encode_prompts(Request& request, const Encode& encode, const RequestPolicy& policy) {
+  const auto max_tokens =
+      request.truncate_prompt_tokens ? std::nullopt : std::optional(policy.max_model_len);
+  for (Prompt& prompt : request.prompts) {
+    std::vector<TokenId> tokens = encode(prompt, max_tokens);
+    truncate(tokens, request, policy.max_model_len);
+    check_fit(request, std::holds_alternative<Chat>(prompt.content) ? "messages" : "prompt",
+              std::ssize(tokens), policy.max_model_len);
+    validate_token_ids("prompt", tokens, policy.num_tokens);
+    prompt = {.content = std::move(tokens), .add_special_tokens = false};
   }
-  return rules;
 }
 
-AcceptedRequest accept(RequestId id, Request request, const Encode& encode,
-                       const RequestPolicy& policy, std::shared_ptr<const Grammar> grammar) {
-  SamplingRules rules = resolve_rules(request, policy.defaults);
-  rules.grammar = std::move(grammar);
+AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& policy,
+                       std::shared_ptr<const Grammar> grammar) {
+  const auto rules = std::make_shared<SamplingRules>(resolve_rules(request, policy));
+  rules->grammar = std::move(grammar);
   AcceptedRequest accepted{.id = id, .arrival = request.arrival.value(), .n = request.n};
-  std::shared_ptr<const SamplingRules> shared_rules;
-  for (const Prompt& prompt : request.prompts) {
-    std::vector<TokenId> tokens =
-        encode(prompt,
-               request.truncate_prompt_tokens ? std::nullopt : std::optional(policy.max_model_len));
-    truncate(tokens, request, policy.max_model_len);
-    rules.max_tokens = fit_output(request, std::ssize(tokens), policy.max_model_len);
-    validate_token_ids("prompt", tokens, policy.num_tokens);
-    if (!shared_rules || shared_rules->max_tokens != rules.max_tokens) {
-      shared_rules = std::make_shared<const SamplingRules>(rules);
-    }
-    accepted.prompts.push_back(
-        {std::make_shared<const std::vector<TokenId>>(std::move(tokens)), shared_rules});
+  for (Prompt& prompt : request.prompts) {
+    auto tokens = std::make_shared<const std::vector<TokenId>>(
+        std::move(std::get<std::vector<TokenId>>(prompt.content)));
+    const int max_tokens = output_limit(request, std::ssize(*tokens), policy.max_model_len);
+    accepted.prompts.push_back({std::move(tokens), rules, max_tokens});
   }
   check_prompt_logprobs(accepted, request.prompt_logprobs, policy.limits);
   accepted.name = std::move(request.id);

@@ -9,20 +9,12 @@
 #include <string_view>
 #include <vector>
 
+#include "core/accepted_request.hpp"
 #include "core/request.hpp"
+#include "core/request_limits.hpp"
 #include "core/sampling.hpp"
 
 namespace troupe {
-
-struct RequestLimits {
-  int max_choices = 1024;  ///< Prompts times n.
-  int max_stop_strings = 64;
-  int max_stop_string_bytes = 1024;
-  int max_logprobs = 20;
-  /// In a reply: prompt tokens times n times (alternatives + 1). Each choice repeats its prompt's.
-  int max_prompt_logprobs = 1 << 20;
-  int max_nesting = 64;  ///< Of JSON, of a schema's references and of a pattern's groups.
-};
 
 /// What a request is checked against.
 struct RequestPolicy {
@@ -45,15 +37,16 @@ void validate_num_alternatives(std::string_view field, std::optional<int> count,
                                const RequestLimits& limits);
 void validate_token_ids(std::string_view field, std::span<const TokenId> tokens, int num_tokens);
 
-/// The rules of a validated request, but for `max_tokens` and the grammar.
-SamplingRules resolve_rules(const Request& request, const SamplingRules& defaults);
-
 /// It may refuse a prompt that is sure to have more than `max_tokens`, without tokenizing it.
 using Encode = std::function<std::vector<TokenId>(const Prompt&, std::optional<int> max_tokens)>;
 
-/// Tokenizes a validated request that has its arrival and seed, and checks that its prompts fit.
-/// `grammar` is its structured output, compiled.
-AcceptedRequest accept(RequestId id, Request request, const Encode& encode,
-                       const RequestPolicy& policy, std::shared_ptr<const Grammar> grammar = {});
+/// Replaces each prompt of a validated request by its tokens, truncated if asked, and checks that
+/// they fit.
+void encode_prompts(Request& request, const Encode& encode, const RequestPolicy& policy);
+
+/// Takes a request that has its tokens, arrival and seed. `grammar` is its structured output,
+/// compiled.
+AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& policy,
+                       std::shared_ptr<const Grammar> grammar = {});
 
 }  // namespace troupe

@@ -4,21 +4,13 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/arithmetic.hpp"
+
 namespace troupe::cpu {
 
 inline constexpr int cache_line_bytes = 64;
 /// The floats in a cache line, which is also the widest vector.
 inline constexpr int line_floats = 16;
-
-template <class Int>
-constexpr Int divide_up(Int value, std::int64_t divisor) {
-  return static_cast<Int>((value + divisor - 1) / divisor);
-}
-
-template <class Int>
-constexpr Int round_up(Int value, std::int64_t multiple) {
-  return static_cast<Int>(divide_up(value, multiple) * multiple);
-}
 
 /// The integers from `first` up to, but not including, `end`.
 struct Range {

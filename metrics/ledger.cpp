@@ -61,7 +61,7 @@ LedgerUpdate Ledger::open(const AcceptedRequest& request, TimePoint now,
     const AcceptedPrompt& prompt = request.prompt_of(index);
     record.choices.push_back({.index = index,
                               .timeline = {.arrival = arrival},
-                              .max_tokens = prompt.rules->max_tokens,
+                              .max_tokens = prompt.max_tokens,
                               .prompt_tokens = static_cast<int>(prompt.tokens->size())});
   }
   LedgerUpdate update{.stats = {.accepted_prompt_tokens = record.prompt_tokens}};

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/accepted_request.hpp"
 #include "core/report.hpp"
-#include "core/request.hpp"
 #include "metrics/record.hpp"
 #include "metrics/stat_logger.hpp"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/error.hpp"
-#include "core/report.hpp"
+#include "core/step_work.hpp"
 #include "core/time.hpp"
 #include "metrics/record.hpp"
 

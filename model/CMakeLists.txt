@@ -35,5 +35,3 @@ target_link_libraries(
   troupe_model
   PUBLIC troupe_core
   PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::xxhash spdlog::spdlog)
-set_source_files_properties(hub_http.cpp PROPERTIES COMPILE_DEFINITIONS
-                                                    TROUPE_VERSION="${PROJECT_VERSION}")

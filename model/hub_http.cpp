@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "core/check.hpp"
+#include "core/version.hpp"
 
 namespace troupe {
 namespace {
@@ -147,7 +148,7 @@ void HubHttp::prepare(const std::string& url) {
   set(curl, CURLOPT_URL, url.c_str());
   set(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   set(curl, CURLOPT_NOSIGNAL, 1L);
-  set(curl, CURLOPT_USERAGENT, "troupe/" TROUPE_VERSION);
+  set(curl, CURLOPT_USERAGENT, fmt::format("troupe/{}", version()).c_str());
   if (!settings_.ca_bundle.empty()) set(curl, CURLOPT_CAINFO, settings_.ca_bundle.c_str());
   const std::string origin = origin_of(url);
   if (!settings_.token.empty() && !origin.empty() && origin == origin_of(settings_.endpoint)) {

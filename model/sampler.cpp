@@ -145,7 +145,7 @@ void Sampler::mark_start(Choice& choice, const SlotStart& start) const {
   if (has_penalties(rules)) {
     for (const TokenId token : start.output) ++marks[token].output_count;
     // Room for every token still to come, so that `accept` does not allocate.
-    choice.marks.reserve(marks.size() + std::clamp(rules.max_tokens, 0, num_tokens_));
+    choice.marks.reserve(marks.size() + std::clamp(start.max_tokens, 0, num_tokens_));
   }
   for (auto& [token, mark] : marks) {
     mark.token = token;

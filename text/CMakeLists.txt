@@ -1,5 +1,4 @@
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
-pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 
 add_library(
   troupe_text STATIC
@@ -24,8 +23,7 @@ add_library(
   tokenizing/pre_tokenizer.cpp
   tokenizing/spec.cpp
   tokenizing/unicode.cpp
-  tokenizing/vocabulary.cpp
-  utf8.cpp)
+  tokenizing/vocabulary.cpp)
 target_link_libraries(troupe_text PUBLIC troupe_core PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 
 add_subdirectory(grammar)

@@ -6,13 +6,13 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "text/jinja/compare.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/interpreter.hpp"
 #include "text/jinja/json.hpp"
 #include "text/jinja/parser.hpp"
 #include "text/jinja/strings.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe {
 namespace {

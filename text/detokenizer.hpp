@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/accepted_request.hpp"
 #include "core/output.hpp"
 #include "core/report.hpp"
-#include "core/request.hpp"
 #include "text/stop_matcher.hpp"
 #include "text/stream_decoder.hpp"
 #include "text/tokenizer.hpp"

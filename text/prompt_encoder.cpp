@@ -6,7 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/overloaded.hpp"
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe {
 namespace {

@@ -1,10 +1,10 @@
 #include "text/prompt_tail.hpp"
 
 #include <algorithm>
-#include <optional>
 #include <string>
 
-#include "text/prompt_encoder.hpp"
+#include "core/request.hpp"
+#include "text/tokenizer.hpp"
 
 namespace troupe {
 
@@ -19,13 +19,11 @@ bool ends_with_marker(const Tokenizer& tokenizer, std::span<const TokenId> promp
   return tail.ends_with(marker);
 }
 
-void drop_spent_marker(Request& request, const PromptEncoder& encoder, int max_model_len) {
+void drop_spent_marker(Request& request, const Tokenizer& tokenizer) {
   if (!request.structured_output || request.structured_output->after.empty()) return;
   std::string& marker = request.structured_output->after;
-  const auto max_tokens =
-      request.truncate_prompt_tokens ? std::nullopt : std::optional(max_model_len);
   const auto has_marker = [&](const Prompt& prompt) {
-    return ends_with_marker(encoder.tokenizer, encoder.encode(prompt, max_tokens), marker);
+    return ends_with_marker(tokenizer, std::get<std::vector<TokenId>>(prompt.content), marker);
   };
   if (std::ranges::all_of(request.prompts, has_marker)) marker.clear();
 }

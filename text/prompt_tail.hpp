@@ -9,7 +9,6 @@
 namespace troupe {
 
 class Tokenizer;
-struct PromptEncoder;
 struct Request;
 
 /// White space after the marker does not count.
@@ -17,7 +16,7 @@ bool ends_with_marker(const Tokenizer& tokenizer, std::span<const TokenId> promp
                       std::string_view marker);
 
 /// Makes a constraint that waits for a marker hold at once, if every prompt ends with that marker.
-/// Throws as `PromptEncoder::encode` does.
-void drop_spent_marker(Request& request, const PromptEncoder& encoder, int max_model_len);
+/// The prompts must be tokens by now.
+void drop_spent_marker(Request& request, const Tokenizer& tokenizer);
 
 }  // namespace troupe

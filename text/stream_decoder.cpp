@@ -3,8 +3,8 @@
 #include <string_view>
 #include <utility>
 
+#include "core/utf8.hpp"
 #include "text/tokenizer.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe {
 

@@ -9,13 +9,13 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "text/tokenizing/added_tokens.hpp"
 #include "text/tokenizing/bpe.hpp"
 #include "text/tokenizing/decoder.hpp"
 #include "text/tokenizing/normalizer.hpp"
 #include "text/tokenizing/post_processor.hpp"
 #include "text/tokenizing/pre_tokenizer.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe {
 

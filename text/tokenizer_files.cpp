@@ -12,8 +12,8 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "text/tokenizing/settings_file.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe {
 namespace {

@@ -10,7 +10,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/json.hpp"
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe {
 namespace {

@@ -14,7 +14,7 @@
 
 #include "actors/engine.hpp"
 #include "api/router.hpp"
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 #include "tools/descriptor_limit.hpp"
 
 namespace troupe {

@@ -7,6 +7,6 @@ target_link_libraries(admission_benchmark PRIVATE troupe_simulation)
 
 troupe_test(
   core
-  SOURCES admission_test.cpp block_pool_test.cpp json_test.cpp replica_router_test.cpp
-          validation_test.cpp
+  SOURCES admission_test.cpp block_pool_test.cpp json_test.cpp percent_decode_test.cpp
+          replica_router_test.cpp utf8_test.cpp validation_test.cpp
   LIBRARIES troupe_simulation)

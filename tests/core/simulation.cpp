@@ -52,8 +52,8 @@ class Simulation {
       const AcceptedPrompt prompt{
           std::make_shared<const std::vector<TokenId>>(request.prompt_tokens,
                                                        static_cast<TokenId>(sent_.size())),
-          std::make_shared<const SamplingRules>(
-              SamplingRules{.end_tokens = {end_token}, .max_tokens = request.max_tokens})};
+          std::make_shared<const SamplingRules>(SamplingRules{.end_tokens = {end_token}}),
+          request.max_tokens};
       scheduler_.add(
           {.id = RequestId{sent_.size()}, .prompts = {prompt}, .n = n, .seed = lengths_.size()},
           now_);

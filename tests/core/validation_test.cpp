@@ -1,6 +1,7 @@
 #include "core/validation.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "core/error.hpp"
 #include "tests/support/catch.hpp"
@@ -19,14 +20,24 @@ AcceptedRequest admit(Request request, const Tokens& prompt = {1, 2, 3}) {
   request.seed = 0;
   request.arrival = TimePoint();
   validate(request, policy);
-  return accept(
-      {}, request,
+  encode_prompts(
+      request,
       [](const Prompt& given, std::optional<int>) { return std::get<Tokens>(given.content); },
       policy);
+  return accept({}, request, policy);
 }
 
 SamplingRules rules_of(const Request& request) {
   return *admit(request).prompts[0].rules;
+}
+
+TEST_CASE("prompts that leave different room share one set of rules") {
+  const AcceptedRequest accepted =
+      accept({}, {.prompts = {{Tokens{1}}, {Tokens{1, 2}}}, .seed = 0, .arrival = TimePoint()},
+             {.max_model_len = 10, .num_tokens = 50});
+  CHECK(accepted.prompts[0].max_tokens == 9);
+  CHECK(accepted.prompts[1].max_tokens == 8);
+  CHECK(accepted.prompts[0].rules == accepted.prompts[1].rules);
 }
 
 TEST_CASE("a value out of range is refused with its field, its limit and itself") {
@@ -44,6 +55,16 @@ TEST_CASE("a value out of range is refused with its field, its limit and itself"
                     contains("logit_bias") && contains("0 to 49"));
   CHECK_THROWS_WITH(admit({.min_tokens = 1, .allowed_token_ids = Tokens{9}}),
                     contains("min_tokens cannot be met"));
+  Tokens vocabulary(50);
+  std::iota(vocabulary.begin(), vocabulary.end(), 0);
+  CHECK_THROWS_WITH(admit({.min_tokens = 1, .stop_token_ids = vocabulary}),
+                    contains("min_tokens cannot be met"));
+  CHECK_NOTHROW(admit({.stop_token_ids = Tokens(1024)}));
+  CHECK_THROWS_WITH(
+      admit({.stop_token_ids = Tokens(1025)}),
+      "stop_token_ids must be at most 1024 tokens long (--max-stop-token-ids), got 1025");
+  CHECK_THROWS_WITH(admit({.logit_bias = std::vector<std::pair<TokenId, double>>(1025)}),
+                    "logit_bias must be at most 1024 tokens long (--max-logit-biases), got 1025");
   CHECK_THROWS_WITH(admit({.stop = {""}}), contains("stop"));
   CHECK_THROWS_WITH(admit({.logprobs = 21}), contains("between 0 and 20"));
   CHECK_THROWS_WITH(admit({}, {-1}), contains("prompt") && contains("-1"));
@@ -51,8 +72,8 @@ TEST_CASE("a value out of range is refused with its field, its limit and itself"
 }
 
 TEST_CASE("a prompt and its output must fit the context, and are never cut unasked") {
-  CHECK(rules_of({}).max_tokens == 7);
-  CHECK(rules_of({.max_tokens = 7}).max_tokens == 7);
+  CHECK(admit({}).prompts[0].max_tokens == 7);
+  CHECK(admit({.max_tokens = 7}).prompts[0].max_tokens == 7);
   CHECK_THROWS_WITH(admit({.max_tokens = 8}),
                     contains("is 10 tokens") && contains("3 in the prompt and 8 for"));
   CHECK_THROWS_WITH(admit({}, Tokens(10, 1)), contains("needs 11"));

@@ -31,10 +31,10 @@ inline void check_accepted(const AcceptedRequest& request, const RequestPolicy& 
   const auto is_token = [&](TokenId token) { return token >= 0 && token < policy.num_tokens; };
   TROUPE_CHECK(request.num_choices() >= 1 && request.num_choices() <= policy.limits.max_choices);
   TROUPE_CHECK(is_valid_utf8(request.name));
-  for (const auto& [tokens, rules] : request.prompts) {
+  for (const auto& [tokens, rules, max_tokens] : request.prompts) {
     TROUPE_CHECK(!tokens->empty() && std::ranges::all_of(*tokens, is_token));
-    TROUPE_CHECK(rules->min_tokens >= 0 && rules->min_tokens <= rules->max_tokens);
-    TROUPE_CHECK(std::ssize(*tokens) + rules->max_tokens <= policy.max_model_len);
+    TROUPE_CHECK(rules->min_tokens >= 0 && rules->min_tokens <= max_tokens);
+    TROUPE_CHECK(std::ssize(*tokens) + max_tokens <= policy.max_model_len);
     TROUPE_CHECK(std::isfinite(rules->temperature) && rules->temperature >= 0);
     TROUPE_CHECK(std::isfinite(rules->repetition_penalty) && rules->repetition_penalty > 0);
     TROUPE_CHECK(rules->top_k >= 0 && rules->top_p >= 0 && rules->top_p <= 1);
@@ -88,7 +88,8 @@ inline void submit(const json::value& body, Random& random) {
   const auto encode = [](const Prompt& prompt, std::optional<int> max_tokens) {
     return encoder().encode(prompt, max_tokens);
   };
-  check_accepted(accept({}, std::move(request), encode, policy), policy);
+  encode_prompts(request, encode, policy);
+  check_accepted(accept({}, std::move(request), policy), policy);
 }
 
 inline bool check_request(std::string_view input) try {

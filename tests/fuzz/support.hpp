@@ -15,8 +15,8 @@
 
 #include "core/check.hpp"
 #include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "tests/support/files.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::fuzz {
 

@@ -70,7 +70,7 @@ StepPlan prefill_plan(int slot, int rows, BlockId first_block, int vocab_size) {
   StepPlan plan;
   add_rows(plan, Slot(slot), 0, rows, first_block);
   for (int row = 0; row < rows; ++row) plan.tokens[row] = (slot * rows + row) % vocab_size;
-  const SamplingRules greedy{.temperature = 0, .max_tokens = rows};
+  const SamplingRules greedy{.temperature = 0};
   plan.starts.push_back({Slot(slot), std::make_shared<SamplingRules>(greedy), 0,
                          std::make_shared<std::vector<TokenId>>(plan.tokens)});
   return plan;

@@ -35,13 +35,12 @@ namespace troupe::test {
 TEST_CASE("a steady decode step allocates only its result") {
   const TinyModel model("llama");
   ModelRunner runner = model.runner();
-  const SamplingRules rules{.repetition_penalty = 1.2F,
-                            .logit_bias = {{3, 1}},
-                            .allowed_tokens = {3, 4, 5},
-                            .max_tokens = 100};
+  const SamplingRules rules{
+      .repetition_penalty = 1.2F, .logit_bias = {{3, 1}}, .allowed_tokens = {3, 4, 5}};
   StepPlan prefill;
   add_start(prefill, start_of(Slot{0}, rules, model.prompt(20)), blocks_from(0));
   add_start(prefill, start_of(Slot{1}, {.top_p = 0.9F}, model.prompt(20)), blocks_from(8));
+  prefill.starts[0].max_tokens = 100;
   runner.run(prefill);
 
   for (int position = 20; position < 100; ++position) {

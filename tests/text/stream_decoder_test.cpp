@@ -3,9 +3,9 @@
 #include <random>
 #include <vector>
 
+#include "core/utf8.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/text/tokenizer_fixtures.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::test {
 namespace {

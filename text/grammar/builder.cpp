@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "core/utf8.hpp"
 #include "text/grammar/error.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::grammar {
 

@@ -12,13 +12,13 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
+#include "core/utf8.hpp"
 #include "text/grammar/error.hpp"
 #include "text/grammar/json_schema.hpp"
 #include "text/grammar/regex.hpp"
 #include "text/grammar/regular.hpp"
 #include "text/grammar/token_grammar.hpp"
 #include "text/grammar/trim.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe {
 namespace {

@@ -283,11 +283,9 @@ class SchemaCompiler {
 
 json::value parse_schema(std::string_view text, int max_nesting) {
   try {
-    return parse_json(text, max_nesting);
+    return parse_json(text, max_nesting, "--max-nesting");
   } catch (const JsonError& error) {
-    const std::string_view cause = error.what();
-    throw GrammarError(fmt::format("the schema is not valid JSON: {}{}", cause,
-                                   cause.starts_with("nested") ? " (--max-nesting)" : ""));
+    throw GrammarError(fmt::format("the schema is not valid JSON: {}", error.what()));
   }
 }
 

@@ -8,9 +8,9 @@
 #include <fmt/core.h>
 
 #include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "text/grammar/char_classes.hpp"
 #include "text/grammar/error.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::grammar {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe::grammar {
 namespace {

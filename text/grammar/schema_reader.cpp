@@ -11,6 +11,7 @@
 #include <fmt/core.h>
 
 #include "core/json.hpp"
+#include "core/percent_decode.hpp"
 #include "text/grammar/error.hpp"
 
 namespace troupe::grammar {
@@ -33,22 +34,6 @@ std::optional<std::string> pointer_to(const json::value& target, const json::val
     }
   }
   return std::nullopt;
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    auto byte = static_cast<unsigned char>(text[0]);
-    unsigned char escaped = 0;
-    if (byte == '%' && text.size() >= 3 &&
-        std::from_chars(&text[1], text.data() + 3, escaped, 16).ptr == text.data() + 3) {
-      byte = escaped;
-      text.remove_prefix(2);
-    }
-    decoded += static_cast<char>(byte);
-    text.remove_prefix(1);
-  }
-  return decoded;
 }
 
 const json::string* string_at(const json::value* object, std::string_view key) {
@@ -153,7 +138,7 @@ const json::value& SchemaReader::target_of(const json::value& schema) {
     fail(schema,
          R"("$ref" must point into this schema, as "#/$defs/Name" does, got )" + quote(address));
   json::error_code error;
-  const json::value* target = root_.find_pointer(percent_decoded(address.substr(1)), error);
+  const json::value* target = root_.find_pointer(percent_decode(address.substr(1)), error);
   if (target == nullptr) fail(schema, R"("$ref" points to nothing: )" + quote(address));
   return *target;
 }

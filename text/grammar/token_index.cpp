@@ -10,7 +10,7 @@
 #include <utf8proc.h>
 
 #include "core/token_mask.hpp"
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe::grammar {
 namespace {

@@ -4,12 +4,12 @@
 #include <vector>
 
 #include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/compare.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/loop.hpp"
 #include "text/jinja/strings.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::jinja {
 namespace {

@@ -2,12 +2,12 @@
 #include <ctime>
 #include <string>
 
+#include "core/utf8.hpp"
 #include "text/jinja/access.hpp"
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/compare.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/print.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::jinja {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/strings.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::jinja {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <utf8proc.h>
 
+#include "core/utf8.hpp"
 #include "text/jinja/error.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::jinja {
 namespace {

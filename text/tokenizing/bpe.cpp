@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <span>
 
+#include "core/utf8.hpp"
 #include "text/tokenizing/byte_spelling.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::tokenizing {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe::tokenizing {
 namespace {

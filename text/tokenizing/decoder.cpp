@@ -3,11 +3,11 @@
 #include <cstddef>
 #include <utility>
 
+#include "core/utf8.hpp"
 #include "text/tokenizing/byte_spelling.hpp"
 #include "text/tokenizing/growth.hpp"
 #include "text/tokenizing/metaspace.hpp"
 #include "text/tokenizing/pattern.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::tokenizing {
 namespace {

@@ -13,8 +13,8 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "text/tokenizing/unicode.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::tokenizing {
 namespace {

@@ -20,8 +20,6 @@ add_library(
   server.cpp
   statistics.cpp)
 target_link_libraries(troupe_load PUBLIC troupe_cpu troupe_model troupe_text PRIVATE CURL::libcurl)
-set_source_files_properties(report_json.cpp PROPERTIES COMPILE_DEFINITIONS
-                                                       TROUPE_VERSION="${PROJECT_VERSION}")
 
 add_library(troupe_bench STATIC command.cpp engine_cost.cpp)
 target_link_libraries(troupe_bench PRIVATE troupe_api troupe_load CLI11::CLI11 spdlog::spdlog)

@@ -9,8 +9,8 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "model/text_encoding.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::bench {
 namespace {

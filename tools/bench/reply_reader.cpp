@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 
 #include "core/json.hpp"
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe::bench {
 namespace {

@@ -7,7 +7,8 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
+#include "core/version.hpp"
 #include "tools/bench/report.hpp"
 
 namespace troupe::bench {
@@ -140,7 +141,7 @@ void write_report(const std::string& path, std::string_view kind, const json::ob
   if (path.empty()) return;
   json::object report{{"format_version", format_version},
                       {"kind", json::string(kind)},
-                      {"troupe_version", TROUPE_VERSION}};
+                      {"troupe_version", version()}};
   report.insert(fields.begin(), fields.end());
   std::ofstream file(path);
   file << to_valid_utf8(to_json_text(std::move(report))) << '\n' << std::flush;

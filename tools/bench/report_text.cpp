@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 #include "tools/bench/report.hpp"
 
 namespace troupe::bench {

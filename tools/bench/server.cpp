@@ -7,7 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe::bench {
 namespace {

@@ -40,12 +40,13 @@ set(public_headers
     core/error.hpp
     core/finish_reason.hpp
     core/ids.hpp
+    core/logprobs.hpp
     core/output.hpp
-    core/report.hpp
     core/request.hpp
-    core/sampling.hpp
+    core/request_limits.hpp
+    core/step_work.hpp
     core/time.hpp
-    core/validation.hpp
+    core/version.hpp
     metrics/record.hpp
     metrics/snapshot.hpp
     metrics/stat_logger.hpp

@@ -2,10 +2,10 @@
 #include <future>
 #include <random>
 
+#include "core/utf8.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/text/grammar/speller.hpp"
 #include "text/grammar/error.hpp"
-#include "text/utf8.hpp"
 
 namespace troupe::test {
 namespace {

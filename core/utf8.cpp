@@ -1,4 +1,9 @@
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <utf8proc.h>
 
 namespace troupe {
 namespace {
@@ -40,9 +45,21 @@ Utf8Character first_character(std::string_view bytes) {
   return {Status::whole, size, code_point};
 }
 
+char32_t take_character(std::string_view& text) {
+  const Utf8Character character = first_character(text);
+  text.remove_prefix(character.size);
+  return character.code_point;
+}
+
+std::string to_utf8(char32_t code_point) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code_point), bytes.data());
+  return {bytes.begin(), bytes.begin() + size};
+}
+
 Utf8Character last_character(std::string_view text) {
   std::size_t start = text.size() - 1;
-  while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
+  while (start > 0 && !starts_character(text[start])) --start;
   return first_character(text.substr(start));
 }
 
@@ -77,6 +94,16 @@ std::size_t count_characters(std::string_view text) {
   std::size_t count = 0;
   for (; !text.empty(); ++count) text.remove_prefix(first_character(text).size);
   return count;
+}
+
+std::size_t count_character_starts(std::string_view bytes) {
+  return std::ranges::count_if(bytes, starts_character);
+}
+
+std::string_view first_bytes(std::string_view text, std::size_t max_bytes) {
+  if (text.size() <= max_bytes) return text;
+  while (max_bytes > 0 && !starts_character(text[max_bytes])) --max_bytes;
+  return text.substr(0, max_bytes);
 }
 
 }  // namespace troupe

@@ -23,8 +23,18 @@ struct Utf8Character {
   char32_t code_point = 0;  ///< U+FFFD if not whole.
 };
 
+/// False for the bytes that continue one.
+constexpr bool starts_character(char byte) {
+  return (byte & 0xC0) != 0x80;
+}
+
 /// `bytes` must not be empty.
 Utf8Character first_character(std::string_view bytes);
+
+/// Removes the first character, which must exist.
+char32_t take_character(std::string_view& text);
+
+std::string to_utf8(char32_t code_point);
 
 /// `text` must be valid and not empty.
 Utf8Character last_character(std::string_view text);
@@ -39,5 +49,12 @@ std::string to_valid_utf8(std::string_view bytes);
 
 /// Code points, after to_valid_utf8: what Python's len() would say.
 std::size_t count_characters(std::string_view text);
+
+/// Counts a character where it starts, so one that is split over two pieces counts once. On valid
+/// text it is a quicker count_characters.
+std::size_t count_character_starts(std::string_view bytes);
+
+/// The longest start of `text` that has at most `max_bytes` and splits no character.
+std::string_view first_bytes(std::string_view text, std::size_t max_bytes);
 
 }  // namespace troupe

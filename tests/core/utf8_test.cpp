@@ -1,4 +1,4 @@
-#include "text/utf8.hpp"
+#include "core/utf8.hpp"
 
 #include "tests/support/catch.hpp"
 
@@ -31,6 +31,19 @@ TEST_CASE("invalid bytes are replaced as Python replaces them") {
   CHECK(to_valid_utf8("é" + bytes + "z") == "é" + replaced + "z");
   CHECK(count_characters(bytes) == count);
   CHECK(valid_utf8_prefix("é" + bytes) == 2);
+}
+
+TEST_CASE("characters are written, taken and cut whole") {
+  const std::string text = to_utf8(U'a') + to_utf8(0xE9) + to_utf8(0x20AC) + to_utf8(0x1F3AD);
+  CHECK(text == "aé€🎭");
+  CHECK(first_bytes(text, 5) == "aé");
+  CHECK(first_bytes(text, 6) == "aé€");
+  CHECK(first_bytes(text, 10) == text);
+  CHECK(count_character_starts(text.substr(0, 4)) == 3);
+  CHECK(count_character_starts(text.substr(4)) == 1);
+  std::string_view rest = first_bytes(text, 3).substr(1);
+  CHECK(take_character(rest) == 0xE9);
+  CHECK(rest.empty());
 }
 
 }  // namespace

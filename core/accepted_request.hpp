@@ -1,0 +1,42 @@
+// A request as the engine holds it once accepted.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/ids.hpp"
+#include "core/sampling.hpp"
+#include "core/time.hpp"
+
+namespace troupe {
+
+struct AcceptedPrompt {
+  std::shared_ptr<const std::vector<TokenId>> tokens;
+  std::shared_ptr<const SamplingRules> rules;  ///< The same for all the request's prompts.
+  int max_tokens = 0;                          ///< May depend on the room that this one leaves.
+};
+
+/// A request that is valid, tokenized and sure to fit. All actors share one unchanging copy.
+struct AcceptedRequest {
+  RequestId id{};
+  std::string name;  ///< The sender's id.
+  std::string traceparent;
+  TimePoint arrival;
+  std::vector<AcceptedPrompt> prompts;
+  int n = 1;
+  std::uint64_t seed = 0;  ///< Choice i draws with seed + i.
+  std::int64_t priority = 0;
+  std::string cache_salt;
+
+  std::vector<std::string> stop;
+  std::vector<TokenId> stop_token_ids;  ///< Sorted.
+  bool include_stop_str_in_output = false;
+  bool skip_special_tokens = true;
+
+  int num_choices() const { return static_cast<int>(prompts.size()) * n; }
+  const AcceptedPrompt& prompt_of(int choice_index) const { return prompts[choice_index / n]; }
+};
+
+}  // namespace troupe

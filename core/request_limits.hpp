@@ -1,0 +1,19 @@
+// The most that one request may ask for.
+#pragma once
+
+namespace troupe {
+
+struct RequestLimits {
+  int max_choices = 1024;  ///< Prompts times n.
+  int max_stop_strings = 64;
+  int max_stop_string_bytes = 1024;
+  /// The worker goes through each of these two lists for every token of every choice.
+  int max_logit_biases = 1024;
+  int max_stop_token_ids = 1024;
+  int max_logprobs = 20;
+  /// In a reply: prompt tokens times n times (alternatives + 1). Each choice repeats its prompt's.
+  int max_prompt_logprobs = 1 << 20;
+  int max_nesting = 64;  ///< Of JSON, of a schema's references and of a pattern's groups.
+};
+
+}  // namespace troupe
