@@ -1,8 +1,10 @@
-// The kinds of flag that `troupe serve` has.
+// The kinds of flag that the commands have.
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,6 +16,23 @@
 
 namespace troupe {
 
+/// Unlike CLI::Range it refuses NaN, and keeps its limits out of the help.
+inline CLI::Validator between(double least, double most = std::numeric_limits<double>::infinity()) {
+  const auto check = [=](const std::string& text) {
+    const double value = std::strtod(text.c_str(), nullptr);
+    if (value >= least && value <= most) return std::string();
+    return std::isinf(most) ? fmt::format("must be at least {}, got {}", least, text)
+                            : fmt::format("must be between {} and {}, got {}", least, most, text);
+  };
+  return {check, ""};
+}
+
+/// An unset shell variable must not pass for a choice: CLI11 reads "" as 0, an empty host is every
+/// address, and an empty certificate is no TLS.
+inline CLI::Validator not_empty() {
+  return {[](const std::string& text) { return text.empty() ? "cannot be empty" : ""; }, ""};
+}
+
 /// Adds flags under one heading of the help text.
 class Section {
  public:
@@ -22,6 +41,11 @@ class Section {
 
   template <class Value>
   CLI::Option* value(const std::string& name, Value& target, const std::string& help) {
+    return value_or_empty(name, target, help)->check(not_empty());
+  }
+
+  template <class Value>
+  CLI::Option* value_or_empty(const std::string& name, Value& target, const std::string& help) {
     return command_.add_option(name, target, help)->capture_default_str()->group(heading_);
   }
 
@@ -53,11 +77,7 @@ class Section {
     CLI::Option* option = command_.add_option_function<double>(name, set, help)->group(heading_);
     if (const std::optional<Duration> initial = target)
       option->default_str(fmt::format("{}", Number(*initial).count()));
-    const auto in_range = [](const std::string& text) {
-      const double count = std::strtod(text.c_str(), nullptr);
-      return count >= 0 && count <= 1e9 ? "" : "must be between 0 and 1e9, got " + text;
-    };
-    return option->check(in_range);
+    return option->check(not_empty())->check(between(0, 1e9));
   }
 
  private:
@@ -80,15 +100,6 @@ inline CLI::Validator with_suffix() {
     return "";
   };
   return {expand, ""};
-}
-
-inline CLI::Validator at_least(double least) {
-  const auto check = [least](const std::string& text) {
-    return std::strtod(text.c_str(), nullptr) >= least
-               ? ""
-               : fmt::format("must be at least {}, got {}", least, text);
-  };
-  return {check, ""};
 }
 
 }  // namespace troupe

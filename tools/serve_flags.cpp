@@ -112,8 +112,7 @@ void add_server_flags(Section section, ServeOptions& options) {
       .value("--api-key", options.api.api_keys,
              "Keys, one of which a client must send as a bearer token. Default: VLLM_API_KEY, or "
              "none is needed.")
-      ->default_str("")
-      ->check([](const std::string& key) { return key.empty() ? "a key cannot be empty" : ""; });
+      ->default_str("");
   section
       .value("--ssl-certfile", options.http.ssl_certfile,
              "Serve HTTPS with this PEM certificate, which its chain may follow.")
@@ -123,9 +122,10 @@ void add_server_flags(Section section, ServeOptions& options) {
              "The certificate's PEM key. Default: in the certificate's file.")
       ->type_name("FILE");
   section
-      .value("--allowed-origins", options.api.cors.allowed_origins,
-             "Origins whose pages may call the API from a browser, such as https://example.com, or "
-             "* for any. A JSON list works too. Default: none.")
+      .value_or_empty(
+          "--allowed-origins", options.api.cors.allowed_origins,
+          "Origins whose pages may call the API from a browser, such as https://example.com, or "
+          "* for any. A JSON list works too. Default: none.")
       ->default_str("")
       ->transform(as_origin());
   section.flag("--allow-credentials", options.api.cors.allow_credentials,
@@ -191,47 +191,44 @@ void add_limit_flags(Section section, ServeOptions& options) {
       "--max-queue-time", options.engine.max_queue_time,
       "Seconds that a request may wait to start; past it, 503. Default: no limit.");
   section.value("--max-choices", limits.max_choices, "Prompts times n in a request.");
-  section
-      .value("--max-nesting", limits.max_nesting,
-             "Levels in a request's JSON, in a schema and in a pattern.")
-      ->check(CLI::Range(4, 256));
+  section.value("--max-nesting", limits.max_nesting,
+                "Levels in a request's JSON, in a schema, in a pattern and in the chat template.");
   section.value("--max-logprobs", limits.max_logprobs,
                 "Alternatives for each token; -1 allows all.");
   section
       .value("--max-prompt-logprobs", limits.max_prompt_logprobs,
              "Prompt tokens times n times (alternatives + 1) in a reply.")
-      ->transform(with_suffix())
-      ->check(at_least(0));
-  section.value("--max-stop-strings", limits.max_stop_strings, "Stop strings in a request.")
-      ->check(at_least(0));
+      ->transform(with_suffix());
+  section.value("--max-stop-strings", limits.max_stop_strings, "Stop strings in a request.");
   section
       .value("--max-stop-string-bytes", limits.max_stop_string_bytes,
              "The length of a stop string.")
-      ->transform(with_suffix())
-      ->check(at_least(0));
+      ->transform(with_suffix());
+  section.value("--max-stop-token-ids", limits.max_stop_token_ids, "Stop tokens in a request.");
+  section.value("--max-logit-biases", limits.max_logit_biases, "Tokens in a request's logit_bias.");
   section.value("--max-body-bytes", options.http.max_body_bytes, "A request's body; past it, 413.")
       ->transform(with_suffix())
-      ->check(at_least(1));
+      ->check(between(1));
   section
       .value("--max-header-bytes", options.http.max_header_bytes,
              "A request's headers; past it, 431.")
       ->transform(with_suffix())
-      ->check(at_least(1));
+      ->check(between(1));
   section
       .value("--max-buffered-bytes", options.http.max_buffered_bytes,
              "The bodies and replies that requests in flight hold together; past it, large "
              "requests get 503.")
       ->transform(with_suffix())
-      ->check(at_least(1));
+      ->check(between(1));
   section
       .value("--max-unread-bytes", options.http.max_unread_bytes,
              "Stream output that a client may leave unread before it is cut off.")
       ->transform(with_suffix())
-      ->check(at_least(1));
+      ->check(between(1));
   section
       .time<std::chrono::seconds>("--client-timeout", options.http.client_timeout,
                                   "Seconds that a client has to send a request, or may stay idle.")
-      ->check(at_least(0.001));
+      ->check(between(0.001));
 }
 
 /// CLI11 takes whatever follows for a value, so `--api-key $UNSET --enforce-eager` would set a key.
@@ -252,7 +249,7 @@ void finish_parsing(const CLI::App& command, ServeOptions& options) {
   for (const std::string& extra : command.remaining()) {
     if (extra == "--") continue;
     throw CLI::ValidationError(fmt::format(
-        "troupe serve does not take {}; docs/from-vllm.md says which of vLLM's flags it takes",
+        "troupe serve does not take {}; it takes one model, and the flags that --help lists",
         extra.substr(0, extra.find('='))));
   }
   if (options.api.chat.enable_auto_tool_choice && command.count("--tool-call-parser") == 0)
