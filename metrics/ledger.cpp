@@ -22,17 +22,53 @@ TimePoint not_before_the_rest(const Timeline& timeline, TimePoint time) {
   return std::max(whole_microseconds(time), latest.value_or(timeline.arrival));
 }
 
+void keep_earliest(std::optional<TimePoint>& kept, std::optional<TimePoint> other) {
+  if (other && (!kept || *other < *kept)) kept = other;
+}
+
+std::vector<TimeSpan> unite(std::vector<TimeSpan> spans) {
+  std::ranges::sort(spans, {}, &TimeSpan::start);
+  std::vector<TimeSpan> united;
+  for (const TimeSpan& span : spans) {
+    if (united.empty() || span.start > united.back().end) united.push_back(span);
+    united.back().end = std::max(united.back().end, span.end);
+  }
+  return united;
+}
+
+/// A request's timeline: the earliest beginnings, the latest ends, and the gaps and counts pooled.
+Timeline merge(const std::vector<ChoiceRecord>& choices) {
+  const Timeline& first = choices.at(0).timeline;
+  Timeline merged{.arrival = first.arrival, .finished = first.finished};
+  for (const ChoiceRecord& record : choices) {
+    const Timeline& choice = record.timeline;
+    keep_earliest(merged.queued, choice.queued);
+    keep_earliest(merged.scheduled, choice.scheduled);
+    keep_earliest(merged.first_token, choice.first_token);
+    // An unset optional compares below every value, so a maximum skips it.
+    merged.last_token = std::max(merged.last_token, choice.last_token);
+    merged.max_itl = std::max(merged.max_itl, choice.max_itl);
+    merged.finished = std::max(merged.finished, choice.finished);
+    merged.stalls.insert(merged.stalls.end(), choice.stalls.begin(), choice.stalls.end());
+    merged.output_tokens += choice.output_tokens;
+    merged.num_preemptions += choice.num_preemptions;
+    merged.recomputed_tokens += choice.recomputed_tokens;
+    merged.num_gaps += choice.num_gaps;
+    merged.gap_total += choice.gap_total;
+  }
+  merged.stalls = unite(std::move(merged.stalls));
+  return merged;
+}
+
 void sum_up(RequestRecord& record) {
-  std::vector<const Timeline*> timelines;
   TimePoint first_finish = TimePoint::max();
   for (const ChoiceRecord& choice : record.choices) {
-    timelines.push_back(&choice.timeline);
     first_finish = std::min(first_finish, choice.timeline.finished);
     record.outcome = std::max(record.outcome, choice.finish_reason);
     record.cached_tokens += choice.cached_tokens;
     record.shared_prompt_tokens += choice.shared_prompt_tokens;
   }
-  record.timeline = merge(timelines);
+  record.timeline = merge(record.choices);
   record.straggler_time = record.timeline.finished - first_finish;
 }
 
@@ -64,13 +100,13 @@ LedgerUpdate Ledger::open(const AcceptedRequest& request, TimePoint now,
                               .max_tokens = prompt.max_tokens,
                               .prompt_tokens = static_cast<int>(prompt.tokens->size())});
   }
-  LedgerUpdate update{.stats = {.accepted_prompt_tokens = record.prompt_tokens}};
+  LedgerUpdate update{.stats = {.prompt_tokens = record.prompt_tokens}};
   add_gauges(update.stats, now);
   return update;
 }
 
 LedgerUpdate Ledger::apply(const StepReport& report, TimePoint now) {
-  LedgerUpdate update{.stats = {.step = report.totals.step,
+  LedgerUpdate update{.stats = {.work = report.totals.step,
                                 .discarded_tokens = report.totals.discarded_tokens,
                                 .prefix_query_tokens = report.totals.prefix_query_tokens,
                                 .prefix_hit_tokens = report.totals.prefix_hit_tokens}};
@@ -123,7 +159,7 @@ void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
             choice.record.shared_prompt_tokens = prefill.shared_tokens;
             stats.prefilled_tokens += choice.record.prompt_tokens;
             stats.cached_tokens += prefill.cached_tokens;
-            stats.shared_tokens += prefill.shared_tokens;
+            stats.shared_prompt_tokens += prefill.shared_tokens;
           },
           [&](const event::Sampled& token) {
             count_token(timeline, time, stats);
@@ -144,21 +180,21 @@ void Ledger::count_token(Timeline& timeline, TimePoint time, StepStats& stats) {
     ++timeline.num_gaps;
     timeline.gap_total += gap;
     timeline.max_itl = std::max(timeline.max_itl.value_or(gap), gap);
-    stats.inter_token_latencies.push_back(gap);
+    stats.samples.itl.push_back(gap);
   } else {
     timeline.first_token = time;
-    stats.times_to_first_token.push_back(time - timeline.arrival);
+    stats.samples.arrival_to_first_token.push_back(time - timeline.arrival);
   }
   timeline.last_token = time;
   ++timeline.output_tokens;
-  ++stats.generation_tokens;
+  ++stats.output_tokens;
 }
 
 void Ledger::enter(const Choice& choice, State state, TimePoint time, StepStats& stats) {
   Timeline& timeline = choice.record.timeline;
   if (choice.state == State::preempted) {
     timeline.stalls.back().end = time;
-    stats.preemption_stalls.push_back(time - timeline.stalls.back().start);
+    stats.samples.preempted_time.push_back(time - timeline.stalls.back().start);
   }
   if (state == State::preempted) {
     timeline.stalls.push_back({time, time});

@@ -23,13 +23,13 @@ void PrometheusLogger::on_start(const EngineInfo& info) {
 
 void PrometheusLogger::on_step(const StepStats& stats) {
   set_gauges(stats.gauges);
-  if (stats.step) count_work(*stats.step);
+  if (stats.work) count_work(*stats.work);
   count_tokens(stats);
   registry_.add(Metric::preemptions, stats.num_preemptions);
-  for (const Duration time : stats.times_to_first_token) observe_time(Metric::choice_ttft, time);
-  for (const Duration gap : stats.inter_token_latencies)
-    observe_time(Metric::inter_token_latency, gap);
-  for (const Duration stall : stats.preemption_stalls)
+  for (const Duration time : stats.samples.arrival_to_first_token)
+    observe_time(Metric::choice_ttft, time);
+  for (const Duration gap : stats.samples.itl) observe_time(Metric::inter_token_latency, gap);
+  for (const Duration stall : stats.samples.preempted_time)
     observe_time(Metric::preemption_stall, stall);
 }
 
@@ -87,20 +87,20 @@ void PrometheusLogger::count_work(const StepWork& work) {
 }
 
 void PrometheusLogger::count_tokens(const StepStats& stats) {
-  const std::int64_t reused = stats.cached_tokens + stats.shared_tokens;
-  registry_.add(Metric::prompt_tokens, stats.accepted_prompt_tokens);
+  const std::int64_t reused = stats.cached_tokens + stats.shared_prompt_tokens;
+  registry_.add(Metric::prompt_tokens, stats.prompt_tokens);
   registry_.add(Metric::prefilled_tokens, stats.prefilled_tokens);
   registry_.add(Metric::prefilled_tokens_cached, reused);
   registry_.add(Metric::prefilled_tokens_by_source, reused, {"local_cache_hit"});
   registry_.add(Metric::prefilled_tokens_by_source, stats.prefilled_tokens - reused,
                 {"local_compute"});
-  registry_.add(Metric::shared_prompt_tokens, stats.shared_tokens);
-  registry_.add(Metric::generation_tokens, stats.generation_tokens);
+  registry_.add(Metric::shared_prompt_tokens, stats.shared_prompt_tokens);
+  registry_.add(Metric::generation_tokens, stats.output_tokens);
   registry_.add(Metric::discarded_tokens, stats.discarded_tokens);
   registry_.add(Metric::prefix_queries, stats.prefix_query_tokens);
   registry_.add(Metric::prefix_hits, stats.prefix_hit_tokens);
-  prompt_rate_.add(stats.step ? stats.step->prefill_tokens : 0, stats.time);
-  generation_rate_.add(stats.generation_tokens, stats.time);
+  prompt_rate_.add(stats.work ? stats.work->prefill_tokens : 0, stats.time);
+  generation_rate_.add(stats.output_tokens, stats.time);
 }
 
 void PrometheusLogger::observe_choice(const ChoiceRecord& choice) {

@@ -60,26 +60,31 @@ struct Gauges {
   }
 };
 
+/// The intervals that ended in one step.
+struct StepSamples {
+  std::vector<Duration> arrival_to_first_token;
+  std::vector<Duration> itl;             ///< Each gap between two tokens of a choice.
+  std::vector<Duration> preempted_time;  ///< Each stall.
+};
+
 /// What changed in one step, or between steps. Counts are increments.
 struct StepStats {
   int engine = 0;  ///< The replica that all of this describes.
   TimePoint time;
   Gauges gauges;
-  std::optional<StepWork> step;  ///< Unset where a change came without a step.
+  std::optional<StepWork> work;  ///< Unset where a change came without a step.
 
-  std::int64_t accepted_prompt_tokens = 0;  ///< Each prompt once, when its request is accepted.
-  std::int64_t prefilled_tokens = 0;        ///< Each choice's prompt, when its prefill ends.
-  std::int64_t cached_tokens = 0;           ///< Of those, found from earlier prompts.
-  std::int64_t shared_tokens = 0;           ///< Of those, had from a sibling.
-  int generation_tokens = 0;
+  std::int64_t prompt_tokens = 0;         ///< Each prompt once, when its request is accepted.
+  std::int64_t prefilled_tokens = 0;      ///< Each choice's prompt, when its prefill ends.
+  std::int64_t cached_tokens = 0;         ///< Of those, found from earlier prompts.
+  std::int64_t shared_prompt_tokens = 0;  ///< Of those, had from a sibling.
+  int output_tokens = 0;
   int discarded_tokens = 0;
   int prefix_query_tokens = 0;
   int prefix_hit_tokens = 0;
   int num_preemptions = 0;
 
-  std::vector<Duration> times_to_first_token;  ///< From arrival.
-  std::vector<Duration> inter_token_latencies;
-  std::vector<Duration> preemption_stalls;  ///< Those that ended here.
+  StepSamples samples;
 };
 
 /// Calls come in order and one at a time. A logger that is added to an engine gets them on a thread

@@ -50,7 +50,4 @@ struct Timeline {
   }
 };
 
-/// A request's timeline: the earliest beginnings, the latest ends, and the gaps and counts pooled.
-Timeline merge(const std::vector<const Timeline*>& choices);
-
 }  // namespace troupe

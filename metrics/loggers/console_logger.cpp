@@ -23,10 +23,10 @@ void ConsoleLogger::on_step(const StepStats& stats) {
   last_change_ = stats.time;
   if (!period_ && gauges_.requests_in_flight == 0) return;
   if (!period_) period_ = {.start = stats.time};
-  const StepWork work = stats.step.value_or(StepWork{});
+  const StepWork work = stats.work.value_or(StepWork{});
   period_->prompt_tokens += work.prefill_tokens;
   period_->recomputed_tokens += work.recomputed_tokens;
-  period_->generation_tokens += stats.generation_tokens;
+  period_->output_tokens += stats.output_tokens;
   period_->preemptions += stats.num_preemptions;
   period_->prefix_query_tokens += stats.prefix_query_tokens;
   period_->prefix_hit_tokens += stats.prefix_hit_tokens;
@@ -52,9 +52,9 @@ std::string ConsoleLogger::summary(TimePoint end) const {
   return fmt::format(
       "tokens/s {:.1f} prompt, {:.1f} generated, {:.1f} recomputed; choices {} running, "
       "{} waiting, {} preempted; {} preemption(s); KV use {}; prefix hit rate {}",
-      rate(period_->prompt_tokens), rate(period_->generation_tokens),
-      rate(period_->recomputed_tokens), gauges_.running, gauges_.waiting, gauges_.preempted,
-      period_->preemptions, percentage(gauges_.kv.used, gauges_.kv.total()),
+      rate(period_->prompt_tokens), rate(period_->output_tokens), rate(period_->recomputed_tokens),
+      gauges_.running, gauges_.waiting, gauges_.preempted, period_->preemptions,
+      percentage(gauges_.kv.used, gauges_.kv.total()),
       percentage(period_->prefix_hit_tokens, period_->prefix_query_tokens));
 }
 

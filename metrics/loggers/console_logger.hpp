@@ -27,7 +27,7 @@ class ConsoleLogger final : public StatLogger {
   struct Period {
     TimePoint start;
     std::int64_t prompt_tokens = 0;
-    std::int64_t generation_tokens = 0;
+    std::int64_t output_tokens = 0;
     std::int64_t recomputed_tokens = 0;
     std::int64_t preemptions = 0;
     std::int64_t prefix_query_tokens = 0;

@@ -49,11 +49,11 @@ json::object gauges_object(const Gauges& gauges) {
 }
 
 json::object counts_object(const StepStats& stats) {
-  return {{"prompt_tokens", stats.accepted_prompt_tokens},
+  return {{"prompt_tokens", stats.prompt_tokens},
           {"prefilled_tokens", stats.prefilled_tokens},
           {"cached_tokens", stats.cached_tokens},
-          {"shared_prompt_tokens", stats.shared_tokens},
-          {"output_tokens", stats.generation_tokens},
+          {"shared_prompt_tokens", stats.shared_prompt_tokens},
+          {"output_tokens", stats.output_tokens},
           {"discarded_tokens", stats.discarded_tokens},
           {"prefix_query_tokens", stats.prefix_query_tokens},
           {"prefix_hit_tokens", stats.prefix_hit_tokens},
@@ -63,13 +63,13 @@ json::object counts_object(const StepStats& stats) {
 json::object step_object(const StepStats& stats) {
   json::object out;
   out["engine"] = stats.engine;
-  out["work"] = work_value(stats.step);
+  out["work"] = work_value(stats.work);
   out["gauges"] = gauges_object(stats.gauges);
   out["counts"] = counts_object(stats);
   json::object& samples = out["samples"].emplace_object();
-  samples["arrival_to_first_token_ms"] = milliseconds_array(stats.times_to_first_token);
-  samples["itl_ms"] = milliseconds_array(stats.inter_token_latencies);
-  samples["preempted_time_ms"] = milliseconds_array(stats.preemption_stalls);
+  samples["arrival_to_first_token_ms"] = milliseconds_array(stats.samples.arrival_to_first_token);
+  samples["itl_ms"] = milliseconds_array(stats.samples.itl);
+  samples["preempted_time_ms"] = milliseconds_array(stats.samples.preempted_time);
   return out;
 }
 

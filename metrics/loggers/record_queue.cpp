@@ -13,8 +13,8 @@ std::size_t heap_bytes(const Containers&... containers) {
 }
 
 std::size_t bytes_of_step(const StepStats& stats) {
-  return sizeof(stats) + heap_bytes(stats.times_to_first_token, stats.inter_token_latencies,
-                                    stats.preemption_stalls);
+  return sizeof(stats) + heap_bytes(stats.samples.arrival_to_first_token, stats.samples.itl,
+                                    stats.samples.preempted_time);
 }
 
 std::size_t bytes_of_request(const RequestRecord& record) {

@@ -75,8 +75,8 @@ struct Fixture {
 };
 
 TEST_CASE("a record's size includes its samples and its choices") {
-  const StatRecord sampled = std::make_shared<const StepStats>(
-      StepStats{.inter_token_latencies = std::vector<Duration>(100)});
+  const StatRecord sampled =
+      std::make_shared<const StepStats>(StepStats{.samples = {.itl = std::vector<Duration>(100)}});
   CHECK(bytes_of(sampled) - bytes_of(step()) == 100 * sizeof(Duration));
   CHECK(bytes_of(request("a", 11)) - bytes_of(request("a", 1)) == 10 * sizeof(ChoiceRecord));
 }

@@ -63,8 +63,8 @@ TEST_CASE_METHOD(Console, "the console sums up ten busy seconds") {
                   .waiting = 2,
                   .preempted = 1,
                   .kv = {.used = 6, .cached = 1, .free = 1}},
-       .step = StepWork{.prefill_tokens = 200, .decode_tokens = 3, .recomputed_tokens = 35},
-       .generation_tokens = 50,
+       .work = StepWork{.prefill_tokens = 200, .decode_tokens = 3, .recomputed_tokens = 35},
+       .output_tokens = 50,
        .prefix_query_tokens = 80,
        .prefix_hit_tokens = 16,
        .num_preemptions = 4});
@@ -77,7 +77,7 @@ TEST_CASE_METHOD(Console, "the console sums up ten busy seconds") {
 }
 
 TEST_CASE_METHOD(Console, "the console keeps writing during one long step") {
-  logger.on_step({.time = zero, .gauges = {.requests_in_flight = 1}, .generation_tokens = 10});
+  logger.on_step({.time = zero, .gauges = {.requests_in_flight = 1}, .output_tokens = 10});
   for (auto time = 0s; time <= 35s; ++time) flush_at(time);
   REQUIRE(lines.size() == 3);
   CHECK_THAT(lines[2], contains("0.0 generated"));
@@ -85,7 +85,7 @@ TEST_CASE_METHOD(Console, "the console keeps writing during one long step") {
 
 TEST_CASE_METHOD(Console, "the console writes one line as it comes to rest, and none after") {
   logger.on_step({.time = zero + 20s, .gauges = {.requests_in_flight = 1}});
-  logger.on_step({.time = zero + 22s, .generation_tokens = 30});
+  logger.on_step({.time = zero + 22s, .output_tokens = 30});
   flush_at(22500ms);
   CHECK(lines.empty());
   flush_at(23s);
@@ -97,9 +97,9 @@ TEST_CASE_METHOD(Console, "the console writes one line as it comes to rest, and 
 
 TEST_CASE("a step's line gives its work and its samples in milliseconds") {
   const auto output = std::make_shared<KeptLines>();
-  JsonLinesLogger(output).on_step({.step = StepWork{1, 2, 3, 1500us},
-                                   .times_to_first_token = {2s},
-                                   .inter_token_latencies = {250us, 0us}});
+  JsonLinesLogger(output).on_step(
+      {.work = StepWork{1, 2, 3, 1500us},
+       .samples = {.arrival_to_first_token = {2s}, .itl = {250us, 0us}}});
   CHECK_THAT(output->lines.at(0), contains(R"({"version":1,"type":"step","time":)"));
   CHECK_THAT(output->lines[0], contains(R"("work":{"duration_ms":1.5,"prefill_tokens":1,)"
                                         R"("decode_tokens":2,"recomputed_tokens":3})"));
