@@ -10,6 +10,7 @@
 
 #include "core/accepted_request.hpp"
 #include "core/block_pool.hpp"
+#include "core/logprobs.hpp"
 #include "core/sequence.hpp"
 
 namespace troupe {
