@@ -4,6 +4,10 @@ from types import SimpleNamespace
 import pytest
 from troupe_ray.autoscaling import scale_on_waiting_choices
 
+# Three samples fill a look-back period.
+SAMPLE_SECONDS = 12
+LOOK_BACK_SECONDS = 30
+
 
 def replica(running=0, waiting=(0, 0, 0), kv_usage=0):
     return {"running": [running] * len(waiting), "waiting": waiting, "kv_usage": [kv_usage]}
@@ -14,7 +18,10 @@ def decide(*replicas, queued=0, ongoing=0, target=None, **state):
     raw, means = {}, {}
     for index, metrics in enumerate(replicas):
         for name, values in metrics.items():
-            raw.setdefault(name, {})[index] = [SimpleNamespace(value=each) for each in values]
+            raw.setdefault(name, {})[index] = [
+                SimpleNamespace(timestamp=1000 + SAMPLE_SECONDS * i, value=each)
+                for i, each in enumerate(values)
+            ]
             means.setdefault(name, {})[index] = fmean(values)
     context = SimpleNamespace(
         running_replicas=list(range(len(replicas))),
@@ -24,6 +31,7 @@ def decide(*replicas, queued=0, ongoing=0, target=None, **state):
         total_queued_requests=queued,
         total_num_requests=ongoing + queued,
         policy_state=state,
+        config=SimpleNamespace(look_back_period_s=LOOK_BACK_SECONDS),
     )
     return scale_on_waiting_choices(context)
 
@@ -39,6 +47,13 @@ def test_the_number_at_most_doubles():
 
 def test_a_queue_that_drains_changes_nothing():
     assert decide(replica(running=10, waiting=(80, 0, 40)), replica(running=1)) == (2, {})
+
+
+@pytest.mark.parametrize("queued", [0, 9])
+@pytest.mark.parametrize("waiting", [(40,), (40, 30)])
+def test_a_queue_in_a_replica_younger_than_the_period_changes_nothing(waiting, queued):
+    young = replica(running=2, waiting=waiting)
+    assert decide(young, queued=queued, capacity=10) == (1, {"capacity": 10})
 
 
 def test_an_old_queue_adds_nothing_once_a_new_replica_has_room_for_it():

@@ -45,9 +45,6 @@ def test_the_load_covers_every_data_parallel_engine():
     assert LoadTracker().update(text, now=0) == {
         "running": 7,
         "waiting": 11,
-        "waiting_slots": 1,
-        "waiting_kv": 10,
-        "waiting_preempted": 0,
         "kv_usage": 0.5,
         "thrashing": 0,
     }

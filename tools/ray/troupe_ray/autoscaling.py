@@ -11,6 +11,9 @@ from ray.serve.config import AutoscalingContext
 
 # How full the remaining replicas may be after one is removed. The gap to 1 prevents flapping.
 SHRINK_BELOW = 0.7
+# Ray takes five samples in a look-back period, so a whole period's samples span 80% of it. It
+# reports a new replica's before then.
+LEAST_SPAN = 0.7
 
 
 def scale_on_waiting_choices(context: AutoscalingContext) -> tuple[int, dict[str, Any]]:
@@ -25,17 +28,21 @@ def scale_on_waiting_choices(context: AutoscalingContext) -> tuple[int, dict[str
     if not replicas or any(replica not in samples.get("waiting", {}) for replica in replicas):
         return context.target_num_replicas, state
 
+    assert context.config is not None
+    least_span = LEAST_SPAN * context.config.look_back_period_s
+
     def total(name: str) -> float:
         return sum(means[name][replica] for replica in replicas)
+
+    def stands(name: str, replica: Any) -> bool:
+        series = samples[name][replica]
+        span = series[-1].timestamp - series[0].timestamp
+        return span >= least_span and all(sample.value > 0 for sample in series)
 
     # A queue stands if it was never empty in the look-back period. A burst's queue drains. One in
     # the proxies may be waiting for a replica to start, so it counts only against a busy replica.
     signs = ("waiting", "running") if context.total_queued_requests >= 1 else ("waiting",)
-    saturated = [
-        replica
-        for replica in replicas
-        if any(all(sample.value > 0 for sample in samples[sign][replica]) for sign in signs)
-    ]
+    saturated = [replica for replica in replicas if any(stands(sign, replica) for sign in signs)]
     demand = total("running") + total("waiting") + context.total_queued_requests
     count = len(replicas)
     if saturated:

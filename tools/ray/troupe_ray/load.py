@@ -22,19 +22,15 @@ class LoadTracker:
     def update(self, scrape: str, now: float) -> dict[str, float]:
         """The load, over all of the process's data-parallel engines."""
         values = read_load_samples(scrape)
-        waiting = {
-            f"waiting_{reason}": sum(values[WAITING, reason])
-            for reason in ("slots", "kv", "preempted")
-        }
+        waiting = {reason: sum(values[WAITING, reason]) for reason in ("slots", "kv", "preempted")}
         preemptions = sum(values[PREEMPTIONS, None])
-        if preemptions > self._preemptions or waiting["waiting_preempted"] > 0:
+        if preemptions > self._preemptions or waiting["preempted"] > 0:
             self._last_preemption_time = now
         self._preemptions = preemptions
         kv_usage = values[KV_USAGE, None]
         return {
             "running": sum(values[RUNNING, None]),
             "waiting": sum(waiting.values()),
-            **waiting,
             # Rounded, since every change is sent to every proxy.
             "kv_usage": round(sum(kv_usage) / len(kv_usage), 2),
             "thrashing": float(now - self._last_preemption_time < THRASHING_SECONDS),
