@@ -1,6 +1,7 @@
-"""What `build_app` makes of its arguments, and how an engine's start fails."""
+"""What `build_app` makes of its arguments, and how an engine starts or fails to."""
 
 import asyncio
+import shlex
 from pathlib import Path
 
 import pytest
@@ -71,7 +72,7 @@ def test_a_nested_setting_keeps_the_router_and_the_policy():
     ("program", "flags", "message"),
     [
         (Path("/nowhere/troupe"), [], "cannot run '/nowhere/troupe' on this node"),
-        (TROUPE, ["--no-such-flag"], "exited with status .*--no-such-flag"),
+        (TROUPE, ["--no-such-flag"], "exited with status 2.*--no-such-flag"),
         (TROUPE, ["--log-level", "error"], "exited with status 1.*safetensors"),
     ],
 )
@@ -86,3 +87,22 @@ def test_an_engine_that_cannot_start_says_why(tiny_model, program, flags, messag
 
     with pytest.raises(EngineError, match=f"(?s){message}"):
         asyncio.run(start())
+
+
+def test_a_script_may_run_the_engine_as_its_child(tiny_model, tmp_path):
+    script, status = tmp_path / "wrapper", tmp_path / "status"
+    script.write_text(f'#!/bin/sh\n{shlex.quote(str(TROUPE))} "$@"\necho $? >"{status}"\n')
+    script.chmod(0o755)
+
+    async def serve():
+        flags = ["--load-format", "dummy", "--served-model-name", "wrapped"]
+        arguments = Arguments(model=str(tiny_model), program=str(script), flags=flags)
+        engine = Engine(arguments.command(num_cpus=1, num_gpus=0))
+        try:
+            await asyncio.wait_for(engine.wait_until_ready(), 60)
+            return await engine.get("/v1/models")
+        finally:
+            await engine.stop()
+
+    assert "wrapped" in asyncio.run(serve())
+    assert status.read_text() == "0\n"  # The signal went to the engine, and not to the script.

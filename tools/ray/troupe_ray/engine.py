@@ -11,6 +11,8 @@ import aiohttp
 import psutil
 from yarl import URL
 
+from troupe_ray.arguments import STDIN_FLAG
+
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=10)
 START_POLL_SECONDS = 0.05
 STOP_SECONDS = 10
@@ -23,7 +25,8 @@ class EngineError(RuntimeError):
 
 class Engine:
     """The child holds the other end of a pipe on its standard input, and exits when that closes,
-    so it ends with this process however this process ends."""
+    so it ends with this process however this process ends. The child may be a script, with the
+    server somewhere below it."""
 
     url: URL
 
@@ -37,6 +40,7 @@ class Engine:
                 f"cannot run {command[0]!r} on this node: {error.strerror}; put it on PATH or "
                 "give its path as `program`"
             ) from error
+        self._server: psutil.Process | None = None
         self._log_tail: deque[str] = deque(maxlen=LOG_TAIL_LINES)
         self._log_copier = threading.Thread(target=self._copy_log, daemon=True)
         self._log_copier.start()
@@ -49,8 +53,9 @@ class Engine:
 
     async def wait_until_ready(self) -> None:
         """There is no deadline, since a model may take hours to download."""
-        while (port := self._listening_port()) is None:
+        while (found := self._find_server()) is None:
             await self._pause()
+        self._server, port = found
         self.url = URL.build(scheme="http", host="127.0.0.1", port=port)
         while True:
             with suppress(EngineError):
@@ -70,11 +75,14 @@ class Engine:
     async def stop(self) -> None:
         """SIGTERM first, so that the engine's stat loggers write what they hold."""
         await self.http.close()
-        self._process.terminate()
+        with suppress(psutil.NoSuchProcess):
+            (self._server or self._process).terminate()
         try:
             await asyncio.to_thread(self._process.wait, STOP_SECONDS)
         except subprocess.TimeoutExpired:
             self._process.kill()
+        assert self._process.stdin is not None
+        self._process.stdin.close()  # Ends a server that has outlived its script.
 
     async def _pause(self) -> None:
         await asyncio.sleep(START_POLL_SECONDS)
@@ -87,12 +95,13 @@ class Engine:
         tail = "".join(self._log_tail)
         raise EngineError(f"the engine exited with status {status}. Its log ends:\n{tail}")
 
-    def _listening_port(self) -> int | None:
-        """The log names the port too, but not at every --log-level."""
+    def _find_server(self) -> tuple[psutil.Process, int] | None:
+        """With its port. The log names that too, but not at every --log-level."""
         with suppress(psutil.Error):
-            for connection in psutil.Process(self._process.pid).net_connections("tcp"):
-                if connection.status == psutil.CONN_LISTEN:
-                    return int(connection.laddr.port)
+            child = psutil.Process(self._process.pid)
+            for process in [child, *child.children(recursive=True)]:
+                if (port := server_port(process)) is not None:
+                    return process, port
         return None
 
     def _copy_log(self) -> None:
@@ -100,3 +109,13 @@ class Engine:
         for line in self._process.stderr:
             self._log_tail.append(line)
             print(line, end="", file=sys.stderr, flush=True)
+
+
+def server_port(process: psutil.Process) -> int | None:
+    """The flag tells the server from whatever else a script has started."""
+    with suppress(psutil.Error):
+        if STDIN_FLAG in process.cmdline():
+            for connection in process.net_connections("tcp"):
+                if connection.status == psutil.CONN_LISTEN:
+                    return int(connection.laddr.port)
+    return None
