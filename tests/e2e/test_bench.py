@@ -17,18 +17,17 @@ SMALL = ["--num-prompts", 2, "--input-len", 20, "--output-len", 4, "--rounds", 1
 
 @pytest.fixture
 def bench(tmp_path):
-    def run(*arguments, status=0):
+    def run(*arguments, status=0, wrapper=()):
         path = tmp_path / "report.json"
         path.unlink(missing_ok=True)
         done = subprocess.run(
-            [TROUPE, "bench", *map(str, arguments), "--output-json", path],
+            [*wrapper, TROUPE, "bench", *map(str, arguments), "--output-json", path],
             capture_output=True,
             text=True,
             env={name: value for name, value in os.environ.items() if name != "VLLM_API_KEY"},
             timeout=120,
         )
-        assert (done.returncode != 0) == (status != 0), done.stderr
-        assert done.returncode >= 0, done.stderr
+        assert done.returncode == status, done.stderr
         report = json.loads(path.read_text()) if path.exists() else {}
         results = next(iter(report.get("workloads", [])), {}).get("results")
         return SimpleNamespace(
@@ -156,24 +155,61 @@ def test_https_needs_a_trusted_certificate(bench, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"),
+    ("flags", "status", "cause"),
     [
-        ([], "cannot read http://127.0.0.1:"),
-        (["--workload", "quick"], "quick"),
-        (["--request-rate", "nan"], "--request-rate"),
-        (["--num-prompts", 0], "must be between 1 and"),
-        (["--prompt-file", "absent.txt"], "absent.txt"),
-        (["--model", "m", "--extra-body", "{top_k: 1}"], "--extra-body is not valid JSON"),
-        (["--model", "m", "--extra-body", '{"n": 2}'], 'may not set "n"'),
-        (["--api-key", "key\r\nX: y"], "line break"),
+        ([], 1, "cannot read http://127.0.0.1:"),
+        (["--workload", "quick"], 2, "quick"),
+        (["--request-rate", "nan"], 2, "--request-rate"),
+        (["--num-prompts", 0], 2, "must be between 1 and"),
+        (["--prompt-file", ""], 2, "--prompt-file: cannot be empty"),
+        (["--timeout", 0], 2, "--timeout"),
+        (["--ceilings", "./absent", "--no-ignore-eos"], 2, "--ceilings excludes --no-ignore-eos"),
+        (["--ceilings", "./absent", "--ignore-eos"], 1, "./absent"),
+        (["--prompt-file", "absent.txt"], 1, "absent.txt"),
+        (["--model", "m", "--extra-body", "{top_k: 1}"], 1, "--extra-body is not valid JSON"),
+        (["--model", "m", "--extra-body", '{"n": 2}'], 1, 'may not set "n"'),
+        (["--api-key", "key\r\nX: y"], 1, "line break"),
     ],
 )
-def test_a_mistake_is_named(bench, flags, cause):
+def test_a_mistake_is_named(bench, flags, status, cause):
     with socket.socket() as closed:  # Bound, so that the port is ours, but not listening.
         closed.bind(("127.0.0.1", 0))
-        run = bench("serve", f"127.0.0.1:{closed.getsockname()[1]}", *flags, status=1)
+        run = bench("serve", f"127.0.0.1:{closed.getsockname()[1]}", *flags, status=status)
     assert cause in run.err
     assert not run.report
+
+
+def test_a_round_too_large_to_write_out_is_refused(bench, tmp_path):
+    path = tmp_path / "prompts.txt"
+    path.write_text("a" * 49_997 + "\n" + "a" * 49_999)  # With its quotes, the mean is 50,000.
+    with MockOpenAI() as mock:
+        run = bench("serve", mock.url, "--prompt-file", path, "--num-prompts", 40_001, status=1)
+    assert "--num-prompts must be at most 40000 for prompts of 50000 bytes" in run.err
+    assert not mock.requests
+
+
+def test_a_failed_save_keeps_the_earlier_rounds_and_the_text(bench, tmp_path):
+    full_disk = ["env", "--ignore-signal=XFSZ", "prlimit", "--fsize=2500"]
+    with MockOpenAI() as mock:
+        run = bench("serve", mock.url, *SMALL[:-1], 20, status=1, wrapper=full_disk)
+    assert f"cannot write {run.path}: File too large" in run.err
+    assert 0 < len(run.results[0]["rounds"]) < 20
+    assert "round 20 of 20" in run.err
+    assert "output tokens/s" in run.out
+    assert list(tmp_path.iterdir()) == [run.path]
+
+
+def test_a_report_keeps_its_files_mode_and_goes_through_a_link(tmp_path):
+    file, link = tmp_path / "private.json", tmp_path / "link.json"
+    file.touch(mode=0o600)
+    link.symlink_to(file)
+    with MockOpenAI() as mock:
+        for name, path in ("first", file), ("second", link):
+            server = f"{name}={mock.url}"
+            command = [TROUPE, "bench", "serve", server, *map(str, SMALL), "--output-json", path]
+            subprocess.run(command, check=True, timeout=120)
+            assert json.loads(file.read_text())["servers"][0]["name"] == name
+            assert file.stat().st_mode & 0o777 == 0o600
 
 
 def test_the_engines_cost_is_measured_without_weights(bench, tiny_model):

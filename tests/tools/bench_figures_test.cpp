@@ -119,8 +119,7 @@ TEST_CASE("the ceilings of SmolLM2-135M are those worked out by hand") {
                                      1024 / prompt(1024), 128 / (prompt(128) + 127 * computed(192)),
                                      16 * 128 / (prompt(1024) + 16 * 127 * computed(1088))};
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    CHECK(roofline.tokens_per_second(named_workloads()[i], {{30e9}, 190e9}).value() ==
-          Approx(expected[i]));
+    CHECK(roofline.tokens_per_second(named_workloads()[i], {{30e9}, 190e9}) == Approx(expected[i]));
   }
 }
 

@@ -19,7 +19,7 @@ add_library(
   round.cpp
   server.cpp
   statistics.cpp)
-target_link_libraries(troupe_load PUBLIC troupe_cpu troupe_model troupe_text PRIVATE CURL::libcurl)
+target_link_libraries(troupe_load PUBLIC troupe_cpu troupe_model PRIVATE troupe_metrics CURL::libcurl)
 
 add_library(troupe_bench STATIC command.cpp engine_cost.cpp)
 target_link_libraries(troupe_bench PRIVATE troupe_api troupe_load CLI11::CLI11 spdlog::spdlog)

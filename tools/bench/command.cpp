@@ -11,6 +11,7 @@
 #include "tools/bench/engine_cost.hpp"
 #include "tools/bench/machine.hpp"
 #include "tools/bench/progress.hpp"
+#include "tools/flag_section.hpp"
 
 namespace troupe::bench {
 namespace {
@@ -21,16 +22,6 @@ struct Options {
   std::string ceilings_json;
   EngineCostOptions engine;
 };
-
-/// Unlike CLI::Range it refuses NaN, and keeps its limits out of the help.
-CLI::Validator between(double least, double most) {
-  const auto check = [=](const std::string& text) {
-    const double value = std::strtod(text.c_str(), nullptr);
-    if (value >= least && value <= most) return std::string();
-    return fmt::format("must be between {} and {}, got {}", least, most, text);
-  };
-  return {check, ""};
-}
 
 /// `Count` is an int or an optional one.
 template <class Count>
@@ -43,7 +34,8 @@ CLI::Option* add_count(CLI::App& command, const std::string& name, Count& target
 }
 
 void add_output(CLI::App& command, std::string& path) {
-  command.add_option("--output-json", path, "Also write the results to this file.");
+  command.add_option("--output-json", path, "Also write the results to this file.")
+      ->check(not_empty());
 }
 
 void add_rounds(CLI::App& command, int& rounds) {
@@ -70,11 +62,9 @@ void add_server_flags(CLI::App& command, ComparisonOptions& options) {
       ->envname("VLLM_API_KEY");
   command.add_option("--ca-file", options.client.ca_file, "Certificates to trust for https.")
       ->check(CLI::ExistingFile.description(""));
-  const auto set_timeout = [&options](double seconds) {
-    options.client.timeout = std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
-  };
-  command.add_option_function<double>("--timeout", set_timeout, "Seconds that a request may take.")
-      ->default_str(fmt::format("{}", to_seconds(options.client.timeout)))
+  Section(command, "Options")
+      .time<std::chrono::seconds>("--timeout", options.client.timeout,
+                                  "Seconds that a request may take.")
       ->check(between(0.001, 1e6));
 }
 
@@ -106,6 +96,7 @@ void add_workload_flags(CLI::App& command, ComparisonOptions& options) {
                                       10'000'000, "Random token ids are below this.");
   CLI::Option* file =
       command.add_option("--prompt-file", options.prompt_file, "Plain lines, or JSON Lines.")
+          ->check(not_empty())
           ->excludes(input_len, vocab_size);
   command.add_flag("--chat", options.chat, "Send each text of the file as a user's message.")
       ->needs(file);
@@ -128,7 +119,12 @@ void add_comparison_flags(CLI::App& command, ComparisonOptions& options) {
           .add_option("--ceilings", options.ceilings.model,
                       "Before each round, measure what this machine allows this model (a folder "
                       "or a name on huggingface.co).")
-          ->excludes("--request-rate", "--prompt-file", "--ignore-eos");
+          ->check(not_empty())
+          ->excludes("--request-rate", "--prompt-file");
+  command.callback([&options, ceilings] {
+    if (!ceilings->empty() && !options.ignore_eos)
+      throw CLI::ExcludesError("--ceilings", "--no-ignore-eos");
+  });
   for (CLI::Option* flag : add_ceiling_flags(command, options.ceilings)) flag->needs(ceilings);
   add_output(command, options.output_json);
 }

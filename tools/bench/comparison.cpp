@@ -6,6 +6,7 @@
 #include <boost/json/value.hpp>
 #include <fmt/chrono.h>
 
+#include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "model/model_folder.hpp"
@@ -18,6 +19,7 @@ namespace {
 
 /// A round's requests are all written out before it starts.
 constexpr std::int64_t max_planned_tokens = 500'000'000;
+constexpr std::int64_t max_planned_file_bytes = 2'000'000'000;
 
 std::vector<Server> servers_of(const ComparisonOptions& options) {
   std::vector<Server> servers;
@@ -33,6 +35,21 @@ std::vector<Server> servers_of(const ComparisonOptions& options) {
   return servers;
 }
 
+void check_size(const Workload& workload, const std::vector<FilePrompt>& prompts) {
+  if (std::int64_t{workload.num_prompts} * workload.input_len.value_or(0) > max_planned_tokens) {
+    throw SetupError(
+        fmt::format("--num-prompts times --input-len must be at most {}", max_planned_tokens));
+  }
+  if (prompts.empty()) return;
+  std::int64_t bytes = 0;
+  for (const FilePrompt& prompt : prompts) bytes += std::ssize(prompt.json);
+  const std::int64_t mean = divide_up(bytes, std::ssize(prompts));
+  if (workload.num_prompts * mean > max_planned_file_bytes) {
+    throw SetupError(fmt::format("--num-prompts must be at most {} for prompts of {} bytes, got {}",
+                                 max_planned_file_bytes / mean, mean, workload.num_prompts));
+  }
+}
+
 Workload adjusted(Workload workload, const ComparisonOptions& options) {
   workload.num_prompts = options.num_prompts.value_or(workload.num_prompts);
   if (options.max_concurrency) workload.max_concurrency = options.max_concurrency;
@@ -42,10 +59,7 @@ Workload adjusted(Workload workload, const ComparisonOptions& options) {
   workload.n = options.n.value_or(workload.n);
   workload.request_rate = options.request_rate;
   workload.ignore_eos = options.ignore_eos;
-  if (std::int64_t{workload.num_prompts} * workload.input_len.value_or(0) > max_planned_tokens) {
-    throw SetupError(
-        fmt::format("--num-prompts times --input-len must be at most {}", max_planned_tokens));
-  }
+  check_size(workload, options.source.prompts);
   return workload;
 }
 
@@ -71,7 +85,7 @@ std::vector<Workload> workloads_of(const ComparisonOptions& options) {
 void add_ceiling(WorkloadResults& part, const Roofline& roofline, int threads) {
   show_status("measuring the ceilings");
   const Ceilings machine = measure_ceilings(threads);
-  part.ceilings.push_back({machine, roofline.tokens_per_second(part.workload, machine).value()});
+  part.ceilings.push_back({machine, roofline.tokens_per_second(part.workload, machine)});
 }
 
 /// Returns whether it was free of faults.
@@ -96,6 +110,17 @@ bool add_round(WorkloadResults& part, int round, const Results& results,
   return is_valid;
 }
 
+/// Returns whether it could. The rounds go on without the file, since the text is still to come.
+bool save(const Results& results, const std::string& path) {
+  try {
+    if (!path.empty()) write_report(path, "serve", to_json(results));
+    return true;
+  } catch (const SetupError& error) {
+    show_line(fmt::format("troupe bench: {}", error.what()));
+    return false;
+  }
+}
+
 }  // namespace
 
 bool compare_servers(ComparisonOptions options) {
@@ -115,20 +140,18 @@ bool compare_servers(ComparisonOptions options) {
   for (Server& server : results.servers) warm_up(options.client, server, options.source);
 
   // Written early and often, so that a bad path shows at once and an interruption loses little.
-  const auto save = [&] {
-    if (!options.output_json.empty()) write_report(options.output_json, "serve", to_json(results));
-  };
-  save();
+  bool is_saved = save(results, options.output_json);
+  if (!is_saved) return false;
   bool is_valid = true;
   for (int round = 0; round < options.rounds; ++round) {
     for (WorkloadResults& part : results.workloads) {
       if (roofline) add_ceiling(part, *roofline, options.ceilings.threads);
       is_valid = add_round(part, round, results, options) && is_valid;
-      save();
+      is_saved = save(results, options.output_json);
     }
   }
   fmt::print("{}", to_text(results));
-  return is_valid;
+  return is_valid && is_saved;
 }
 
 }  // namespace troupe::bench

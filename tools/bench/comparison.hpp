@@ -35,7 +35,8 @@ struct ComparisonOptions {
   std::string output_json;
 };
 
-/// Prints the report, and returns whether every round was free of faults. Throws SetupError.
+/// Prints the report, and returns whether every round was free of faults and was saved.
+/// Throws SetupError.
 bool compare_servers(ComparisonOptions options);
 
 }  // namespace troupe::bench

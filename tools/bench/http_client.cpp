@@ -5,12 +5,12 @@
 #include <span>
 #include <unordered_map>
 
-#include <curl/curl.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/epoll.h>
 
 #include "core/check.hpp"
+#include "core/curl_handles.hpp"
 #include "core/error.hpp"
 #include "metrics/loggers/descriptor.hpp"
 #include "tools/bench/reply_reader.hpp"
@@ -19,17 +19,13 @@ namespace troupe::bench {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-template <class Value>
-void set(CURL* curl, CURLoption option, Value value) {
-  TROUPE_CHECK(curl_easy_setopt(curl, option, value) == CURLE_OK);
-}
+using curl::set;
 
 struct Transfer {
   static constexpr std::size_t max_refusal_bytes = 64 << 10;
 
   HttpCall call;
-  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl{curl_easy_init(), curl_easy_cleanup};
+  curl::Easy curl{curl_easy_init()};
   std::array<char, CURL_ERROR_SIZE> detail{};
   std::string refusal;  ///< The body, where the status is not 200.
   std::string thrown;
@@ -72,9 +68,9 @@ class HttpClient::Impl {
     TROUPE_CHECK(multi_ != nullptr && epoll_.is_open());
     if (std::ranges::any_of(options_.api_key, [](unsigned char byte) { return byte < ' '; }))
       throw SetupError("--api-key holds a line break or another control character");
-    add_header("Content-Type: application/json");
-    add_header("Expect:");  // Or libcurl would wait for leave to send a long prompt.
-    if (!options_.api_key.empty()) add_header("Authorization: Bearer " + options_.api_key);
+    headers_.add("Content-Type: application/json");
+    headers_.add("Expect:");  // Or libcurl would wait for leave to send a long prompt.
+    if (!options_.api_key.empty()) headers_.add("Authorization: Bearer " + options_.api_key);
     curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, &Impl::on_socket);
     curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
     curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, &Impl::on_timer);
@@ -129,11 +125,6 @@ class HttpClient::Impl {
   }
 
  private:
-  void add_header(const std::string& line) {
-    headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
-    TROUPE_CHECK(headers_ != nullptr);
-  }
-
   /// In ppoll, since epoll_wait counts whole milliseconds and arrivals would be late.
   std::span<const epoll_event> wait(Duration time) {
     const std::int64_t nanoseconds = std::max<std::int64_t>(0, time / std::chrono::nanoseconds(1));
@@ -173,10 +164,8 @@ class HttpClient::Impl {
   Descriptor epoll_{epoll_create1(EPOLL_CLOEXEC)};
   TimePoint timer_ = TimePoint::max();
   std::array<epoll_event, 256> ready_{};
-  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
-                                                                       curl_slist_free_all};
-  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{curl_multi_init(),
-                                                               curl_multi_cleanup};
+  curl::Headers headers_;
+  std::unique_ptr<CURLM, curl::Releaser<curl_multi_cleanup>> multi_{curl_multi_init()};
   std::unordered_map<CURL*, std::unique_ptr<Transfer>> transfers_;
 };
 

@@ -20,7 +20,7 @@ void report_ceilings(const CeilingOptions& options, const std::string& output_js
 
   boost::json::object rates;
   for (const Workload& workload : roofline ? named_workloads() : std::vector<Workload>()) {
-    const double rate = roofline->tokens_per_second(workload, ceilings).value();
+    const double rate = roofline->tokens_per_second(workload, ceilings);
     fmt::print("{:10}{:6.1f} tokens/s at these ceilings\n", workload.name, rate);
     rates[workload.name] = rate;
   }

@@ -66,11 +66,6 @@ bool is_list_of(const json::value& value, json::kind kind) {
          std::ranges::all_of(*list, [&](const json::value& item) { return item.kind() == kind; });
 }
 
-const json::value* find(const json::object& record, std::string_view key) {
-  const json::value* value = record.if_contains(key);
-  return value == nullptr || value->is_null() ? nullptr : value;
-}
-
 /// These two throw std::invalid_argument.
 FilePrompt prompt_of(const json::value& prompt, bool as_chat) {
   if (prompt.is_string() && !prompt.get_string().empty())
@@ -84,8 +79,8 @@ FilePrompt prompt_of(const json::value& prompt, bool as_chat) {
 FilePrompt read_record(const json::value& value, bool as_chat) {
   const json::object* record = value.if_object();
   if (record == nullptr) return prompt_of(value, as_chat);
-  const json::value* prompt = find(*record, "prompt");
-  const json::value* messages = find(*record, "messages");
+  const json::value* prompt = find_member(*record, "prompt");
+  const json::value* messages = find_member(*record, "messages");
   if ((prompt == nullptr) == (messages == nullptr))
     throw std::invalid_argument(R"(a record needs either "prompt" or "messages")");
   if (messages != nullptr && !is_list_of(*messages, json::kind::object))
@@ -93,7 +88,7 @@ FilePrompt read_record(const json::value& value, bool as_chat) {
   FilePrompt result =
       prompt != nullptr ? prompt_of(*prompt, as_chat) : FilePrompt{true, to_json_text(*messages)};
   for (const char* key : {"output_tokens", "max_tokens", "max_completion_tokens"}) {
-    const json::value* length = find(*record, key);
+    const json::value* length = find_member(*record, key);
     if (length == nullptr) continue;
     json::error_code error;
     result.output_len = length->to_number<int>(error);

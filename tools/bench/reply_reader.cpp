@@ -16,11 +16,9 @@ namespace {
 
 namespace json = boost::json;
 
-/// Null unless `value` is an object, with a member of this name that is not null.
+/// For a value that may be absent, or no object.
 const json::value* find(const json::value* value, std::string_view key) {
-  const json::object* object = value == nullptr ? nullptr : value->if_object();
-  const json::value* member = object == nullptr ? nullptr : object->if_contains(key);
-  return member == nullptr || member->is_null() ? nullptr : member;
+  return value != nullptr && value->is_object() ? find_member(value->get_object(), key) : nullptr;
 }
 
 std::optional<std::int64_t> count_of(const json::value* value) {

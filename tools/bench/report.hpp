@@ -1,4 +1,4 @@
-// A benchmark's results, for people and for programs. Workloads yet to have a round are left out.
+// A benchmark's results, for people and for programs.
 #pragma once
 
 #include <string>
@@ -9,14 +9,16 @@
 
 namespace troupe::bench {
 
+/// Every workload must have had a round.
 std::string to_text(const Results& results);
 
-/// These give the fields that docs/bench.md lists.
+/// These give the fields that docs/bench.md lists. Workloads yet to have a round are left out.
 boost::json::object to_json(const Results& results);
 boost::json::object to_json(const Ceilings& ceilings);
 boost::json::object to_json(const CeilingOptions& options);
 
-/// Writes the format's version, `kind` and `fields`, unless `path` is empty. Throws SetupError.
+/// Writes the format's version, `kind` and `fields`, unless `path` is empty. Throws SetupError,
+/// and then an ordinary file is as it was.
 void write_report(const std::string& path, std::string_view kind,
                   const boost::json::object& fields);
 

@@ -1,9 +1,10 @@
 #include <cerrno>
-#include <cstring>
+#include <filesystem>
 #include <fstream>
 
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "core/error.hpp"
 #include "core/json.hpp"
@@ -14,6 +15,7 @@
 namespace troupe::bench {
 namespace {
 
+namespace fs = std::filesystem;
 namespace json = boost::json;
 
 constexpr int format_version = 1;
@@ -97,6 +99,28 @@ json::object json_of(const WorkloadResults& part, const Results& results) {
           {"results", entries_of(part, results)}};
 }
 
+std::error_code overwrite(const std::string& path, const std::string& text) {
+  std::ofstream file(path);
+  file << text;
+  if (file) file.close();
+  return file ? std::error_code() : std::error_code(errno, std::generic_category());
+}
+
+/// Writes beside the file and renames, so that a full disk destroys nothing. What a new file cannot
+/// stand in for is overwritten: a link, a pipe or a device.
+std::error_code replace_file(const std::string& path, const std::string& text) {
+  std::error_code ignored;
+  const fs::file_status old = fs::symlink_status(path, ignored);
+  if (fs::exists(old) && (!fs::is_regular_file(old) || access(path.c_str(), W_OK) != 0))
+    return overwrite(path, text);
+  const std::string draft = fmt::format("{}.{}.draft", path, getpid());
+  std::error_code error = overwrite(draft, text);
+  if (fs::exists(old)) fs::permissions(draft, old.permissions(), ignored);
+  if (!error) fs::rename(draft, path, error);
+  if (error) fs::remove(draft, ignored);
+  return error;
+}
+
 }  // namespace
 
 json::object to_json(const Ceilings& ceilings) {
@@ -143,9 +167,8 @@ void write_report(const std::string& path, std::string_view kind, const json::ob
                       {"kind", json::string(kind)},
                       {"troupe_version", version()}};
   report.insert(fields.begin(), fields.end());
-  std::ofstream file(path);
-  file << to_valid_utf8(to_json_text(std::move(report))) << '\n' << std::flush;
-  if (!file) throw SetupError(fmt::format("cannot write {}: {}", path, std::strerror(errno)));
+  if (const auto error = replace_file(path, to_valid_utf8(to_json_text(std::move(report))) + '\n'))
+    throw SetupError(fmt::format("cannot write {}: {}", path, error.message()));
 }
 
 }  // namespace troupe::bench

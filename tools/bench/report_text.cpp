@@ -125,7 +125,6 @@ std::string notes_of(const std::vector<RoundFigures>& rounds, const Workload& wo
 std::string to_text(const Results& results) {
   std::string text;
   for (const WorkloadResults& part : results.workloads) {
-    if (part.rounds.front().empty()) continue;
     text += "\n" + heading_of(part) + figures_table(part, results);
     for (std::size_t server = 0; server < part.rounds.size(); ++server)
       text += notes_of(part.rounds[server], part.workload, results.servers[server].name);

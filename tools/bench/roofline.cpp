@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/check.hpp"
 #include "model/config.hpp"
 #include "model/hub.hpp"
 
@@ -65,9 +66,8 @@ double Roofline::seconds_for_wave(const Workload& workload, int requests,
   return seconds;
 }
 
-std::optional<double> Roofline::tokens_per_second(const Workload& workload,
-                                                  const Ceilings& ceilings) const {
-  if (!workload.input_len || workload.request_rate || !workload.ignore_eos) return std::nullopt;
+double Roofline::tokens_per_second(const Workload& workload, const Ceilings& ceilings) const {
+  TROUPE_CHECK(workload.input_len && !workload.request_rate && workload.ignore_eos);
   const int total = workload.num_prompts;
   const int width = std::min(total, workload.max_concurrency.value_or(total));
   const int full_waves = total / width;

@@ -1,7 +1,6 @@
 // The most tokens a second that a machine's two ceilings allow a workload, by arithmetic.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "cpu/ceilings.hpp"
@@ -27,8 +26,8 @@ class Roofline {
   /// Throws SetupError.
   static Roofline load(const CeilingOptions& options);
 
-  /// Unset unless the lengths are fixed and the requests are there from the start.
-  std::optional<double> tokens_per_second(const Workload& workload, const Ceilings& ceilings) const;
+  /// The lengths must be fixed, and the requests there from the start.
+  double tokens_per_second(const Workload& workload, const Ceilings& ceilings) const;
 
  private:
   double seconds_for_wave(const Workload& workload, int requests, const Ceilings& ceilings) const;

@@ -1,10 +1,8 @@
 #include "tools/bench/server.hpp"
 
-#include <memory>
-
-#include <curl/curl.h>
 #include <fmt/core.h>
 
+#include "core/curl_handles.hpp"
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "core/utf8.hpp"
@@ -19,12 +17,6 @@ std::string_view take_item(std::string_view& text) {
   return item;
 }
 
-std::string part_of(CURLU* url, CURLUPart part) {
-  char* text = nullptr;
-  if (curl_url_get(url, part, &text, 0) != CURLUE_OK) return {};
-  return std::unique_ptr<char, decltype(&curl_free)>(text, curl_free).get();
-}
-
 /// People paste a server's root, the base URL of an SDK, or a whole route.
 std::string base_path(std::string path) {
   while (path.ends_with('/')) path.pop_back();
@@ -36,19 +28,19 @@ std::string base_path(std::string path) {
 
 Server parse_url(std::string text) {
   if (text.find("://") == std::string::npos) text.insert(0, "http://");
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
-  const CURLUcode code = curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0);
+  curl::Url url;
+  const CURLUcode code = url.set(CURLUPART_URL, text);
   if (code != CURLUE_OK)
     throw SetupError(fmt::format("{} is not a URL: {}", quote(text), curl_url_strerror(code)));
   // A URL goes into the report, so it must hold no secret.
-  if (!part_of(url.get(), CURLUPART_USER).empty() || !part_of(url.get(), CURLUPART_QUERY).empty())
+  if (!url.get(CURLUPART_USER).empty() || !url.get(CURLUPART_QUERY).empty())
     throw SetupError("a server's URL may have no user, password or query; use --api-key for a key");
-  const std::string scheme = part_of(url.get(), CURLUPART_SCHEME);
+  const std::string scheme = url.get(CURLUPART_SCHEME);
   if (scheme != "http" && scheme != "https")
     throw SetupError(fmt::format("{} is neither http nor https", quote(text)));
-  const std::string port = part_of(url.get(), CURLUPART_PORT);
-  const std::string host = part_of(url.get(), CURLUPART_HOST) + (port.empty() ? "" : ":" + port);
-  return {host, scheme + "://" + host + base_path(part_of(url.get(), CURLUPART_PATH))};
+  const std::string port = url.get(CURLUPART_PORT);
+  const std::string host = url.get(CURLUPART_HOST) + (port.empty() ? "" : ":" + port);
+  return {host, scheme + "://" + host + base_path(url.get(CURLUPART_PATH))};
 }
 
 }  // namespace
