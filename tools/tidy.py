@@ -58,8 +58,10 @@ def read_commands(build: Path) -> dict[Path, Command]:
     return commands
 
 
-def tracked_sources() -> list[Path]:
-    names = output_of("git", "ls-files", "-z", "*.cpp", "*.cu").split("\0")
+def all_sources() -> list[Path]:
+    """Those that git tracks or would add."""
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    names = output_of(*listing, "*.cpp", "*.cu").split("\0")
     return [ROOT / name for name in names if (ROOT / name).is_file()]
 
 
@@ -123,7 +125,7 @@ def check_all(commands: list[Command], jobs: int) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, help="default: every tracked source file")
+    parser.add_argument("files", nargs="*", type=Path, help="default: every source file")
     parser.add_argument(
         "--build",
         type=Path,
@@ -136,7 +138,7 @@ def main() -> int:
     if not (build / "compile_commands.json").is_file():
         parser.error(f"{build} has no compile_commands.json; run `cmake --preset release`")
     commands = read_commands(build)
-    files = [file.resolve() for file in options.files] or tracked_sources()
+    files = [file.resolve() for file in options.files] or all_sources()
     missing = [file for file in files if file not in commands]
     for file in missing:
         print(f"{os.path.relpath(file, ROOT)} is not in the compile commands: no target builds it")
