@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <spdlog/spdlog.h>
 
-#include "actors/engine.hpp"
+#include "core/version.hpp"
 #include "tools/bench/command.hpp"
 #include "tools/descriptor_limit.hpp"
 #include "tools/help_formatter.hpp"
@@ -15,6 +15,9 @@
 #include "tools/vllm_flags.hpp"
 
 namespace {
+
+/// One status for all mistakes in the flags, so that a supervisor can be told not to try again.
+constexpr int usage_status = 2;
 
 int run(int count, char** arguments) {
   CLI::App program("Troupe serves a language model behind the OpenAI API.", "troupe");
@@ -26,7 +29,11 @@ int run(int count, char** arguments) {
   CLI::App& bench = *program.add_subcommand("bench", "Measure servers, or this machine.");
   const auto run_bench = troupe::bench::add_bench_flags(bench);
   troupe::respell_flags(std::span(arguments, count).subspan(1));
-  CLI11_PARSE(program, count, arguments);
+  try {
+    program.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {  // --help and --version come this way too.
+    return program.exit(error) == EXIT_SUCCESS ? EXIT_SUCCESS : usage_status;
+  }
   if (bench.parsed()) {
     troupe::raise_descriptor_limit();
     return run_bench();
