@@ -3,8 +3,9 @@
 #include <cstdlib>
 #include <future>
 #include <iostream>
+#include <stdexcept>
 
-#include "actors/engine.hpp"
+#include <troupe/actors/engine.hpp>
 
 namespace {
 
@@ -28,16 +29,21 @@ std::vector<std::string> complete(troupe::Engine& engine, const std::string& pro
   // The callbacks share what they use, since the engine may hold them a little longer.
   const auto texts = std::make_shared<std::vector<std::string>>(num_choices);
   const auto done = std::make_shared<std::promise<void>>();
-  engine.submit({.prompts = {{prompt}}, .n = num_choices, .max_tokens = 16, .ignore_eos = true},
-                {.on_outputs =
-                     [texts](const std::vector<troupe::ChoiceOutput>& outputs) {
-                       for (const auto& output : outputs) (*texts)[output.index] += output.text;
-                     },
-                 .on_finished = [done](const troupe::RequestRecord&) { done->set_value(); },
-                 .on_rejected =
-                     [done](const troupe::RequestError& error) {
-                       done->set_exception(std::make_exception_ptr(error));
-                     }});
+  engine.submit(
+      {.prompts = {{prompt}}, .n = num_choices, .max_tokens = 16, .ignore_eos = true},
+      {.on_outputs =
+           [texts](const std::vector<troupe::ChoiceOutput>& outputs) {
+             for (const auto& output : outputs) (*texts)[output.index] += output.text;
+           },
+       .on_finished =
+           [done](const troupe::RequestRecord& record) {
+             if (record.outcome != troupe::FinishReason::error) return done->set_value();
+             done->set_exception(std::make_exception_ptr(std::runtime_error(record.error)));
+           },
+       .on_rejected =
+           [done](const troupe::RequestError& error) {
+             done->set_exception(std::make_exception_ptr(error));
+           }});
   done->get_future().get();
   return *texts;
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from harness import ROOT, TROUPE, Server, failure_of, write_checkpoint
+from harness import ROOT, SMOLLM2, TROUPE, Server, failure_of, write_checkpoint
 
 BUILD = TROUPE.parent
 PACKAGING = ROOT / "tools" / "packaging"
@@ -34,6 +34,11 @@ def libraries_of(program):
     return {name: Path(found[name]).resolve() for name in named}
 
 
+def installed_headers(prefix):
+    folder = prefix / "include" / "troupe"
+    return {str(file.relative_to(folder)): file.read_text() for file in folder.rglob("*.hpp")}
+
+
 def completes(model, program):
     with Server(model, program=program) as server:
         reply = server.complete(prompt="The", max_tokens=3, ignore_eos=True)
@@ -43,6 +48,13 @@ def completes(model, program):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     return write_checkpoint(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="module")
+def unit():
+    unit = configparser.ConfigParser(strict=False, interpolation=None)
+    unit.read(PACKAGING / "troupe.service")
+    return unit
 
 
 @pytest.fixture(scope="module")
@@ -64,9 +76,14 @@ def unpacked(packages, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def embedder(unpacked, tmp_path_factory):
-    build = tmp_path_factory.mktemp("embedder")
+    """Built in a project that has a header of its own by the name of each of Troupe's."""
+    build, own = tmp_path_factory.mktemp("embedder"), tmp_path_factory.mktemp("own")
+    for name in installed_headers(unpacked):
+        (own / name).parent.mkdir(exist_ok=True)
+        (own / name).write_text("#error This is the project's own header.\n")
     source = unpacked / "share" / "troupe" / "embed_example"
-    run("cmake", "-G", "Ninja", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={unpacked}")
+    settings = [f"-DCMAKE_PREFIX_PATH={unpacked}", f"-DCMAKE_CXX_FLAGS=-I{own}"]
+    run("cmake", "-G", "Ninja", "-S", source, "-B", build, *settings)
     run("cmake", "--build", build)
     return build / "embed_example"
 
@@ -113,10 +130,15 @@ def test_the_embedding_example_builds_against_the_package(embedder, model):
 
 
 def test_the_headers_are_those_that_the_engine_needs_and_name_no_library(unpacked):
-    folder = unpacked / "include" / "troupe"
-    installed = {str(file.relative_to(folder)): file.read_text() for file in folder.rglob("*.hpp")}
+    installed = installed_headers(unpacked)
     included = set(re.findall(r'#include ["<](.*[./].*)[">]', "".join(installed.values())))
-    assert included | {"actors/engine.hpp"} == installed.keys()
+    assert included | {"troupe/actors/engine.hpp"} == {f"troupe/{name}" for name in installed}
+
+
+def test_the_manual_is_installed(unpacked):
+    for page in ROOT / "README.md", *(ROOT / "docs").iterdir():
+        copy = unpacked / "share" / "doc" / "troupe" / page.relative_to(ROOT)
+        assert copy.read_bytes() == page.read_bytes()
 
 
 def test_the_cuda_back_end_is_sought_where_it_is_installed(unpacked, embedder, model, tmp_path):
@@ -129,9 +151,37 @@ def test_the_cuda_back_end_is_sought_where_it_is_installed(unpacked, embedder, m
     assert opened in result.stderr
 
 
-def test_the_systemd_unit_outwaits_the_server_that_it_starts(model):
-    unit = configparser.ConfigParser(strict=False, interpolation=None)
-    unit.read(PACKAGING / "troupe.service")
+@pytest.mark.parametrize(
+    ("arguments", "adds_default"),
+    [
+        ([], True),
+        (["--port", "9000"], True),
+        (["./model", "--port", "9000"], False),
+        (["--port", "9000", "--model=./model"], False),
+        (["--config", "serve.yaml"], False),
+        (["--port", "9000", "--config=serve.yaml"], False),
+    ],
+)
+def test_run_adds_its_default_model_only_where_none_is_named(arguments, adds_default, tmp_path):
+    """Beside a set-up that builds nothing, and a program that prints its arguments."""
+    script = shutil.copy(ROOT / "tools" / "run", tmp_path)
+    steps = ["install_packages", "configure_if_new", "find_cuda_toolkit", "compile", "say"]
+    setup = [f"build={shlex.quote(str(tmp_path))}", *(f"{step}() {{ :; }}" for step in steps)]
+    (tmp_path / "setup.sh").write_text("\n".join(setup))
+    (tmp_path / "troupe").write_text('#!/bin/sh\necho "$@"\n')
+    (tmp_path / "troupe").chmod(0o755)
+    assert run(script, *arguments).split() == ["serve", *[SMOLLM2] * adds_default, *arguments]
+
+
+@pytest.mark.parametrize(
+    "flags", [["--no-such-flag"], ["--port", "x"], ["--port"], ["--config", "/absent.yaml"]]
+)
+def test_the_systemd_unit_does_not_restart_after_a_mistake_in_the_flags(unit, model, flags):
+    result = subprocess.run([TROUPE, "serve", model, *flags], capture_output=True, timeout=60)
+    assert result.returncode == int(unit["Service"]["RestartPreventExitStatus"]) == 2
+
+
+def test_the_systemd_unit_outwaits_the_server_that_it_starts(unit, model):
     _, _, _, *flags, _ = shlex.split(unit["Service"]["ExecStart"])
     timeout = int(flags[flags.index("--shutdown-timeout") + 1])
     assert int(unit["Service"]["TimeoutStopSec"]) > timeout + FLUSH_SECONDS

@@ -5,6 +5,7 @@ include(CMakePackageConfigHelpers)
 set(private_folder lib/troupe)
 set(cmake_folder lib/cmake/Troupe)
 set(data_folder share/troupe)
+set(doc_folder share/doc/troupe)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 
 # Linked with its final search path: the room that CMake would otherwise leave for one is a row of
@@ -52,11 +53,23 @@ set(public_headers
     metrics/stat_logger.hpp
     metrics/timeline.hpp
     text/tokenizer.hpp)
-list(TRANSFORM public_headers PREPEND ${PROJECT_SOURCE_DIR}/)
-target_sources(troupe_engine INTERFACE FILE_SET HEADERS BASE_DIRS ${PROJECT_SOURCE_DIR} FILES
-                                       ${public_headers})
+
+# What is installed is copies that name each other as <troupe/...>, so that a program's own
+# core/error.hpp cannot take the place of ours.
+set(include_folder ${CMAKE_CURRENT_BINARY_DIR}/include)
+foreach(header IN LISTS public_headers)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${header})
+  file(READ ${PROJECT_SOURCE_DIR}/${header} text)
+  string(REGEX REPLACE "#include \"([^\"]+)\"" "#include <troupe/\\1>" text "${text}")
+  file(CONFIGURE OUTPUT ${include_folder}/troupe/${header} CONTENT "@text@" @ONLY)
+  target_sources(troupe_engine INTERFACE FILE_SET HEADERS BASE_DIRS ${include_folder} FILES
+                                         ${include_folder}/troupe/${header})
+endforeach()
+if(TARGET embed_example)
+  target_include_directories(embed_example PRIVATE ${include_folder})
+endif()
 install(TARGETS troupe_engine EXPORT TroupeTargets ARCHIVE DESTINATION lib
-        FILE_SET HEADERS DESTINATION include/troupe)
+        FILE_SET HEADERS DESTINATION include)
 install(EXPORT TroupeTargets NAMESPACE Troupe:: DESTINATION ${cmake_folder})
 
 set(library_list ${CMAKE_CURRENT_BINARY_DIR}/TroupeLibraries.cmake)
@@ -83,6 +96,8 @@ install(FILES embed_example/CMakeLists.txt ../embed_example.cpp
 install(FILES kubernetes.yaml troupe.service DESTINATION ${data_folder})
 install(FILES ../monitoring/alerts.yml ../monitoring/grafana_dashboard.json
               ../monitoring/prometheus.yml DESTINATION ${data_folder}/monitoring)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${doc_folder})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${doc_folder})
 
 configure_file(bundle_libraries.cmake.in bundle_libraries.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/bundle_libraries.cmake COMPONENT bundled EXCLUDE_FROM_ALL)
