@@ -9,7 +9,8 @@
 
 namespace troupe {
 
-/// How far one choice's text has come. Its answers depend on the tokens so far and nothing else.
+/// How far one choice's text has come. Its answers depend on the tokens so far and nothing else,
+/// but any call may throw for lack of work, and that depends on what other choices have spent.
 class GrammarState {
  public:
   virtual ~GrammarState() = default;

@@ -35,15 +35,6 @@ inline TokenId draw_token(std::span<const std::uint32_t> mask, bool is_closing, 
   return token;
 }
 
-inline bool is_refused(GrammarState& state, TokenId token) {
-  try {
-    state.advance(token);
-    return false;
-  } catch (const grammar::GrammarError&) {
-    return true;
-  }
-}
-
 /// Checks that no mask is a dead end, and that masks agree with `advance`. Unset if the text is
 /// still open after many tokens, or a mask passes its limit of work.
 inline std::optional<std::string> walk(const Grammar& grammar, Random& random) try {
@@ -57,7 +48,7 @@ inline std::optional<std::string> walk(const Grammar& grammar, Random& random) t
     const bool is_empty = std::ranges::all_of(mask, [](std::uint32_t word) { return word == 0; });
     TROUPE_CHECK(!is_empty || state->is_complete());
     const auto other = static_cast<TokenId>(random.below(tokenizer.size()));
-    if (random.one_in(8) && !allows(mask, other)) TROUPE_CHECK(is_refused(*state, other));
+    if (random.one_in(8) && !allows(mask, other)) TROUPE_CHECK(!test::try_advance(*state, other));
     if (is_empty || (count >= closing_from && state->is_complete())) {
       TROUPE_CHECK(is_valid_utf8(text));
       return text;

@@ -113,7 +113,7 @@ class GrammarCompiler::Impl {
         trim(build_network(output, {max_work, limits_.max_nesting}), tokens_->alphabet());
     if (network.start == fail_node)
       throw GrammarError("no text that this model can write satisfies it");
-    return make_token_grammar(hold(std::move(network), size_bytes(output)), tokens_,
+    return make_token_grammar(hold(std::move(network), size_bytes(output)), tokens_, reserve_,
                               limits_.memo_bytes);
   }
 
@@ -164,6 +164,7 @@ class GrammarCompiler::Impl {
   std::shared_ptr<const Tokenizer> tokenizer_;
   int num_tokens_;
   GrammarLimits limits_;
+  std::shared_ptr<WorkReserve> reserve_ = std::make_shared<WorkReserve>(limits_.reserve_work);
   /// A server that is never asked for a grammar does not pay for the index.
   std::once_flag indexing_;
   std::atomic<bool> is_indexed_ = false;

@@ -16,8 +16,10 @@ struct GrammarLimits {
   std::int64_t max_work = 2'000'000;  ///< Of compiling; a unit is about one node.
   std::size_t max_cached = 64;
   std::size_t memo_bytes = 8 << 20;  ///< Of the states and masks that one grammar remembers.
-  /// Of the compiled forms that requests and the cache hold together.
+  /// Of the compiled forms that requests and the cache hold together, without what they remember.
   std::size_t max_live_bytes = 512 << 20;
+  /// Of making masks, for all grammars together, beyond what each token earns.
+  std::int64_t reserve_work = 10'000'000;
 };
 
 /// Thread-safe. Each method throws a RequestError that names the field, and the keyword or limit.

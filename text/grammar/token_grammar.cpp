@@ -21,6 +21,7 @@ using State = Automaton::State;
 // Masks are made on the worker's thread, so a choice that took its time would stall all others.
 // It earns work with each token. What it leaves over is saved for all the choices of its grammar:
 // with savings of their own, a request's n choices could stall a step n times as long.
+// Each token also refills the reserve, which must cover whatever is spent from savings.
 constexpr std::int64_t work_per_token = 50'000;
 constexpr std::int64_t max_saved_work = 2'000'000;
 
@@ -28,32 +29,31 @@ constexpr std::int64_t max_saved_work = 2'000'000;
 class Memo {
  public:
   struct Cursor {
-    State state = Automaton::dead;
+    State state = Automaton::dead;  ///< Dead until its first work.
     std::int64_t work = work_per_token;
   };
   using Handle = std::list<Cursor>::iterator;
 
   Memo(std::shared_ptr<const Network> network, std::shared_ptr<const TokenIndex> tokens,
-       std::size_t max_growth_bytes)
+       std::shared_ptr<WorkReserve> reserve, std::size_t max_growth_bytes)
       : network_(std::move(network)),
         tokens_(std::move(tokens)),
+        reserve_(std::move(reserve)),
         max_growth_bytes_(max_growth_bytes),
         automaton_(*network_, tokens_->plain_characters()) {}
 
+  /// It does no work: choices that failed here, one by one, would each renew the savings.
   Handle open() {
     const std::lock_guard lock(mutex_);
     if (cursors_.empty()) saved_work_ = max_saved_work;
-    Cursor cursor;
-    work_for(cursor, [&] {
-      if (start_ == Automaton::dead) start_ = automaton_.start();
-      cursor.state = start_;
-    });
-    return cursors_.insert(cursors_.end(), cursor);
+    reserve_->open_choice();
+    return cursors_.emplace(cursors_.end());
   }
 
   void close(Handle cursor) {
     const std::lock_guard lock(mutex_);
     cursors_.erase(cursor);
+    reserve_->close_choice();
   }
 
   void fill_mask(Cursor& cursor, std::span<std::uint32_t> mask) {
@@ -76,6 +76,7 @@ class Memo {
     const std::lock_guard lock(mutex_);
     saved_work_ = std::min(saved_work_ + cursor.work, max_saved_work);
     cursor.work = work_per_token;
+    reserve_->add(work_per_token);
     work_for(cursor, [&] {
       const Tokenizer& tokenizer = tokens_->tokenizer();
       const std::string_view bytes = tokenizer.token_bytes(token);
@@ -89,8 +90,9 @@ class Memo {
     });
   }
 
-  bool is_complete(const Cursor& cursor) {
+  bool is_complete(Cursor& cursor) {
     const std::lock_guard lock(mutex_);
+    if (cursor.state == Automaton::dead) work_for(cursor, [] {});
     return automaton_.is_complete(cursor.state);
   }
 
@@ -106,19 +108,32 @@ class Memo {
   template <class Action>
   void work_for(Cursor& cursor, Action action) {
     forget_if_grown();
-    automaton_.set_work(cursor.work + saved_work_);
+    const std::int64_t savings = std::min(saved_work_, reserve_->available());
+    automaton_.set_work(cursor.work + savings);
     try {
+      if (cursor.state == Automaton::dead) cursor.state = start();
       action();
     } catch (const OutOfWork&) {
-      saved_work_ = 0;
+      spend_savings(savings);
       forget_if_grown();
       throw GrammarError(
           fmt::format("too many alternatives are open at once: masks take more than the limit of "
                       "{} steps a token",
                       work_per_token));
     }
-    saved_work_ = std::min(saved_work_, automaton_.work());
-    cursor.work = automaton_.work() - saved_work_;
+    const std::int64_t savings_left = std::min(savings, automaton_.work());
+    spend_savings(savings - savings_left);
+    cursor.work = automaton_.work() - savings_left;
+  }
+
+  void spend_savings(std::int64_t work) {
+    saved_work_ -= work;
+    reserve_->add(-work);
+  }
+
+  State start() {
+    if (start_ == Automaton::dead) start_ = automaton_.start();
+    return start_;
   }
 
   void remember(State state, std::span<const std::uint32_t> mask) {
@@ -145,6 +160,7 @@ class Memo {
 
   std::shared_ptr<const Network> network_;
   std::shared_ptr<const TokenIndex> tokens_;
+  std::shared_ptr<WorkReserve> reserve_;
   std::size_t max_growth_bytes_;
   std::mutex mutex_;
   Automaton automaton_;
@@ -189,9 +205,10 @@ class TokenGrammar final : public Grammar {
 
 std::shared_ptr<const Grammar> make_token_grammar(std::shared_ptr<const Network> network,
                                                   std::shared_ptr<const TokenIndex> tokens,
+                                                  std::shared_ptr<WorkReserve> reserve,
                                                   std::size_t memo_bytes) {
-  return std::make_shared<const TokenGrammar>(
-      std::make_shared<Memo>(std::move(network), std::move(tokens), memo_bytes));
+  return std::make_shared<const TokenGrammar>(std::make_shared<Memo>(
+      std::move(network), std::move(tokens), std::move(reserve), memo_bytes));
 }
 
 }  // namespace troupe::grammar

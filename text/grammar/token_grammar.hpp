@@ -7,6 +7,7 @@
 #include "core/grammar.hpp"
 #include "text/grammar/network.hpp"
 #include "text/grammar/token_index.hpp"
+#include "text/grammar/work_reserve.hpp"
 
 namespace troupe::grammar {
 
@@ -14,6 +15,7 @@ namespace troupe::grammar {
 /// `memo_bytes`. Its states throw GrammarError where a mask takes too much work.
 std::shared_ptr<const Grammar> make_token_grammar(std::shared_ptr<const Network> network,
                                                   std::shared_ptr<const TokenIndex> tokens,
+                                                  std::shared_ptr<WorkReserve> reserve,
                                                   std::size_t memo_bytes);
 
 }  // namespace troupe::grammar

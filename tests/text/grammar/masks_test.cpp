@@ -39,12 +39,21 @@ std::vector<TokenId> wander(const Speller& speller, GrammarState& state, unsigne
 bool can_follow(const Grammar& grammar, std::span<const TokenId> tokens, TokenId next) {
   const auto state = grammar.start();
   for (const TokenId token : tokens) state->advance(token);
-  try {
-    state->advance(next);
-    return true;
-  } catch (const grammar::GrammarError&) {
-    return false;
-  }
+  return try_advance(*state, next);
+}
+
+/// Each character takes five steps in each alternative, which is twice what a token earns.
+StructuredOutput costly_strings(const std::string& title = "") {
+  std::string source = R"({"title": ")" + title + R"(", "anyOf": [{"type": "null"})";
+  for (int length = 1000; length < 21'000; ++length)
+    source += R"(, {"maxLength": )" + std::to_string(length) + "}";
+  return schema(source + "]}");
+}
+
+void begin_string(const Speller& speller, GrammarState& state, int length,
+                  std::string_view token = "x") {
+  state.advance(speller.tokenizer->find("\"").value());
+  for (int i = 0; i < length; ++i) state.advance(speller.tokenizer->find(token).value());
 }
 
 }  // namespace
@@ -110,22 +119,30 @@ TEST_CASE("a choice that keeps too many alternatives open fails, and its grammar
 TEST_CASE("the choices of a grammar share their savings, which are renewed once all have gone",
           "[long]") {
   Speller speller("smollm2", {.memo_bytes = 0});
-  // Each character takes five steps in each alternative, which is twice what a token earns.
-  std::string source = R"({"anyOf": [{"type": "null"})";
-  for (int length = 1000; length < 21'000; ++length)
-    source += R"(, {"maxLength": )" + std::to_string(length) + "}";
-  const auto grammar = speller.compiler.compile(schema(source + "]}"));
-  const auto begin_string = [&](GrammarState& state, int length) {
-    state.advance(speller.tokenizer->find("\"").value());
-    for (int i = 0; i < length; ++i) state.advance(speller.tokenizer->find("x").value());
-  };
+  const auto grammar = speller.compiler.compile(costly_strings());
   {
     const auto first = grammar->start();
     const auto second = grammar->start();
-    CHECK_THROWS_WITH(begin_string(*first, 200), contains("too many alternatives"));
-    CHECK_THROWS_WITH(begin_string(*second, 4), contains("too many alternatives"));
+    CHECK_THROWS_WITH(begin_string(speller, *first, 200), contains("too many alternatives"));
+    CHECK_THROWS_WITH(begin_string(speller, *second, 4), contains("too many alternatives"));
   }
-  CHECK_NOTHROW(begin_string(*grammar->start(), 4));
+  CHECK_NOTHROW(begin_string(speller, *grammar->start(), 4));
+}
+
+TEST_CASE("all grammars draw on one reserve, which tokens refill and simple grammars do not need",
+          "[long]") {
+  Speller speller("smollm2", {.memo_bytes = 0, .reserve_work = 1'000'000});
+  const auto simple = speller.compiler.compile(regex("x*"))->start();
+  const auto first = speller.compiler.compile(costly_strings("first"));
+  const auto second = speller.compiler.compile(costly_strings("second"));
+  const char* word = "Ġthe";  // Its four characters take 400,000 steps.
+  CHECK_THROWS_WITH(begin_string(speller, *first->start(), 4, word),
+                    contains("too many alternatives"));
+  CHECK_THROWS_WITH(begin_string(speller, *second->start(), 1, word),
+                    contains("too many alternatives"));
+  // Twenty tokens earn the whole reserve.
+  for (int count = 0; count < 20; ++count) REQUIRE(speller.feed(*simple, "x"));
+  CHECK_NOTHROW(begin_string(speller, *second->start(), 1, word));
 }
 
 TEST_CASE("the cache keeps the grammars last used, and makes a slow one quick") {

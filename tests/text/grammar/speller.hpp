@@ -11,6 +11,7 @@
 #include "core/token_mask.hpp"
 #include "tests/support/files.hpp"
 #include "text/grammar/compiler.hpp"
+#include "text/grammar/error.hpp"
 
 namespace troupe::test {
 
@@ -20,6 +21,16 @@ inline StructuredOutput schema(std::string source) {
 
 inline StructuredOutput regex(std::string source) {
   return {.kind = StructuredOutput::Kind::regex, .source = std::move(source)};
+}
+
+/// False if the state refuses the token.
+inline bool try_advance(GrammarState& state, TokenId token) {
+  try {
+    state.advance(token);
+    return true;
+  } catch (const grammar::GrammarError&) {
+    return false;
+  }
 }
 
 struct Speller {
