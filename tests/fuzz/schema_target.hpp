@@ -20,7 +20,7 @@ inline bool check_schema(std::string_view input) try {
       const json::value value = parse_json(*text, max_written_depth);
       require(SchemaValidator(parse_json(input)).accepts(value), "breaks the schema", *text);
     } else {
-      require(has_match(input, *text, /*is_whole=*/true), "does not match", *text);
+      require(has_match(input, *text, Match::whole), "does not match", *text);
     }
   }
   return true;
@@ -37,6 +37,8 @@ inline Target schema_target() {
           {R"([A-Z]{2}-\d+)", R"(^(?:ab|c*){1,3}?[^\s\-x-z]$)", R"((?P<n>\w\W?)+\.\x41\u00e9)",
            R"(\p{Lu}\P{L}|.{2,}\ud83d\ude00|[\b\0]\Z)",
            R"({"allOf": [{"patternProperties": {"^a": {"type": "null"}}}, {"maxProperties": 2}]})",
+           R"({"oneOf": [{"properties": {"a": {"const": 1}}, "required": ["a"]},
+                         {"properties": {"a": {"const": 2}}, "required": ["a"]}]})",
            R"({"items": [{"const": [1.5, {"a": null}]}], "additionalItems": {"$ref": "#"}})"},
       .words = split_words(R"(type enum const anyOf oneOf allOf $ref $defs $id # #/$defs/a #/items a
           discriminator propertyName properties required additionalProperties propertyNames items

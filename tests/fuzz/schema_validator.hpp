@@ -2,44 +2,29 @@
 // code.
 #pragma once
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-
 #include <algorithm>
 #include <cmath>
-#include <memory>
+#include <optional>
 #include <string_view>
 
-#include <pcre2.h>
-
 #include "tests/fuzz/support.hpp"
+#include "tests/text/grammar/pcre.hpp"
 
 namespace troupe::fuzz {
 
 /// The oracle cannot judge this input.
 class Unsure : public std::exception {};
 
+using Match = test::Pcre::Match;
+
 /// By PCRE2. Throws Unsure for the syntax to which that gives a meaning of its own.
-inline bool has_match(std::string_view pattern, std::string_view text, bool is_whole) {
+inline bool has_match(std::string_view pattern, std::string_view text, Match match) {
   for (const char* foreign : {"\\v", "\\U", "\\p", "\\P", "[.", "[="}) {
     if (pattern.find(foreign) != pattern.npos) throw Unsure();
   }
-  const auto units = [](std::string_view bytes) {
-    return reinterpret_cast<PCRE2_SPTR>(bytes.empty() ? "" : bytes.data());
-  };
-  const std::uint32_t options = PCRE2_UTF | PCRE2_ALT_BSUX | PCRE2_NO_AUTO_POSSESS |
-                                PCRE2_NO_START_OPTIMIZE |
-                                (is_whole ? PCRE2_ANCHORED | PCRE2_ENDANCHORED : 0);
-  int error = 0;
-  PCRE2_SIZE offset = 0;
-  const std::unique_ptr<pcre2_code, void (*)(pcre2_code*)> code(
-      pcre2_compile(units(pattern), pattern.size(), options, &error, &offset, nullptr),
-      pcre2_code_free);
-  if (!code) throw Unsure();
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data(
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  const int result = pcre2_match(code.get(), units(text), text.size(), 0, 0, data.get(), nullptr);
-  if (result < PCRE2_ERROR_NOMATCH) throw Unsure();
-  return result >= 0;
+  const std::optional<bool> found = test::Pcre(pattern, match).matches(text);
+  if (!found) throw Unsure();
+  return *found;
 }
 
 /// It leaves out `format`, and the keywords that the compiler refuses.
@@ -124,7 +109,7 @@ class SchemaValidator {
                                std::string_view text) {
     if (name == "minLength") return count_characters(text) >= number(given);
     if (name == "maxLength") return count_characters(text) <= number(given);
-    return name != "pattern" || has_match(given.as_string(), text, /*is_whole=*/false);
+    return name != "pattern" || has_match(given.as_string(), text, Match::anywhere);
   }
 
   bool holds_for_array(const json::object& keywords, std::string_view name,
@@ -164,7 +149,7 @@ class SchemaValidator {
         for (const auto& entry : keywords.at(table).as_object()) {
           const bool applies = table == std::string_view("properties")
                                    ? entry.key() == member.key()
-                                   : has_match(entry.key(), member.key(), /*is_whole=*/false);
+                                   : has_match(entry.key(), member.key(), Match::anywhere);
           if (applies && !is_additional && !holds(entry.value(), member.value())) return false;
           is_covered = is_covered || applies;
         }

@@ -75,9 +75,7 @@ class SchemaCompiler {
   }
 
   NodeId values(const Shape& shape) {
-    // Whoever writes `properties` without a `type` means an object.
-    const Types types =
-        shape.types == type::any && shape.described != 0 ? shape.described : shape.types;
+    const Types types = shape.written_types();
     NodeId ways = fail_node;
     const auto add = [&](NodeId way) { ways = builder_.fork(ways, way); };
     if ((types & type::null) != 0) add(builder_.literal("null", finish_node));
@@ -90,14 +88,15 @@ class SchemaCompiler {
   }
 
   NodeId listed_values(const Shape& shape) {
-    NodeId ways = (shape.types & type::string) != 0 ? strings(shape) : fail_node;
+    const Types types = shape.written_types();
+    NodeId ways = (types & type::string) != 0 ? strings(shape) : fail_node;
     std::vector<std::string> scalars;
     for (const auto& [key, value] : *shape.values) {
-      if ((type_of(*value) & shape.types & ~type::string) == 0) continue;
+      if ((type_of(*value) & types & ~type::string) == 0) continue;
       if (value->is_structured()) {
         if ((type_of(*value) & shape.described) != 0) {
-          throw GrammarError(R"(an array or an object in "enum" or "const" is not supported )"
-                             "beside other keywords for its type");
+          reader_.fail(*value, R"(an array or an object in "enum" or "const" is not supported )"
+                               "beside other keywords for its type");
         }
         ways = builder_.fork(ways, syntax_.value(*value, finish_node));
       } else if (!value->is_number() || allows(shape, number_of(*value))) {
@@ -113,7 +112,7 @@ class SchemaCompiler {
   }
 
   NodeId numbers(const Shape& shape) {
-    const bool is_whole = shape.multiple_of || (shape.types & type::fraction) == 0;
+    const bool is_whole = shape.multiple_of || (shape.written_types() & type::fraction) == 0;
     const int step = is_whole ? shape.multiple_of.value_or(1) : 0;
     const auto [place, is_new] = numbers_.try_emplace({shape.range.min, shape.range.max, step});
     if (is_new)
@@ -128,8 +127,8 @@ class SchemaCompiler {
     return syntax_.string_of(contents(shape), finish_node);
   }
 
-  static bool asks_nothing(std::string_view format) {
-    const std::optional<std::string> pattern = format_pattern(format);
+  static bool asks_nothing(const json::value* format) {
+    const std::optional<std::string> pattern = format_pattern(format->get_string());
     return pattern && pattern->empty();
   }
 
@@ -146,17 +145,27 @@ class SchemaCompiler {
       }
       keep(one_of(builder_, std::move(listed)));
     }
-    for (const std::string_view pattern : shape.patterns) keep(texts_containing(builder_, pattern));
-    for (const std::string_view format : shape.formats) {
-      if (!asks_nothing(format)) keep(formatted(format));
+    for (const json::value* pattern : shape.patterns)
+      keep(containing(pattern->get_string(), *pattern));
+    for (const json::value* format : shape.formats) {
+      if (!asks_nothing(format)) keep(formatted(*format));
     }
     return bound_length(builder_, texts ? *texts : any_text(builder_), shape.length);
   }
 
-  NodeId formatted(std::string_view format) {
+  NodeId containing(std::string_view pattern, const json::value& keyword) {
+    try {
+      return texts_containing(builder_, pattern);
+    } catch (const GrammarError& error) {
+      reader_.fail(keyword, error.what());
+    }
+  }
+
+  NodeId formatted(const json::value& keyword) {
+    const std::string_view format = keyword.get_string();
     const std::optional<std::string> pattern = format_pattern(format);
     if (!pattern)
-      throw GrammarError(fmt::format(R"(the "format" {} is not supported)", quote(format)));
+      reader_.fail(keyword, fmt::format(R"(the "format" {} is not supported)", quote(format)));
     const auto [place, is_new] = formats_.try_emplace(format);
     if (is_new) place->second = texts_matching(builder_, *pattern);
     return place->second;
@@ -193,9 +202,7 @@ class SchemaCompiler {
     const NodeId other = other_member(shape, names);
     const Bounds size = shape.num_properties;
     const int num_named = static_cast<int>(members.size());
-    if (other != fail_node && size.min > num_named + 1)
-      throw GrammarError(
-          R"("minProperties" is supported up to one more than the properties named)");
+    if (other != fail_node && size.min > num_named + 1) refuse_min_properties(shape, num_named);
     const int top = std::max(std::min(size.max == unbounded ? size.min : size.max, num_named), 1);
     builder_.spend(std::int64_t{top} * num_named);
 
@@ -222,6 +229,24 @@ class SchemaCompiler {
     return syntax_.open('{', rest[0], may_be_empty ? finish_node : fail_node);
   }
 
+  [[noreturn]] void refuse_min_properties(const Shape& shape, int num_named) const {
+    const json::value* largest =
+        std::ranges::max(shape.values_of("minProperties"), {},
+                         [](const json::value* bound) { return number_of(*bound); });
+    reader_.fail(
+        *largest,
+        fmt::format(
+            R"("minProperties" is supported up to {}, one more than the properties named, got {})",
+            num_named + 1, shape.num_properties.min));
+  }
+
+  /// The keyword that gave the shape its `name_pattern`.
+  static const json::value& pattern_properties(const Shape& shape) {
+    const auto tables = shape.values_of("patternProperties");
+    return **std::ranges::find_if(
+        tables, [](const json::value* table) { return !table->get_object().empty(); });
+  }
+
   std::vector<Member> named_members(const Shape& shape, std::set<std::string_view>& names) {
     const std::set<std::string_view> required(shape.required.begin(), shape.required.end());
     std::vector<Member> members;
@@ -230,8 +255,8 @@ class SchemaCompiler {
         builder_.spend(std::ssize(shape.containers));
         if (!names.insert(name).second) continue;
         if (shape.name_pattern)
-          throw GrammarError(
-              R"("patternProperties" is not supported beside "properties" or "required")");
+          reader_.fail(pattern_properties(shape),
+                       R"("patternProperties" is not supported beside "properties" or "required")");
         const NodeId value = builder_.call(rule_for(shape.schemas_of_property(name)), finish_node);
         const NodeId rule = shape.property_names.empty()
                                 ? syntax_.name(name, value)
@@ -253,7 +278,7 @@ class SchemaCompiler {
     if (!is_wanted || std::ranges::any_of(schemas, is_false)) return fail_node;
     const NodeId value = builder_.call(rule_for(schemas), finish_node);
     if (shape.name_pattern)
-      return member_named(shape, texts_containing(builder_, *shape.name_pattern), value);
+      return member_named(shape, containing(*shape.name_pattern, pattern_properties(shape)), value);
     if (taken.empty() && shape.property_names.empty())
       return syntax_.any_string({}, syntax_.colon(value));
     return member_named(shape, none_of(builder_, {taken.begin(), taken.end()}), value);
@@ -264,7 +289,8 @@ class SchemaCompiler {
     if (!shape.property_names.empty()) {
       NodeId allowed = fail_node;
       for (const Shape& name : reader_.shapes_of(shape.property_names)) {
-        if ((name.types & type::string) != 0) allowed = builder_.fork(allowed, contents(name));
+        if ((name.types & name.writable & type::string) != 0)
+          allowed = builder_.fork(allowed, contents(name));
       }
       texts = intersect(builder_, texts, allowed);
     }

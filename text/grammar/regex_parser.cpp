@@ -59,9 +59,7 @@ class Parser {
   char32_t next_character() {
     if (rest_.empty()) fail("the pattern ends too soon");
     builder_.spend(1);
-    const Utf8Character character = first_character(rest_);
-    rest_.remove_prefix(character.size);
-    return character.code_point;
+    return take_character(rest_);
   }
 
   std::string_view take_through(char closer) {

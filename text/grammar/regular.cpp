@@ -101,11 +101,10 @@ NodeId free_until(Builder& builder, std::string_view marker, NodeId next) {
   std::vector<std::map<char32_t, std::size_t>> moves;
   std::vector<NodeId> states;
   for (std::size_t fallback = 0; !marker.empty();) {
-    const Utf8Character character = first_character(marker);
-    marker.remove_prefix(character.size);
+    const char32_t character = take_character(marker);
     auto own = moves.empty() ? std::map<char32_t, std::size_t>() : moves[fallback];
-    fallback = own[character.code_point];
-    own[character.code_point] = moves.size() + 1;
+    fallback = own[character];
+    own[character] = moves.size() + 1;
     moves.push_back(std::move(own));
     states.push_back(builder.add({}));
   }

@@ -111,7 +111,7 @@ SchemaReader::Shapes SchemaReader::branch(const Shapes& shapes, const json::valu
     for (const json::value& alternative : list(schema, keyword)) {
       builder_.spend(shape.weight());
       Shapes own = narrow({shape}, alternative, depth + 1);
-      if (keyword == "oneOf" && !is_comparing_properties_ && !are_apart(earlier, own)) {
+      if (keyword == "oneOf" && !is_comparing_properties_ && !keep_apart(earlier, own)) {
         fail(schema, R"(the keyword "oneOf" is supported only where its schemas differ in type, )"
                      R"(in their values or in a required property: use "anyOf")");
       }
@@ -143,25 +143,38 @@ const json::value& SchemaReader::target_of(const json::value& schema) {
   return *target;
 }
 
-bool SchemaReader::are_apart(const Shapes& first, const Shapes& second) {
-  return std::ranges::all_of(first, [&](const Shape& left) {
-    return std::ranges::all_of(second, [&](const Shape& right) { return are_apart(left, right); });
-  });
+/// Whether nothing that is written for one shape satisfies the other. Keywords that come later may
+/// call for other types, so shapes that overlap are held to those that they would write now.
+bool SchemaReader::keep_apart(Shapes& first, Shapes& second) {
+  for (Shape& left : first) {
+    for (Shape& right : second) {
+      const Types common = overlap(left, right);
+      if (common == 0) continue;
+      if ((common & (left.written_types() | right.written_types())) != 0) return false;
+      left.writable = left.written_types();
+      right.writable = right.written_types();
+    }
+  }
+  return true;
 }
 
-/// It looks one level into objects, and says no where it cannot tell.
-bool SchemaReader::are_apart(const Shape& first, const Shape& second) {
+/// The types of the values that may have both shapes. It keeps a type where it cannot tell.
+Types SchemaReader::overlap(const Shape& first, const Shape& second) {
   builder_.spend(1);
   const Types common = first.types & second.types;
-  if (common == 0) return true;
-  if (first.values && second.values && (common & (type::array | type::object)) == 0) {
+  if (common != 0 && first.values && second.values &&
+      (common & (type::array | type::object)) == 0) {
     builder_.spend(std::ssize(*first.values));
-    return std::ranges::none_of(
-        *first.values, [&](const auto& value) { return second.values->contains(value.first); });
+    const auto is_shared = [&](const auto& value) { return second.values->contains(value.first); };
+    return std::ranges::any_of(*first.values, is_shared) ? common : 0;
   }
-  if (common != type::object || is_comparing_properties_ || first.name_pattern ||
-      second.name_pattern)
-    return false;
+  const bool objects_differ = (common & type::object) != 0 && differ_in_a_property(first, second);
+  return objects_differ ? common & ~type::object : common;
+}
+
+/// It looks one level into objects.
+bool SchemaReader::differ_in_a_property(const Shape& first, const Shape& second) {
+  if (is_comparing_properties_ || first.name_pattern || second.name_pattern) return false;
   const auto tells_apart = [&](std::string_view name) {
     // The name is looked up in each schema of both.
     builder_.spend((std::ssize(first.containers) + std::ssize(second.containers)) *
@@ -176,9 +189,16 @@ bool SchemaReader::are_apart(const Shape& first, const Shape& second) {
   return is_told;
 }
 
-void SchemaReader::fail(const json::value& schema, std::string_view fault) const {
+bool SchemaReader::are_apart(const Shapes& first, const Shapes& second) {
+  return std::ranges::all_of(first, [&](const Shape& left) {
+    return std::ranges::all_of(second,
+                               [&](const Shape& right) { return overlap(left, right) == 0; });
+  });
+}
+
+void SchemaReader::fail(const json::value& place, std::string_view fault) const {
   throw GrammarError(
-      fmt::format("{}, at {}", fault, quote("#" + pointer_to(schema, root_).value())));
+      fmt::format("{}, at {}", fault, quote("#" + pointer_to(place, root_).value())));
 }
 
 }  // namespace troupe::grammar

@@ -20,6 +20,9 @@ class SchemaReader {
   /// names the keyword and its place.
   std::vector<Shape> shapes_of(const Schemas& schemas);
 
+  /// Throws a GrammarError that points to `place`, which is a part of the root.
+  [[noreturn]] void fail(const boost::json::value& place, std::string_view fault) const;
+
  private:
   using Shapes = std::vector<Shape>;
 
@@ -29,10 +32,10 @@ class SchemaReader {
   const boost::json::array& list(const boost::json::value& schema, std::string_view keyword) const;
   const boost::json::value& target_of(const boost::json::value& schema);
 
+  bool keep_apart(Shapes& first, Shapes& second);
+  Types overlap(const Shape& first, const Shape& second);
+  bool differ_in_a_property(const Shape& first, const Shape& second);
   bool are_apart(const Shapes& first, const Shapes& second);
-  bool are_apart(const Shape& first, const Shape& second);
-
-  [[noreturn]] void fail(const boost::json::value& schema, std::string_view fault) const;
 
   Builder& builder_;
   const boost::json::value& root_;

@@ -34,10 +34,11 @@ struct Keyword {
     require(value.is_number() && std::isfinite(number_of(value)), "a finite number");
     return number_of(value);
   }
-  std::string_view string() const {
+  const json::value* string_value() const {
     require(value.is_string(), "a string");
-    return value.get_string();
+    return &value;
   }
+  std::string_view string() const { return string_value()->get_string(); }
   const json::array& array() const {
     require(value.is_array(), "a list");
     return value.get_array();
@@ -123,9 +124,9 @@ bool narrow_string(Shape& shape, const Keyword& keyword) {
   } else if (keyword.name == "maxLength") {
     keyword.lower(shape.length);
   } else if (keyword.name == "pattern") {
-    shape.patterns.push_back(keyword.string());
+    shape.patterns.push_back(keyword.string_value());
   } else if (keyword.name == "format") {
-    shape.formats.push_back(keyword.string());
+    shape.formats.push_back(keyword.string_value());
   } else {
     return false;
   }
@@ -231,6 +232,12 @@ void Shape::narrow(const json::object& schema) {
   if ((spoken_of & (type::array | type::object)) != 0) containers.push_back(&schema);
 }
 
+Types Shape::written_types() const {
+  // Whoever writes `properties` without a `type` means an object.
+  const bool is_implied = types == type::any && described != 0 && !values;
+  return (is_implied ? described : types) & writable;
+}
+
 std::int64_t Shape::weight() const {
   std::size_t bytes = 16 * (patterns.size() + formats.size() + declared.size() + required.size() +
                             property_names.size() + containers.size());
@@ -269,6 +276,14 @@ Schemas Shape::schemas_of_property(std::optional<std::string_view> name) const {
     if (found != nullptr) schemas.push_back(found);
   }
   return schemas;
+}
+
+std::vector<const json::value*> Shape::values_of(std::string_view keyword) const {
+  std::vector<const json::value*> found;
+  for (const json::object* schema : containers) {
+    if (const json::value* value = schema->if_contains(keyword)) found.push_back(value);
+  }
+  return found;
 }
 
 }  // namespace troupe::grammar

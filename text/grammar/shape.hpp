@@ -41,15 +41,21 @@ struct Shape {
   /// GrammarError, which names the keyword.
   void narrow(const boost::json::object& schema);
 
+  /// Those of `types` that a text may have.
+  Types written_types() const;
   /// The work of a copy.
   std::int64_t weight() const;
   Schemas schemas_of_item(std::size_t index) const;
   /// Without a name, those of any property that is not declared. A name is taken to match
   /// `name_pattern`.
   Schemas schemas_of_property(std::optional<std::string_view> name) const;
+  /// The values of a keyword for arrays or objects.
+  std::vector<const boost::json::value*> values_of(std::string_view keyword) const;
 
   Types types = type::any;
   Types described = 0;  ///< Those that a keyword other than `type` speaks of.
+  /// A value of another type might satisfy two schemas of a `oneOf`.
+  Types writable = type::any;
   /// From `enum` and `const`. Equal numbers have the same key.
   std::optional<std::map<std::string, const boost::json::value*>> values;
 
@@ -57,8 +63,8 @@ struct Shape {
   std::optional<int> multiple_of;
 
   Bounds length;
-  std::vector<std::string_view> patterns;
-  std::vector<std::string_view> formats;
+  std::vector<const boost::json::value*> patterns;  ///< Strings, as are the formats.
+  std::vector<const boost::json::value*> formats;
 
   Bounds num_items;
   std::size_t num_prefix_items = 0;

@@ -1,13 +1,10 @@
 #include "text/grammar/token_index.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bitset>
 #include <optional>
 #include <string_view>
 #include <utility>
-
-#include <utf8proc.h>
 
 #include "core/token_mask.hpp"
 #include "core/utf8.hpp"
@@ -30,11 +27,7 @@ CharSet find_alphabet(const Tokenizer& tokenizer, int num_tokens) {
       ranges.push_back({first.code_point, first.code_point});
   }
   for (char32_t character = 0x80; character <= max_character; ++character) {
-    std::array<std::uint8_t, 4> encoded{};
-    const auto size =
-        utf8proc_encode_char(static_cast<utf8proc_int32_t>(character), encoded.data());
-    if (!std::all_of(encoded.begin(), encoded.begin() + size,
-                     [&](auto byte) { return bytes[byte]; }))
+    if (!std::ranges::all_of(to_utf8(character), [&](std::uint8_t byte) { return bytes[byte]; }))
       continue;
     if (ranges.empty() || ranges.back().last + 1 != character)
       ranges.push_back({character, character});

@@ -2,40 +2,15 @@
 #include <random>
 
 #include <boost/json/value.hpp>
-#define PCRE2_CODE_UNIT_WIDTH 8
 #include <fmt/core.h>
-#include <pcre2.h>
 
 #include "core/json.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/text/grammar/pcre.hpp"
 #include "tests/text/grammar/speller.hpp"
 
 namespace troupe::test {
 namespace {
-
-class Pcre {
- public:
-  explicit Pcre(const std::string& pattern) {
-    int error = 0;
-    std::size_t offset = 0;
-    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
-                              PCRE2_UTF | PCRE2_NO_AUTO_POSSESS | PCRE2_NO_START_OPTIMIZE, &error,
-                              &offset, nullptr));
-    TROUPE_CHECK(code_ != nullptr);
-  }
-
-  bool finds(const std::string& text) const {
-    const int result = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
-                                   text.size(), 0, 0, data_.get(), nullptr);
-    TROUPE_CHECK(result >= PCRE2_ERROR_NOMATCH);
-    return result >= 0;
-  }
-
- private:
-  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code_{nullptr, pcre2_code_free};
-  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> data_{
-      pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
-};
 
 std::string random_pattern(std::mt19937& random, int depth) {
   static const std::vector<std::string> atoms{
@@ -93,7 +68,7 @@ TEST_CASE("random patterns match what PCRE2 matches, whole and as a schema's pat
   for (int round = 0; round < 150; ++round) {
     const std::string pattern = random_pattern(random, 2);
     for (const bool is_whole : {true, false}) {
-      const Pcre reference(is_whole ? "^(?:" + pattern + ")$" : pattern);
+      const Pcre reference(pattern, is_whole ? Pcre::Match::whole : Pcre::Match::anywhere);
       const auto output = is_whole
                               ? regex(pattern)
                               : schema(R"({"maxLength": 4, "pattern": )" + quote(pattern) + "}");
@@ -102,7 +77,7 @@ TEST_CASE("random patterns match what PCRE2 matches, whole and as a schema's pat
       std::vector<std::string> wrong;
       for (const std::string& text : texts) {
         const bool is_taken = grammar && speller.accepts(*grammar, is_whole ? text : quote(text));
-        if (is_taken != reference.finds(text)) wrong.push_back(text);
+        if (is_taken != reference.matches(text).value()) wrong.push_back(text);
       }
       INFO(output.source << " " << refusal);
       CAPTURE(wrong);
@@ -184,6 +159,27 @@ TEST_CASE("alternatives that overlap at every level do not multiply") {
   CHECK_FALSE(speller.accepts(tree, repeated("[", 200) + "0" + repeated(",1],2]", 99)));
 }
 
+TEST_CASE(
+    "a tagged oneOf needs no type, and never yields a value that satisfies two of its schemas") {
+  Speller speller;
+  const std::string tagged = R"({"oneOf": [{"properties": {"k": {"const": "a"}}, "required": ["k"]},
+                                           {"properties": {"k": {"const": "b"}}, "required": ["k"]}]})";
+  const auto beside = [&](const std::string& other) {
+    return schema(R"({"allOf": [)" + tagged + "," + other + "]}");
+  };
+  // Whatever is not an object satisfies both.
+  for (const auto& output : {schema(tagged), beside(R"({"minLength": 1})"),
+                             beside(R"({"type": ["string", "object"]})")}) {
+    for (const char* text : {R"({"k":"a"})", R"({"k":"b"})"}) CHECK(speller.accepts(output, text));
+    for (const char* text : {R"({"k":"c"})", "{}", R"("a")"})
+      CHECK_FALSE(speller.accepts(output, text));
+  }
+  CHECK_THAT(speller.refusal(beside(R"({"enum": [1, "a"]})")), contains("no text"));
+  CHECK_FALSE(speller.accepts(schema(R"({"propertyNames": )" + tagged + "}"), R"({"a":1})"));
+  CHECK_THAT(speller.refusal(schema(R"({"oneOf": [{"required": ["k"]}, {"type": "null"}]})")),
+             contains("oneOf"));
+}
+
 TEST_CASE("a way that cannot be finished is never begun") {
   Speller speller;
   const auto grammar = speller.compiler.compile(schema(R"({"properties": {
@@ -220,13 +216,17 @@ TEST_CASE("a refusal names the keyword, the feature or the limit", "[long]") {
        R"("not" is not supported, at "#/properties/a")"},
       {schema(R"({"uniqueItems": true})"), "uniqueItems"},
       {schema(R"({"if": {}, "then": {}})"), R"("if")"},
-      {schema(R"({"format": "iri"})"), R"("format" "iri")"},
+      {schema(R"({"format": "iri"})"), R"("format" "iri" is not supported, at "#/format")"},
+      {schema(R"({"items": {"pattern": "[b-a]"}})"), R"(at "#/items/pattern")"},
+      {schema(R"({"patternProperties": {"[b-a]": {}}})"), R"(at "#/patternProperties")"},
       {schema(R"({"multipleOf": 0.1})"), "multipleOf"},
-      {schema(R"({"minProperties": 2})"), "minProperties"},
+      {schema(R"({"allOf": [{"minProperties": 3}, {"minProperties": 1}], "required": ["a"]})"),
+       R"(up to 2, one more than the properties named, got 3, at "#/allOf/0/minProperties")"},
       {schema(R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})"), "oneOf"},
       {schema(R"({"oneOf": [{"const": 1}, {"const": 1.0}]})"), "oneOf"},
-      {schema(R"({"patternProperties": {"a": {}}, "required": ["b"]})"), "patternProperties"},
-      {schema(R"({"const": [1], "minItems": 2})"), "const"},
+      {schema(R"({"patternProperties": {"a": {}}, "required": ["b"]})"),
+       R"(or "required", at "#/patternProperties")"},
+      {schema(R"({"const": [1], "minItems": 2})"), R"(keywords for its type, at "#/const")"},
       {schema(R"({"type": "text"})"), R"("type" must be)"},
       {schema(R"({"maxLength": -1})"), "maxLength"},
       {schema(R"({"items": 3})"), R"(at "#/items")"},
