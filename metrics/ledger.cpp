@@ -60,6 +60,12 @@ Timeline merge(const std::vector<ChoiceRecord>& choices) {
   return merged;
 }
 
+/// A grammar's dead end is found in the step after the last token. It stands for an end token, and
+/// takes that moment, so that the phases add up to what the client waited.
+void generate_until_finished(Timeline& timeline, FinishReason reason) {
+  if (is_completed(reason) && timeline.last_token) timeline.last_token = timeline.finished;
+}
+
 void sum_up(RequestRecord& record) {
   TimePoint first_finish = TimePoint::max();
   for (const ChoiceRecord& choice : record.choices) {
@@ -69,6 +75,7 @@ void sum_up(RequestRecord& record) {
     record.shared_prompt_tokens += choice.shared_prompt_tokens;
   }
   record.timeline = merge(record.choices);
+  generate_until_finished(record.timeline, record.outcome);
   record.straggler_time = record.timeline.finished - first_finish;
 }
 
@@ -210,6 +217,7 @@ void Ledger::finish(const Choice& choice, FinishReason reason, TimePoint time, S
   enter(choice, State::finished, time, stats);
   choice.record.finish_reason = reason;
   choice.record.timeline.finished = time;
+  generate_until_finished(choice.record.timeline, reason);
   --choice.request.num_open;
 }
 

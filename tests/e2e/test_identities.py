@@ -7,9 +7,10 @@ from random import Random
 
 import pytest
 from harness import Metrics
-from workload import SMALL_CACHE, Workload, repeating
+from workload import SMALL_CACHE, Call, Workload, repeating
 
 REASONS = ["stop", "length", "abort", "error"]  # From best to worst.
+COMPLETED = ("stop", "length")
 ENGINES = {
     "default": (),
     "chunked-prefill": ("--max-num-seqs", 16, "--max-num-batched-tokens", 24),
@@ -18,6 +19,29 @@ ENGINES = {
 }
 # How calls interleave is up to the machine, so a run goes on until it has seen every event.
 MAX_ROUNDS = 10
+
+
+class ConstrainedWorkload(Workload):
+    """Adds constraints. With `ignore_eos` they end a step after their last token, if any."""
+
+    def __init__(self, server, random, disconnects=True):
+        super().__init__(random, disconnects)
+        self._allowed = [server.post("/tokenize", prompt=text)["tokens"][0] for text in "~^"]
+        self._kinds += [self._exhausted, self._cornered, self._blocked]
+
+    def _exhausted(self):
+        return Call(self._body(structured_outputs={"regex": "[0-9]{1,60}~"}, max_tokens=100))
+
+    def _cornered(self):
+        """No allowed token goes on from the tilde."""
+        return self._with_allowed_tokens({"choice": ["~!", "^^"]})
+
+    def _blocked(self):
+        return self._with_allowed_tokens({"regex": "!"})
+
+    def _with_allowed_tokens(self, constraint):
+        fields = {"structured_outputs": constraint, "allowed_token_ids": self._allowed}
+        return Call(self._body(max_tokens=100, **fields))
 
 
 @dataclass
@@ -40,7 +64,16 @@ class Run:
 
     def events_not_seen(self, engine):
         aborted = [choice for choice in self.choices if choice["finish_reason"] == "abort"]
+        constrained = {
+            (reason, call.tokens[index] > 0)
+            for call in self.accepted
+            if "structured_outputs" in call.body
+            for index, reason in call.finish_reasons.items()
+        }
         seen = {
+            "dead end of a complete text": ("stop", True) in constrained,
+            "dead end after a token": ("length", True) in constrained,
+            "dead end before a token": ("length", False) in constrained,
             "n > 1": self.total("shared_prompt_tokens"),
             "several prompts": any(len(call.body["prompt"]) > 1 for call in self.accepted),
             "stop string": any(call.stop_strings for call in self.accepted),
@@ -71,9 +104,9 @@ def engine(request):
 
 @pytest.fixture(scope="module")
 def run(tiny_server, engine):
-    workload = Workload(Random(engine))
     calls, queues = [], []
     with tiny_server(*SMALL_CACHE, *ENGINES[engine]) as server:
+        workload = ConstrainedWorkload(server, Random(engine))
         for _ in range(MAX_ROUNDS):
             with repeating(lambda: scrape_queues(server), pause=0.005) as scraped:
                 calls += workload.run(server, repeats=6)
@@ -126,10 +159,9 @@ def test_a_request_sums_its_choices_and_takes_their_worst_end(run):
 
 
 def test_the_phases_of_whatever_completed_add_up_to_its_end_to_end_time(run):
-    completed = ("stop", "length")
-    timelines = [each for each in run.choices if each["finish_reason"] in completed]
-    timelines += [each["metrics"] for each in run.records.values() if each["outcome"] in completed]
-    for timeline in timelines:
+    timelines = [each for each in run.choices if each["finish_reason"] in COMPLETED]
+    timelines += [each["metrics"] for each in run.records.values() if each["outcome"] in COMPLETED]
+    for timeline in (each for each in timelines if each["output_tokens"]):
         phases = ("intake_time", "queue_time", "time_to_first_token", "generation_time")
         total = sum(timeline[f"{phase}_ms"] for phase in phases)
         assert total == pytest.approx(timeline["e2e_time_ms"], abs=1e-6)
@@ -165,7 +197,7 @@ def test_troupe_counts_a_prompt_once_and_vllm_once_for_each_prefilled_choice(run
         call.choice_prompt_lengths[choice["index"]]
         for call in run.accepted
         for choice in run.records[call.id]["metrics"]["choices"]
-        if choice["output_tokens"]
+        if choice["output_tokens"] or choice["finish_reason"] in COMPLETED
     )
     assert run.scrape("vllm:prompt_tokens_total") == prefilled
     assert run.scrape("vllm:prompt_tokens_by_source_total") == prefilled
@@ -201,7 +233,9 @@ def test_gauges_are_zero_on_the_idle_engine(run):
 def test_without_aborts_the_client_accounts_for_every_token(tiny_server, engine):
     """An abort leaves tokens that no client saw, and prompts that were computed in part."""
     with tiny_server(*SMALL_CACHE, *ENGINES[engine]) as server:
-        calls = Workload(Random(engine), disconnects=False).run(server, repeats=4)
+        calls = ConstrainedWorkload(server, Random(engine), disconnects=False).run(
+            server, repeats=4
+        )
         scrape = server.wait_until_idle()
     calls = [call for call in calls if call.status == 200]
     assert scrape("vllm:num_preemptions_total") > 0

@@ -77,6 +77,29 @@ TEST_CASE("a request's figures merge its choices', skipping what never happened"
   CHECK(story.metrics["e2e_time_ms"] == 200.0);
 }
 
+TEST_CASE("the wait for a grammar's dead end is generation time, but no gap between tokens") {
+  Story story;
+  for (int index = 0; index < 3; ++index) story.at(10ms, index, event::Scheduled{});
+  story.at(20ms, 0, token);
+  story.at(20ms, 1, token);
+  story.at(30ms, 0, token);
+  story.at(30ms, 1, event::Ended{FinishReason::length});
+  story.at(30ms, 0, event::Preempted{});
+  story.at(70ms, 0, event::Scheduled{});
+  story.at(80ms, 0, event::Ended{FinishReason::stop});
+  story.at(90ms, 2, event::Ended{FinishReason::length});
+
+  const auto& choices = story.metrics["choices"].as_array();
+  CHECK(choices[0].at("generation_time_ms") == 60.0);
+  CHECK(choices[0].at("e2e_time_ms") == 80.0);
+  CHECK(choices[0].at("max_itl_ms") == 10.0);
+  CHECK(choices[1].at("generation_time_ms") == 10.0);
+  CHECK(choices[1].at("mean_itl_ms").is_null());
+  CHECK(choices[2].at("generation_time_ms").is_null());
+  CHECK(story.metrics["generation_time_ms"] == 70.0);
+  CHECK(story.metrics["output_tokens"] == 3);
+}
+
 TEST_CASE("moments are whole microseconds, and a preemption never precedes the token before it") {
   Story story;
   story.at(2'000'900ns, 0, event::Scheduled{});
