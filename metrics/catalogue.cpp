@@ -277,7 +277,7 @@ std::span<const MetricSpec> catalogue() {
        .type = histogram,
        .name = "troupe_request_output_tokens",
        .help = "Output tokens of all of a request's choices.",
-       .buckets = Buckets::tokens},
+       .buckets = Buckets::request_tokens},
       {.id = Metric::preemption_stall,
        .type = histogram,
        .name = "troupe_choice_preempted_seconds",
@@ -343,6 +343,8 @@ std::vector<double> bucket_bounds(Buckets buckets, int max_model_len) {
               30,  40,  50,  60, 120, 240, 480, 960, 1920, 7680};
     case Buckets::tokens:
       return decades({10, 20, 50}, 1, max_model_len);
+    case Buckets::request_tokens:  // The sum over many choices can pass the context.
+      return decades({10, 20, 50}, 1, 1e6);
     case Buckets::samples:
       return {1, 2, 5, 10, 20};
     case Buckets::preemptions:

@@ -85,6 +85,7 @@ enum class Buckets : std::uint8_t {
   token_gap,
   latency,
   tokens,
+  request_tokens,
   samples,
   preemptions,
   step_tokens,

@@ -39,6 +39,13 @@ TEST_CASE("a later scrape shows what has changed and what has not") {
   CHECK(after == Exposition().text_of(registry.snapshot(true)));
 }
 
+TEST_CASE("the output of all of a request's choices has a finite bucket beyond the context") {
+  Registry registry("m", 8192, 1);
+  registry.writer().observe(Metric::request_output_tokens, 16 * 500);
+  const auto buckets = registry.snapshot(false).total("troupe_request_output_tokens").buckets;
+  CHECK(std::ranges::find(buckets, 1U, &Bucket::count)->upper_bound == 10'000);
+}
+
 TEST_CASE("token buckets run 1, 2, 5 up to the context") {
   CHECK(bucket_bounds(Buckets::tokens, 200) == std::vector<double>{1, 2, 5, 10, 20, 50, 100, 200});
   CHECK(bucket_bounds(Buckets::tokens, 8192).back() == 5000);

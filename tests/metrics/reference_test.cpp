@@ -10,11 +10,12 @@
 namespace troupe {
 namespace {
 
-constexpr std::array<std::pair<Buckets, const char*>, 8> bucket_names{
+constexpr std::array<std::pair<Buckets, const char*>, 9> bucket_names{
     {{Buckets::first_token, "T"},
      {Buckets::token_gap, "I"},
      {Buckets::latency, "R"},
      {Buckets::tokens, "K"},
+     {Buckets::request_tokens, "O"},
      {Buckets::samples, "N"},
      {Buckets::preemptions, "M"},
      {Buckets::step_tokens, "S"},
