@@ -1,17 +1,15 @@
 #include "api/random_id.hpp"
 
-#include <cstdint>
-#include <random>
 #include <string_view>
+
+#include "metrics/random_bytes.hpp"
 
 namespace troupe {
 namespace {
 
 std::string random_text(std::string_view alphabet, std::size_t length) {
-  thread_local std::mt19937_64 bits{(std::uint64_t{std::random_device{}()} << 32U) |
-                                    std::random_device{}()};
-  std::string text(length, ' ');
-  for (char& character : text) character = alphabet[bits() % alphabet.size()];
+  std::string text = random_bytes(length);
+  for (char& byte : text) byte = alphabet[static_cast<unsigned char>(byte) % alphabet.size()];
   return text;
 }
 

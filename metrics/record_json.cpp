@@ -2,6 +2,8 @@
 
 #include <boost/json/value.hpp>
 
+#include "core/utf8.hpp"
+
 namespace troupe {
 namespace {
 
@@ -75,12 +77,13 @@ json::object metrics_object(const RequestRecord& record) {
 }
 
 json::object record_object(const RequestRecord& record) {
-  json::object out{{"id", record.id},
-                   {"arrival_time", unix_time(record.arrival_time)},
-                   {"engine", record.engine},
-                   {"n", record.n},
-                   {"outcome", name_of(record.outcome)},
-                   {"error", record.error.empty() ? json::value() : json::value(record.error)}};
+  json::object out{
+      {"id", to_valid_utf8(record.id)},
+      {"arrival_time", unix_time(record.arrival_time)},
+      {"engine", record.engine},
+      {"n", record.n},
+      {"outcome", name_of(record.outcome)},
+      {"error", record.error.empty() ? json::value() : json::value(to_valid_utf8(record.error))}};
   out["metrics"] = metrics_object(record);
   json::array& timelines = out["timelines"].emplace_array();
   for (const ChoiceRecord& choice : record.choices) timelines.push_back(moments_object(choice));

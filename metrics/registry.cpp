@@ -4,11 +4,12 @@
 #include <limits>
 
 #include "core/check.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe {
 
-Registry::Registry(std::string model_name, int max_model_len, int num_engines)
-    : model_name_(std::move(model_name)), max_model_len_(max_model_len) {
+Registry::Registry(std::string_view model_name, int max_model_len, int num_engines)
+    : model_name_(to_valid_utf8(model_name)), max_model_len_(max_model_len) {
   for (const MetricSpec& spec : catalogue()) {
     TROUPE_CHECK(static_cast<std::size_t>(spec.id) == families_.size());
     families_.push_back({std::string(spec.name), std::string(spec.help), spec.type});

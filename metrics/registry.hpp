@@ -31,7 +31,7 @@ class Registry {
     std::string engine_;
   };
 
-  Registry(std::string model_name, int max_model_len, int num_engines = 1);
+  Registry(std::string_view model_name, int max_model_len, int num_engines = 1);
 
   Writer writer(int engine = 0) { return {*this, engine}; }
   MetricsSnapshot snapshot(bool with_legacy_names) const;

@@ -4,6 +4,7 @@
 
 #include <boost/json/value.hpp>
 
+#include "core/utf8.hpp"
 #include "metrics/record_json.hpp"
 
 namespace troupe {
@@ -46,7 +47,7 @@ json::object families_object(const MetricsSnapshot& snapshot) {
 
 json::object engine_object(const EngineInfo& info) {
   const std::optional<int> blocks_override = info.num_gpu_blocks_override;
-  return {{"model_name", info.model_name},
+  return {{"model_name", to_valid_utf8(info.model_name)},
           {"version", info.version},
           {"device", info.device},
           {"tensor_parallel_size", info.tensor_parallel_size},

@@ -37,6 +37,14 @@ std::string variable_or(const char* name, const std::string& fallback) {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
+std::vector<std::string> otlp_headers() {
+  for (const char* name : {"OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS"}) {
+    const std::string list = variable_or(name, "");
+    if (!list.empty()) return parse_otlp_headers(list, name);
+  }
+  return {};
+}
+
 }  // namespace
 
 LoggerSetup make_console_logger() {
@@ -57,10 +65,7 @@ LoggerSetup make_json_lines_logger(const std::string& spec) {
 }
 
 LoggerSetup make_trace_logger(const std::string& endpoint) {
-  const std::string headers = variable_or("OTEL_EXPORTER_OTLP_TRACES_HEADERS",
-                                          variable_or("OTEL_EXPORTER_OTLP_HEADERS", ""));
-  const auto client =
-      std::make_shared<OtlpClient>(otlp_traces_url(endpoint), parse_otlp_headers(headers));
+  const auto client = std::make_shared<OtlpClient>(otlp_traces_url(endpoint), otlp_headers());
   const auto send = [client](const std::string& message) { client->post(message); };
   return {.name = "otlp",
           .logger = std::make_shared<TraceLogger>(variable_or("OTEL_SERVICE_NAME", "troupe"), send),

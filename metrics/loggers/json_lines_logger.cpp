@@ -3,7 +3,6 @@
 #include <boost/json/value.hpp>
 
 #include "core/json.hpp"
-#include "metrics/loggers/valid_text.hpp"
 #include "metrics/record_json.hpp"
 #include "metrics/snapshot_json.hpp"
 
@@ -87,10 +86,8 @@ void JsonLinesLogger::on_step(const StepStats& stats) {
 }
 
 void JsonLinesLogger::on_request(const RequestRecord& record) {
-  json::object fields = record_object(record);
-  fields["id"] = valid_text(record.id);
   const auto time = record.arrival_time + record.timeline.e2e_time();
-  output_->write(line_of("request", time, std::move(fields)));
+  output_->write(line_of("request", time, record_object(record)));
 }
 
 void JsonLinesLogger::on_rejection(RejectReason reason) {

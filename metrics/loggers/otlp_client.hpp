@@ -11,8 +11,9 @@ namespace troupe {
 /// The endpoint, with /v1/traces added unless it ends so. Throws SetupError.
 std::string otlp_traces_url(const std::string& endpoint);
 
-/// Turns `name=value,name=value`, with percent escapes, into HTTP header lines. Throws SetupError.
-std::vector<std::string> parse_otlp_headers(std::string_view list);
+/// Turns `name=value,name=value`, with percent escapes, into HTTP header lines. Throws SetupError,
+/// which names the environment `variable` that held the list.
+std::vector<std::string> parse_otlp_headers(std::string_view list, std::string_view variable);
 
 class OtlpClient {
  public:

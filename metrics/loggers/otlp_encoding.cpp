@@ -3,7 +3,7 @@
 #include <protozero/pbf_builder.hpp>
 
 #include "core/overloaded.hpp"
-#include "metrics/loggers/valid_text.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe::otlp {
 namespace {
@@ -46,14 +46,15 @@ std::uint64_t unix_nanoseconds(Time time) {
 
 void write_strings(Message<ArrayField> out, const std::vector<std::string_view>& strings) {
   for (const std::string_view text : strings)
-    Message<ValueField>(out, ArrayField::values).add_string(ValueField::string, valid_text(text));
+    Message<ValueField>(out, ArrayField::values)
+        .add_string(ValueField::string, to_valid_utf8(text));
 }
 
 void write_attribute(Message<KeyValueField> out, const Attribute& attribute) {
   out.add_string(KeyValueField::key, std::string(attribute.key));
   Message<ValueField> value(out, KeyValueField::value);
   std::visit(Overloaded{[&](const std::string& text) {
-                          value.add_string(ValueField::string, valid_text(text));
+                          value.add_string(ValueField::string, to_valid_utf8(text));
                         },
                         [&](std::int64_t number) { value.add_int64(ValueField::integer, number); },
                         [&](double number) { value.add_double(ValueField::real, number); },
@@ -69,7 +70,7 @@ void write_event(Message<EventField> out, const Event& event) {
 }
 
 void write_error(Message<StatusField> out, const std::string& cause) {
-  out.add_string(StatusField::message, valid_text(cause));
+  out.add_string(StatusField::message, to_valid_utf8(cause));
   out.add_enum(StatusField::code, error_status);
 }
 

@@ -1,9 +1,9 @@
 #include "metrics/loggers/request_spans.hpp"
 
 #include <algorithm>
-#include <random>
 
 #include "metrics/loggers/traceparent.hpp"
+#include "metrics/random_bytes.hpp"
 
 namespace troupe {
 namespace {
@@ -13,19 +13,6 @@ using otlp::Span;
 
 constexpr std::size_t trace_id_bytes = 16;
 constexpr std::size_t span_id_bytes = 8;
-
-std::mt19937_64 seeded_generator() {
-  std::random_device entropy;
-  std::seed_seq seeds{entropy(), entropy(), entropy(), entropy()};
-  return std::mt19937_64(seeds);
-}
-
-std::string random_id(std::size_t num_bytes) {
-  thread_local std::mt19937_64 generator = seeded_generator();
-  std::string id(num_bytes, '\0');
-  for (char& byte : id) byte = static_cast<char>(generator());
-  return id;
-}
 
 otlp::Time calendar_time(const RequestRecord& record, TimePoint moment) {
   return record.arrival_time + (moment - record.timeline.arrival);
@@ -77,7 +64,7 @@ Span span_under(const TraceParent& parent, const RequestRecord& record, const Ti
                 FinishReason outcome, std::vector<Attribute> attributes) {
   add_timeline(attributes, timeline);
   return {.trace_id = parent.trace_id,
-          .id = random_id(span_id_bytes),
+          .id = random_bytes(span_id_bytes),
           .parent_id = parent.span_id,
           .start = record.arrival_time,
           .end = calendar_time(record, timeline.finished),
@@ -117,7 +104,7 @@ Span choice_span(const TraceParent& parent, const RequestRecord& record,
 
 std::vector<Span> request_spans(const RequestRecord& record, const std::string& model_name) {
   const TraceParent caller = parse_traceparent(record.traceparent)
-                                 .value_or(TraceParent{.trace_id = random_id(trace_id_bytes)});
+                                 .value_or(TraceParent{.trace_id = random_bytes(trace_id_bytes)});
   if (!caller.is_sampled) return {};
   Span request = span_under(caller, record, record.timeline, record.outcome,
                             request_attributes(record, model_name));

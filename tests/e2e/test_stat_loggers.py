@@ -149,6 +149,17 @@ def test_a_bad_logger_stops_start_up_before_the_model_is_read(tmp_path, flag, va
     assert message in result.stderr
 
 
+@pytest.mark.parametrize(
+    "name", ["OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS"]
+)
+def test_bad_otlp_headers_are_blamed_on_the_variable_that_holds_them(tmp_path, collector, name):
+    command = [TROUPE, "serve", "--otlp-traces-endpoint", collector.url, tmp_path, "--port", "0"]
+    env = os.environ | {"OTEL_EXPORTER_OTLP_HEADERS": "a=b"} | {name: "x"}
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60, env=env)
+    assert result.returncode == 1
+    assert f"{name} must have the form name=value" in result.stderr
+
+
 def test_the_console_sums_up_as_the_engine_comes_to_rest(tiny_server):
     with tiny_server() as server:
         server.complete(**SMALL)
@@ -182,7 +193,8 @@ def test_json_lines_still_have_every_field_and_type_of_version_1(tiny_server, st
         server.complete(**PREEMPTED)
         reject_one(server)
         stop(server)
-    assert fields_by_type(VERSION_1_SAMPLE) - fields_by_type(stats) == set()
+    # A field that is added goes into the sample too, or nothing would guard it.
+    assert fields_by_type(stats) == fields_by_type(VERSION_1_SAMPLE)
 
 
 def test_sighup_makes_a_rotated_file_anew(tiny_server, stats):

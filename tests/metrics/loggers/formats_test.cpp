@@ -107,15 +107,23 @@ TEST_CASE("a step's line gives its work and its samples in milliseconds") {
                                         R"("itl_ms":[0.25,0.0],"preempted_time_ms":[])"));
 }
 
-TEST_CASE("a request's line is one line of valid JSON, whatever its id holds") {
+TEST_CASE("a request's line is one line of valid JSON, whatever its id and its error hold") {
   const auto output = std::make_shared<KeptLines>();
   RequestRecord record = failed_request("");
   record.id = "a\n\"\xFFé";
+  record.error = "\xC3";
   JsonLinesLogger(output).on_request(record);
   const std::string& line = output->lines.at(0);
   CHECK(line.find('\n') == line.size() - 1);
-  CHECK(parse_json(line).at("id").as_string() == "a\n\"é");
+  CHECK(parse_json(line).at("id").as_string() == "a\n\"\uFFFDé");
+  CHECK(parse_json(line).at("error").as_string() == "\uFFFD");
   CHECK_THAT(line, contains(R"("time":1000.009,)"));
+}
+
+TEST_CASE("the start line is valid JSON, whatever the model's name holds") {
+  const auto output = std::make_shared<KeptLines>();
+  JsonLinesLogger(output).on_start({.model_name = "m\xFF"});
+  CHECK(parse_json(output->lines.at(0)).at("config").at("model_name").as_string() == "m\uFFFD");
 }
 
 TEST_CASE("a traceparent gives the caller's ids as bytes") {
@@ -172,9 +180,13 @@ TEST_CASE("an endpoint that is not HTTP is refused") {
 }
 
 TEST_CASE("OTLP headers are split, trimmed and unescaped") {
-  CHECK(parse_otlp_headers("a=b%20c, d = e==,") == Lines{"a: b c", "d: e=="});
-  CHECK_THROWS_AS(parse_otlp_headers("a"), SetupError);
-  CHECK_THROWS_AS(parse_otlp_headers("a=b%0Ac"), SetupError);
+  CHECK(parse_otlp_headers("a=b%20c, d = e==,", "HEADERS") == Lines{"a: b c", "d: e=="});
+}
+
+TEST_CASE("a malformed OTLP header is blamed on its variable and its place, and is not shown") {
+  const std::string bad = GENERATE("secret", "=secret", "a=secret%0Ac", "a=secret%00c");
+  CHECK_THROWS_WITH(parse_otlp_headers("a=b," + bad, "HEADERS"),
+                    contains("HEADERS must") && contains("entry 2") && !contains("secret"));
 }
 
 }  // namespace
