@@ -21,6 +21,8 @@ namespace troupe::cpu::HWY_NAMESPACE {
 
 class Dot {
  public:
+  static constexpr int word_inputs = 2;
+
   HWY_INLINE explicit Dot(const std::int8_t* weights)
       : left_(hn::PromoteTo(Shorts(), hn::LoadU(Bytes(), weights))),
         right_(hn::PromoteTo(Shorts(), hn::LoadU(Bytes(), weights + pair_lanes))) {}
@@ -50,6 +52,8 @@ class Dot {
 /// For VNNI: the unsigned weights of four inputs, and four signed bytes of activations.
 class ByteDot {
  public:
+  static constexpr int word_inputs = 4;
+
   HWY_INLINE explicit ByteDot(const std::int8_t* weights)
       : weights_(load_pair(reinterpret_cast<const float*>(weights))) {}
 
@@ -70,6 +74,8 @@ class ByteDot {
 
 class Dot {
  public:
+  static constexpr int word_inputs = 2;
+
   HWY_INLINE explicit Dot(const std::int8_t* weights) {
     const int8x8x2_t inputs = vld2_s8(weights);
     first_ = vmovl_s8(inputs.val[0]);
@@ -93,6 +99,8 @@ class Dot {
 
 class Dot {
  public:
+  static constexpr int word_inputs = 2;
+
   HWY_INLINE explicit Dot(const std::int8_t* weights) {
     hn::LoadInterleaved2(Bytes(), weights, left_[0], left_[1]);
     hn::LoadInterleaved2(Bytes(), weights + pair_lanes, right_[0], right_[1]);

@@ -93,6 +93,14 @@ HWY_INLINE void prefetch_for(const void* address) {
   Height <= 2 ? __builtin_prefetch(address) : prefetch_far(address);
 }
 
+/// A tile's share, `step` bytes, of fetching a slice of `Bytes`, which is two cache lines at most.
+/// `step` is a reference so that it is loaded only if used; a copy changes how g++ addresses rows.
+template <int Height, int Bytes>
+HWY_INLINE void prefetch_slice(const std::byte* address, const std::int64_t& step) {
+  prefetch_for<Height>(address);
+  if constexpr (Bytes > cache_line_bytes) prefetch_for<Height>(address + step / 2);
+}
+
 #if HWY_TARGET == HWY_AVX3
 /// The bf16 weights of two inputs, for one output.
 enum class BfloatPair : std::uint32_t {};
@@ -121,6 +129,8 @@ HWY_INLINE void add_slice(const MovingColumn<Height>& column, const Weight* weig
 
 template <class Weight>
 struct Multiply {
+  static constexpr int slice_bytes = pair_lanes * sizeof(Weight);
+
   template <int Height, int Panels = 1>
   static HWY_NOINLINE void run(const Pass& pass) {
     RegisterTile<Height> tiles[Panels];
@@ -130,9 +140,7 @@ struct Multiply {
     const std::byte* prefetch = pass.prefetch;
 #pragma GCC unroll 2
     for (int input = 0; input < pass.depth; ++input) {
-      if (Panels == 1) prefetch_for<Height>(prefetch);
-      if (Panels == 1 && pair_lanes * sizeof(Weight) > cache_line_bytes)
-        prefetch_for<Height>(prefetch + pass.prefetch_step / 2);
+      if (Panels == 1) prefetch_slice<Height, slice_bytes>(prefetch, pass.prefetch_step);
 #pragma GCC unroll 4
       for (int panel = 0; panel < Panels; ++panel) add_slice(column, weights[panel], tiles[panel]);
       column.advance();
@@ -147,7 +155,7 @@ struct Multiply {
 };
 
 /// Each group's products are summed exactly in integers, then scaled and added to the float sums.
-template <class IntegerDot, bool Rotated = false>
+template <class IntegerDot>
 struct MultiplyInt8 {
   template <int Height, int Panels = 1>
   static HWY_NOINLINE void run(const Pass& pass) {
@@ -164,13 +172,12 @@ struct MultiplyInt8 {
 #pragma GCC unroll 16
       for (int pair = 0; pair < pairs; ++pair) {
         left[pair] = right[pair] =
-            Rotated ? hn::BitCast(ints, splat(column[pair % Height])) : hn::Zero(ints);
+            rotated ? hn::BitCast(ints, splat(column[pair % Height])) : hn::Zero(ints);
       }
-      if constexpr (Rotated) column.advance();
+      if constexpr (rotated) column.advance();
 #pragma GCC unroll 2
       for (int line = 0; line < lines; ++line, prefetch += prefetch_step) {
-        if (Panels == 1) prefetch_for<Height>(prefetch);
-        if (Panels == 1 && Rotated) prefetch_for<Height>(prefetch + prefetch_step / 2);
+        if (Panels == 1) prefetch_slice<Height, line_bytes>(prefetch, prefetch_step);
 #pragma GCC unroll 4
         for (int word = 0; word < words_per_line; ++word) {
           add_word<Height, Panels>(column, weights, left, right);
@@ -181,24 +188,26 @@ struct MultiplyInt8 {
 #pragma GCC unroll 16
       for (int pair = 0; pair < pairs; ++pair) {
         VectorPair scale = load_pair(reinterpret_cast<const Bfloat*>(weights[pair / Height]));
-        if constexpr (Rotated) {
+        if constexpr (rotated) {
           const Vector unit = splat(column[pair % Height]);
           scale = {scale.left * unit, scale.right * unit};
         }
         add_scaled(left[pair], scale.left, sums + pair * pair_lanes);
         add_scaled(right[pair], scale.right, sums + pair * pair_lanes + lanes);
       }
-      if constexpr (Rotated) column.advance();
+      if constexpr (rotated) column.advance();
       weights.advance(pair_lanes * sizeof(Bfloat));
     }
   }
 
  private:
-  static constexpr int word_inputs = Rotated ? 4 : 2;
+  static constexpr int word_inputs = IntegerDot::word_inputs;
+  static constexpr bool rotated = word_inputs == 4;  ///< Only rotated activations fit in bytes.
   /// The words of activations that go with a cache line of weights, and the lines in a group.
   /// A rotated word goes with two lines, which count as one.
   static constexpr int words_per_line = cache_line_bytes / (2 * pair_lanes);
   static constexpr int lines = group_inputs / word_inputs / words_per_line;
+  static constexpr int line_bytes = words_per_line * word_inputs * pair_lanes;
 
   template <int Height, int Panels>
   static HWY_INLINE void add_word(const MovingColumn<Height>& column,
@@ -223,7 +232,7 @@ template <class Use>
 HWY_INLINE void with_kernel(const PackedMatrix& matrix, const Use& use) {
 #if HWY_TARGET == HWY_AVX3
   if (matrix.encoding == Encoding::pairs) return use(Multiply<BfloatPair>());
-  if (matrix.encoding == Encoding::rotated) return use(MultiplyInt8<ByteDot, true>());
+  if (matrix.encoding == Encoding::rotated) return use(MultiplyInt8<ByteDot>());
 #endif
   if (matrix.encoding == Encoding::int8) return use(MultiplyInt8<Dot>());
   switch (matrix.dtype) {
