@@ -1,4 +1,5 @@
 option(TROUPE_CUDA "Build the CUDA back end if the CUDA Toolkit is found" ON)
+option(TROUPE_CUDA_STRICT "Fail the build if a kernel spills registers or uses local memory" OFF)
 
 add_library(troupe_gpu STATIC cuda_backend.cpp)
 target_link_libraries(troupe_gpu PUBLIC troupe_core PRIVATE ${CMAKE_DL_LIBS})
@@ -40,9 +41,12 @@ target_link_libraries(troupe_cuda PRIVATE CUDA::cublasLt fmt::fmt ${CMAKE_DL_LIB
 target_link_options(troupe_cuda PRIVATE LINKER:--no-undefined
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-# The project's options are g++'s. A kernel that spills or uses local memory fails the build.
+# The project's options are g++'s. A spill only costs speed, so it does not stop a user's build.
 get_target_property(host_options troupe_cuda COMPILE_OPTIONS)
-set(kernel_options -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
+set(kernel_options -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+if(TROUPE_CUDA_STRICT)
+  string(APPEND kernel_options ,--warning-as-error)
+endif()
 set_target_properties(
   troupe_cuda
   PROPERTIES COMPILE_OPTIONS ""
