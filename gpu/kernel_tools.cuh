@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include <cuda_bf16.h>
@@ -61,9 +62,11 @@ __device__ __forceinline__ void store_bits(uint4 bits, void* address) {
 
 template <class T>
 __device__ __forceinline__ Pack unpack(const uint4* bits) {
+  T elements[pack_size];
+  memcpy(elements, bits, sizeof elements);
   Pack pack;
 #pragma unroll
-  for (int i = 0; i < pack_size; ++i) pack.at[i] = to_float(reinterpret_cast<const T*>(bits)[i]);
+  for (int i = 0; i < pack_size; ++i) pack.at[i] = to_float(elements[i]);
   return pack;
 }
 
@@ -79,9 +82,11 @@ __device__ __forceinline__ Pack load_pack(const T* from) {
 template <class T>
 __device__ __forceinline__ void store_pack(const Pack& pack, T* to) {
   constexpr int stores = sizeof(T) / 2;
-  uint4 bits[stores];
+  T elements[pack_size];
 #pragma unroll
-  for (int i = 0; i < pack_size; ++i) reinterpret_cast<T*>(bits)[i] = from_float<T>(pack.at[i]);
+  for (int i = 0; i < pack_size; ++i) elements[i] = from_float<T>(pack.at[i]);
+  uint4 bits[stores];
+  memcpy(bits, elements, sizeof bits);
 #pragma unroll
   for (int i = 0; i < stores; ++i) store_bits(bits[i], to + i * pack_size / stores);
 }

@@ -76,11 +76,28 @@ __device__ __forceinline__ int find_covering(int size, Weight weight, Point poin
   return first;
 }
 
+/// A measure that many threads add to. Shared memory has an atomic addition for 32 bits, but only a
+/// loop of compare-and-swap for 64.
+struct SharedMeasure {
+  __device__ void add(Measure measure) {
+    const auto low_term = static_cast<unsigned>(measure);
+    const unsigned carry = atomicAdd(&low, low_term) + low_term < low_term ? 1 : 0;
+    const unsigned high_term = static_cast<unsigned>(measure >> 32) + carry;
+    if (high_term != 0) atomicAdd(&high, high_term);
+  }
+
+  /// A barrier must lie between this and any `add`.
+  __device__ Measure value() const { return Measure{high} << 32 | low; }
+
+  unsigned low;
+  unsigned high;
+};
+
 /// The measures of tokens, by one byte of their keys.
 struct Histogram {
   static constexpr int bins = 256;
   static constexpr int copies = 16;  // Most logits share a few bins, so lanes spread over copies.
-  Measure parts[bins][copies];
+  SharedMeasure parts[bins][copies];
   Measure totals[bins];
 };
 
@@ -183,19 +200,19 @@ class Shortlist {
     const int copy = thread_index() % Histogram::copies;
     for (int bin = thread_index() / Histogram::copies; bin < Histogram::bins;
          bin += sample_threads / Histogram::copies) {
-      histogram.parts[bin][copy] = 0;
+      histogram.parts[bin][copy] = {};
     }
     __syncthreads();
     for_each([&](int /*token*/, float value) {
       const unsigned byte = (key_of(value) ^ prefix) >> shift;
       if (byte >= Histogram::bins) return;
-      if (const Measure measure = weigh(value)) atomicAdd(&histogram.parts[byte][copy], measure);
+      if (const Measure measure = weigh(value)) histogram.parts[byte][copy].add(measure);
     });
     __syncthreads();
     if (thread_index() < Histogram::bins) {
       Measure total = 0;
       for (int i = 0; i < Histogram::copies; ++i) {
-        total += histogram.parts[thread_index()][(copy + i) % Histogram::copies];
+        total += histogram.parts[thread_index()][(copy + i) % Histogram::copies].value();
       }
       histogram.totals[thread_index()] = total;
     }

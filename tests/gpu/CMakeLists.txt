@@ -42,8 +42,8 @@ set_source_files_properties(
   ${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
                         "-fsanitize=alignment;-fsanitize-undefined-trap-on-error")
 target_compile_options(
-  troupe_cuda_on_host PRIVATE -O2 -fno-strict-aliasing -fno-semantic-interposition
-                              -ftls-model=initial-exec -Wno-unknown-pragmas)
+  troupe_cuda_on_host PRIVATE -O2 -fno-semantic-interposition -ftls-model=initial-exec
+                              -Wno-unknown-pragmas)
 target_link_libraries(troupe_cuda_on_host PRIVATE fmt::fmt INTERFACE troupe_cuda_shim troupe_model)
 
 # Preloaded with the library above, this gives any program emulated GPUs. It has a folder to itself

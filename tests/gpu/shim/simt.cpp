@@ -90,8 +90,6 @@ class GridRun {
 
   void run() {
     const Extent size = grid.size;
-    coordinates.grid_size = size;
-    coordinates.block_size = grid.block_size;
     std::vector<unsigned> blocks(std::size_t{size.x} * size.y * size.z);
     std::iota(blocks.begin(), blocks.end(), 0);
     shuffle(blocks);

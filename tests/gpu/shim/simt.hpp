@@ -32,8 +32,6 @@ struct Extent {
 struct Coordinates {
   Extent thread;
   Extent block;
-  Extent block_size;
-  Extent grid_size;
 };
 
 /// Of the thread that is running. Only one grid runs at a time.

@@ -11,10 +11,8 @@
 
 #define __global__
 #define __device__
-#define __host__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define __align__(bytes) __attribute__((aligned(bytes)))
 
 // Thread-local variables lie together, where they can be poisoned before each block. Static ones
 // cannot be found, but AddressSanitizer guards their ends.
@@ -28,8 +26,6 @@ using dim3 = troupe::shim::Extent;
 
 static constexpr const dim3& threadIdx = troupe::shim::coordinates.thread;
 static constexpr const dim3& blockIdx = troupe::shim::coordinates.block;
-static constexpr const dim3& blockDim = troupe::shim::coordinates.block_size;
-static constexpr const dim3& gridDim = troupe::shim::coordinates.grid_size;
 
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
@@ -71,6 +67,7 @@ T __shfl_xor_sync(unsigned mask, T value, int flipped_bits,
 /// Fibers change only at barriers, so a plain addition is atomic.
 template <class T>
 T atomicAdd(T* address, std::type_identity_t<T> value) {
+  static_assert(sizeof(T) == 4, "on shared memory, a wider one is a loop of compare-and-swap");
   const T before = *address;
   *address = before + value;
   return before;
