@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ namespace {
 
 constexpr int block_size = 16;
 constexpr double element_bytes = size_of(DType::bf16);
+const SamplingRules greedy{.temperature = 0};
 
 /// Prefill reads one prompt. Decode starts from a quarter of it, and adds an eighth of that.
 struct Workload {
@@ -29,16 +31,22 @@ struct Workload {
 
   int context_tokens() const { return prompt_tokens / 4; }
   int decode_steps() const { return context_tokens() / 8; }
+  int largest_batch() const { return std::ranges::max(batches); }
+  /// One context as long as all those of the largest batch, so it fits in their blocks.
+  int long_tokens(const ModelConfig& config) const {
+    return std::min(largest_batch() * context_tokens(), config.max_positions - decode_steps());
+  }
   int blocks_per_slot() const { return (context_tokens() + decode_steps()) / block_size + 1; }
 };
 
 RunnerOptions options_for(const Workload& work, const ModelConfig& config) {
-  const int slots = std::ranges::max(work.batches);
+  const int slots = work.largest_batch();
   return {
       .block_size = block_size,
       .max_rows = std::max(work.prompt_tokens, slots),
       .max_slots = slots,
-      .max_positions = work.prompt_tokens + 1,
+      .max_positions =
+          std::max(work.prompt_tokens + 1, work.long_tokens(config) + work.decode_steps()),
       .num_tokens = config.vocab_size,
       .num_blocks = std::max(slots * work.blocks_per_slot(), work.prompt_tokens / block_size + 1)};
 }
@@ -66,20 +74,20 @@ void add_rows(StepPlan& plan, Slot slot, int first_position, int rows, BlockId f
   plan.draws.push_back({first_row + rows - 1, slot});
 }
 
-StepPlan prefill_plan(int slot, int rows, BlockId first_block, int vocab_size) {
+StepPlan prefill_plan(int slot, int rows, BlockId first_block, int vocab_size,
+                      const SamplingRules& rules) {
   StepPlan plan;
   add_rows(plan, Slot(slot), 0, rows, first_block);
   for (int row = 0; row < rows; ++row) plan.tokens[row] = (slot * rows + row) % vocab_size;
-  const SamplingRules greedy{.temperature = 0};
-  plan.starts.push_back({Slot(slot), std::make_shared<SamplingRules>(greedy), 0,
+  plan.starts.push_back({Slot(slot), std::make_shared<SamplingRules>(rules), 0,
                          std::make_shared<std::vector<TokenId>>(plan.tokens)});
   return plan;
 }
 
-StepPlan decode_plan(int batch, int position, int blocks_per_slot) {
+StepPlan decode_plan(std::span<const int> contexts, int step, int blocks_per_slot) {
   StepPlan plan;
-  for (int slot = 0; slot < batch; ++slot) {
-    add_rows(plan, Slot(slot), position, 1, slot * blocks_per_slot);
+  for (int slot = 0; slot < std::ssize(contexts); ++slot) {
+    add_rows(plan, Slot(slot), contexts[slot] + step, 1, slot * blocks_per_slot);
     plan.pending_inputs.push_back({slot, Slot(slot)});
   }
   return plan;
@@ -98,16 +106,42 @@ double median_step_seconds(ModelRunner& runner, const std::vector<StepPlan>& pla
   return seconds[seconds.size() / 2];
 }
 
-double time_decode(ModelRunner& runner, const Workload& work, int batch, int vocab_size) {
+/// The choices of a run of decode steps.
+struct Crowd {
+  std::string label;
+  std::vector<int> contexts;  ///< Their lengths. Only the first may be longer than the workload's.
+  SamplingRules rules;
+};
+
+double time_decode(ModelRunner& runner, const Workload& work, const Crowd& crowd, int vocab_size) {
   const int blocks = work.blocks_per_slot();
-  for (int slot = 0; slot < batch; ++slot) {
-    runner.run(prefill_plan(slot, work.context_tokens(), slot * blocks, vocab_size));
+  for (int slot = 0; slot < std::ssize(crowd.contexts); ++slot) {
+    runner.run(prefill_plan(slot, work.context_tokens(), slot * blocks, vocab_size, crowd.rules));
+  }
+  // A long context runs on through the others' blocks, which changes their tokens but not the work.
+  const int longest = crowd.contexts.front();
+  for (int first = work.context_tokens(); first < longest; first += work.prompt_tokens) {
+    StepPlan chunk;
+    add_rows(chunk, Slot(0), first, std::min(work.prompt_tokens, longest - first), 0);
+    runner.run(chunk);
   }
   std::vector<StepPlan> plans(work.decode_steps());
   for (int step = 0; step < work.decode_steps(); ++step) {
-    plans[step] = decode_plan(batch, work.context_tokens() + step, blocks);
+    plans[step] = decode_plan(crowd.contexts, step, blocks);
   }
   return median_step_seconds(runner, plans);
+}
+
+std::vector<Crowd> crowds_of(const Workload& work, const ModelConfig& config) {
+  const int context = work.context_tokens();
+  std::vector<Crowd> crowds;
+  crowds.reserve(work.batches.size() + 2);
+  for (const int batch : work.batches) crowds.push_back({"", std::vector(batch, context), greedy});
+  std::vector contexts(work.largest_batch(), context);
+  crowds.push_back({" with top-k and top-p", contexts, {.top_p = 0.9F, .top_k = 50}});
+  contexts.front() = work.long_tokens(config);
+  crowds.push_back({fmt::format(", but one from {}", contexts.front()), contexts, greedy});
+  return crowds;
 }
 
 void measure(std::unique_ptr<Device> gpu, const ModelConfig& config, const Workload& work) {
@@ -117,20 +151,22 @@ void measure(std::unique_ptr<Device> gpu, const ModelConfig& config, const Workl
   ModelRunner runner(std::move(gpu), config, *make_random_weights(config, DType::bf16),
                      options_for(work, config));
 
-  const std::vector prompts(5, prefill_plan(0, work.prompt_tokens, 0, config.vocab_size));
+  const std::vector prompts(5, prefill_plan(0, work.prompt_tokens, 0, config.vocab_size, greedy));
   const double prefill = median_step_seconds(runner, prompts);
   fmt::print("prefill of {} tokens: {:.2f} ms, {:.0f} tokens/s\n", work.prompt_tokens,
              prefill * 1e3, work.prompt_tokens / prefill);
 
-  const int context = work.context_tokens() + work.decode_steps() / 2;
-  for (const int batch : work.batches) {
-    const double step = time_decode(runner, work, batch, config.vocab_size);
-    const double rate =
-        (weight_bytes(config) + kv_bytes_per_token(config) * batch * context) / step;
+  for (const Crowd& crowd : crowds_of(work, config)) {
+    const double step = time_decode(runner, work, crowd, config.vocab_size);
+    double tokens_read = 0;
+    for (const int context : crowd.contexts) tokens_read += context + work.decode_steps() / 2.0;
+    const double rate = (weight_bytes(config) + kv_bytes_per_token(config) * tokens_read) / step;
+    const std::size_t batch = crowd.contexts.size();
     fmt::print(
-        "decode of {} at {} tokens: {:.2f} ms, {:.0f} tokens/s, {:.0f} GB/s, {:.1f}% of "
+        "decode of {} from {} tokens{}: {:.2f} ms, {:.0f} tokens/s, {:.0f} GB/s, {:.1f}% of "
         "bandwidth\n",
-        batch, context, step * 1e3, batch / step, rate / 1e9, 100 * rate / bandwidth);
+        batch, work.context_tokens(), crowd.label, step * 1e3, batch / step, rate / 1e9,
+        100 * rate / bandwidth);
   }
 }
 
