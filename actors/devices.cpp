@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "cpu/cpu_device.hpp"
 #include "gpu/cuda_backend.hpp"
+#include "model/dtype_names.hpp"
 #include "model/group_check.hpp"
 #include "model/self_check.hpp"
 #include "model/shard.hpp"
@@ -19,23 +20,12 @@ namespace {
 constexpr int cpu_token_budget = 512;
 constexpr int gpu_token_budget = 2048;
 
-std::optional<DType> dtype_named(std::string_view name) {
-  if (name == "auto") return std::nullopt;
-  if (name == "bfloat16") return DType::bf16;
-  return name == "float16" || name == "half" ? DType::f16 : DType::f32;
-}
-
-std::string name_of(DType dtype) {
-  if (dtype == DType::bf16) return "bfloat16";
-  return dtype == DType::f16 ? "float16" : "float32";
-}
-
 Devices make_cpu_devices(const EngineOptions& options) {
-  const std::optional<DType> weights = dtype_named(options.dtype);
+  const std::optional<DType> weights = parse_dtype(options.dtype);
   const DType kv =
-      dtype_named(options.kv_cache_dtype).value_or(weights == DType::f32 ? DType::f32 : DType::f16);
+      parse_dtype(options.kv_cache_dtype).value_or(weights == DType::f32 ? DType::f32 : DType::f16);
   Devices devices{.weight_dtype = weights,
-                  .kv_cache_dtype = name_of(kv),
+                  .kv_cache_dtype = std::string(name_of(kv)),
                   .default_token_budget = cpu_token_budget};
   const CpuOptions cpu{.threads = options.threads,
                        .kv_dtype = kv,
@@ -51,8 +41,8 @@ Devices make_cpu_devices(const EngineOptions& options) {
 /// As in vLLM, a float32 checkpoint is served in 16 bits unless float32 is asked for by name.
 DType gpu_dtype(const EngineOptions& options, const ModelConfig& config) {
   const DType dtype =
-      dtype_named(options.dtype).value_or(config.dtype == DType::f32 ? DType::bf16 : config.dtype);
-  if (dtype_named(options.kv_cache_dtype).value_or(dtype) == dtype) return dtype;
+      parse_dtype(options.dtype).value_or(config.dtype == DType::f32 ? DType::bf16 : config.dtype);
+  if (parse_dtype(options.kv_cache_dtype).value_or(dtype) == dtype) return dtype;
   throw SetupError(
       fmt::format("--kv-cache-dtype is {}, but on a GPU it must be auto or the same as --dtype, {}",
                   options.kv_cache_dtype, name_of(dtype)));
@@ -60,6 +50,7 @@ DType gpu_dtype(const EngineOptions& options, const ModelConfig& config) {
 
 /// A device that has been checked can load no model, so each GPU gets one just for this.
 void check_gpus(CudaOptions cuda, int count, const ModelConfig& config) {
+  cuda.use_graphs = cuda.replays_graphs();  // Lone ranks would, even where the group will not.
   cuda.num_ranks = 1;
   for (cuda.first_gpu = 0; cuda.first_gpu < count; ++cuda.first_gpu) {
     check_device(*make_cuda_ranks(cuda).front(),
@@ -84,11 +75,12 @@ Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config
       .num_ranks = options.tensor_parallel_size,
       .dtype = gpu_dtype(options, config),
       .memory_utilization = options.gpu_memory_utilization,
+      .use_graphs = !options.enforce_eager,
       // It also bounds NCCL's start. A stalled step is the scheduler's to notice.
       .collective_timeout = std::max<Duration>(options.step_timeout, std::chrono::minutes(1))};
   check_gpus(cuda, num_needed, config);
   Devices devices{.weight_dtype = cuda.dtype,
-                  .kv_cache_dtype = name_of(cuda.dtype),
+                  .kv_cache_dtype = std::string(name_of(cuda.dtype)),
                   .steps_in_flight = 2,
                   .default_token_budget = gpu_token_budget};
   for (; cuda.first_gpu < num_needed; cuda.first_gpu += cuda.num_ranks) {

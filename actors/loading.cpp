@@ -164,8 +164,7 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                                   .max_positions = length,
                                   .num_tokens = parts.policy.num_tokens,
                                   .num_blocks = options.num_gpu_blocks_override,
-                                  .kv_bytes = options.kv_cache_memory_bytes,
-                                  .use_graphs = !options.enforce_eager});
+                                  .kv_bytes = options.kv_cache_memory_bytes});
   const int num_blocks = fewest_blocks(parts.replicas);
   parts.policy.max_model_len = fitted_length(options, length, num_blocks);
   parts.scheduler = {.num_blocks = num_blocks,

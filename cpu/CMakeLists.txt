@@ -11,8 +11,10 @@ add_library(
   hadamard.cpp
   host_limits.cpp
   kv_cache.cpp
+  kv_store.cpp
   linear.cpp
   memory.cpp
+  memory_budget.cpp
   norm.cpp
   packed_matrix.cpp
   quantize.cpp
@@ -21,7 +23,7 @@ add_library(
   sampler.cpp
   simd.cpp
   thread_pool.cpp)
-target_link_libraries(troupe_cpu PUBLIC troupe_core Threads::Threads PRIVATE hwy::hwy)
+target_link_libraries(troupe_cpu PUBLIC troupe_core Threads::Threads PRIVATE hwy::hwy spdlog::spdlog)
 
 # That leaves AVX-512, AVX2, NEON and the portable path. The SSE targets lack FMA, and the register
 # tiles need a vector length that is known when compiling, which SVE's is not.

@@ -10,31 +10,21 @@
 #include "cpu/attention.hpp"
 #include "cpu/host_limits.hpp"
 #include "cpu/kv_cache.hpp"
+#include "cpu/kv_store.hpp"
 #include "cpu/linear.hpp"
+#include "cpu/memory_budget.hpp"
 #include "cpu/norm.hpp"
 #include "cpu/rank_group.hpp"
-#include "cpu/rope.hpp"
 #include "cpu/sampler.hpp"
 #include "cpu/simd.hpp"
+#include "model/handle_table.hpp"
+#include "model/rotation.hpp"
 
 namespace troupe::cpu {
 namespace {
 
 constexpr int max_threads = 1024;
 constexpr std::int64_t max_default_kv_bytes = std::int64_t{4} << 30;
-
-template <class Handle, class Item>
-Handle add(std::vector<Item>& items, Item item) {
-  items.push_back(std::move(item));
-  return static_cast<Handle>(items.size() - 1);
-}
-
-template <class Item, class Handle>
-Item& find(std::vector<Item>& items, Handle handle) {
-  const auto index = static_cast<std::size_t>(handle);
-  TROUPE_CHECK(index < items.size());
-  return items[index];
-}
 
 struct LoadedRope {
   RopeSpec spec;
@@ -43,9 +33,9 @@ struct LoadedRope {
 };
 
 Encoding encoding_for(const CpuOptions& options) {
-  if (options.int8)
-    return options.narrow_products && has_vnni() ? Encoding::rotated : Encoding::int8;
-  return options.narrow_products && has_bf16_dot() ? Encoding::pairs : Encoding::plain;
+  const DotProducts narrow = options.narrow_products ? dot_products() : DotProducts{};
+  if (options.int8) return narrow.bytes ? Encoding::rotated : Encoding::int8;
+  return narrow.bf16 ? Encoding::pairs : Encoding::plain;
 }
 
 std::string_view note_on(Encoding encoding) {
@@ -74,21 +64,22 @@ class CpuDevice final : public Device {
   }
 
   Matrix load_matrix(const MatrixSpec& spec) override {
-    embedding_scales_.push_back(spec.embedding_scale);
-    return add<Matrix>(matrices_, pack_matrix(spec, encoding_, arena_, pool_));
+    const PackedMatrix matrix = pack_matrix(spec, encoding_, budget_, arena_, pool_);
+    embedding_scales_.add(spec.embedding_scale);
+    return matrices_.add(matrix);
   }
 
-  Norm load_norm(const NormSpec& spec) override { return add<Norm>(norms_, pad_norm(spec)); }
+  Norm load_norm(const NormSpec& spec) override { return norms_.add(pad_norm(spec)); }
 
   Rope load_rope(const RopeSpec& spec) override {
     const int width = 2 * static_cast<int>(spec.inverse_frequencies.size());
-    return add<Rope>(ropes_, {spec, allocate_rows(limits_.max_rows, width)});
+    return ropes_.add({spec, allocate_rows(limits_.max_rows, width)});
   }
 
   Buffer allocate(int max_rows, int width) override {
     sampler_.reserve(width);
     if (encoding_ != Encoding::plain) linear_.reserve(max_rows, width);
-    return add<Buffer>(buffers_, allocate_rows(max_rows, width));
+    return buffers_.add(allocate_rows(max_rows, width));
   }
 
   std::int64_t kv_block_bytes(const AttentionShape& shape) const override {
@@ -103,6 +94,7 @@ class CpuDevice final : public Device {
   void reserve(const AttentionShape& shape, const StepLimits& limits) override {
     TROUPE_CHECK(!cache_);
     cache_.emplace(shape, kv_dtype_, limits.num_blocks);
+    if (rank_ == 0) budget_.weigh_cache(kv_block_bytes(shape) * limits.num_blocks * num_devices_);
     attention_.emplace(*cache_, limits, pool_);
     limits_ = limits;
     tokens_.reserve(limits.max_rows);
@@ -132,13 +124,13 @@ class CpuDevice final : public Device {
   void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) override {
     const Rows sums = view(out, rows);
     for (int row = 0; row < rows; ++row) std::fill_n(sums[row], sums.width, 0.0F);
-    add_embeddings(find(matrices_, tokens), tokens_, sums);
-    if (const float scale = find(embedding_scales_, tokens); scale != 1) {
+    add_embeddings(matrices_[tokens], tokens_, sums);
+    if (const float scale = embedding_scales_[tokens]; scale != 1) {
       pool_.for_each_row(rows, [&](int row) {
         for (float& value : std::span(sums[row], sums.width)) value *= scale;
       });
     }
-    if (positions) add_embeddings(find(matrices_, *positions), positions_, sums);
+    if (positions) add_embeddings(matrices_[*positions], positions_, sums);
   }
 
   void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
@@ -146,7 +138,7 @@ class CpuDevice final : public Device {
     const Rows stream = view(residual, rows);
     const Rows added = delta ? view(*delta, rows, stream.width) : Rows{};
     const Rows normed = view(out, rows, stream.width);
-    const NormSpec& spec = find(norms_, norm);
+    const NormSpec& spec = norms_[norm];
     TROUPE_CHECK(std::ssize(spec.weight) == round_up(stream.width, line_floats));
     pool_.for_each_row(rows, [&](int row) {
       add_norm_row(stream[row], delta ? added[row] : nullptr, spec, normed[row], stream.width);
@@ -154,25 +146,20 @@ class CpuDevice final : public Device {
   }
 
   void linear(Buffer in, Matrix matrix, Buffer out, int rows) override {
-    const PackedMatrix& weights = find(matrices_, matrix);
+    const PackedMatrix& weights = matrices_[matrix];
     TROUPE_CHECK(in != out);
     linear_.run(view(in, rows, weights.inputs), weights, view(out, rows, weights.outputs));
   }
 
   void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
                       int layer, int rows) override {
-    const Rows heads = view_qkv(qkv, layer, rows);
-    const Rows rotations = rope ? rotations_of(find(ropes_, *rope), rows) : Rows{};
-    // A task has one KV head, since neighbouring positions share the cache lines of their keys.
-    const int runs = divide_up(rows, strip_positions);
-    const int kv_heads = cache_->shape().num_kv_heads;
-    pool_.run(runs * kv_heads, [&](int task, int) {
-      const Range run = Range{0, rows}.part(task / kv_heads, runs);
-      for (int row = run.first; row < run.end; ++row) {
-        if (norms) norm_heads(heads[row], *norms, task % kv_heads);
-        rope_and_store_head(heads, rotations, row, layer, task % kv_heads);
-      }
-    });
+    const NewHeads heads{.qkv = view_qkv(qkv, layer, rows),
+                         .query_norm = norms ? &norms_[norms->query] : nullptr,
+                         .key_norm = norms ? &norms_[norms->key] : nullptr,
+                         .rotations = rope ? rotations_of(ropes_[*rope], rows) : Rows{},
+                         .positions = positions_,
+                         .tables = row_tables_};
+    store_heads(heads, *cache_, layer, pool_);
   }
 
   void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
@@ -199,7 +186,7 @@ class CpuDevice final : public Device {
   }
 
   void gather(Buffer in, std::span<const std::int32_t> rows, Buffer out) override {
-    const Rows from = find(buffers_, in);
+    const Rows from = buffers_[in];
     const Rows to = view(out, static_cast<int>(rows.size()), from.width);
     for (int row = 0; row < to.count; ++row) {
       TROUPE_CHECK(rows[row] >= 0 && rows[row] < from.count);
@@ -208,7 +195,7 @@ class CpuDevice final : public Device {
   }
 
   void sample(Buffer logits, const SampleJob& job, std::span<DrawnToken> results) override {
-    sampler_.run(find(buffers_, logits), job, results);
+    sampler_.run(buffers_[logits], job, results);
   }
 
   void synchronize() override {}
@@ -225,7 +212,7 @@ class CpuDevice final : public Device {
 
   /// The first `rows` rows of a buffer.
   Rows view(Buffer buffer, int rows) {
-    Rows whole = find(buffers_, buffer);
+    Rows whole = buffers_[buffer];
     TROUPE_CHECK(rows >= 0 && rows <= whole.count);
     whole.count = rows;
     return whole;
@@ -233,7 +220,7 @@ class CpuDevice final : public Device {
 
  private:
   Rows view(Buffer buffer, int rows, int expected_width) {
-    TROUPE_CHECK(find(buffers_, buffer).width == expected_width);
+    TROUPE_CHECK(buffers_[buffer].width == expected_width);
     return view(buffer, rows);
   }
 
@@ -270,6 +257,8 @@ class CpuDevice final : public Device {
     pool_.for_each_row(sums.count, [&](int row) { table.add_row(ids[row], sums[row]); });
   }
 
+  /// Once a step for all the layers, which costs less than a table of every position would in
+  /// memory and at start-up.
   Rows rotations_of(LoadedRope& rope, int rows) {
     TROUPE_CHECK(rope.rotations.width <= cache_->shape().head_size);
     if (rope.rows_computed < rows) {
@@ -281,35 +270,6 @@ class CpuDevice final : public Device {
     return rope.rotations;
   }
 
-  /// Norms one KV head's key, and the queries that read it.
-  void norm_heads(float* row, HeadNorms norms, int kv_head) {
-    const AttentionShape& shape = cache_->shape();
-    const auto norm_head = [&](int head, const NormSpec& spec) {
-      TROUPE_CHECK(std::ssize(spec.weight) == shape.head_size);
-      float* elements = row + head * shape.head_size;
-      add_norm_row(elements, nullptr, spec, elements, shape.head_size);
-    };
-    const int group = shape.num_heads / shape.num_kv_heads;
-    for (int i = 0; i < group; ++i) norm_head(kv_head * group + i, find(norms_, norms.query));
-    norm_head(shape.num_heads + kv_head, find(norms_, norms.key));
-  }
-
-  void rope_and_store_head(const Rows& heads, const Rows& rotations, int row, int layer,
-                           int kv_head) const {
-    const AttentionShape& shape = cache_->shape();
-    const int size = shape.head_size;
-    const int group = shape.num_heads / shape.num_kv_heads;
-    float* key = heads[row] + (shape.num_heads + kv_head) * size;
-    if (const int frequencies = rotations.width / 2; frequencies > 0) {
-      rotate_heads(heads[row] + kv_head * group * size, group, size, rotations[row], frequencies);
-      rotate_heads(key, 1, size, rotations[row], frequencies);
-    }
-    const int position = positions_[row];
-    store_key_and_value(key, key + shape.num_kv_heads * size, size, kv_dtype_,
-                        cache_->strip(row_tables_[row], position, layer, kv_head),
-                        position % strip_positions);
-  }
-
   ThreadPool pool_;
   int num_devices_;
   DType kv_dtype_;
@@ -318,12 +278,13 @@ class CpuDevice final : public Device {
   Sampler sampler_;
   std::shared_ptr<RankGroup> group_;
   int rank_;
+  MemoryBudget budget_;
   Arena arena_;
-  std::vector<PackedMatrix> matrices_;
-  std::vector<float> embedding_scales_;  ///< [matrices]
-  std::vector<NormSpec> norms_;
-  std::vector<LoadedRope> ropes_;
-  std::vector<Rows> buffers_;
+  HandleTable<Matrix, PackedMatrix> matrices_;
+  HandleTable<Matrix, float> embedding_scales_;
+  HandleTable<Norm, NormSpec> norms_;
+  HandleTable<Rope, LoadedRope> ropes_;
+  HandleTable<Buffer, Rows> buffers_;
 
   StepLimits limits_;
   std::optional<KvCache> cache_;

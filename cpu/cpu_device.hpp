@@ -26,7 +26,8 @@ std::unique_ptr<Device> make_cpu_device(const CpuOptions& options);
 /// The devices of a tensor-parallel group, in rank order. Each needs a calling thread of its own.
 std::vector<std::unique_ptr<Device>> make_cpu_ranks(const CpuOptions& options, int num_ranks);
 
-/// One row of a buffer of a device made above, for tests to read and write.
+/// One row of a buffer of a device made above, for tests to write. `embed` cannot stand in for it,
+/// since an int8 device rounds the table.
 std::span<float> cpu_buffer_row(Device& device, Buffer buffer, int row);
 
 }  // namespace troupe

@@ -16,10 +16,7 @@ std::int64_t KvCache::block_bytes(const AttentionShape& shape, DType dtype) {
     throw SetupError(fmt::format("the head size is {}, but the CPU needs a multiple of {} up to {}",
                                  shape.head_size, line_floats, max_head_size));
   }
-  if (shape.block_size <= 0 || shape.block_size % strip_positions != 0) {
-    throw SetupError(fmt::format("--block-size is {}, but the CPU needs a multiple of {}",
-                                 shape.block_size, strip_positions));
-  }
+  TROUPE_CHECK(shape.block_size > 0 && shape.block_size % strip_positions == 0);
   TROUPE_CHECK(shape.num_kv_heads > 0 && shape.num_heads % shape.num_kv_heads == 0);
   return 2 * size_of(dtype) * shape.num_layers * shape.num_kv_heads * shape.head_size *
          shape.block_size;

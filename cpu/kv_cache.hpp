@@ -20,7 +20,7 @@ inline constexpr int max_head_size = 256;
 /// memory committed is that of the blocks in use, whichever they are.
 class KvCache {
  public:
-  /// Throws SetupError for a shape that the kernels lack.
+  /// Throws SetupError for a head size that the kernels lack.
   static std::int64_t block_bytes(const AttentionShape& shape, DType dtype);
 
   KvCache(const AttentionShape& shape, DType dtype, int num_blocks);

@@ -1,7 +1,6 @@
 #include "cpu/packed_matrix.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <limits>
 #include <vector>
@@ -11,6 +10,7 @@
 #include "cpu/hadamard.hpp"
 #include "cpu/quantize.hpp"
 #include "cpu/simd.hpp"
+#include "model/convert.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -25,18 +25,10 @@ T read_unaligned(const std::byte* from) {
   return value;
 }
 
-float widen_f16(std::uint32_t bits) {
-  const std::uint32_t sign = (bits & 0x8000) << 16;
-  const std::uint32_t magnitude = (bits & 0x7fff) << 13;
-  if ((bits & 0x7c00) == 0x7c00) return std::bit_cast<float>(sign | 0x7f800000 | magnitude);
-  // The exponent's bias goes from 15 to 127. Multiplying gets subnormal numbers right too.
-  return std::bit_cast<float>(sign | magnitude) * 0x1p112F;
-}
-
 float read_float(const std::byte* from, DType dtype) {
   if (dtype == DType::f32) return read_unaligned<float>(from);
   const std::uint32_t bits = read_unaligned<std::uint16_t>(from);
-  return dtype == DType::f16 ? widen_f16(bits) : std::bit_cast<float>(bits << 16);
+  return dtype == DType::f16 ? from_f16(bits) : from_bf16(bits);
 }
 
 /// Where a column, counted through the left vector and then the right, lies in its pair.
@@ -178,14 +170,15 @@ void PackedMatrix::add_row(int output, float* sums) const {
   }
 }
 
-PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, Arena& arena,
-                         ThreadPool& pool) {
+PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget& budget,
+                         Arena& arena, ThreadPool& pool) {
   const PackedMatrix unquantized = describe(spec);
   PackedMatrix matrix = unquantized;
   if (encoding != Encoding::pairs || matrix.dtype == DType::bf16) matrix.encoding = encoding;
   const bool int8 = is_int8(encoding);
   const auto round_panel = encoding == Encoding::rotated ? rotate_panel : quantize_panel;
   const int panels = matrix.num_panels();
+  budget.claim_weights(panels * matrix.panel_bytes());
   auto* data = arena.allocate<std::byte>(panels * matrix.panel_bytes());
   const bool biased = !spec.bias.empty() || !spec.gate_bias.empty();
   float* bias = biased ? arena.allocate<float>(panels * 2 * matrix.lanes) : nullptr;

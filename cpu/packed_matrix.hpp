@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "cpu/memory.hpp"
+#include "cpu/memory_budget.hpp"
 #include "cpu/thread_pool.hpp"
 #include "model/device.hpp"
 
@@ -66,6 +67,7 @@ struct PackedMatrix {
 };
 
 /// Pieces that differ in type all become f32. `pairs` gives `plain` unless the type is bf16.
-PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, Arena& arena, ThreadPool& pool);
+PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget& budget,
+                         Arena& arena, ThreadPool& pool);
 
 }  // namespace troupe::cpu

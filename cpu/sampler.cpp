@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/check.hpp"
+#include "core/token_mask.hpp"
 #include "model/sample_check.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -28,8 +29,8 @@ float edited(float logit, const LogitEdit& edit, float repetition_penalty) {
 }
 
 TokenId draw(const float* logits, const SampleJob& job, const SampleTask& task, Shortlist& list) {
-  const std::int64_t mask_words = divide_up(job.num_tokens, 32);
-  list.fill(logits, job.num_tokens, task.mask < 0 ? nullptr : &job.masks[task.mask * mask_words]);
+  const std::size_t words = mask_words(job.num_tokens);
+  list.fill(logits, job.num_tokens, task.mask < 0 ? nullptr : &job.masks[task.mask * words]);
   for (const LogitEdit& edit : job.edits.subspan(task.first_edit, task.num_edits)) {
     if (edit.token < 0 || edit.token >= job.num_tokens) continue;
     list.logit(edit.token) = edited(list.logit(edit.token), edit, task.repetition_penalty);

@@ -30,20 +30,14 @@ std::string_view instruction_set() {
   return HWY_DYNAMIC_DISPATCH(target_name)();
 }
 
-bool has_vnni() {
+DotProducts dot_products() {
 #if HWY_ARCH_X86
-  return instruction_set() == "AVX-512" && __builtin_cpu_supports("avx512vnni") != 0;
-#else
-  return false;
+  if (instruction_set() == "AVX-512") {
+    return {.bytes = __builtin_cpu_supports("avx512vnni") != 0,
+            .bf16 = __builtin_cpu_supports("avx512bf16") != 0};
+  }
 #endif
-}
-
-bool has_bf16_dot() {
-#if HWY_ARCH_X86
-  return instruction_set() == "AVX-512" && __builtin_cpu_supports("avx512bf16") != 0;
-#else
-  return false;
-#endif
+  return {};
 }
 
 int vector_lanes() {

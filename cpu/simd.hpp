@@ -11,10 +11,12 @@ std::string_view instruction_set();
 /// The floats in one of its vectors.
 int vector_lanes();
 
-/// Whether the kernels in use have fused dot products of integers: AVX-512 with VNNI.
-bool has_vnni();
+/// The fused dot products of narrow types that the kernels in use have.
+struct DotProducts {
+  bool bytes = false;  ///< AVX-512 with VNNI.
+  bool bf16 = false;   ///< AVX-512 with its BF16 extension.
+};
 
-/// Whether the kernels in use have dot products of bf16 pairs: AVX-512 with its BF16 extension.
-bool has_bf16_dot();
+DotProducts dot_products();
 
 }  // namespace troupe::cpu

@@ -11,9 +11,9 @@ namespace troupe::cuda {
 Buffer Buffers::allocate(int max_rows, int width) {
   TROUPE_CHECK(max_rows >= 0 && width > 0);
   const std::int64_t count = std::int64_t{max_rows} * stride_for(width);
-  const auto buffer = static_cast<Buffer>(storage_.size());
-  storage_.push_back({max_rows, width, queue_.zeros<std::byte>(count * size_of(narrow_dtype_)),
-                      queue_.zeros<std::byte>(count * size_of(DType::f32))});
+  const Buffer buffer =
+      storage_.add({max_rows, width, queue_.zeros<std::byte>(count * size_of(narrow_dtype_)),
+                    queue_.zeros<std::byte>(count * size_of(DType::f32))});
   contents_[buffer] = {};
   return buffer;
 }
@@ -29,7 +29,7 @@ std::byte* Buffers::to_read(Buffer buffer, DType dtype, int rows) {
     // Which type it will have is not known until the replay.
     recording_->inputs.push_back({buffer, dtype, rows});
   } else if (contents(buffer).dtype != dtype) {
-    const Storage& storage = find(buffer);
+    const Storage& storage = storage_[buffer];
     queue_.run(ConvertArgs{.dtype = narrow_dtype_,
                            .rows = rows,
                            .stride = stride_for(storage.width),
@@ -61,14 +61,8 @@ void Buffers::prepare_replay(const BufferUse& use) {
   for (const auto& [buffer, written] : use.outputs) contents_[buffer] = written;
 }
 
-const Buffers::Storage& Buffers::find(Buffer buffer) const {
-  const auto index = static_cast<std::size_t>(buffer);
-  TROUPE_CHECK(index < storage_.size());
-  return storage_[index];
-}
-
 std::byte* Buffers::address(Buffer buffer, DType dtype, int rows) const {
-  const Storage& storage = find(buffer);
+  const Storage& storage = storage_[buffer];
   TROUPE_CHECK(rows >= 0 && rows <= storage.max_rows);
   return (dtype == DType::f32 ? storage.wide : storage.narrow).get();
 }

@@ -10,6 +10,7 @@
 
 #include "gpu/queue.hpp"
 #include "model/device.hpp"
+#include "model/handle_table.hpp"
 
 namespace troupe::cuda {
 
@@ -35,8 +36,8 @@ class Buffers {
 
   Buffer allocate(int max_rows, int width);
 
-  int width(Buffer buffer) const { return find(buffer).width; }
-  int max_rows(Buffer buffer) const { return find(buffer).max_rows; }
+  int width(Buffer buffer) const { return storage_[buffer].width; }
+  int max_rows(Buffer buffer) const { return storage_[buffer].max_rows; }
   Contents contents(Buffer buffer) const;
 
   // Each gives the address of a buffer in a type, for an op on its first `rows` rows.
@@ -57,12 +58,11 @@ class Buffers {
     DeviceArray<std::byte> wide;
   };
 
-  const Storage& find(Buffer buffer) const;
   std::byte* address(Buffer buffer, DType dtype, int rows) const;
 
   DType narrow_dtype_;
   Queue& queue_;
-  std::vector<Storage> storage_;
+  HandleTable<Buffer, Storage> storage_;
   std::map<Buffer, Contents> contents_;
   std::optional<BufferUse> recording_;
 };

@@ -1,6 +1,7 @@
 #include "gpu/cuda_backend.hpp"
 
 #include <filesystem>
+#include <optional>
 
 #include <fmt/core.h>
 
@@ -15,9 +16,12 @@ namespace fs = std::filesystem;
 
 constexpr const char* library_name = "libtroupe_cuda.so";
 
-/// The driver's functions return a CUresult, in which 0 is success.
-CudaProbe ask_driver() {
-  const cuda::SharedLibrary driver("libcuda.so.1", "no NVIDIA driver is installed");
+// Values of CUresult.
+constexpr int success = 0;
+constexpr int stub_library = 34;
+constexpr int no_device = 100;
+
+CudaProbe ask(const cuda::SharedLibrary& driver) {
   int (*init)(unsigned flags) = nullptr;
   int (*get_count)(int* count) = nullptr;
   int (*describe)(int result, const char** text) = nullptr;
@@ -27,11 +31,13 @@ CudaProbe ask_driver() {
 
   int count = 0;
   int result = init(0);
-  if (result == 0) result = get_count(&count);
-  if (result == 0) return {count, count > 0 ? "" : "the NVIDIA driver sees no GPU"};
+  if (result == success) result = get_count(&count);
+  if (result == success) return {count, count > 0 ? "" : "the NVIDIA driver sees no GPU"};
   const char* text = nullptr;
-  if (describe(result, &text) != 0) text = "unknown error";
-  return {0, fmt::format("the NVIDIA driver reports: {} (error {})", text, result)};
+  if (describe(result, &text) != success) text = "unknown error";
+  const std::string report = fmt::format("the NVIDIA driver reports: {} (error {})", text, result);
+  if (result == no_device || result == stub_library) return {0, report};
+  throw SetupError(report + "; repair the driver, or use --device cpu");
 }
 
 /// A bare name is left to the loader. An installed program, and one that embeds the engine, has the
@@ -48,11 +54,13 @@ fs::path find_back_end() {
 }  // namespace
 
 CudaProbe probe_cuda() {
+  std::optional<cuda::SharedLibrary> driver;
   try {
-    return ask_driver();
+    driver.emplace("libcuda.so.1", "no NVIDIA driver is installed");
   } catch (const SetupError& error) {
     return {0, error.what()};
   }
+  return ask(*driver);
 }
 
 std::vector<std::unique_ptr<Device>> make_cuda_ranks(const CudaOptions& options) {

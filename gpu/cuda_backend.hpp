@@ -16,7 +16,8 @@ struct CudaProbe {
   std::string why_none;
 };
 
-/// Asks the driver alone, so a GPU counts even if the back end cannot be loaded. Never throws.
+/// Asks the driver alone, so a GPU counts even if the back end cannot be loaded. Throws a
+/// SetupError if the driver fails, since there may be a GPU behind it.
 CudaProbe probe_cuda();
 
 struct CudaOptions {
@@ -24,7 +25,11 @@ struct CudaOptions {
   int num_ranks = 1;
   DType dtype = DType::bf16;  ///< Of weights, activations and KV: bf16 or f16.
   double memory_utilization = 0.9;
+  bool use_graphs = true;
   Duration collective_timeout = std::chrono::minutes(5);
+
+  /// Graphs that hold collectives can deadlock when one process launches them on several GPUs.
+  bool replays_graphs() const { return use_graphs && num_ranks == 1; }
 };
 
 /// One tensor-parallel group, on consecutive GPUs. Throws a SetupError that says what to change.

@@ -12,24 +12,12 @@
 #include "gpu/sampler.hpp"
 #include "gpu/sizes.hpp"
 #include "gpu/weights.hpp"
+#include "model/handle_table.hpp"
 
 namespace troupe::cuda {
 namespace {
 
 constexpr std::size_t gathered_per_launch = 1024;
-
-template <class Handle, class Item>
-Handle add(std::vector<Item>& items, Item item) {
-  items.push_back(std::move(item));
-  return static_cast<Handle>(items.size() - 1);
-}
-
-template <class Item, class Handle>
-const Item& find(const std::vector<Item>& items, Handle handle) {
-  const auto index = static_cast<std::size_t>(handle);
-  TROUPE_CHECK(index < items.size());
-  return items[index];
-}
 
 float* as_floats(std::byte* address) {
   return reinterpret_cast<float*>(address);
@@ -47,6 +35,7 @@ class CudaDevice final : public Device {
       : gpu_(gpu),
         dtype_(options.dtype),
         memory_utilization_(options.memory_utilization),
+        replays_graphs_(options.replays_graphs()),
         queue_(gpu.index, std::move(communicator)),
         matmul_(dtype_),
         buffers_(dtype_, queue_),
@@ -63,17 +52,17 @@ class CudaDevice final : public Device {
     queue_.select();
     LoadedMatrix matrix = load(spec, dtype_, queue_);
     if (matrix.gated) reserve_gate_scratch(gate_rows_, matrix.stacked_outputs);
-    return add<Matrix>(matrices_, std::move(matrix));
+    return matrices_.add(std::move(matrix));
   }
 
   Norm load_norm(const NormSpec& spec) override {
     queue_.select();
-    return add<Norm>(norms_, load(spec, queue_));
+    return norms_.add(load(spec, queue_));
   }
 
   Rope load_rope(const RopeSpec& spec) override {
     queue_.select();
-    return add<Rope>(ropes_, load(spec, queue_));
+    return ropes_.add(load(spec, queue_));
   }
 
   Buffer allocate(int max_rows, int width) override {
@@ -82,6 +71,9 @@ class CudaDevice final : public Device {
     reserve_gate_scratch(max_rows, gate_width_);
     return buffers_.allocate(max_rows, width);
   }
+
+  /// The largest graph's rows, for a vocabulary as large as Llama 3's.
+  LogitSlice logit_slice() const override { return {.max_rows = 256, .max_bytes = 128 << 20}; }
 
   std::int64_t kv_block_bytes(const AttentionShape& shape) const override {
     return KvCache::block_bytes(shape, dtype_);
@@ -110,7 +102,7 @@ class CudaDevice final : public Device {
     queue_.select();
     const int width = buffers_.width(out);
     const auto table = [&](Matrix handle, int max_id) {
-      const LoadedMatrix& matrix = find(matrices_, handle);
+      const LoadedMatrix& matrix = matrices_[handle];
       TROUPE_CHECK(!matrix.gated && matrix.inputs == width && max_id < matrix.outputs);
       return matrix.weights.get();
     };
@@ -120,7 +112,7 @@ class CudaDevice final : public Device {
                   .stride = stride_for(width),
                   .inputs = inputs_->rows(),
                   .tokens = table(tokens, inputs_->max_token()),
-                  .token_scale = find(matrices_, tokens).embedding_scale,
+                  .token_scale = matrices_[tokens].embedding_scale,
                   .positions = positions ? table(*positions, inputs_->max_position()) : nullptr,
                   .out = as_floats(buffers_.to_write(out, {DType::f32}, rows))});
   }
@@ -128,7 +120,7 @@ class CudaDevice final : public Device {
   void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
                 int rows) override {
     queue_.select();
-    const LoadedNorm& loaded = find(norms_, norm);
+    const LoadedNorm& loaded = norms_[norm];
     for (const Buffer buffer : {residual, delta.value_or(out), out}) {
       TROUPE_CHECK(buffers_.width(buffer) == loaded.width);
     }
@@ -147,7 +139,7 @@ class CudaDevice final : public Device {
   }
 
   void linear(Buffer in, Matrix matrix, Buffer out, int rows) override {
-    const LoadedMatrix& loaded = find(matrices_, matrix);
+    const LoadedMatrix& loaded = matrices_[matrix];
     TROUPE_CHECK(in != out);
     TROUPE_CHECK(buffers_.width(in) == loaded.inputs && buffers_.width(out) == loaded.outputs);
     if (rows == 0) return;
@@ -155,7 +147,7 @@ class CudaDevice final : public Device {
     const DType out_dtype = buffers_.contents(in).gathered && !loaded.gated ? DType::f32 : dtype_;
     const std::byte* input = buffers_.to_read(in, dtype_, rows);
     std::byte* output = buffers_.to_write(out, {out_dtype}, rows);
-    std::byte* products = loaded.gated ? gate_scratch_.back().get() : output;
+    std::byte* products = loaded.gated ? gate_scratch_.get() : output;
     const ProductShape shape{rows, loaded.inputs, loaded.stacked_outputs, out_dtype};
     if (!matmul_.has_planned(shape)) queue_.wait_for_sums();  // It may need a new kernel.
     queue_.run(matmul_.product(shape, loaded.weights.get(), input, products));
@@ -177,7 +169,7 @@ class CudaDevice final : public Device {
     cache_->rope_and_store(*inputs_, buffers_.to_update(qkv, dtype_, rows),
                            norms ? head_norm(norms->query) : HeadNorm{},
                            norms ? head_norm(norms->key) : HeadNorm{},
-                           rope ? &find(ropes_, *rope) : nullptr, layer);
+                           rope ? &ropes_[*rope] : nullptr, layer);
   }
 
   void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
@@ -198,8 +190,7 @@ class CudaDevice final : public Device {
   }
 
   std::vector<int> graph_sizes() const override {
-    // Graphs that hold collectives can deadlock when one process launches them on several GPUs.
-    if (!queue_.is_alone()) return {};
+    if (!replays_graphs_) return {};
     return {1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256};
   }
 
@@ -211,12 +202,12 @@ class CudaDevice final : public Device {
   Graph end_graph() override {
     queue_.select();
     BufferUse use = buffers_.end_graph();
-    return add<Graph>(graphs_, {queue_.end_graph(), std::move(use)});
+    return graphs_.add({queue_.end_graph(), std::move(use)});
   }
 
   void replay(Graph graph) override {
     queue_.select();
-    const RecordedGraph& recorded = find(graphs_, graph);
+    const RecordedGraph& recorded = graphs_[graph];
     buffers_.prepare_replay(recorded.use);
     queue_.replay(recorded.executable);
   }
@@ -285,17 +276,19 @@ class CudaDevice final : public Device {
   }
 
   HeadNorm head_norm(Norm norm) const {
-    const LoadedNorm& loaded = find(norms_, norm);
+    const LoadedNorm& loaded = norms_[norm];
     TROUPE_CHECK(loaded.kind == NormKind::rms && !loaded.bias);
     TROUPE_CHECK(loaded.width == cache_->shape().head_size);
     return {loaded.weight.get(), loaded.epsilon};
   }
 
+  /// It grows during loading, so that it is counted when the KV cache is sized.
   void reserve_gate_scratch(int rows, int width) {
     if (rows <= gate_rows_ && width <= gate_width_) return;
+    TROUPE_CHECK(graphs_.empty());  // They hold its address.
     rows = std::max(rows, gate_rows_);
     width = std::max(width, gate_width_);
-    gate_scratch_.push_back(device_array<std::byte>(size_of(dtype_) * rows * width));
+    gate_scratch_ = device_array<std::byte>(size_of(dtype_) * rows * width);
     gate_rows_ = rows;
     gate_width_ = width;
   }
@@ -303,23 +296,23 @@ class CudaDevice final : public Device {
   Gpu gpu_;
   DType dtype_;
   double memory_utilization_;
+  bool replays_graphs_;
   Queue queue_;
   Matmul matmul_;
   Buffers buffers_;
   Sampler sampler_;
   DeviceArray<std::int32_t> gather_sources_;
-  std::vector<LoadedMatrix> matrices_;
-  std::vector<LoadedNorm> norms_;
-  std::vector<LoadedRope> ropes_;
+  HandleTable<Matrix, LoadedMatrix> matrices_;
+  HandleTable<Norm, LoadedNorm> norms_;
+  HandleTable<Rope, LoadedRope> ropes_;
 
-  /// The last holds a gated matrix's two products. A graph may still name one that was outgrown.
-  std::vector<DeviceArray<std::byte>> gate_scratch_;
+  DeviceArray<std::byte> gate_scratch_;  ///< A gated matrix's two products.
   int gate_rows_ = 0;
   int gate_width_ = 0;
 
   std::optional<KvCache> cache_;
   std::optional<StepInputs> inputs_;
-  std::vector<RecordedGraph> graphs_;
+  HandleTable<Graph, RecordedGraph> graphs_;
 };
 
 }  // namespace

@@ -11,7 +11,6 @@ namespace troupe::cuda {
 namespace {
 
 constexpr std::size_t copies_per_launch = 256;
-constexpr int block_size_unit = 16;
 
 }  // namespace
 
@@ -22,11 +21,7 @@ std::int64_t KvCache::block_bytes(const AttentionShape& shape, DType dtype) {
                     "--device cpu",
                     shape.head_size, fmt::join(head_sizes, ", ")));
   }
-  if (shape.block_size <= 0 || shape.block_size % block_size_unit != 0) {
-    throw SetupError(fmt::format("--block-size is {}, but it must be a multiple of {}",
-                                 shape.block_size, block_size_unit));
-  }
-  TROUPE_CHECK(shape.num_layers > 0 && shape.num_kv_heads > 0);
+  TROUPE_CHECK(shape.block_size > 0 && shape.num_layers > 0 && shape.num_kv_heads > 0);
   TROUPE_CHECK(shape.num_heads > 0 && shape.num_heads % shape.num_kv_heads == 0);
   return 2 * size_of(dtype) * shape.num_layers * shape.num_kv_heads * shape.block_size *
          shape.head_size;

@@ -13,7 +13,7 @@ namespace troupe::cuda {
 
 class KvCache {
  public:
-  /// Over all layers. Throws a SetupError for a shape that the kernels lack.
+  /// Over all layers. Throws a SetupError for a head size that the kernels lack.
   static std::int64_t block_bytes(const AttentionShape& shape, DType dtype);
 
   KvCache(const AttentionShape& shape, DType dtype, int num_blocks, int num_multiprocessors,

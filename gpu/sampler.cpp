@@ -14,7 +14,7 @@
 namespace troupe::cuda {
 namespace {
 
-constexpr int tasks_per_launch = 64;
+constexpr int tasks_per_launch = 128;  // A task fills a multiprocessor, and an H100 has 132.
 constexpr int max_pending = 1024;
 constexpr int min_capacity = 4096;
 

@@ -1,12 +1,12 @@
 #include "gpu/weights.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "core/check.hpp"
 #include "gpu/sizes.hpp"
 #include "model/convert.hpp"
+#include "model/rotation.hpp"
 
 namespace troupe::cuda {
 namespace {
@@ -115,12 +115,7 @@ LoadedRope load(const RopeSpec& spec, Queue& queue) {
   const std::int64_t frequencies = std::ssize(spec.inverse_frequencies);
   std::vector<float> rotations(2 * frequencies * spec.max_positions);
   for (int position = 0; position < spec.max_positions; ++position) {
-    float* rotation = rotations.data() + 2 * frequencies * position;
-    for (std::int64_t i = 0; i < frequencies; ++i) {
-      const float angle = static_cast<float>(position) * spec.inverse_frequencies[i];
-      rotation[i] = std::cos(angle) * spec.scale;
-      rotation[frequencies + i] = std::sin(angle) * spec.scale;
-    }
+    compute_rotation(spec, position, rotations.data() + 2 * frequencies * position);
   }
   return {static_cast<int>(frequencies), spec.max_positions, queue.copy_of(rotations)};
 }

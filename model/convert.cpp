@@ -8,33 +8,14 @@
 namespace troupe {
 namespace {
 
-// Float32 has 13 more bits of fraction than float16, and an exponent bias that is larger by 112.
-constexpr int f16_shift = 13;
-constexpr std::uint32_t f16_rebias = 112U << 23;
-
 /// bits / 2^shift, to the nearest even.
 std::uint32_t round_off(std::uint32_t bits, int shift) {
   const std::uint32_t odd = (bits >> shift) & 1;
   return (bits + (1U << (shift - 1)) - 1 + odd) >> shift;
 }
 
-float from_bf16(std::uint32_t half) {
-  return std::bit_cast<float>(half << 16);
-}
-
 std::uint32_t to_bf16(float value) {
   return std::isnan(value) ? 0x7FC0 : round_off(std::bit_cast<std::uint32_t>(value), 16);
-}
-
-float from_f16_magnitude(std::uint32_t half) {
-  if (half < 0x0400) return static_cast<float>(half) * 0x1p-24F;
-  if (half >= 0x7C00) return std::bit_cast<float>(0x7F800000 | half << f16_shift);
-  return std::bit_cast<float>((half << f16_shift) + f16_rebias);
-}
-
-float from_f16(std::uint32_t half) {
-  const auto magnitude = std::bit_cast<std::uint32_t>(from_f16_magnitude(half & 0x7FFF));
-  return std::bit_cast<float>(magnitude | (half & 0x8000) << 16);
 }
 
 std::uint32_t to_f16_magnitude(float value) {

@@ -95,6 +95,12 @@ struct AttentionOptions {
   int window = 0;   ///< A row sees this many positions, its own included; 0 is all.
 };
 
+/// Bounds on the logits that are computed at once. The output head is read again for each slice.
+struct LogitSlice {
+  int max_rows = 64;
+  std::int64_t max_bytes = 16 << 20;
+};
+
 class Device {
  public:
   Device() = default;
@@ -111,6 +117,7 @@ class Device {
   virtual Norm load_norm(const NormSpec& spec) = 0;
   virtual Rope load_rope(const RopeSpec& spec) = 0;
   virtual Buffer allocate(int max_rows, int width) = 0;
+  virtual LogitSlice logit_slice() const { return {}; }
   virtual std::int64_t kv_block_bytes(const AttentionShape& shape) const = 0;
   /// What the KV cache should take when the user does not say. Asked once the weights are loaded.
   virtual std::int64_t default_kv_bytes() const = 0;

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <stdexcept>
 #include <thread>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -19,13 +20,16 @@ float value_at(int rank, int column) {
   return static_cast<float>((rank + column) % 2);
 }
 
-/// Returns a buffer whose first row holds the rank's values.
+/// Returns a buffer whose first row holds the rank's values. They come out of a product, as in a
+/// step, and so have the type that a step sums.
 Buffer prepare(Device& device, int rank) {
   std::array<float, width> values{};
   for (int column = 0; column < width; ++column) values[column] = value_at(rank, column);
-  const TensorView row{reinterpret_cast<const std::byte*>(values.data()), DType::f32, 1, width,
-                       width};
-  const Matrix table = device.load_matrix({.parts = {row}});
+  std::vector<float> ones(width * width);
+  for (int column = 0; column < width; ++column) ones[column * width + column] = 1;
+  const Matrix table = device.load_matrix({.parts = {view_of(values, width)}});
+  const Matrix identity = device.load_matrix({.parts = {view_of(ones, width)}});
+  const Buffer embedded = device.allocate(1, width);
   const Buffer buffer = device.allocate(1, width);
   device.reserve(
       {.num_layers = 1, .num_heads = 1, .num_kv_heads = 1, .head_size = 64, .block_size = 16},
@@ -33,7 +37,8 @@ Buffer prepare(Device& device, int rank) {
   constexpr std::array<std::int32_t, 1> zero{};
   constexpr std::array segments{Segment{.num_rows = 1}};
   device.upload({.tokens = zero, .positions = zero, .segments = segments, .block_tables = zero});
-  device.embed(table, std::nullopt, buffer, 1);
+  device.embed(table, std::nullopt, embedded, 1);
+  device.linear(embedded, identity, buffer, 1);
   device.synchronize();
   return buffer;
 }

@@ -6,35 +6,23 @@
 
 #include <fmt/format.h>
 
+#include "core/arithmetic.hpp"
 #include "core/check.hpp"
 #include "core/error.hpp"
 
 namespace troupe {
 namespace {
 
-int blocks_for(int positions, int block_size) {
-  return (positions - 1) / block_size + 1;
-}
-
-/// The rows whose logits are computed at once: 64, or as many as fit in 16 MiB.
-int slice_rows(int vocab_size) {
-  return std::clamp((16 << 20) / (vocab_size * static_cast<int>(sizeof(float))), 1, 64);
-}
-
 RunnerOptions checked(RunnerOptions options, const ModelConfig& config) {
   TROUPE_CHECK(options.block_size > 0 && options.max_rows > 0 && options.max_slots > 0);
   TROUPE_CHECK(options.max_positions > 0 && options.num_tokens > 0);
-  if (options.max_positions > config.max_positions) {
-    throw SetupError(fmt::format("--max-model-len is {}, but the model has only {} positions",
-                                 options.max_positions, config.max_positions));
-  }
+  TROUPE_CHECK(options.max_positions <= config.max_positions);
   options.num_tokens = std::min(options.num_tokens, config.vocab_size);
   return options;
 }
 
 /// The device's sizes, as far as the first that holds the largest decode step.
 std::vector<int> useful_graph_sizes(const Device& device, const RunnerOptions& options) {
-  if (!options.use_graphs) return {};
   std::vector<int> sizes = device.graph_sizes();
   const auto enough =
       std::ranges::lower_bound(sizes, std::min(options.max_slots, options.max_rows));
@@ -50,7 +38,14 @@ StepLimits padded_limits(const RunnerOptions& options, const std::vector<int>& g
           .max_positions = options.max_positions};
 }
 
-int count_blocks(const Device& device, const AttentionShape& shape, const RunnerOptions& options) {
+/// The rows whose logits are computed at once.
+int slice_rows(LogitSlice slice, int vocab_size, int max_rows) {
+  const std::int64_t that_fit = slice.max_bytes / (vocab_size * size_of(DType::f32));
+  return static_cast<int>(
+      std::clamp<std::int64_t>(that_fit, 1, std::min(slice.max_rows, max_rows)));
+}
+
+int count_blocks(const Device& device, std::int64_t block_bytes, const RunnerOptions& options) {
   constexpr int max_blocks = std::numeric_limits<BlockId>::max() - 1;
   if (options.num_blocks) {
     if (*options.num_blocks >= 1 && *options.num_blocks <= max_blocks) return *options.num_blocks;
@@ -58,7 +53,6 @@ int count_blocks(const Device& device, const AttentionShape& shape, const Runner
                                  *options.num_blocks, max_blocks));
   }
   const std::int64_t bytes = options.kv_bytes ? *options.kv_bytes : device.default_kv_bytes();
-  const std::int64_t block_bytes = device.kv_block_bytes(shape);
   const std::int64_t blocks = bytes / block_bytes - 1;  // One is for padding rows.
   if (blocks < 1) {
     throw SetupError(
@@ -79,25 +73,27 @@ bool is_index(std::int64_t index, std::int64_t size) {
 }  // namespace
 
 ModelRunner::ModelRunner(std::unique_ptr<Device> device, const ModelConfig& config,
-                         Weights& weights, const RunnerOptions& options)
+                         const Weights& weights, const RunnerOptions& options)
     : device_(std::move(device)),
       options_(checked(options, config)),
       vocab_size_(config.vocab_size),
       graph_sizes_(useful_graph_sizes(*device_, options_)),
       limits_(padded_limits(options_, graph_sizes_)),
+      slice_rows_(slice_rows(device_->logit_slice(), vocab_size_, limits_.max_rows)),
+      shape_(attention_shape(config, options_.shard, options_.block_size)),
+      block_bytes_(device_->kv_block_bytes(shape_)),
       transformer_(*device_, config, weights, options_.shard,
-                   {limits_.max_rows, slice_rows(vocab_size_), limits_.max_positions}),
+                   {limits_.max_rows, slice_rows_, limits_.max_positions}),
       sampler_(options_.max_slots, options_.num_tokens),
-      num_blocks_(
-          count_blocks(*device_, transformer_.attention_shape(options_.block_size), options_)) {
+      num_blocks_(count_blocks(*device_, block_bytes_, options_)) {
   limits_.num_blocks = num_blocks_ + 1;
-  device_->reserve(transformer_.attention_shape(options_.block_size), limits_);
+  device_->reserve(shape_, limits_);
   tokens_.reserve(limits_.max_rows);
   positions_.reserve(limits_.max_rows);
   segments_.reserve(limits_.max_segments);
   block_tables_.reserve(static_cast<std::size_t>(limits_.max_segments) *
-                        blocks_for(limits_.max_positions, options_.block_size));
-  logit_rows_.reserve(slice_rows(vocab_size_));
+                        divide_up(limits_.max_positions, options_.block_size));
+  logit_rows_.reserve(slice_rows_);
   record_graphs();
 }
 
@@ -155,7 +151,7 @@ void ModelRunner::check_plan(const StepPlan& plan) const {
     TROUPE_CHECK(segment.first_position >= 0 && segment.table_offset >= 0);
     const int length = segment.first_position + segment.num_rows;
     TROUPE_CHECK(length <= options_.max_positions);
-    TROUPE_CHECK(segment.table_offset + blocks_for(length, options_.block_size) <=
+    TROUPE_CHECK(segment.table_offset + divide_up(length, options_.block_size) <=
                  std::ssize(plan.block_tables));
     rows += segment.num_rows;
   }
@@ -227,7 +223,7 @@ void ModelRunner::sample(const std::vector<Task>& tasks, std::span<DrawnToken> r
     sampler_.clear_job();
     for (; next < tasks.size(); ++next) {
       if (logit_rows_.empty() || logit_rows_.back() != tasks[next].row) {
-        if (std::ssize(logit_rows_) == slice_rows(vocab_size_)) break;
+        if (std::ssize(logit_rows_) == slice_rows_) break;
         logit_rows_.push_back(tasks[next].row);
       }
       sampler_.add_task(tasks[next], static_cast<int>(logit_rows_.size()) - 1);

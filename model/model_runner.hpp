@@ -26,14 +26,13 @@ struct RunnerOptions {
   int num_tokens = 0;     ///< The tokenizer's size. It is clamped to the model's vocabulary.
   std::optional<int> num_blocks;         ///< Overrides `kv_bytes`.
   std::optional<std::int64_t> kv_bytes;  ///< Unset leaves it to the device.
-  bool use_graphs = true;
   Shard shard;
 };
 
 class ModelRunner {
  public:
   /// Throws SetupError. `weights` is not used afterwards.
-  ModelRunner(std::unique_ptr<Device> device, const ModelConfig& config, Weights& weights,
+  ModelRunner(std::unique_ptr<Device> device, const ModelConfig& config, const Weights& weights,
               const RunnerOptions& options);
 
   /// Ids below this are the scheduler's. The next one is reserved for padding rows.
@@ -65,6 +64,10 @@ class ModelRunner {
   std::vector<int> graph_sizes_;
   std::vector<Graph> graphs_;  ///< One per size.
   StepLimits limits_;
+  int slice_rows_;  ///< Of logits.
+  AttentionShape shape_;
+  /// Asked for ahead of the weights, so that a shape which the device lacks is refused at once.
+  std::int64_t block_bytes_;
   Transformer transformer_;
   Sampler sampler_;
   int num_blocks_;

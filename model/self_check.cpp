@@ -13,6 +13,7 @@
 
 #include "core/error.hpp"
 #include "core/token_mask.hpp"
+#include "model/chunk_upload.hpp"
 
 namespace troupe {
 namespace {
@@ -31,12 +32,9 @@ constexpr int num_sequences = 3;
 constexpr int num_blocks = num_sequences * blocks_per_sequence;
 constexpr int layer = 1;
 
-/// Consecutive positions of one sequence.
-struct Chunk {
-  int sequence = 0;
-  int first_position = 0;
-  int rows = 1;
-};
+TokenId token_of(int sequence, int position) {
+  return (position * 5 + position / table_rows * 3 + sequence) % table_rows;
+}
 
 /// The stride shares no factor with the number of blocks, so no two sequences meet.
 BlockId block_of(int sequence, int index) {
@@ -184,11 +182,6 @@ class Probe {
     return values;
   }
 
-  static TensorView view_of(const std::vector<float>& values, int width) {
-    return {std::as_bytes(std::span(values)).data(), DType::f32, std::ssize(values) / width, width,
-            width};
-  }
-
   Matrix load_table(int width, float bound, float scale = 1) {
     const std::vector<float> values = random_values(table_rows * width, bound);
     return device_.load_matrix({.parts = {view_of(values, width)}, .embedding_scale = scale});
@@ -240,21 +233,7 @@ class Probe {
   }
 
   void upload(const std::vector<Chunk>& chunks) {
-    std::vector<TokenId> tokens;
-    std::vector<std::int32_t> positions;
-    std::vector<Segment> segments;
-    std::vector<BlockId> tables;
-    for (const auto& [sequence, first, rows] : chunks) {
-      segments.push_back(
-          {static_cast<int>(tokens.size()), rows, first, static_cast<int>(tables.size())});
-      for (int position = first; position < first + rows; ++position) {
-        tokens.push_back((position * 5 + position / table_rows * 3 + sequence) % table_rows);
-        positions.push_back(position);
-      }
-      for (int i = 0; i * block_size < first + rows; ++i) tables.push_back(block_of(sequence, i));
-    }
-    device_.upload({tokens, positions, segments, tables});
-    rows_ = static_cast<int>(tokens.size());
+    rows_ = upload_chunks(device_, chunks, block_size, token_of, block_of);
   }
 
   Buffer feed(Matrix table, Buffer buffer) {
@@ -343,13 +322,12 @@ void compare(const Rows& actual, const Rows& expected, double tolerance) {
 }  // namespace
 
 void check_device(Device& device, Device& reference, const ModelConfig& config, DType dtype) {
-  const double rounding = dtype == DType::bf16 ? 0x1p-8 : 0x1p-11;
   Probe tried(device, config);
   Probe trusted(reference, config);
   for (const auto& [op, run, roundings] : checks) {
     const Rows expected = (trusted.*run)();
     try {
-      compare((tried.*run)(), expected, least_tolerance + roundings * rounding);
+      compare((tried.*run)(), expected, least_tolerance + roundings * rounding_of(dtype));
     } catch (const std::exception& error) {
       throw SetupError(
           fmt::format("{} failed the start-up check of {}: {}; use --device cpu, and report this",

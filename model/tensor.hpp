@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace troupe {
 
@@ -10,6 +11,12 @@ enum class DType : std::uint8_t { f32, f16, bf16 };
 
 constexpr std::int64_t size_of(DType dtype) {
   return dtype == DType::f32 ? 4 : 2;
+}
+
+/// The most that rounding a number to the type changes it, relative to its size.
+constexpr double rounding_of(DType dtype) {
+  if (dtype == DType::f32) return 0x1p-24;
+  return dtype == DType::bf16 ? 0x1p-8 : 0x1p-11;
 }
 
 /// A matrix; a vector is one row. `data` need not be aligned.
@@ -35,5 +42,10 @@ struct TensorView {
     return {at(0, first), dtype, rows, count, row_stride, col_stride};
   }
 };
+
+/// `values` is [rows, cols].
+inline TensorView view_of(std::span<const float> values, std::int64_t cols) {
+  return {std::as_bytes(values).data(), DType::f32, std::ssize(values) / cols, cols, cols};
+}
 
 }  // namespace troupe

@@ -2,17 +2,25 @@
 
 namespace troupe {
 
+AttentionShape attention_shape(const ModelConfig& config, Shard shard, int block_size) {
+  const ShardRanges ranges = divide_model(config, shard);
+  return {.num_layers = config.num_layers,
+          .num_heads = ranges.heads.count,
+          .num_kv_heads = ranges.kv_heads.count,
+          .head_size = config.head_size,
+          .block_size = block_size};
+}
+
 Transformer::Transformer(Device& device, const ModelConfig& config, const Weights& weights,
                          Shard shard, const TransformerLimits& limits)
     : device_(device),
       ranges_(divide_model(config, shard)),
-      head_size_(config.head_size),
       weights_(load_transformer_weights(device, config, weights, shard)),
       residual_(device.allocate(limits.max_rows, config.hidden_size)),
       hidden_(device.allocate(limits.max_rows, config.hidden_size)),
       qkv_(device.allocate(limits.max_rows,
-                           (ranges_.heads.count + 2 * ranges_.kv_heads.count) * head_size_)),
-      attended_(device.allocate(limits.max_rows, ranges_.heads.count * head_size_)),
+                           (ranges_.heads.count + 2 * ranges_.kv_heads.count) * config.head_size)),
+      attended_(device.allocate(limits.max_rows, ranges_.heads.count * config.head_size)),
       expanded_(device.allocate(limits.max_rows, ranges_.mlp_columns.count)),
       gathered_(device.allocate(limits.max_logit_rows, config.hidden_size)),
       logits_(device.allocate(limits.max_logit_rows, config.vocab_size)) {
@@ -25,14 +33,6 @@ Transformer::Transformer(Device& device, const ModelConfig& config, const Weight
     sliding.rope = device.load_rope(config.sliding_rope->spec(limits.max_positions));
   }
   for (const bool slides : config.sliding) attention_.push_back(slides ? sliding : full);
-}
-
-AttentionShape Transformer::attention_shape(int block_size) const {
-  return {.num_layers = static_cast<int>(weights_.layers.size()),
-          .num_heads = ranges_.heads.count,
-          .num_kv_heads = ranges_.kv_heads.count,
-          .head_size = head_size_,
-          .block_size = block_size};
 }
 
 void Transformer::forward(int rows) {

@@ -20,13 +20,13 @@ struct TransformerLimits {
   int max_positions = 0;
 };
 
+AttentionShape attention_shape(const ModelConfig& config, Shard shard, int block_size);
+
 class Transformer {
  public:
   /// Loads this rank's weights and allocates its activations. `device` must outlive it.
   Transformer(Device& device, const ModelConfig& config, const Weights& weights, Shard shard,
               const TransformerLimits& limits);
-
-  AttentionShape attention_shape(int block_size) const;
 
   /// Enqueues the uploaded batch, from the embedding to the final norm. The ops depend on `rows`
   /// alone, so they can be recorded.
@@ -45,7 +45,6 @@ class Transformer {
 
   Device& device_;
   ShardRanges ranges_;
-  int head_size_;
   TransformerWeights weights_;
   std::vector<LayerAttention> attention_;  ///< [layers]
 

@@ -30,7 +30,7 @@ class Reader {
             {.kv_dtype = int8 ? DType::f16 : DType::f32, .int8 = int8, .narrow_products = int8})),
         transformer_(*device_, config, *open_safetensors(folder, std::nullopt), {},
                      {window_tokens, window_tokens, window_tokens}) {
-    device_->reserve(transformer_.attention_shape(window_tokens),
+    device_->reserve(attention_shape(config, {}, window_tokens),
                      {1, window_tokens, 1, window_tokens});
   }
 

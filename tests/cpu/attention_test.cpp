@@ -48,14 +48,14 @@ class Stage {
     const Buffer out = device->allocate(count, out_width);
     device->rope_and_store(qkv, norms, rope, layer, count);
     device->attend(qkv, layer, options_, out, count);
-    const Values results = read_buffer(*device, out, count);
+    const Values results = device->read(out, count);
     auto next = results.begin();
     for (const auto& [sequence, taken] : chunks) {
       sequence->out.insert(sequence->out.end(), next, next + taken * out_width);
       sequence->computed += taken;
       next += taken * out_width;
     }
-    return read_buffer(*device, qkv, count);
+    return device->read(qkv, count);
   }
 
   std::unique_ptr<Device> device;

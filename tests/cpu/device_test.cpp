@@ -14,12 +14,28 @@ TEST_CASE("a bad option is refused by name") {
   CHECK_THROWS_WITH(make_cpu_device({.threads = -1}), contains("--threads is -1"));
 }
 
-TEST_CASE("a shape that the kernels lack is refused by name") {
+TEST_CASE("a head size that the kernels lack is refused by name") {
   const auto device = make_cpu_device({.threads = 1});
   CHECK_THROWS_AS(device->reserve({1, 1, 1, 72, 16}, {1, 1, 1, 1}), SetupError);
   CHECK_THROWS_WITH(device->kv_block_bytes({1, 1, 1, 72, 16}), contains("head size is 72"));
   CHECK_THROWS_WITH(device->kv_block_bytes({1, 1, 1, 272, 16}), contains("head size is 272"));
-  CHECK_THROWS_WITH(device->kv_block_bytes({1, 1, 1, 64, 8}), contains("--block-size is 8"));
+}
+
+TEST_CASE("a matrix that is larger than the memory is refused before any of it is read") {
+  constexpr int side = 1 << 28;
+  const MatrixSpec spec{.parts = {{.rows = side, .cols = side}}};
+  CHECK_THROWS_WITH(make_cpu_device({.threads = 1})->load_matrix(spec), contains("do not fit"));
+}
+
+TEST_CASE("head norms of the wrong width fail a check on the calling thread") {
+  const auto device = make_cpu_device({.threads = 2});
+  const Norm norm = device->load_norm({.weight = Values(32, 1)});
+  const Buffer qkv = device->allocate(1, 6 * 16);
+  device->reserve({1, 2, 2, 16, 16}, {1, 1, 1, 16});
+  const std::vector zero{0};
+  device->upload({zero, zero, std::vector<Segment>{{.num_rows = 1}}, zero});
+  CHECK_THROWS_AS(device->rope_and_store(qkv, HeadNorms{norm, norm}, std::nullopt, 0, 1),
+                  std::logic_error);
 }
 
 TEST_CASE("a block holds the keys and values of every layer and nothing more") {
@@ -46,7 +62,7 @@ TEST_CASE("gather copies the rows that it is given") {
   const auto device = make_cpu_device({.threads = 1});
   const Buffer out = device->allocate(3, 2);
   device->gather(make_buffer(*device, Values{1, 2, 3, 4, 5, 6}, 2), std::vector{2, 0, 2}, out);
-  CHECK(read_buffer(*device, out, 3) == Values{5, 6, 1, 2, 5, 6});
+  CHECK(device->read(out, 3) == Values{5, 6, 1, 2, 5, 6});
 }
 
 TEST_CASE("pages are committed when touched, and given back only if wholly discarded") {

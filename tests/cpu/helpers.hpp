@@ -48,13 +48,4 @@ inline Buffer make_buffer(Device& device, std::span<const float> values, int wid
   return buffer;
 }
 
-inline Values read_buffer(Device& device, Buffer buffer, int rows) {
-  Values values;
-  for (int row = 0; row < rows; ++row) {
-    const std::span<float> read = cpu_buffer_row(device, buffer, row);
-    values.insert(values.end(), read.begin(), read.end());
-  }
-  return values;
-}
-
 }  // namespace troupe::test

@@ -51,7 +51,7 @@ Values run_linear(const MatrixSpec& spec, std::span<const float> in,
   const int rows = static_cast<int>(in.size()) / inputs;
   const Buffer out = device->allocate(rows, outputs);
   device->linear(make_buffer(*device, in, inputs), device->load_matrix(spec), out, rows);
-  return read_buffer(*device, out, rows);
+  return device->read(out, rows);
 }
 
 TEST_CASE("a product of ragged size matches float64 in every weight type") {
@@ -89,7 +89,7 @@ TEST_CASE("bf16 products round their inputs where the CPU has them, and lose not
   Values rounded(in.size());
   std::ranges::transform(in, rounded.begin(), nearest_bf16);
   on_every_target([&, inputs = inputs] {
-    const bool rounds = dtype == DType::bf16 && cpu::has_bf16_dot();
+    const bool rounds = dtype == DType::bf16 && cpu::dot_products().bf16;
     check_close(run_linear({.parts = {stored.view.transposed()}}, in, {.narrow_products = true}),
                 product(rounds ? rounded : in, weights, inputs));
   });
@@ -214,8 +214,7 @@ TEST_CASE("an int8 product loses nothing of numbers that its integers hold") {
     const float whole = index < inputs || index % inputs == 70 ? 32767 : std::round(in[index]);
     in[index] = std::ldexp(whole, -index / inputs);
   }
-  const TensorView view{reinterpret_cast<const std::byte*>(weights.data()), DType::f32, outputs,
-                        inputs, inputs};
+  const TensorView view = view_of(weights, inputs);
   on_every_target([&] {
     check_close(run_linear({.parts = {view}}, in, {.threads = 3, .int8 = true}),
                 product(in, weights, inputs));
@@ -235,7 +234,7 @@ double relative_error(const Values& found, const std::vector<Expected>& expected
 // A rotated group is near normal, and the largest of its 64 is about 2.6 deviations. Rounding then
 // adds 2.6 / 127 / sqrt(12) = 0.6% of a deviation on each side, or 0.85% to a product.
 TEST_CASE("a product of bytes is within a hundredth, whatever the activations' mean and outliers") {
-  if (!cpu::has_vnni()) {
+  if (!cpu::dot_products().bytes) {
     WARN("skipped: this CPU lacks AVX-512 VNNI");
     return;
   }
@@ -302,10 +301,10 @@ TEST_CASE("an int8 embedding is within half a step of the token's row, or a hund
     device->upload(
         {tokens, std::vector{0, 1, 2, 3, 4}, std::vector<Segment>{{0, 5, 0, 0}}, std::vector{0}});
     device->embed(table, std::nullopt, out, 5);
-    if (narrow && cpu::has_vnni()) {
-      CHECK(relative_error(read_buffer(*device, out, 5), expected) < 0.01);
+    if (narrow && cpu::dot_products().bytes) {
+      CHECK(relative_error(device->read(out, 5), expected) < 0.01);
     } else {
-      check_close(read_buffer(*device, out, 5), expected);
+      check_close(device->read(out, 5), expected);
     }
   });
 }
@@ -332,9 +331,9 @@ TEST_CASE("an embedding is the token's row of the packed matrix, scaled, plus th
     device->reserve({1, 1, 1, 16, 16}, {1, 11, 1, 16});
     device->upload({tokens, positions, std::vector<Segment>{{0, 11, 4, 0}}, std::vector{0}});
     device->embed(table, device->load_matrix({.parts = {places.view}}), out, 11);
-    CHECK(read_buffer(*device, out, 11) == summed);
+    CHECK(device->read(out, 11) == summed);
     device->embed(table, std::nullopt, out, 11);
-    CHECK(read_buffer(*device, out, 11) == alone);
+    CHECK(device->read(out, 11) == alone);
   });
 }
 

@@ -21,13 +21,13 @@ TEST_CASE("add_norm adds the delta to the residual and normalizes it, in place o
     const Buffer residual = make_buffer(*device, start, width);
     const Buffer out = make_buffer(*device, delta, width);
     device->add_norm(residual, out, norm, out, rows);
-    CHECK(read_buffer(*device, residual, rows) == sum);
-    const Values normed = read_buffer(*device, out, rows);
+    CHECK(device->read(residual, rows) == sum);
+    const Values normed = device->read(out, rows);
     check_close(normed, normalize(sum, spec));
 
     const Buffer last_row = make_buffer(*device, std::span(sum).last(width), width);
     device->add_norm(last_row, std::nullopt, norm, out, 1);
-    CHECK(same_bits(read_buffer(*device, out, 1), std::span(normed).last(width)));
+    CHECK(same_bits(device->read(out, 1), std::span(normed).last(width)));
   });
 }
 
@@ -51,9 +51,9 @@ TEST_CASE("add_norm may first give the delta a norm of its own") {
     const Buffer residual = make_buffer(*device, start, width);
     const Buffer out = make_buffer(*device, delta, width);
     device->add_norm(residual, out, norm, out, rows);
-    const Values sum = read_buffer(*device, residual, rows);
+    const Values sum = device->read(residual, rows);
     check_close(sum, expected);
-    check_close(read_buffer(*device, out, rows), normalize(sum, spec));
+    check_close(device->read(out, rows), normalize(sum, spec));
   });
 }
 
@@ -67,7 +67,7 @@ TEST_CASE("a row of NaN leaves nothing behind for the next step") {
     device->add_norm(row, std::nullopt, norm, row, 1);
     std::ranges::copy(clean, cpu_buffer_row(*device, row, 0).begin());
     device->add_norm(row, std::nullopt, norm, row, 1);
-    check_close(read_buffer(*device, row, 1), normalize(clean, spec));
+    check_close(device->read(row, 1), normalize(clean, spec));
   });
 }
 

@@ -22,7 +22,7 @@ std::vector<DrawnToken> sample(const Values& logits, const std::vector<SampleTas
   std::vector<DrawnToken> results(tasks.size());
   device->sample(buffer, job, results);
   device->synchronize();
-  CHECK(same_bits(read_buffer(*device, buffer, 1), logits));
+  CHECK(same_bits(device->read(buffer, 1), logits));
   return results;
 }
 

@@ -37,9 +37,10 @@ def folder(tmp_path_factory):
     return folder
 
 
-def emulation(folder, gpus=2, mib=2048):
+def emulation(folder, gpus=2, mib=2048, init_error=None):
     """The kernels' shared memory is thread-local storage, for which only start-up makes room."""
-    return {
+    failure = {"EMULATED_INIT_ERROR": str(init_error)} if init_error else {}
+    return failure | {
         "LD_PRELOAD": f"{folder}/lib/libcuda.so.1:{folder}/lib/libtroupe_cuda.so",
         "EMULATED_GPUS": str(gpus),
         "EMULATED_GPU_MIB": str(mib),
@@ -100,8 +101,20 @@ def test_auto_passes_on_what_a_driver_with_no_gpu_reports(emulated):
         assert "no GPU (the NVIDIA driver reports: no GPU is emulated (error 100))" in server.log
 
 
-def test_the_cpu_is_taken_when_asked_for_though_there_are_gpus(emulated):
-    with emulated("--device", "cpu") as server:
+def test_auto_takes_the_toolkits_stub_of_a_driver_for_no_gpu(emulated):
+    with emulated(init_error=34) as server:
+        assert re.search(r"using the CPU, since there is no GPU \(.*error 34", server.log)
+
+
+@pytest.mark.parametrize("error", [802, 803, 999])
+def test_a_broken_driver_is_not_taken_for_no_gpu(emulated, error):
+    log = refusal_of(emulated(init_error=error))
+    assert f"(error {error}); repair the driver, or use --device cpu" in log
+
+
+@pytest.mark.parametrize("machine", [{}, {"init_error": 803}])
+def test_the_cpu_is_taken_when_asked_for_though_there_are_gpus(emulated, machine):
+    with emulated("--device", "cpu", **machine) as server:
         assert "using the CPU, as --device says" in server.log
         assert " on cpu (" in server.log
 
@@ -197,13 +210,15 @@ def test_structured_output_holds_on_a_gpu(emulated):
         stop_and_count_graph_launches(server)
 
 
-def test_each_decode_step_replays_a_graph_unless_eager_is_enforced(emulated):
+def test_each_decode_step_replays_a_graph_unless_eager_or_on_several_ranks(emulated):
     def launches(*flags):
         with emulated(*flags) as server:
             server.complete(prompt=[10, 11, 12], n=3, max_tokens=6, ignore_eos=True)
             return stop_and_count_graph_launches(server)
 
-    assert launches() - launches("--enforce-eager") == 5  # The first token comes from prefill.
+    assert launches() == 1 + 5  # One is the start-up check's. The first token comes from prefill.
+    assert launches("--enforce-eager") == 0
+    assert launches("--tensor-parallel-size", 2) == 0
 
 
 def gpu_check(folder, *stages, **machine):
@@ -217,7 +232,13 @@ def test_gpu_check_goes_on_after_a_failed_stage_and_then_fails(folder):
     verdicts = re.findall(r"^(\S+) (passed|FAILED) in", run.stdout, re.MULTILINE)
     expected = [("models", "FAILED"), ("benchmark-1b", "passed"), ("serving", "passed")]
     assert verdicts == expected, run.stdout + run.stderr
-    assert "% of bandwidth" in run.stdout
+    timed = re.findall(r"^decode of (.+?):.+% of bandwidth$", run.stdout, re.MULTILINE)
+    assert timed == [
+        "1 from 8 tokens",
+        "3 from 8 tokens",
+        "3 from 8 tokens with top-k and top-p",
+        "3 from 8 tokens, but one from 24",
+    ]
     assert run.returncode == 1
 
 

@@ -1,3 +1,6 @@
+#include <functional>
+
+#include "model/chunk_upload.hpp"
 #include "tests/gpu/bench.hpp"
 
 namespace troupe::test {
@@ -6,13 +9,7 @@ namespace {
 constexpr int layer = 1;
 constexpr int num_blocks = 256;
 
-/// Consecutive positions of one sequence.
-struct Chunk {
-  int sequence = 0;  ///< From 0 to 3.
-  int first = 0;
-  int rows = 1;
-};
-
+/// For sequences 0 to 3.
 BlockId block_of(int sequence, int index) {
   return (index * 4 + sequence) * 37 % num_blocks;
 }
@@ -36,7 +33,7 @@ class Stage {
   }
 
   void store(const std::vector<Chunk>& chunks) {
-    upload(chunks);
+    rows_ = upload_chunks(*device, chunks, shape_.block_size, std::plus(), block_of);
     device->embed(input_.table, std::nullopt, input_.buffer, rows_);
     device->rope_and_store(input_.buffer, norms_, rope_, layer, rows_);
   }
@@ -52,26 +49,6 @@ class Stage {
   std::unique_ptr<Device> device;
 
  private:
-  void upload(const std::vector<Chunk>& chunks) {
-    std::vector<TokenId> tokens;
-    std::vector<std::int32_t> positions;
-    std::vector<Segment> segments;
-    std::vector<BlockId> tables;
-    for (const auto& [sequence, first, rows] : chunks) {
-      segments.push_back(
-          {static_cast<int>(tokens.size()), rows, first, static_cast<int>(tables.size())});
-      for (int position = first; position < first + rows; ++position) {
-        tokens.push_back(position + sequence);
-        positions.push_back(position);
-      }
-      for (int i = 0; i * shape_.block_size < first + rows; ++i) {
-        tables.push_back(block_of(sequence, i));
-      }
-    }
-    device->upload({tokens, positions, segments, tables});
-    rows_ = static_cast<int>(tokens.size());
-  }
-
   AttentionShape shape_;
   AttentionOptions options_;
   Input input_;
@@ -172,9 +149,10 @@ TEST_CASE("every position in a row's window counts once, and no other") {
   for (int edge = 256; edge < length; edge += 256)
     steps.insert(steps.end(), {{0, edge - 1}, {0, edge}});
   for (const Chunk& chunk : steps) {
-    CAPTURE(window, chunk.first);
+    CAPTURE(window, chunk.first_position);
     std::vector<Expected> expected;
-    for (int position = chunk.first; position < chunk.first + chunk.rows; ++position) {
+    for (int position = chunk.first_position; position < chunk.first_position + chunk.rows;
+         ++position) {
       for (const Expected& share : attend_row(qkv, shape, window, position)) {
         expected.push_back(rounded({share.value, 64 * rounding * share.value}, DType::f16));
       }

@@ -1,13 +1,11 @@
 #include "tests/gpu/bench.hpp"
 
+#include "core/arithmetic.hpp"
+
 namespace troupe::test {
 
 std::unique_ptr<Device> make_gpu(DType dtype) {
   return std::move(make_gpus({.dtype = dtype}).at(0));
-}
-
-double rounding_of(DType dtype) {
-  return dtype == DType::bf16 ? 0x1p-8 : 0x1p-11;
 }
 
 Values exact_values(std::size_t count, unsigned seed, float bound) {
@@ -28,11 +26,6 @@ std::vector<Expected> rounded(std::vector<Expected> expected, DType dtype) {
   return expected;
 }
 
-TensorView view_of(const Values& values, int width) {
-  return {std::as_bytes(std::span(values)).data(), DType::f32, std::ssize(values) / width, width,
-          width};
-}
-
 Input load_input(Device& device, const Values& values, int width) {
   const int rows = static_cast<int>(values.size()) / width;
   return {device.load_matrix({{view_of(values, width)}}), device.allocate(rows, width), rows};
@@ -42,7 +35,7 @@ void start(Device& device, int rows) {
   constexpr int block_size = 16;
   std::vector<std::int32_t> counting(rows);
   std::iota(counting.begin(), counting.end(), 0);
-  const int blocks = (rows - 1) / block_size + 1;
+  const int blocks = divide_up(rows, block_size);
   device.reserve({1, 1, 1, 16, block_size}, {blocks, rows, 1, rows});
   const std::vector<Segment> segments{{.num_rows = rows}};
   device.upload({counting, counting, segments, std::span(counting).first(blocks)});

@@ -14,17 +14,12 @@ std::vector<std::unique_ptr<Device>> make_gpus(const CudaOptions& options);
 
 std::unique_ptr<Device> make_gpu(DType dtype);
 
-/// The most that rounding to a 16-bit type changes a number, relative to it.
-double rounding_of(DType dtype);
-
 /// Multiples of `bound` / 128. With a power of two for `bound`, both 16-bit types hold them.
 Values exact_values(std::size_t count, unsigned seed, float bound = 1);
 
 /// Widens a tolerance for one rounding of the value to `dtype`.
 Expected rounded(Expected expected, DType dtype);
 std::vector<Expected> rounded(std::vector<Expected> expected, DType dtype);
-
-TensorView view_of(const Values& values, int width);
 
 /// Rows that `embed` can put in a buffer.
 struct Input {

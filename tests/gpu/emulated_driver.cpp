@@ -1,5 +1,6 @@
 // Stands in for libcuda.so.1, so that a whole program runs on the shim's GPUs. EMULATED_GPUS and
-// EMULATED_GPU_MIB give their number and size. At exit the server reports how they were used.
+// EMULATED_GPU_MIB give their number and size, and EMULATED_INIT_ERROR makes the driver fail to
+// start. At exit the server reports how the GPUs were used.
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -37,7 +38,7 @@ int num_gpus() {
 extern "C" {
 
 int cuInit(unsigned /*flags*/) {
-  return num_gpus() > 0 ? success : no_device;
+  return setting("EMULATED_INIT_ERROR", num_gpus() > 0 ? success : no_device);
 }
 
 int cuDeviceGetCount(int* count) {
@@ -46,7 +47,7 @@ int cuDeviceGetCount(int* count) {
 }
 
 int cuGetErrorString(int result, const char** text) {
-  *text = result == no_device ? "no GPU is emulated" : "out of memory";
+  *text = result == no_device ? "no GPU is emulated" : "an emulated failure";
   return success;
 }
 

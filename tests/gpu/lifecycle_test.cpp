@@ -1,4 +1,5 @@
 #include "core/error.hpp"
+#include "model/group_check.hpp"
 #include "tests/gpu/bench.hpp"
 #include "tests/gpu/emulation.hpp"
 #include "tests/gpu/tiny_run.hpp"
@@ -81,11 +82,20 @@ TEST_CASE("a model's life breaks no rule and leaves nothing, and its decode step
   const auto [num_ranks, use_graphs, launches] = GENERATE(
       table<int, bool, std::size_t>({{1, true, decode_steps}, {1, false, 0}, {2, true, 0}}));
   const Emulation emulation({.num_gpus = 3, .multiprocessors = 132});
-  const auto scored =
-      score_on(make_gpus({.first_gpu = 1, .num_ranks = num_ranks, .dtype = DType::f16}), "llama",
-               use_graphs);
+  const auto scored = score_on(
+      make_gpus(
+          {.first_gpu = 1, .num_ranks = num_ranks, .dtype = DType::f16, .use_graphs = use_graphs}),
+      "llama");
   CHECK(TinyModel("llama").max_error(scored.at(0)) < logprob_tolerance(DType::f16));
   CHECK(shim::graph_launches() == launches);
+  check_left_clean();
+}
+
+TEST_CASE("a group's start-up check sums in the type that serves") {
+  const Emulation emulation;
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  check_group(make_gpus({.num_ranks = 2, .dtype = dtype}));
+  CHECK(shim::types_summed() == std::set{dtype});
   check_left_clean();
 }
 

@@ -6,7 +6,7 @@ namespace {
 
 void check_on_one_rank(const std::string& name, DType dtype, bool use_graphs) {
   CAPTURE(name, dtype, use_graphs);
-  const auto scored = score_on(make_gpus({.dtype = dtype}), name, use_graphs);
+  const auto scored = score_on(make_gpus({.dtype = dtype, .use_graphs = use_graphs}), name);
   CHECK(TinyModel(name).max_error(scored.at(0)) < logprob_tolerance(dtype));
 }
 
@@ -25,18 +25,26 @@ TEST_CASE("a tiny model's logprobs agree with transformers in bfloat16") {
   check_on_one_rank(name, DType::bf16, /*use_graphs=*/true);
 }
 
-TEST_CASE("each family's logprobs agree with transformers on both of two ranks") {
-  const std::string name = GENERATE(as<std::string>(), "llama", "mistral", "gpt2", "qwen2", "qwen3",
-                                    "gemma3_text", "phi3_long", "opt");
-  CAPTURE(name);
-  auto ranks = make_gpus({.num_ranks = 2, .dtype = DType::f16});
+void check_on_two_ranks(const std::string& name, DType dtype) {
+  CAPTURE(name, dtype);
+  auto ranks = make_gpus({.num_ranks = 2, .dtype = dtype});
   if (ranks.empty()) {
     WARN("not run: this machine has one GPU");
     return;
   }
-  const auto scored = score_on(std::move(ranks), name, true);
-  CHECK(TinyModel(name).max_error(scored.at(0)) < logprob_tolerance(DType::f16));
+  const auto scored = score_on(std::move(ranks), name);
+  CHECK(TinyModel(name).max_error(scored.at(0)) < logprob_tolerance(dtype));
   CHECK(scored.at(1) == scored.at(0));
+}
+
+TEST_CASE("each family's logprobs agree with transformers on both of two ranks") {
+  const std::string name = GENERATE(as<std::string>(), "llama", "mistral", "gpt2", "qwen2", "qwen3",
+                                    "gemma3_text", "phi3_long", "opt");
+  check_on_two_ranks(name, DType::f16);
+}
+
+TEST_CASE("two ranks agree with transformers in bfloat16") {
+  check_on_two_ranks("llama", DType::bf16);
 }
 
 }  // namespace

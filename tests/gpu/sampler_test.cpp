@@ -1,6 +1,7 @@
 #include <limits>
 #include <set>
 
+#include "core/token_mask.hpp"
 #include "cpu/cpu_device.hpp"
 #include "tests/gpu/bench.hpp"
 
@@ -42,21 +43,14 @@ Tokens drawable(const Values& logits, const SampleTask& task, const SampleJob& j
   return {drawn.begin(), drawn.end()};
 }
 
-TEST_CASE("the middle of a token's share of the random numbers draws that token") {
-  const SampleTask task = GENERATE(
-      SampleTask{}, SampleTask{.temperature = 0.8F, .top_k = 40, .top_p = 0.95F},
-      SampleTask{.top_p = 0.9F}, SampleTask{.temperature = 2, .top_k = 700},
-      SampleTask{.temperature = 0.5F, .min_p = 0.1F}, SampleTask{.top_k = 5000, .top_p = 0.2F},
-      SampleTask{.temperature = 1.5F, .min_p = 0.3F, .top_k = 300, .top_p = 0.6F});
-  Values logits = exact_values(2237, 1, 2);
-  if (GENERATE(false, true)) {
-    for (float& logit : logits) logit = std::round(logit * 4) / 4;  // Many ties at every cut.
-  }
+/// Draws at the middles of the shares of nine tokens, from the first that has one to the last.
+void check_middles(const Values& logits, const SampleTask& task, const std::vector<double>& shares,
+                   const SampleJob& job = {}) {
   std::vector<SampleTask> middles;
   std::vector<TokenId> kept;
   double before = 0;
   TokenId token = 0;
-  for (const double probability : probabilities(logits, task)) {
+  for (const double probability : shares) {
     if (probability > 0) {
       middles.emplace_back(task).uniform = static_cast<float>(before + probability / 2);
       kept.push_back(token);
@@ -71,7 +65,32 @@ TEST_CASE("the middle of a token's share of the random numbers draws that token"
     tasks.push_back(middles[i * (kept.size() - 1) / 8]);
     expected.push_back(kept[i * (kept.size() - 1) / 8]);
   }
-  CHECK(tokens_of(sample(logits, tasks)) == expected);
+  CHECK(tokens_of(sample(logits, tasks, job)) == expected);
+}
+
+TEST_CASE("the middle of a token's share of the random numbers draws that token") {
+  const SampleTask task = GENERATE(
+      SampleTask{}, SampleTask{.temperature = 0.8F, .top_k = 40, .top_p = 0.95F},
+      SampleTask{.top_p = 0.9F}, SampleTask{.temperature = 2, .top_k = 700},
+      SampleTask{.temperature = 0.5F, .min_p = 0.1F}, SampleTask{.top_k = 5000, .top_p = 0.2F},
+      SampleTask{.temperature = 1.5F, .min_p = 0.3F, .top_k = 300, .top_p = 0.6F});
+  Values logits = exact_values(2237, 1, 2);
+  if (GENERATE(false, true)) {
+    for (float& logit : logits) logit = std::round(logit * 4) / 4;  // Many ties at every cut.
+  }
+  check_middles(logits, task, probabilities(logits, task));
+}
+
+TEST_CASE("a vocabulary of Llama 3's size is drawn from through a mask, top-k and top-p") {
+  constexpr int size = 128256;
+  const Values logits = exact_values(size, 1, 8);
+  const std::vector<std::uint32_t> mask(mask_words(size), 0x6d3a95c7);
+  Values allowed = logits;
+  for (int token = 0; token < size; ++token) {
+    if (!allows(mask, token)) allowed[token] = -infinity;
+  }
+  const SampleTask task{.mask = 0, .temperature = 0.7F, .top_k = 2000, .top_p = 0.9F};
+  check_middles(logits, task, probabilities(allowed, task), {.masks = mask});
 }
 
 TEST_CASE("ties go to the lower id") {

@@ -34,13 +34,12 @@ inline std::vector<Logprobs> score_in_steps(const TinyModel& model, ModelRunner&
 
 /// What each rank scored.
 inline std::vector<std::vector<Logprobs>> score_on(std::vector<std::unique_ptr<Device>> ranks,
-                                                   const std::string& name, bool use_graphs) {
+                                                   const std::string& name) {
   std::vector<std::future<std::vector<Logprobs>>> running(ranks.size());
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {
     running[rank] = std::async(std::launch::async, [&, rank] {
       const TinyModel model(name);
       RunnerOptions options = tiny_options();
-      options.use_graphs = use_graphs;
       options.shard = {rank, static_cast<int>(ranks.size())};
       ModelRunner runner = model.runner(std::move(ranks[rank]), options);
       return score_in_steps(model, runner);

@@ -166,18 +166,6 @@ TEST_CASE("padding may be larger than the largest plan") {
   CHECK(model.max_error(scored) < tolerance);
 }
 
-TEST_CASE("nothing is recorded or replayed when graphs are off") {
-  const TinyModel model("llama");
-  RunnerOptions options = tiny_options();
-  options.use_graphs = false;
-  auto device = std::make_unique<GraphDevice>(exact_cpu());
-  const GraphDevice& graphs = *device;
-  ModelRunner runner = model.runner(std::move(device), options);
-  decode_shrinking_batch(model, runner);
-  CHECK(graphs.num_graphs() == 0);
-  CHECK(graphs.replayed_rows.empty());
-}
-
 TEST_CASE("ranks that sum their shards agree with transformers") {
   const std::string name = GENERATE(from_range(tiny_models));
   const TinyModel model(name);
@@ -246,10 +234,11 @@ TEST_CASE("tied embeddings are loaded once") {
   CHECK(count_matrices(TinyModel("llama_biased")) == 1 + 2 * 4);
 }
 
-TEST_CASE("logits are computed only where they are asked for, in slices of 64 rows or 16 MiB") {
+TEST_CASE("logits are computed only where they are asked for, in the device's slices") {
   TinyModel model("llama_biased");
-  const auto slices_of = [&](const StepPlan& plan) {
+  const auto slices_of = [&](const StepPlan& plan, LogitSlice slice = {}) {
     auto device = std::make_unique<WrappedDevice>(exact_cpu());
+    device->slice = slice;
     const WrappedDevice& seen = *device;
     ModelRunner runner = model.runner(std::move(device));
     runner.run(plan);
@@ -263,6 +252,7 @@ TEST_CASE("logits are computed only where they are asked for, in slices of 64 ro
   model.config.vocab_size = 1 << 17;  // Half a MiB a row.
   model.weights = make_random_weights(model.config, DType::bf16);
   CHECK(slices_of(model.scoring_plan()) == std::vector{32, 32, 25});
+  CHECK(slices_of(model.scoring_plan(), {256, 40 << 20}) == std::vector{80, 9});
 }
 
 TEST_CASE("the KV cache's bytes include the padding block") {
@@ -277,11 +267,10 @@ TEST_CASE("the KV cache's bytes include the padding block") {
   CHECK_THROWS_WITH(model.runner(exact_cpu(), options), contains("--kv-cache-memory-bytes"));
 }
 
-TEST_CASE("a context longer than the model's is refused") {
-  RunnerOptions options = tiny_options();
-  options.max_positions = 129;
-  CHECK_THROWS_WITH(TinyModel("gpt2").runner(exact_cpu(), options),
-                    contains("129, but the model has only 128"));
+TEST_CASE("a head size that the device lacks is refused before any weights are read") {
+  TinyModel model("llama");
+  model.config.head_size = 72;  // No tensor of the checkpoint has the shape that this implies.
+  CHECK_THROWS_WITH(model.runner(), contains("head size is 72"));
 }
 
 TEST_CASE("a plan that would reach outside the device's memory fails a check") {

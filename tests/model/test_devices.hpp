@@ -25,6 +25,7 @@ class WrappedDevice : public Device {
   Norm load_norm(const NormSpec& spec) override { return inner->load_norm(spec); }
   Rope load_rope(const RopeSpec& spec) override { return inner->load_rope(spec); }
   Buffer allocate(int max_rows, int width) override { return inner->allocate(max_rows, width); }
+  LogitSlice logit_slice() const override { return slice; }
   std::int64_t kv_block_bytes(const AttentionShape& shape) const override {
     return inner->kv_block_bytes(shape);
   }
@@ -75,6 +76,7 @@ class WrappedDevice : public Device {
 
   std::vector<float> read(Buffer buffer, int rows) override { return inner->read(buffer, rows); }
 
+  LogitSlice slice;
   int matrices_loaded = 0;
   std::vector<int> slices;  ///< The rows of each gather.
 

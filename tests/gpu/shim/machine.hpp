@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "model/tensor.hpp"
 #include "tests/gpu/shim/simt.hpp"
 
 namespace troupe::shim {
@@ -36,6 +37,7 @@ std::vector<std::string> violations();
 std::size_t live_resources();
 std::size_t used_bytes(int gpu);
 std::size_t graph_launches();
+std::set<DType> types_summed();
 std::set<BarrierSite> barriers_reached();
 
 }  // namespace troupe::shim

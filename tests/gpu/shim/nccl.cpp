@@ -26,7 +26,8 @@ struct Communicator {
   int gpu = 0;
   bool aborted = false;
   bool connecting = false;  ///< Has asked for a collective, which the first time needs all ranks.
-  int polls_left = 0;       ///< Until the call in progress may finish.
+  int num_sums = 0;
+  int polls_left = 0;  ///< Until the call in progress may finish.
   std::function<void()> on_finish;
   std::optional<Reduction> offered;  ///< By the stream that has come to it.
   bool reduced = false;              ///< By the last rank to come.
@@ -35,6 +36,8 @@ struct Communicator {
 namespace {
 
 constexpr int polls_per_call = 2;
+/// NCCL may enqueue a sum before the call returns, or leave that to a thread. Most are left here.
+constexpr int sums_per_direct_one = 3;
 
 // Never freed, so that the use of an aborted communicator is reported rather than undefined.
 std::deque<Ranks> groups;
@@ -195,7 +198,9 @@ ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDa
   }
   const Work work{[=] { return attempt_reduction(*communicator, {from, to, count, dtype}); },
                   communicator};
-  if (std::exchange(communicator->connecting, true)) {
+  state().types_summed.insert(dtype);
+  communicator->connecting = true;
+  if (++communicator->num_sums % sums_per_direct_one == 0) {
     enqueue(*stream, work);
     return ncclSuccess;
   }

@@ -159,6 +159,11 @@ std::size_t graph_launches() {
   return state().graph_launches;
 }
 
+std::set<DType> types_summed() {
+  const Call call;
+  return state().types_summed;
+}
+
 std::set<BarrierSite> barriers_reached() {
   const Call call;
   return state().schedule.reached;

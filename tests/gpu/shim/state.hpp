@@ -73,6 +73,7 @@ struct State {
   Handles<GraphExec> graph_execs;
   std::size_t library_objects = 0;
   std::size_t graph_launches = 0;
+  std::set<DType> types_summed;
   bool links_cut = false;
   std::vector<std::string> violations;
 };

@@ -1,7 +1,6 @@
 // CUDA's bfloat16 type on the host.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 
 #include "model/convert.hpp"
@@ -11,7 +10,7 @@ struct __nv_bfloat16 {
 };
 
 inline float __bfloat162float(__nv_bfloat16 value) {
-  return std::bit_cast<float>(std::uint32_t{value.shim_bits} << 16);
+  return troupe::from_bf16(value.shim_bits);
 }
 
 inline __nv_bfloat16 __float2bfloat16(float value) {
