@@ -14,6 +14,7 @@
 #include "metrics/loggers/built_in.hpp"
 #include "model/generation_config.hpp"
 #include "model/hub.hpp"
+#include "model/text_file.hpp"
 #include "text/tokenizer_config.hpp"
 #include "text/tokenizer_files.hpp"
 

@@ -7,6 +7,7 @@ add_library(
   block_pool.cpp
   check.cpp
   json.cpp
+  json_file.cpp
   kv_peak.cpp
   length_predictor.cpp
   percent_decode.cpp

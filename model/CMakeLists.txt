@@ -28,7 +28,7 @@ add_library(
   sampler.cpp
   self_check.cpp
   shard.cpp
-  text_encoding.cpp
+  text_file.cpp
   transformer.cpp
   transformer_weights.cpp)
 target_link_libraries(

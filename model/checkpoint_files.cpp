@@ -1,5 +1,6 @@
 #include "model/checkpoint_files.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "model/json_fields.hpp"
@@ -14,8 +15,10 @@ std::vector<std::string> list_weight_files(std::string_view index_json) {
   std::set<std::string> files;
   for (const auto& member : map->members()) {
     const std::string file = map->text(member.key()).value_or("");
-    const auto has = [&](char character) { return file.find(character) != std::string::npos; };
-    if (!file.ends_with(".safetensors") || has('/') || has('\0')) {
+    const auto is_unsafe = [](unsigned char byte) {
+      return byte == '/' || byte < ' ' || byte == 0x7F;
+    };
+    if (!file.ends_with(".safetensors") || std::ranges::any_of(file, is_unsafe)) {
       map->refuse(member.key(), "it must name a .safetensors file beside the index");
     }
     files.insert(file);

@@ -1,5 +1,7 @@
 #include "model/convert.hpp"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -46,6 +48,22 @@ void narrow_halves(std::span<const float> from, std::byte* to) {
   }
 }
 
+constexpr std::size_t scan_block_bytes = 1024;
+
+/// `exponents` has the exponent's bits of each element in a word. Adding one to an exponent that is
+/// all ones carries into the sign. With a fixed length and no branch, the loop vectorises at -O2.
+bool is_block_finite(const std::byte* block, std::uint32_t exponents) {
+  const std::uint32_t ones = exponents & ~(exponents << 1);
+  const std::uint32_t signs = (exponents << 1) & ~exponents;
+  std::uint32_t sums = 0;
+  for (std::size_t offset = 0; offset < scan_block_bytes; offset += sizeof sums) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, block + offset, sizeof word);
+    sums |= (word & exponents) + ones;
+  }
+  return (sums & signs) == 0;
+}
+
 }  // namespace
 
 void widen(const std::byte* from, DType dtype, std::span<float> to) {
@@ -58,6 +76,18 @@ void narrow(std::span<const float> from, DType dtype, std::byte* to) {
   if (dtype == DType::bf16) return narrow_halves<to_bf16>(from, to);
   if (dtype == DType::f16) return narrow_halves<to_f16>(from, to);
   std::memcpy(to, from.data(), from.size_bytes());
+}
+
+bool all_finite(std::span<const std::byte> elements, DType dtype) {
+  const std::uint32_t exponents = dtype == DType::f32    ? 0x7F800000
+                                  : dtype == DType::bf16 ? 0x7F807F80
+                                                         : 0x7C007C00;
+  for (; elements.size() >= scan_block_bytes; elements = elements.subspan(scan_block_bytes)) {
+    if (!is_block_finite(elements.data(), exponents)) return false;
+  }
+  std::array<std::byte, scan_block_bytes> rest{};
+  std::ranges::copy(elements, rest.begin());
+  return is_block_finite(rest.data(), exponents);
 }
 
 }  // namespace troupe

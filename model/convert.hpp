@@ -35,4 +35,7 @@ void widen(const std::byte* from, DType dtype, std::span<float> to);
 /// Writes `from` as elements of type `dtype`. A value that is too large becomes infinity.
 void narrow(std::span<const float> from, DType dtype, std::byte* to);
 
+/// False if an element of type `dtype` is infinite or not a number. As quick as reading them.
+bool all_finite(std::span<const std::byte> elements, DType dtype);
+
 }  // namespace troupe

@@ -16,6 +16,7 @@
 #include "model/hub_client.hpp"
 #include "model/hub_names.hpp"
 #include "model/hub_settings.hpp"
+#include "model/text_file.hpp"
 
 namespace troupe {
 namespace {
@@ -106,14 +107,14 @@ class HubModel {
 
   bool fetch(HubClient& client, const std::string& commit, const std::string& name) {
     if (cache_.has_file(commit, name)) return true;
-    const std::optional<RemoteFile> remote = client.describe(commit, name);
-    if (remote) {
+    const FileLookup found = client.describe(commit, name);
+    if (const std::optional<RemoteFile>& remote = found.file) {
       cache_.add_file(commit, name, remote->etag, remote->size,
                       [&](File& partial) { client.download(*remote, partial); });
-    } else {
+    } else if (found.is_surely_missing) {
       cache_.mark_missing(commit, name);
     }
-    return remote.has_value();
+    return found.file.has_value();
   }
 
   /// The revision is recorded last, so a failure leaves it pointing at what worked before.

@@ -6,7 +6,7 @@
 #include <spdlog/spdlog.h>
 
 #include "model/hub_names.hpp"
-#include "model/model_folder.hpp"
+#include "model/text_file.hpp"
 
 namespace troupe {
 namespace {

@@ -19,6 +19,8 @@
 namespace troupe {
 namespace {
 
+constexpr std::string_view no_such_entry = "EntryNotFound";
+
 std::string sha256_of(const std::filesystem::path& path) {
   const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
                                                                         EVP_MD_CTX_free);
@@ -63,7 +65,7 @@ void store(const RemoteFile& remote, File& partial, std::int64_t offset, std::st
 }
 
 bool is_missing_file(const HubReply& reply) {
-  return reply.status == 404 && (reply.error_code.empty() || reply.error_code == "EntryNotFound");
+  return reply.status == 404 && (reply.error_code.empty() || reply.error_code == no_such_entry);
 }
 
 }  // namespace
@@ -79,14 +81,14 @@ std::string HubClient::resolve(const std::string& revision) {
                                settings_.endpoint, repository_));
 }
 
-std::optional<RemoteFile> HubClient::describe(const std::string& commit, const std::string& name) {
+FileLookup HubClient::describe(const std::string& commit, const std::string& name) {
   const HubReply reply = ask(commit, name);
-  if (reply.status == 404) return std::nullopt;
+  if (reply.status == 404) return {.is_surely_missing = reply.error_code == no_such_entry};
   if (!is_plain_name(reply.etag) || reply.size < 0) {
     throw SetupError(fmt::format("{} gave no usable ETag and size for {}: they are {} and {}",
                                  settings_.endpoint, name, quote(reply.etag), reply.size));
   }
-  return RemoteFile{commit, name, reply.etag, reply.size};
+  return {RemoteFile{commit, name, reply.etag, reply.size}};
 }
 
 void HubClient::download(const RemoteFile& remote, File& partial) {

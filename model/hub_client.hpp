@@ -18,14 +18,19 @@ struct RemoteFile {
   std::int64_t size = 0;
 };
 
+struct FileLookup {
+  std::optional<RemoteFile> file;
+  /// The hub has said that the commit has no such file. A bare 404 may be a proxy's passing fault.
+  bool is_surely_missing = false;
+};
+
 class HubClient {
  public:
   HubClient(const HubSettings& settings, std::string repository);
 
   /// The commit that a branch or tag points at.
   std::string resolve(const std::string& revision);
-  /// Unset if the commit has no such file.
-  std::optional<RemoteFile> describe(const std::string& commit, const std::string& name);
+  FileLookup describe(const std::string& commit, const std::string& name);
   /// Completes `partial` and checks it. On a failure, whatever is left in it is worth resuming.
   void download(const RemoteFile& remote, File& partial);
 

@@ -3,9 +3,9 @@
 #include <array>
 #include <charconv>
 #include <exception>
+#include <memory>
 #include <utility>
 
-#include <curl/curl.h>
 #include <fmt/format.h>
 
 #include "core/check.hpp"
@@ -14,14 +14,9 @@
 namespace troupe {
 namespace {
 
+using curl::set;
+
 constexpr int max_redirects = 10;
-
-using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
-
-template <class Value>
-void set(CURL* curl, CURLoption option, Value value) {
-  TROUPE_CHECK(curl_easy_setopt(curl, option, value) == CURLE_OK);
-}
 
 template <class Value>
 Value info(CURL* curl, CURLINFO key) {
@@ -37,15 +32,10 @@ std::string header(CURL* curl, const char* name) {
 
 /// Scheme, host and port; empty for a URL that does not parse.
 std::string origin_of(const std::string& url) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
-  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return {};
-  std::string origin;
-  for (const CURLUPart part : {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}) {
-    char* text = nullptr;
-    if (curl_url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return {};
-    origin += fmt::format("{} ", CurlText(text, curl_free).get());
-  }
-  return origin;
+  curl::Url parsed;
+  if (parsed.set(CURLUPART_URL, url) != CURLUE_OK) return {};
+  return fmt::format("{} {} {}", parsed.get(CURLUPART_SCHEME), parsed.get(CURLUPART_HOST),
+                     parsed.get(CURLUPART_PORT, CURLU_DEFAULT_PORT));
 }
 
 std::int64_t leading_number(std::string_view text) {
@@ -107,8 +97,7 @@ struct BodyReader {
 
 }  // namespace
 
-HubHttp::HubHttp(HubSettings settings)
-    : settings_(std::move(settings)), curl_(curl_easy_init(), curl_easy_cleanup) {
+HubHttp::HubHttp(HubSettings settings) : settings_(std::move(settings)), curl_(curl_easy_init()) {
   TROUPE_CHECK(curl_ != nullptr);
 }
 
@@ -136,8 +125,8 @@ HubReply HubHttp::get(const std::string& path, std::int64_t offset, const BodySi
 }
 
 std::string HubHttp::escape(std::string_view segment) const {
-  const CurlText text(
-      curl_easy_escape(curl_.get(), segment.data(), static_cast<int>(segment.size())), curl_free);
+  const std::unique_ptr<char, curl::Releaser<curl_free>> text(
+      curl_easy_escape(curl_.get(), segment.data(), static_cast<int>(segment.size())));
   TROUPE_CHECK(text != nullptr);
   return text.get();
 }

@@ -4,10 +4,10 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
 
+#include "core/curl_handles.hpp"
 #include "model/hub_settings.hpp"
 
 namespace troupe {
@@ -44,7 +44,7 @@ class HubHttp {
                    const std::function<void()>& configure);
 
   HubSettings settings_;
-  std::unique_ptr<void, void (*)(void*)> curl_;
+  curl::Easy curl_;
 };
 
 }  // namespace troupe

@@ -9,7 +9,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "model/model_folder.hpp"
+#include "model/text_file.hpp"
 
 namespace troupe {
 namespace {

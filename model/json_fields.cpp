@@ -8,30 +8,19 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/json_file.hpp"
+#include "core/utf8.hpp"
 
 namespace troupe {
 namespace {
 
 namespace json = boost::json;
 
-json::object parse_object(std::string_view text, std::string_view file_name) {
-  try {
-    json::value value = parse_json(text);
-    if (value.is_object()) return std::move(value.get_object());
-  } catch (const JsonError& error) {
-    throw SetupError(fmt::format("{} is not valid JSON: {}", file_name, error.what()));
-  }
-  throw SetupError(fmt::format("{} does not hold a JSON object", file_name));
-}
-
 std::string describe(const json::value* value) {
   constexpr std::size_t max_bytes = 120;
   if (value == nullptr) return "missing";
-  std::string text = to_json_text(*value);
-  if (text.size() <= max_bytes) return text;
-  std::size_t end = max_bytes;
-  while ((text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
-  return text.substr(0, end) + "...";
+  const std::string text = to_json_text(*value);
+  return std::string(first_bytes(text, max_bytes)) + (text.size() > max_bytes ? "..." : "");
 }
 
 /// Not a number for any other type, which then fails every range check.
@@ -42,7 +31,7 @@ double to_double(const json::value& value) {
 }  // namespace
 
 JsonFields::JsonFields(std::string_view text, std::string_view file_name)
-    : JsonFields(parse_object(text, file_name), fmt::format("{}: ", file_name)) {}
+    : JsonFields(parse_json_file(text, file_name), fmt::format("{}: ", file_name)) {}
 
 JsonFields::JsonFields(json::object members, std::string place)
     : members_(std::move(members)), place_(std::move(place)) {}
@@ -54,8 +43,7 @@ JsonFields JsonFields::with_defaults(const JsonFields& defaults) const {
 }
 
 const json::value* JsonFields::find(std::string_view key) const {
-  const json::value* value = members_.if_contains(key);
-  return value != nullptr && !value->is_null() ? value : nullptr;
+  return find_member(members_, key);
 }
 
 std::optional<int> JsonFields::integer(std::string_view key, int min, int max) const {
@@ -130,12 +118,12 @@ JsonFields JsonFields::object_or_empty(std::string_view key) const {
   const json::value* value = find(key);
   if (value != nullptr && !value->is_object()) refuse(key, "it must be an object");
   return {value != nullptr ? value->get_object() : json::object(),
-          fmt::format("{}{}.", place_, key)};
+          fmt::format("{}{}.", place_, key_in_path(key))};
 }
 
 void JsonFields::refuse(std::string_view key, std::string_view rule) const {
-  throw SetupError(
-      fmt::format("{}{} is {}, but {}", place_, key, describe(members_.if_contains(key)), rule));
+  throw SetupError(fmt::format("{}{} is {}, but {}", place_, key_in_path(key),
+                               describe(members_.if_contains(key)), rule));
 }
 
 }  // namespace troupe

@@ -1,14 +1,12 @@
 #include "model/model_folder.hpp"
 
-#include <array>
 #include <system_error>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "core/error.hpp"
-#include "model/file.hpp"
-#include "model/text_encoding.hpp"
+#include "model/text_file.hpp"
 
 namespace troupe {
 
@@ -41,18 +39,6 @@ std::string ModelFolder::read(std::string_view name) const {
 std::optional<std::string> ModelFolder::read_if_present(std::string_view name) const {
   if (!contains(name)) return std::nullopt;
   return read(name);
-}
-
-std::string read_text_file(const std::filesystem::path& path) {
-  File file(path, File::Mode::read);
-  std::string bytes;
-  std::array<char, 1 << 16> buffer{};
-  for (auto piece = file.read(buffer); !piece.empty(); piece = file.read(buffer)) bytes += piece;
-  std::string text = decode_text(std::move(bytes));
-  if (text.starts_with("version https://git-lfs")) {
-    throw SetupError(fmt::format("{} is a Git LFS pointer; run `git lfs pull`", path.string()));
-  }
-  return text;
 }
 
 }  // namespace troupe

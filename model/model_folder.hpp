@@ -25,7 +25,4 @@ class ModelFolder {
   std::filesystem::path path_;
 };
 
-/// Throws a SetupError that names the file and the cause.
-std::string read_text_file(const std::filesystem::path& path);
-
 }  // namespace troupe

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <random>
+#include <set>
 
 #include <xxhash.h>
 
@@ -17,8 +18,10 @@ class RandomWeights final : public Weights {
  public:
   RandomWeights(const ModelConfig& config, DType dtype)
       : dtype_(dtype), pool_(pool_size * size_of(dtype)) {
-    if (config.tied_embeddings)
-      tied_head_ = std::string(config.names.roots.front().head) + ".weight";
+    if (config.tied_embeddings) {
+      for (const WeightRoot& root : config.names.roots)
+        tied_heads_.insert(std::string(root.head) + ".weight");
+    }
     std::minstd_rand engine;
     // A standard deviation of 0.02, as in a model before training.
     std::uniform_real_distribution<float> distribution(-0.035F, 0.035F);
@@ -27,7 +30,7 @@ class RandomWeights final : public Weights {
     narrow(values, dtype, pool_.data());
   }
 
-  bool contains(const std::string& name) const override { return name != tied_head_; }
+  bool contains(const std::string& name) const override { return !tied_heads_.contains(name); }
 
   Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const override {
     const std::int64_t element = size_of(dtype_);
@@ -53,7 +56,7 @@ class RandomWeights final : public Weights {
 
   DType dtype_;
   std::vector<std::byte> pool_;
-  std::string tied_head_;  ///< Left out, as in a checkpoint. Empty if the head is not tied.
+  std::set<std::string> tied_heads_;  ///< Left out, as in a checkpoint, under each root.
 };
 
 }  // namespace

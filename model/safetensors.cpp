@@ -1,5 +1,6 @@
 // Weights from safetensors files. A tensor is mapped only while someone holds it.
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <deque>
 #include <unordered_map>
@@ -8,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
+#include "core/json.hpp"
 #include "model/checkpoint_files.hpp"
 #include "model/convert.hpp"
 #include "model/file.hpp"
@@ -73,31 +75,47 @@ class Safetensors final : public Weights {
   bool contains(const std::string& name) const override { return tensors_.contains(name); }
 
   Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const override {
-    const auto& [file, entry] = find(name, {rows, cols});
-    const auto bytes = file->map(entry.offset, entry.bytes);
-    const TensorView view{bytes.get(), *entry.dtype, rows, cols, cols};
+    const Location& location = find(name, {rows, cols});
+    const auto bytes = map_finite(location);
+    const TensorView view{bytes.get(), *location.entry.dtype, rows, cols, cols};
     if (convert_to_ && convert_to_ != view.dtype) return convert(name, view, *convert_to_);
     return {view, bytes};
   }
 
   std::vector<float> vector(const std::string& name, std::int64_t size) const override {
-    const auto& [file, entry] = find(name, {size});
+    const Location& location = find(name, {size});
     std::vector<float> values(size);
-    widen(file->map(entry.offset, entry.bytes).get(), *entry.dtype, values);
+    widen(map_finite(location).get(), *location.entry.dtype, values);
     return values;
   }
 
  private:
   struct Location {
-    const File* file = nullptr;
+    Location(const File& file, TensorEntry entry) : file(&file), entry(std::move(entry)) {}
+
+    const File* file;
     TensorEntry entry;
+    mutable std::atomic<bool> is_checked = false;  ///< Each rank reads it, and one check is enough.
   };
+
+  /// Rounding to int8 or to the KV cache's type can make a NaN finite, so no logit need show it.
+  static std::shared_ptr<const std::byte> map_finite(const Location& location) {
+    const TensorEntry& entry = location.entry;
+    auto bytes = location.file->map(entry.offset, entry.bytes);
+    if (!location.is_checked && !all_finite(std::span(bytes.get(), entry.bytes), *entry.dtype)) {
+      throw SetupError(
+          fmt::format("the tensor {} in {} holds NaN or infinity; the checkpoint is damaged",
+                      entry.name, location.file->path().string()));
+    }
+    location.is_checked = true;
+    return bytes;
+  }
 
   void add_tensors(const File& file) {
     for (const TensorEntry& entry : read_safetensors_header(file)) {
-      const auto [place, added] = tensors_.try_emplace(entry.name, Location{&file, entry});
+      const auto [place, added] = tensors_.try_emplace(entry.name, file, entry);
       if (added) continue;
-      throw SetupError(fmt::format("the tensor {} is in both {} and {}", entry.name,
+      throw SetupError(fmt::format("the tensor {} is in both {} and {}", quote(entry.name),
                                    place->second.file->path().string(), file.path().string()));
     }
   }
@@ -111,7 +129,7 @@ class Safetensors final : public Weights {
     if (!entry.dtype) {
       throw SetupError(
           fmt::format("the tensor {} has type {}, but only BF16, F16 and F32 are supported", name,
-                      entry.dtype_name));
+                      quote(entry.dtype_name)));
     }
     if (entry.shape != shape) {
       throw SetupError(fmt::format("the tensor {} has shape [{}], but config.json implies [{}]",

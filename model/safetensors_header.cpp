@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
+#include "core/json.hpp"
 #include "model/json_fields.hpp"
 
 namespace troupe {
@@ -96,7 +97,7 @@ void check_layout(const File& file, std::vector<TensorEntry>& entries) {
   std::int64_t end = 0;
   for (const TensorEntry& entry : entries) {
     if (entry.offset < end)
-      fail(file, fmt::format("is damaged: {} overlaps another tensor", entry.name));
+      fail(file, fmt::format("is damaged: {} overlaps another tensor", quote(entry.name)));
     end = entry.offset + entry.bytes;
   }
   require_size(file, end);

@@ -29,7 +29,7 @@ bool can_divide(const ModelConfig& config, int size) {
 }
 
 /// Never empty: where there is less than one each, neighbouring ranks get the same one.
-Range share_of(std::int64_t total, Shard shard) {
+Share share_of(std::int64_t total, Shard shard) {
   const auto first = static_cast<int>(total * shard.rank / shard.size);
   const auto end = static_cast<int>(total * (shard.rank + 1) / shard.size);
   return {first, std::max(end - first, 1)};

@@ -10,15 +10,16 @@ struct Shard {
   int size = 1;
 };
 
-struct Range {
+/// A run of heads or of columns.
+struct Share {
   int first = 0;
   int count = 0;
 };
 
 struct ShardRanges {
-  Range heads;
-  Range kv_heads;  ///< Ranks share one when there are fewer than ranks.
-  Range mlp_columns;
+  Share heads;
+  Share kv_heads;  ///< Ranks share one when there are fewer than ranks.
+  Share mlp_columns;
 };
 
 /// Throws a SetupError, with the sizes that would work, if the heads cannot be divided.

@@ -15,7 +15,7 @@ struct Linear {
   Tensor weight;            ///< [outputs, inputs]
   std::vector<float> bias;  ///< Empty, or [outputs].
 
-  Linear outputs(Range range) const {
+  Linear outputs(Share range) const {
     Linear part{{weight.view.slice_rows(range.first, range.count), weight.storage}};
     if (!bias.empty()) {
       part.bias.assign(bias.begin() + range.first, bias.begin() + range.first + range.count);
@@ -86,7 +86,7 @@ class Loader {
                        view.rows * view.cols * size_of(view.dtype)) != 0;
   }
 
-  Range columns_of(Range heads) const {
+  Share columns_of(Share heads) const {
     return {heads.first * config_.head_size, heads.count * config_.head_size};
   }
 
@@ -199,7 +199,7 @@ class Loader {
   }
 
   /// A matrix whose outputs are summed over the ranks, so only one of them may add the bias.
-  Matrix load_summed(const std::string& name, int inputs, Range share, bool has_bias) {
+  Matrix load_summed(const std::string& name, int inputs, Share share, bool has_bias) {
     const Linear whole = read(name, config_.hidden_size, inputs, has_bias && rank_ == 0);
     return device_.load_matrix(
         {.parts = {whole.weight.view.slice_cols(share.first, share.count)}, .bias = whole.bias});

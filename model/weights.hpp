@@ -19,7 +19,8 @@ struct Tensor {
   std::shared_ptr<const void> storage;
 };
 
-/// Several ranks may read at once. A missing tensor, or one of another shape, is a SetupError.
+/// Several ranks may read at once. A tensor that is missing, of another shape or not finite is a
+/// SetupError.
 class Weights {
  public:
   Weights() = default;

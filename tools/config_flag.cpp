@@ -13,7 +13,7 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
-#include "model/model_folder.hpp"
+#include "model/text_file.hpp"
 
 namespace troupe {
 namespace {

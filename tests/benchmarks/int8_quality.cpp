@@ -13,6 +13,7 @@
 #include "core/error.hpp"
 #include "cpu/cpu_device.hpp"
 #include "model/hub.hpp"
+#include "model/text_file.hpp"
 #include "model/transformer.hpp"
 #include "text/tokenizer.hpp"
 

@@ -281,6 +281,19 @@ TEST_CASE_METHOD(Hub,
   }
 }
 
+TEST_CASE_METHOD(Hub, "a 404 that gives no reason is not remembered as a missing file") {
+  const std::string failing = GENERATE(as<std::string>(), "/resolve/", "/small/");
+  hub.set_fault([failing](const HttpRequest& request, HttpResponse& response) {
+    const std::string path = request.path();
+    if (path.find(failing) != std::string::npos && path.ends_with("/tokenizer.json"))
+      response = {404};
+  });
+  CHECK_FALSE(locate().contains("tokenizer.json"));
+  CHECK_FALSE(fs::exists(root / ".no_exist" / MockHub::commit / "tokenizer.json"));
+  hub.set_fault(nullptr);
+  CHECK(locate().read("tokenizer.json") == "[]");
+}
+
 TEST_CASE_METHOD(Hub, "a deleted blob is fetched again") {
   locate();
   fs::remove(blob);

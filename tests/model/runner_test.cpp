@@ -217,7 +217,7 @@ TEST_CASE("MLP columns that do not divide evenly are still covered once") {
   const ModelConfig config{.mlp_size = 50, .num_heads = 4, .num_kv_heads = 4};
   int next = 0;
   for (int rank = 0; rank < 4; ++rank) {
-    const Range columns = divide_model(config, {rank, 4}).mlp_columns;
+    const Share columns = divide_model(config, {rank, 4}).mlp_columns;
     CHECK(columns.first == next);
     next += columns.count;
   }

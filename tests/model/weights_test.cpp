@@ -1,9 +1,13 @@
 #include "model/weights.hpp"
 
+#include <array>
 #include <cmath>
 #include <limits>
 
 #include "model/convert.hpp"
+#include "model/text_file.hpp"
+#include "model/transformer_weights.hpp"
+#include "tests/model/tiny_model.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/files.hpp"
 
@@ -85,6 +89,51 @@ TEST_CASE("every finite 16-bit value converts exactly, and a midpoint goes to th
   CHECK(std::isnan(widened(narrowed(std::nanf(""), dtype), dtype)));
 }
 
+TEST_CASE("the scan finds every 16-bit value that is not finite, and no other") {
+  const DType dtype = GENERATE(DType::f16, DType::bf16);
+  int wrong = 0;
+  for (int half = 0; half < 1 << 16; ++half) {
+    for (const int place : {0, 1}) {
+      std::array<std::uint16_t, 2> pair{};
+      pair[place] = half;
+      wrong +=
+          all_finite(std::as_bytes(std::span(pair)), dtype) != std::isfinite(widened(half, dtype));
+    }
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("the scan finds one bad value anywhere among the largest ones, aligned or not") {
+  const DType dtype = GENERATE(DType::f32, DType::f16, DType::bf16);
+  const float bad = GENERATE(std::nanf(""), -std::numeric_limits<float>::infinity());
+  const float largest = dtype == DType::f16    ? 65504
+                        : dtype == DType::bf16 ? 0x1.FEp127F
+                                               : 0x1.FFFFFEp127F;
+  constexpr int count = 1301;
+  std::vector<std::byte> bytes(1 + count * size_of(dtype));
+  const std::span<std::byte> elements = std::span(bytes).subspan(1);
+  narrow(std::vector<float>(count, -largest), dtype, elements.data());
+  int missed = 0;
+  for (int place = 0; place < count; ++place) {
+    narrow({&bad, 1}, dtype, &elements[place * size_of(dtype)]);
+    missed += all_finite(elements, dtype);
+    narrow({&largest, 1}, dtype, &elements[place * size_of(dtype)]);
+  }
+  CHECK(missed == 0);
+  CHECK(all_finite(elements, dtype));
+}
+
+TEST_CASE_METHOD(Checkpoint, "a tensor that is not finite is refused by name, converted or not") {
+  const float bad = GENERATE(std::nanf(""), std::numeric_limits<float>::infinity());
+  write("model.safetensors", safetensors(R"({"w": )" + entry("F32", "[1, 2]", "[0, 8]") +
+                                             R"(, "v": )" + entry("F32", "[2]", "[8, 16]") + "}",
+                                         bytes_of<float>({1, bad, bad, 1})));
+  const auto weights = open(GENERATE(std::optional<DType>(), std::optional(DType::bf16)));
+  const std::string fault = " in " + (path() / "model.safetensors").string() + " holds NaN";
+  CHECK_THROWS_WITH(weights->matrix("w", 1, 2), contains("tensor w" + fault));
+  CHECK_THROWS_WITH(weights->vector("v", 2), contains("tensor v" + fault));
+}
+
 TEST_CASE_METHOD(Checkpoint, "a matrix keeps its type unless another is asked for") {
   write("model.safetensors", checkpoint());
   const Tensor kept = open()->matrix("w", 2, 2);
@@ -116,7 +165,7 @@ TEST_CASE_METHOD(Checkpoint, "a tensor that is missing or not as expected is nam
   const auto weights = open();
   CHECK_THROWS_WITH(weights->matrix("v", 2, 3), contains("has no tensor v"));
   CHECK_THROWS_WITH(weights->matrix("w", 3, 2), contains("[2, 3], but config.json implies [3, 2]"));
-  CHECK_THROWS_WITH(weights->vector("q", 4), contains("type I8, but only BF16, F16 and F32"));
+  CHECK_THROWS_WITH(weights->vector("q", 4), contains("type \"I8\", but only BF16, F16 and F32"));
 }
 
 TEST_CASE_METHOD(Checkpoint, "a file that is cut short anywhere is called truncated") {
@@ -142,12 +191,23 @@ TEST_CASE_METHOD(Checkpoint, "a damaged file names its fault") {
       {with(entry("F32", "[2, 2]", "[-8, 8]")), "w.data_offsets is [-8,8]"},
       {with(entry("F32", "[4294967296, 4294967296]", "[0, 0]")), "the tensor has 0 bytes"},
       {with(entry("F32", "[2]", "[0, 8]") + R"(, "v": )" + entry("F32", "[2]", "[4, 12]")),
-       "v overlaps"},
+       "\"v\" overlaps"},
   };
   for (const auto& [content, fault] : cases) {
     write("model.safetensors", content);
     CHECK_THROWS_WITH(open(), contains(fault));
   }
+}
+
+TEST_CASE_METHOD(Checkpoint, "control characters in a file's names reach a message only escaped") {
+  const std::string name = R"("a\u001b[2J\n")";
+  const std::string tensor = entry("F32", "[2]", "[4, 12]");
+  const std::string entries =
+      GENERATE_COPY(name + ": 3", name + ": " + entry("F32", "[9]", "[0, 8]"),
+                    R"("w": )" + entry("F32", "[2]", "[0, 8]") + ", " + name + ": " + tensor,
+                    R"("w": )" + entry(name.substr(1, name.size() - 2), "[2]", "[0, 8]"));
+  write("model.safetensors", safetensors("{" + entries + "}", std::string(16, '\0')));
+  CHECK_THROWS_WITH(open()->vector("w", 2), contains(name) && !contains("\x1B"));
 }
 
 TEST_CASE_METHOD(Checkpoint, "a folder without safetensors says what it lacks") {
@@ -165,9 +225,11 @@ TEST_CASE_METHOD(Checkpoint, "an index must list distinct shards that lie beside
   list("b.safetensors");
   CHECK_THROWS_WITH(open(), contains("lacks the shard b.safetensors"));
   write("b.safetensors", checkpoint());
-  CHECK_THROWS_WITH(open(), contains("w is in both"));
-  list("../b.safetensors");
-  CHECK_THROWS_WITH(open(), contains("beside the index"));
+  CHECK_THROWS_WITH(open(), contains("\"w\" is in both"));
+  for (const char* name : {"../b.safetensors", "\\u001b[2J.safetensors", "b\\n.safetensors"}) {
+    list(name);
+    CHECK_THROWS_WITH(open(), contains("beside the index"));
+  }
 }
 
 TEST_CASE_METHOD(Checkpoint, "a model folder tells a missing file from an unreadable one") {
@@ -196,10 +258,14 @@ TEST_CASE("a tensor too large for memory is refused with its size") {
                     contains("a tensor of 1152921504606846976 bytes"));
 }
 
-TEST_CASE("random weights have no head of their own where it is tied") {
-  const bool tied = GENERATE(false, true);
-  const ModelConfig config{.tied_embeddings = tied};
-  CHECK(make_random_weights(config, {})->contains("lm_head.weight") == !tied);
+TEST_CASE("with random weights, every family has a head of its own only where it is not tied") {
+  const std::string name = GENERATE(from_range(tiny_models));
+  CAPTURE(name);
+  ModelConfig config = parse_model_config(read_file(fixture("models/" + name + "/config.json")));
+  config.tied_embeddings = GENERATE(false, true);
+  const TransformerWeights loaded =
+      load_transformer_weights(*exact_cpu(), config, *make_random_weights(config, {}), {});
+  CHECK((loaded.head == loaded.token_embedding) == config.tied_embeddings);
 }
 
 TEST_CASE("random weights are small, repeatable, different by name and in the config's type") {

@@ -9,7 +9,7 @@
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "core/json.hpp"
-#include "model/model_folder.hpp"
+#include "model/text_file.hpp"
 #include "tools/bench/load.hpp"
 #include "tools/bench/progress.hpp"
 #include "tools/bench/report.hpp"

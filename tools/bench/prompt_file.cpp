@@ -10,7 +10,7 @@
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "core/utf8.hpp"
-#include "model/text_encoding.hpp"
+#include "model/text_file.hpp"
 
 namespace troupe::bench {
 namespace {
