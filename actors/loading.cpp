@@ -10,13 +10,13 @@
 #include "actors/engine.hpp"
 #include "actors/option_checks.hpp"
 #include "core/error.hpp"
+#include "core/utf8.hpp"
 #include "core/version.hpp"
 #include "metrics/loggers/built_in.hpp"
 #include "model/generation_config.hpp"
 #include "model/hub.hpp"
 #include "model/text_file.hpp"
-#include "text/tokenizer_config.hpp"
-#include "text/tokenizer_files.hpp"
+#include "text/prompt_encoder.hpp"
 
 namespace troupe {
 namespace {
@@ -38,55 +38,42 @@ std::string read_template_option(const std::string& value) {
   return is_literal ? value : read_text_file(value);
 }
 
-struct TextParts {
-  std::shared_ptr<const PromptEncoder> encoder;
-  std::optional<TokenId> end_token;
-};
-
-TextParts load_text(const ModelFolder& folder, const std::string& template_option) {
-  PromptEncoder encoder{read_tokenizer(
-      folder.path().string(), [&](std::string_view name) { return folder.read_if_present(name); })};
-  TokenizerConfig config =
-      parse_tokenizer_config(folder.read_if_present("tokenizer_config.json").value_or(""),
-                             folder.read_if_present("special_tokens_map.json").value_or(""));
-  if (auto source = folder.read_if_present("chat_template.jinja"))
-    config.chat_template = std::move(source);
-  if (auto source = folder.read_if_present("additional_chat_templates/tool_use.jinja"))
-    config.tool_template = std::move(source);
-  if (!template_option.empty()) {
-    config.chat_template = read_template_option(template_option);
-    encoder.chat_template.emplace(*config.chat_template, config.special_tokens);
-  } else if (config.chat_template) {
-    try {
-      encoder.chat_template.emplace(*config.chat_template, config.special_tokens,
-                                    config.tool_template);
-    } catch (const SetupError& error) {  // Completions work without it.
-      encoder.why_no_template =
-          fmt::format("this model's chat template cannot be used ({})", error.what());
-      spdlog::warn("{}", encoder.why_no_template);
-    }
-  }
-  const auto eos = config.special_tokens.find("eos_token");
-  const auto end_token =
-      eos == config.special_tokens.end() ? std::nullopt : encoder.tokenizer.find(eos->second);
-  encoder.config = std::move(config);
-  return {std::make_shared<const PromptEncoder>(std::move(encoder)), end_token};
+std::shared_ptr<const PromptEncoder> load_encoder(const EngineOptions& options,
+                                                  const ModelFolder& model) {
+  const ModelFolder folder =
+      options.tokenizer.empty()
+          ? model
+          : locate_model(options.tokenizer, {.cache_dir = options.download_dir, .weights = false});
+  TemplateOptions templates{.max_nesting = options.limits.max_nesting};
+  if (!options.chat_template.empty())
+    templates.source = read_template_option(options.chat_template);
+  auto encoder = std::make_shared<const PromptEncoder>(read_prompt_encoder(
+      folder.path().string(), [&](std::string_view name) { return folder.read_if_present(name); },
+      templates));
+  if (encoder->config.chat_template && !encoder->chat_template)
+    spdlog::warn("{}", encoder->why_no_template);
+  return encoder;
 }
 
+SamplingRules load_sampling_defaults(const std::string& source, const std::string& own_json) {
+  if (source == "vllm") return {};
+  if (source != "auto")
+    return parse_sampling_defaults(ModelFolder(source).read("generation_config.json"));
+  try {
+    return parse_sampling_defaults(own_json);
+  } catch (const SetupError& error) {
+    throw SetupError(fmt::format(
+        "{}; --generation-config vllm ignores the model's sampling defaults", error.what()));
+  }
+}
+
+/// The end tokens are the model's own, wherever the other defaults come from.
 SamplingRules load_defaults(const ModelFolder& model, const std::string& config_json,
                             const std::string& source) {
-  const auto own = model.read_if_present("generation_config.json").value_or("");
-  GenerationConfig config = parse_generation_config(own, config_json);
-  SamplingRules defaults{.end_tokens = config.end_tokens};
-  if (source == "vllm") return defaults;
-  if (source != "auto")
-    config =
-        parse_generation_config(ModelFolder(source).read("generation_config.json"), config_json);
-  defaults.temperature = config.temperature.value_or(defaults.temperature);
-  defaults.top_p = config.top_p.value_or(defaults.top_p);
-  defaults.top_k = config.top_k.value_or(defaults.top_k);
-  defaults.min_p = config.min_p.value_or(defaults.min_p);
-  defaults.repetition_penalty = config.repetition_penalty.value_or(defaults.repetition_penalty);
+  const std::string own = model.read_if_present("generation_config.json").value_or("{}");
+  std::vector<TokenId> end_tokens = parse_end_tokens(own, config_json);
+  SamplingRules defaults = load_sampling_defaults(source, own);
+  defaults.end_tokens = std::move(end_tokens);
   return defaults;
 }
 
@@ -179,24 +166,25 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                                       : AdmissionPolicy::optimistic,
                      .hash_seed = random_seed()};
   if (options.max_queue_time) parts.scheduler.max_queue_time = bounded(*options.max_queue_time);
-  parts.info = {
-      .model_name = options.served_model_name.empty() ? options.model : options.served_model_name,
-      .version = std::string(version()),
-      .device = description,
-      .tensor_parallel_size = options.tensor_parallel_size,
-      .data_parallel_size = options.data_parallel_size,
-      .max_model_len = parts.policy.max_model_len,
-      .max_num_seqs = num_slots,
-      .max_num_batched_tokens = budget,
-      .block_size = options.block_size,
-      .num_blocks = num_blocks,
-      .kv_cache_dtype = devices.kv_cache_dtype,
-      .enable_prefix_caching = options.enable_prefix_caching,
-      .has_chat_template = parts.encoder->chat_template.has_value(),
-      .objectives = {options.slo_ttft, options.slo_tpot},
-      .num_gpu_blocks_override = options.num_gpu_blocks_override,
-      .admission_policy = options.admission_policy,
-      .scheduling_policy = options.scheduling_policy};
+  parts.info = {// A folder's name may be any bytes, and this one goes into JSON and labels.
+                .model_name = to_valid_utf8(
+                    options.served_model_name.empty() ? options.model : options.served_model_name),
+                .version = std::string(version()),
+                .device = description,
+                .tensor_parallel_size = options.tensor_parallel_size,
+                .data_parallel_size = options.data_parallel_size,
+                .max_model_len = parts.policy.max_model_len,
+                .max_num_seqs = num_slots,
+                .max_num_batched_tokens = budget,
+                .block_size = options.block_size,
+                .num_blocks = num_blocks,
+                .kv_cache_dtype = devices.kv_cache_dtype,
+                .enable_prefix_caching = options.enable_prefix_caching,
+                .has_chat_template = parts.encoder->chat_template.has_value(),
+                .objectives = {options.slo_ttft, options.slo_tpot},
+                .num_gpu_blocks_override = options.num_gpu_blocks_override,
+                .admission_policy = options.admission_policy,
+                .scheduling_policy = options.scheduling_policy};
 }
 
 }  // namespace
@@ -208,16 +196,13 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
       options.model, {options.revision, options.download_dir, options.load_format != "dummy"});
   const std::string config_json = folder.read("config.json");
   const ModelConfig config = parse_model_config(config_json);
-  const TextParts text = load_text(
-      options.tokenizer.empty()
-          ? folder
-          : locate_model(options.tokenizer, {.cache_dir = options.download_dir, .weights = false}),
-      options.chat_template);
+  spdlog::info("the model's type is {}, and it has {} layers", config.family, config.num_layers);
+  const auto encoder = load_encoder(options, folder);
 
   EngineParts parts{
-      .encoder = text.encoder,
+      .encoder = encoder,
       .policy = {.limits = options.limits,
-                 .num_tokens = std::min(text.encoder->tokenizer.size(), config.vocab_size),
+                 .num_tokens = std::min(encoder->tokenizer.size(), config.vocab_size),
                  .defaults = load_defaults(folder, config_json, options.generation_config)},
       .stats = {.legacy_metrics = options.legacy_metrics, .loggers = loggers},
       .queue = {.max_choices = options.max_num_queued_reqs,
@@ -226,7 +211,7 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
       .step_timeout = bounded(options.step_timeout),
       .seed = options.seed.value_or(random_seed())};
   std::vector<TokenId>& end_tokens = parts.policy.defaults.end_tokens;
-  if (text.end_token) end_tokens.push_back(*text.end_token);
+  if (const auto token = encoder->end_token()) end_tokens.push_back(*token);
   int& max_logprobs = parts.policy.limits.max_logprobs;
   if (max_logprobs < 0 || max_logprobs > parts.policy.num_tokens)
     max_logprobs = parts.policy.num_tokens;

@@ -110,7 +110,7 @@ void detokenize(const Call& call) {
   std::int64_t num_bytes = 0;
   for (const TokenId token : tokens) num_bytes += std::ssize(tokenizer.token_bytes(token));
   call.exchange->responder().share().claim(num_bytes, "its reply");
-  call.exchange->send_json(json::object{{"prompt", tokenizer.decode(tokens, false)}});
+  call.exchange->send_json(json::object{{"prompt", tokenizer.decode(tokens)}});
 }
 
 void tokenizer_info(const Call& call) {

@@ -139,7 +139,7 @@ void ReplyWriter::add_completion(json::object& out, std::span<const ChoiceOutput
   std::vector<ScoredToken> scored;
   if (options_.echo && !progress.has_started) {
     const std::optional<std::string>& given = options_.prompt_texts[first.index / options_.n];
-    text = given ? *given : tokenizer_.decode(prompt_of(first.index), false);
+    text = given ? *given : tokenizer_.decode(prompt_of(first.index));
     if (options_.logprobs && first.prompt_logprobs)
       scored = scored_prompt(prompt_of(first.index), *first.prompt_logprobs);
   }

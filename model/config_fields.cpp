@@ -44,6 +44,16 @@ void read_rotary_heads(const JsonFields& fields, ModelConfig& config) {
   config.attention.scale = usual_attention_scale(config.head_size);
 }
 
+/// A class with a head for text, or a family's bare one, such as LlamaModel.
+bool can_generate(std::string_view architecture) {
+  const auto has = [&](std::string_view word) {
+    return architecture.find(word) != std::string_view::npos;
+  };
+  return architecture.ends_with("ForCausalLM") ||
+         architecture.ends_with("ForConditionalGeneration") ||
+         (architecture.ends_with("Model") && !has("For") && !has("Reward"));
+}
+
 }  // namespace
 
 JsonFields with_defaults(const JsonFields& fields, std::string_view defaults_json) {
@@ -52,12 +62,11 @@ JsonFields with_defaults(const JsonFields& fields, std::string_view defaults_jso
 
 void require_plain_decoder(const JsonFields& fields) {
   require_flag(fields, "is_causal", true);
-  // A classifier shares its family's layers, so it would load, and then generate nonsense.
+  // A classifier or a reward model shares its family's layers, so it would load, and then generate
+  // nonsense.
   for (const std::string& name : fields.texts("architectures")) {
-    if (!name.ends_with("ForCausalLM") && !name.ends_with("ForConditionalGeneration") &&
-        !name.ends_with("Model")) {
+    if (!can_generate(name))
       fields.refuse("architectures", "only causal language models are supported");
-    }
   }
   if (fields.find("quantization_config") != nullptr) {
     fields.refuse("quantization_config",

@@ -10,7 +10,8 @@
 
 namespace troupe {
 
-// Far beyond any real model, and small enough that sums and products of them fit an int.
+// Far beyond any real model, and small enough that a few widths, or three times the heads times
+// their size, fit an int. A width times a count does not.
 inline constexpr int max_width = 1 << 20;
 inline constexpr int max_count = 1 << 12;
 inline constexpr int max_context = 1 << 26;

@@ -9,6 +9,7 @@
 namespace troupe {
 namespace {
 
+constexpr std::string_view file_name = "generation_config.json";
 constexpr int max_int = std::numeric_limits<int>::max();
 
 void add_end_tokens(const JsonFields& fields, std::vector<TokenId>& tokens) {
@@ -32,27 +33,28 @@ std::optional<float> read_positive(const JsonFields& fields, const char* key, do
 
 }  // namespace
 
-GenerationConfig parse_generation_config(std::string_view generation_config_json,
-                                         std::string_view config_json) {
-  const JsonFields fields(generation_config_json.empty() ? "{}" : generation_config_json,
-                          "generation_config.json");
-  GenerationConfig config{
-      .temperature = fields.number("temperature", 0, 100),
-      .top_p = read_positive(fields, "top_p", 1),
-      .min_p = fields.number("min_p", 0, 1),
-      .repetition_penalty = read_positive(fields, "repetition_penalty", 100),
-      .top_k = fields.integer("top_k", -1, max_int),
-  };
-  if (config.top_k == -1) config.top_k = 0;
-
-  std::vector<TokenId>& ends = config.end_tokens;
-  add_end_tokens(fields, ends);
+std::vector<TokenId> parse_end_tokens(std::string_view generation_config_json,
+                                      std::string_view config_json) {
+  std::vector<TokenId> ends;
+  add_end_tokens({generation_config_json, file_name}, ends);
   const JsonFields model(config_json, "config.json");
   add_end_tokens(model, ends);
   if (const auto text = model.object("text_config")) add_end_tokens(*text, ends);
   std::ranges::sort(ends);
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
-  return config;
+  return ends;
+}
+
+SamplingRules parse_sampling_defaults(std::string_view generation_config_json) {
+  const JsonFields fields(generation_config_json, file_name);
+  SamplingRules rules;
+  rules.temperature = fields.number("temperature", 0, 100).value_or(rules.temperature);
+  rules.top_p = read_positive(fields, "top_p", 1).value_or(rules.top_p);
+  rules.top_k = std::max(fields.integer("top_k", -1, max_int).value_or(rules.top_k), 0);
+  rules.min_p = fields.number("min_p", 0, 1).value_or(rules.min_p);
+  rules.repetition_penalty =
+      read_positive(fields, "repetition_penalty", 100).value_or(rules.repetition_penalty);
+  return rules;
 }
 
 }  // namespace troupe

@@ -21,6 +21,7 @@ add_library(
   tokenizing/pattern.cpp
   tokenizing/post_processor.cpp
   tokenizing/pre_tokenizer.cpp
+  tokenizing/settings.cpp
   tokenizing/spec.cpp
   tokenizing/unicode.cpp
   tokenizing/vocabulary.cpp)

@@ -2,8 +2,6 @@
 
 #include <vector>
 
-#include <boost/json/value.hpp>
-
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "core/utf8.hpp"
@@ -33,22 +31,36 @@ std::string_view valid_text(Heap& heap, std::string_view text) {
   return is_valid_utf8(text) ? text : heap.store(to_valid_utf8(text));
 }
 
-std::span<const Entry> read_fields(Heap& heap, std::string_view json, std::string_view what) {
+/// A part of a chat that comes as JSON.
+struct JsonPart {
+  const char* field;  ///< Of the request.
+  const char* description;
+};
+
+constexpr JsonPart message_fields{"messages", "a message's fields"};
+constexpr JsonPart given_variables{
+    "chat_template_kwargs", "the template variables (chat_template_kwargs, tools and documents)"};
+
+std::span<const Entry> read_fields(Heap& heap, std::string_view json, const JsonPart& part) {
   if (json.empty()) return {};
+  std::string fault = "must be a JSON object";
   try {
-    const Value fields = jinja::from_json(heap, parse_json(json));
+    const Value fields = jinja::read_json(heap, json);
     if (const auto* dict = fields.get<jinja::Dict>()) return dict->entries();
   } catch (const JsonError& error) {
-    refuse(fmt::format("{} are not valid JSON: {}", what, error.what()));
+    fault = fmt::format("are not valid JSON: {}", error.what());
+  } catch (const jinja::TemplateError& error) {
+    fault = fmt::format("are too large: {}", error.what());
   }
-  refuse(fmt::format("{} must be a JSON object", what));
+  throw RequestError(part.field, fmt::format("{} {}", part.description, fault));
 }
 
 bool has_name(const Entry& entry, std::string_view name) {
   return entry.key.get<jinja::String>()->text == name;
 }
 
-/// Templates read reasoning under two names, and clients send it under three.
+/// Templates read reasoning under two names, and clients send it under three. `thinking` goes
+/// first, as in transformers, for a template that prints a whole message.
 void alias_reasoning(Heap& heap, std::vector<Entry>& fields) {
   for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
     const Entry* field = find_entry(heap, fields, name);
@@ -70,7 +82,7 @@ Value message_value(Heap& heap, const ChatMessage& message, std::string_view con
     const std::string_view content = valid_text(heap, *message.content);
     fields.push_back({"content", heap.concatenate(content, content_suffix)});
   }
-  for (const Entry& field : read_fields(heap, message.other_fields_json, "a message's fields")) {
+  for (const Entry& field : read_fields(heap, message.other_fields_json, message_fields)) {
     const bool repeated =
         has_name(field, "role") || (message.content && has_name(field, "content"));
     if (!repeated && !field.value.is<jinja::None>()) fields.push_back(field);
@@ -93,8 +105,9 @@ std::vector<Entry> template_variables(Heap& heap, const Chat& chat,
                                       const std::map<std::string, std::string>& special_tokens) {
   std::vector<Entry> variables = {{"messages", messages_value(heap, chat)},
                                   {"add_generation_prompt", chat.add_generation_prompt}};
-  for (const Entry& variable : read_fields(heap, chat.variables_json, "the template variables")) {
-    if (has_name(variable, "messages")) refuse("a template variable cannot replace \"messages\"");
+  for (const Entry& variable : read_fields(heap, chat.variables_json, given_variables)) {
+    if (has_name(variable, "messages"))
+      throw RequestError(given_variables.field, "chat_template_kwargs cannot replace \"messages\"");
     variables.push_back(variable);
   }
   variables.push_back({"tools", jinja::None{}});
@@ -128,12 +141,13 @@ void cut_at_continuation(Heap& heap, std::string& prompt, std::string_view last_
   if (trimmed) prompt.resize(strip_space(prompt, Side::right).size());
 }
 
-jinja::syntax::Body parse_template(std::string_view source, std::string_view name) {
+jinja::syntax::Body parse_template(std::string_view source, std::string_view name,
+                                   int max_nesting) {
   if (source.find_first_not_of(" \t\r\n") == std::string_view::npos) {
     throw SetupError(fmt::format("cannot use the {} template: it is empty", name));
   }
   try {
-    return jinja::parse(source);
+    return jinja::parse(source, max_nesting);
   } catch (const jinja::TemplateError& error) {
     throw SetupError(fmt::format("cannot use the {} template: {}", name, error.what()));
   }
@@ -144,6 +158,7 @@ jinja::syntax::Body parse_template(std::string_view source, std::string_view nam
 struct ChatTemplate::Impl {
   jinja::syntax::Body body;
   std::map<std::string, std::string> special_tokens;
+  int max_nesting = 0;
   std::optional<jinja::syntax::Body> tool_body;
   std::string tool_fault;  ///< Why the template for tools cannot be used, if there is one.
 
@@ -155,10 +170,10 @@ struct ChatTemplate::Impl {
 
 ChatTemplate::ChatTemplate(std::string_view source,
                            const std::map<std::string, std::string>& special_tokens,
-                           const std::optional<std::string>& tool_source) {
-  Impl impl{parse_template(source, "chat"), special_tokens};
+                           const std::optional<std::string>& tool_source, int max_nesting) {
+  Impl impl{parse_template(source, "chat", max_nesting), special_tokens, max_nesting};
   try {
-    if (tool_source) impl.tool_body = parse_template(*tool_source, "tool_use");
+    if (tool_source) impl.tool_body = parse_template(*tool_source, "tool_use", max_nesting);
   } catch (const SetupError& error) {
     impl.tool_fault = error.what();
   }
@@ -172,7 +187,7 @@ ChatTemplate::~ChatTemplate() = default;
 std::string ChatTemplate::render(const Chat& chat) const {
   check_chat(chat);
   try {
-    Heap heap(jinja::Limits{});
+    Heap heap(jinja::Limits{.nesting = impl_->max_nesting});
     const std::vector<Entry> variables = template_variables(heap, chat, impl_->special_tokens);
     const bool has_tools = !find_entry(heap, variables, "tools")->value.is<jinja::None>();
     std::string prompt = jinja::render(heap, impl_->body_for(has_tools), variables);

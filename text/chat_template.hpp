@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/chat.hpp"
+#include "core/request_limits.hpp"
 
 namespace troupe {
 
@@ -15,9 +16,11 @@ class ChatTemplate {
  public:
   /// Throws a SetupError with the line of a syntax error or the name of an unsupported construct.
   /// An empty template is refused too. `tool_source` takes its place for a chat whose variables
-  /// have `tools`; if it cannot be used, only such chats are refused.
+  /// have `tools`; if it cannot be used, only such chats are refused. `max_nesting` bounds the
+  /// blocks and brackets of both, their macro calls, and the JSON of each chat.
   ChatTemplate(std::string_view source, const std::map<std::string, std::string>& special_tokens,
-               const std::optional<std::string>& tool_source = std::nullopt);
+               const std::optional<std::string>& tool_source = std::nullopt,
+               int max_nesting = RequestLimits{}.max_nesting);
   ChatTemplate(ChatTemplate&&) noexcept;
   ChatTemplate& operator=(ChatTemplate&&) noexcept;
   ~ChatTemplate();

@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/overloaded.hpp"
 #include "core/utf8.hpp"
+#include "text/tokenizer_files.hpp"
 
 namespace troupe {
 namespace {
@@ -32,7 +33,8 @@ void refuse_if_far_too_long(const Tokenizer& tokenizer, const char* field, std::
     const std::string_view slice = text.substr(num_read, slice_bytes);
     const std::size_t size = valid_utf8_prefix(slice);
     if (size == 0) return;
-    num_tokens += std::ssize(tokenizer.encode(slice.substr(0, size), false));
+    num_tokens +=
+        std::ssize(tokenizer.encode(slice.substr(0, size), {.add_special_tokens = false}));
     num_read += size;
   }
   refuse(fmt::format("the first {} alone have too many tokens", num_read));
@@ -43,8 +45,12 @@ void refuse_if_far_too_long(const Tokenizer& tokenizer, const char* field, std::
 std::vector<TokenId> PromptEncoder::encode(const Prompt& prompt,
                                            std::optional<int> max_tokens) const {
   const auto encode_text = [&](const char* field, std::string_view text, bool add_special_tokens) {
-    if (max_tokens) refuse_if_far_too_long(tokenizer, field, text, *max_tokens);
-    return tokenizer.encode(text, prompt.add_special_tokens.value_or(add_special_tokens));
+    try {
+      if (max_tokens) refuse_if_far_too_long(tokenizer, field, text, *max_tokens);
+      return tokenizer.encode(text, {prompt.add_special_tokens.value_or(add_special_tokens)});
+    } catch (const RequestError& error) {  // The tokenizer cannot know where its text came from.
+      throw RequestError(field, error.what(), error.reason());
+    }
   };
   return std::visit(
       Overloaded{
@@ -61,6 +67,32 @@ std::vector<TokenId> PromptEncoder::encode(const Prompt& prompt,
           },
       },
       prompt.content);
+}
+
+std::optional<TokenId> PromptEncoder::end_token() const {
+  const auto named = config.special_tokens.find("eos_token");
+  return named == config.special_tokens.end() ? std::nullopt : tokenizer.find(named->second);
+}
+
+PromptEncoder read_prompt_encoder(std::string_view folder, const ReadFile& read,
+                                  const TemplateOptions& options) {
+  PromptEncoder encoder{.tokenizer = read_tokenizer(folder, read),
+                        .config = read_tokenizer_config(read)};
+  TokenizerConfig& config = encoder.config;
+  if (options.source) {
+    config.chat_template = options.source;
+    config.tool_template.reset();
+  }
+  if (!config.chat_template) return encoder;
+  try {
+    encoder.chat_template.emplace(*config.chat_template, config.special_tokens,
+                                  config.tool_template, options.max_nesting);
+  } catch (const SetupError& error) {
+    if (options.source) throw;
+    encoder.why_no_template =
+        fmt::format("this model's chat template cannot be used ({})", error.what());
+  }
+  return encoder;
 }
 
 }  // namespace troupe

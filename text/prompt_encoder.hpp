@@ -3,10 +3,13 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/request.hpp"
+#include "core/request_limits.hpp"
 #include "text/chat_template.hpp"
+#include "text/read_file.hpp"
 #include "text/tokenizer.hpp"
 #include "text/tokenizer_config.hpp"
 
@@ -18,9 +21,22 @@ struct PromptEncoder {
   std::string why_no_template = "this model has no chat template";
   TokenizerConfig config;  ///< With the source of the template in use.
 
-  /// Thread-safe. Throws RequestError, and does so without tokenizing if the text is longer than
-  /// `max_tokens` of the longest token.
+  /// Thread-safe. Throws RequestError. It may refuse early a text that is sure to pass
+  /// `max_tokens`.
   std::vector<TokenId> encode(const Prompt& prompt, std::optional<int> max_tokens = {}) const;
+
+  /// The config's `eos_token`, if the tokenizer has it.
+  std::optional<TokenId> end_token() const;
 };
+
+struct TemplateOptions {
+  std::optional<std::string> source;  ///< Takes the place of the checkpoint's templates.
+  int max_nesting = RequestLimits{}.max_nesting;
+};
+
+/// `folder` is for messages. Throws SetupError, but not for a fault in the checkpoint's own
+/// template: completions work without one.
+PromptEncoder read_prompt_encoder(std::string_view folder, const ReadFile& read,
+                                  const TemplateOptions& options);
 
 }  // namespace troupe

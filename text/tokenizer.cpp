@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
+#include "core/json_file.hpp"
 #include "core/utf8.hpp"
 #include "text/tokenizing/added_tokens.hpp"
 #include "text/tokenizing/bpe.hpp"
@@ -89,11 +89,9 @@ struct Tokenizer::Pipeline {
 };
 
 Tokenizer::Tokenizer(std::string_view tokenizer_json) {
+  const boost::json::value file(parse_json_file(tokenizer_json, "tokenizer.json"));
   try {
-    const boost::json::value file = parse_json(tokenizer_json);
     pipeline_ = std::make_unique<const Pipeline>(Spec(&file, ""));
-  } catch (const JsonError& error) {
-    throw SetupError(fmt::format("tokenizer.json is not valid JSON: {}", error.what()));
   } catch (const RequestError&) {
     throw SetupError("tokenizer.json: a regular expression gives up on one of the file's tokens");
   }
@@ -103,26 +101,26 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
-std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
+std::vector<TokenId> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
   if (const std::size_t valid = valid_utf8_prefix(text); valid != text.size()) {
     throw RequestError("prompt", fmt::format("the prompt is not valid UTF-8 at byte {}", valid));
   }
   const Frame& frame = pipeline_->frame;
   std::vector<TokenId> tokens;
-  if (add_special_tokens) tokens = frame.before;
+  if (options.add_special_tokens) tokens = frame.before;
   pipeline_->encode(text, tokens);
-  if (add_special_tokens) tokens.insert(tokens.end(), frame.after.begin(), frame.after.end());
+  if (options.add_special_tokens)
+    tokens.insert(tokens.end(), frame.after.begin(), frame.after.end());
   tokens.shrink_to_fit();  // Merging works in place, and a request keeps its prompt for long.
   return tokens;
 }
 
-std::string Tokenizer::decode(std::span<const TokenId> tokens, bool skip_special_tokens) const {
+std::string Tokenizer::decode(std::span<const TokenId> tokens) const {
   Decoder::Parts spellings;
   spellings.reserve(tokens.size());
   for (const TokenId token : tokens) {
     const std::string_view spelling = pipeline_->spelling(token);
-    if (spelling.empty() || (skip_special_tokens && is_special(token))) continue;
-    spellings.emplace_back(spelling);
+    if (!spelling.empty()) spellings.emplace_back(spelling);
   }
   return pipeline_->decoder.decode(std::move(spellings));
 }

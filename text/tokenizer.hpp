@@ -12,6 +12,10 @@
 
 namespace troupe {
 
+struct EncodeOptions {
+  bool add_special_tokens = true;  ///< Those that the model expects around a text, such as "<s>".
+};
+
 /// Every const method is thread-safe.
 class Tokenizer {
  public:
@@ -23,17 +27,18 @@ class Tokenizer {
 
   /// Throws RequestError for invalid UTF-8, or at a limit of the regex engine. Never truncates or
   /// pads, whatever the file says.
-  std::vector<TokenId> encode(std::string_view text, bool add_special_tokens) const;
+  std::vector<TokenId> encode(std::string_view text, EncodeOptions options = {}) const;
 
-  /// Decodes a whole text, so a space that encoding put in front is dropped again. An id with no
-  /// token gives nothing. Throws RequestError at a limit of the regex engine.
-  std::string decode(std::span<const TokenId> tokens, bool skip_special_tokens) const;
+  /// Decodes a whole text, so a space that encoding put in front is dropped again. Special tokens
+  /// are kept, and an id with no token gives nothing. Throws RequestError at a limit of the regex
+  /// engine.
+  std::string decode(std::span<const TokenId> tokens) const;
 
   /// The raw bytes that a token stands for in mid text: a leading space is kept, a byte token is
   /// its byte and a special token its text. Empty for an id with no token.
   std::string_view token_bytes(TokenId token) const;
 
-  /// Whether `skip_special_tokens` drops this token.
+  /// Whether a request's `skip_special_tokens` drops this token.
   bool is_special(TokenId token) const;
 
   /// By the vocabulary's spelling, such as "<|im_end|>".

@@ -4,7 +4,8 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
+
+#include "text/read_file.hpp"
 
 namespace troupe {
 
@@ -14,9 +15,8 @@ struct TokenizerConfig {
   std::map<std::string, std::string> special_tokens;  ///< "bos_token" -> "<s>", and so on.
 };
 
-/// Takes the contents of `tokenizer_config.json` and `special_tokens_map.json`; an absent file is
-/// an empty string. Throws a SetupError that names the fault.
-TokenizerConfig parse_tokenizer_config(std::string_view tokenizer_config_json,
-                                       std::string_view special_tokens_map_json);
+/// A template in a file of its own wins over one in `tokenizer_config.json`. Throws a SetupError
+/// that names the fault.
+TokenizerConfig read_tokenizer_config(const ReadFile& read);
 
 }  // namespace troupe

@@ -13,7 +13,7 @@
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "core/utf8.hpp"
-#include "text/tokenizing/settings_file.hpp"
+#include "text/tokenizing/settings.hpp"
 
 namespace troupe {
 namespace {
@@ -21,29 +21,14 @@ namespace {
 namespace json = boost::json;
 using namespace tokenizing;
 
-constexpr std::string_view end_of_text = "<|endoftext|>";
 constexpr std::string_view qwen2_words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-
-enum class TokenizerClass : std::uint8_t { gpt2, qwen2 };
-
-/// Empty for a file that is absent.
-json::object read_object(const ReadFile& read, std::string_view file) {
-  return parse_settings(read(file).value_or("{}"), file);
-}
-
-/// Empty unless the member is a string.
-std::string text_of(const json::object& object, std::string_view key) {
-  const json::value* value = object.if_contains(key);
-  return value != nullptr && value->is_string() ? std::string(value->get_string()) : "";
-}
 
 json::array parse_merges(std::string_view text) {
   if (const std::size_t valid = valid_utf8_prefix(text); valid != text.size()) {
     fail("merges.txt", fmt::format("the file is not valid UTF-8 at byte {}", valid));
   }
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   json::array merges;
   for (int number = 1; !text.empty(); ++number) {
     std::string_view line = text.substr(0, text.find('\n'));
@@ -61,34 +46,16 @@ json::array parse_merges(std::string_view text) {
   return merges;
 }
 
-/// A token is written as its text, or as an object with that "content" and some flags.
-json::object to_added_token(const json::value& token, std::string_view key) {
-  if (token.is_string()) return {{"content", token}};
-  if (!token.is_object() || text_of(token.get_object(), "content").empty()) {
-    fail("tokenizer_config.json or special_tokens_map.json",
-         fmt::format("a token in {} must be a string or an object with a \"content\"", key));
-  }
-  return token.get_object();
-}
-
 /// Writes the tokenizer.json that stands for the older files.
 class Assembler {
  public:
-  explicit Assembler(const ReadFile& read)
-      : read_(read), settings_(read_object(read, config_file)), class_(find_class()) {
-    // A config that lists its added tokens has superseded the two files that held them.
-    const json::value* listed = settings_.if_contains("added_tokens_decoder");
-    const json::object by_id = listed != nullptr ? checked_list(*listed) : json::object();
-    if (listed == nullptr) {
-      for (const auto& member : read_object(read, token_map_file)) {
-        settings_[member.key()] = member.value();
-      }
-    }
-    const char* third = class_ == TokenizerClass::gpt2 ? "bos_token" : "pad_token";
-    for (const char* name : {"unk_token", "eos_token", third}) settings_.emplace(name, end_of_text);
-    const json::array specials = special_tokens();
-    added_ = listed != nullptr ? in_order(by_id) : read_added_tokens_file(specials);
-    add_specials(specials);
+  explicit Assembler(const ReadFile& read) : read_(read), settings_(read_settings(read)) {
+    if (settings_.tokenizer_class == TokenizerClass::other) refuse_class();
+    const json::value* listed = settings_.members.if_contains("added_tokens_decoder");
+    if (listed != nullptr && !listed->is_object())
+      fail(config_file, "added_tokens_decoder must be an object");
+    added_ = listed != nullptr ? in_order(listed->get_object()) : read_added_tokens_file();
+    add_specials();
   }
 
   json::object assemble(std::string_view merges) const {
@@ -98,9 +65,9 @@ class Assembler {
     file["decoder"] = json::object{{"type", "ByteLevel"}};
     json::object bytes{{"type", "ByteLevel"},
                        {"add_prefix_space", flag("add_prefix_space")},
-                       {"use_regex", class_ == TokenizerClass::gpt2}};
+                       {"use_regex", settings_.tokenizer_class == TokenizerClass::gpt2}};
     json::array steps;
-    if (class_ == TokenizerClass::qwen2) {
+    if (settings_.tokenizer_class == TokenizerClass::qwen2) {
       file["normalizer"] = json::object{{"type", "NFC"}};
       steps.push_back(json::object{{"type", "Split"},
                                    {"behavior", "Isolated"},
@@ -113,48 +80,18 @@ class Assembler {
   }
 
  private:
-  TokenizerClass find_class() const {
-    const std::string name = text_of(settings_, "tokenizer_class");
-    if (name == "GPT2Tokenizer" || name == "GPT2TokenizerFast") return TokenizerClass::gpt2;
-    if (name == "Qwen2Tokenizer" || name == "Qwen2TokenizerFast") return TokenizerClass::qwen2;
-    const std::string type =
-        name.empty() ? text_of(read_object(read_, "config.json"), "model_type") : "";
-    if (type == "gpt2" || type == "opt") return TokenizerClass::gpt2;
-    if (type == "qwen2" || type == "qwen3") return TokenizerClass::qwen2;
+  [[noreturn]] void refuse_class() const {
+    const std::string name = text_of(settings_.members, "tokenizer_class").value_or("");
     fail(config_file, fmt::format("tokenizer_class is {}, but without a tokenizer.json it must be "
                                   "GPT2Tokenizer or Qwen2Tokenizer",
                                   name.empty() ? "missing" : quote(name)));
   }
 
   bool flag(std::string_view key) const {
-    const json::value* value = settings_.if_contains(key);
-    if (value == nullptr || value->is_null()) return false;
+    const json::value* value = find_member(settings_.members, key);
+    if (value == nullptr) return false;
     if (!value->is_bool()) fail(config_file, fmt::format("{} must be true or false", key));
     return value->get_bool();
-  }
-
-  json::array special_tokens() const {
-    json::array tokens;
-    const auto add = [&](const json::value& token, std::string_view key) {
-      if (!token.is_null()) tokens.push_back(to_added_token(token, key));
-    };
-    for (const char* key : named_tokens) {
-      if (const json::value* token = settings_.if_contains(key)) add(*token, key);
-    }
-    for (const char* key : {"extra_special_tokens", "additional_special_tokens"}) {
-      const json::value* more = settings_.if_contains(key);
-      if (more != nullptr && more->is_array()) {
-        for (const json::value& token : more->get_array()) add(token, key);
-      } else if (more != nullptr && more->is_object()) {
-        for (const auto& member : more->get_object()) add(member.value(), key);
-      }
-    }
-    return tokens;
-  }
-
-  static json::object checked_list(const json::value& listed) {
-    if (!listed.is_object()) fail(config_file, "added_tokens_decoder must be an object");
-    return listed.get_object();
   }
 
   static json::array in_order(const json::object& by_id) {
@@ -166,18 +103,20 @@ class Assembler {
       if (error != std::errc() || end != key.data() + key.size()) {
         fail(config_file, fmt::format("added_tokens_decoder has {} in place of an id", quote(key)));
       }
-      sorted[id] = to_added_token(member.value(), "added_tokens_decoder");
+      std::optional<json::object> fields = token_fields(member.value());
+      if (!fields) fail_token(config_file, "added_tokens_decoder");
+      sorted[id] = std::move(*fields);
     }
     json::array tokens;
     for (auto& [id, token] : sorted) tokens.push_back(std::move(token));
     return tokens;
   }
 
-  json::array read_added_tokens_file(const json::array& specials) const {
+  json::array read_added_tokens_file() const {
     constexpr std::string_view file = "added_tokens.json";
     std::set<std::string> special;
-    for (const json::value& token : specials)
-      special.insert(text_of(token.get_object(), "content"));
+    for (const SpecialToken& token : settings_.special_tokens)
+      special.insert(*text_of(token.fields, "content"));
     json::object by_id;
     for (const auto& member : read_object(read_, file)) {
       const std::string content(member.key());
@@ -193,11 +132,11 @@ class Assembler {
         added_, [&](const json::value& token) { return token.at("content") == content; });
   }
 
-  void add_specials(const json::array& specials) {
-    for (const json::value& token : specials) {
-      const auto found = find_added(token.at("content"));
-      json::value& added =
-          found == added_.end() ? added_.emplace_back(token) : added_[found - added_.begin()];
+  void add_specials() {
+    for (const SpecialToken& token : settings_.special_tokens) {
+      const auto found = find_added(token.fields.at("content"));
+      json::value& added = found == added_.end() ? added_.emplace_back(token.fields)
+                                                 : added_[found - added_.begin()];
       added.get_object()["special"] = true;
     }
   }
@@ -217,11 +156,11 @@ class Assembler {
     json::array items;
     json::object ids;
     const auto add_if = [&](const char* flag_key, const char* key) {
-      const json::value* token = settings_.if_contains(key);
-      if (!flag(flag_key) || token == nullptr || token->is_null()) return;
-      const json::object added = to_added_token(*token, key);
+      const auto token = std::ranges::find(settings_.special_tokens, key, &SpecialToken::name);
+      if (!flag(flag_key) || token == settings_.special_tokens.end()) return;
+      const std::int64_t id = id_of(token->fields.at("content"), vocabulary);
       items.push_back(json::object{{"SpecialToken", json::object{{"id", key}}}});
-      ids[key] = json::object{{"ids", json::array(1, id_of(added.at("content"), vocabulary))}};
+      ids[key] = json::object{{"ids", json::array(1, id)}};
     };
     add_if("add_bos_token", "bos_token");
     items.push_back(json::object{{"Sequence", json::object{{"id", "A"}}}});
@@ -230,8 +169,7 @@ class Assembler {
   }
 
   const ReadFile& read_;
-  json::object settings_;
-  TokenizerClass class_;
+  Settings settings_;
   json::array added_;
 };
 

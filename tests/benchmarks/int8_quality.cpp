@@ -98,7 +98,7 @@ void run(const char* model, std::span<char*> files) {
   Reader exact(folder, config, /*int8=*/false);
   Reader int8(folder, config, /*int8=*/true);
   for (const char* file : files) {
-    const Totals totals = compare(exact, int8, tokenizer.encode(read_text_file(file), true));
+    const Totals totals = compare(exact, int8, tokenizer.encode(read_text_file(file)));
     fmt::print(
         "{}: {} tokens, mean KL divergence {:.5f}, perplexity {:.3f} in float32 and {:.3f} in "
         "int8\n",

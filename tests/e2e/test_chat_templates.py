@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 
 import pytest
-from harness import Server, write_tiny_model
+from harness import Server, failure_of, write_tiny_model
 
 CHAT = "/v1/chat/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -87,3 +87,19 @@ def test_an_empty_template_refuses_chats_or_if_it_is_the_flags_the_start(tmp_pat
     with closing(tiny_server("--chat-template", empty)) as server:
         assert server.process.wait(timeout=60) == 1
         assert "it is empty" in server.log
+
+
+def test_a_fault_in_the_variables_is_blamed_on_them(server):
+    body = {"messages": HELLO, "chat_template_kwargs": {"messages": []}}
+    reply = server.http.post(CHAT, json=body)
+    assert (reply.status_code, reply.json()["error"]["param"]) == (400, "chat_template_kwargs")
+
+
+def test_the_nesting_flag_governs_a_template_and_its_variables(tiny_model, tiny_server):
+    lists = "[" * 254 + "]" * 254
+    template = "{{ x }}{{ [[" + lists + "]] }}"
+    with tiny_server("--chat-template", template, "--max-nesting", 256) as server:
+        prompt = prompt_of(server, chat_template_kwargs={"x": json.loads(lists)})
+    assert prompt == f"{lists}[[{lists}]]"
+    message = failure_of(tiny_model, "--chat-template", template, "--max-nesting", 255)
+    assert "limit of 255 (--max-nesting)" in message

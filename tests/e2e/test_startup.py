@@ -1,6 +1,7 @@
 """A server that cannot start says why and exits; one that is starting says so."""
 
 import http.server
+import json
 import re
 import shutil
 import socket
@@ -51,6 +52,7 @@ def empty_hub(tmp_path):
 def test_the_undamaged_checkpoint_serves(checkpoint):
     with Server(checkpoint) as server:
         reply = server.complete(prompt=[10], max_tokens=3, ignore_eos=True)
+        assert "the model's type is llama" in server.log
     assert reply["usage"]["completion_tokens"] == 3
 
 
@@ -82,6 +84,26 @@ def test_a_truncated_json_file_is_named(checkpoint, name):
     file = checkpoint / name
     file.write_bytes(file.read_bytes()[:100])
     assert name in failure_of(checkpoint)
+
+
+def test_a_tensor_that_holds_nan_is_named(checkpoint):
+    shard = checkpoint / "model-00002-of-00002.safetensors"
+    content = shard.read_bytes()
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    header.pop("__metadata__", None)
+    last = max(header, key=lambda name: header[name]["data_offsets"])
+    shard.write_bytes(content[:-4] + b"\xff" * 4)
+    assert f"the tensor {last} in {shard} holds NaN" in failure_of(checkpoint)
+
+
+def test_a_bad_sampling_default_stops_the_start_unless_the_flag_replaces_it(checkpoint, tmp_path):
+    (checkpoint / "generation_config.json").write_text('{"top_p": 0.0}')
+    (tmp_path / "generation_config.json").write_text('{"top_p": 0.5}')
+    assert re.search("top_p is 0.0.*--generation-config vllm", failure_of(checkpoint))
+    for source in ["vllm", tmp_path]:
+        with Server(checkpoint, "--generation-config", source) as server:
+            reply = server.complete(prompt=[10], max_tokens=3, ignore_eos=True)
+        assert reply["usage"]["completion_tokens"] == 3
 
 
 def test_a_model_that_the_hub_lacks_is_named(empty_hub):

@@ -11,14 +11,14 @@
 namespace troupe::fuzz {
 
 /// The variables that the seeds use.
-inline const json::value& template_variables() {
-  static const json::value variables = [] {
+inline const std::string& template_variables() {
+  static const std::string variables = [] {
     const json::value suites = json_fixture("templates/renderings.json");
     json::object all = suites.at_pointer("/values/0/0/variables").as_object();
     all["messages"] = suites.at_pointer("/families/0/2/messages");
     all["tools"] = suites.at_pointer("/families/0/2/variables/tools");
     all["bos_token"] = all["eos_token"] = "<s>";
-    return json::value(all);
+    return to_json_text(all);
   }();
   return variables;
 }
@@ -35,10 +35,10 @@ inline Rendering render_template(std::string_view source) {
   constexpr jinja::Limits limits{.steps = 50'000, .text_bytes = 1 << 16, .memory_bytes = 1 << 20};
   Rendering rendering;
   try {
-    const jinja::syntax::Body body = jinja::parse(source);
+    const jinja::syntax::Body body = jinja::parse(source, limits.nesting);
     rendering.is_parsed = true;
     jinja::Heap heap(limits);
-    const jinja::Value variables = from_json(heap, template_variables());
+    const jinja::Value variables = read_json(heap, template_variables());
     rendering.text = render(heap, body, variables.get<jinja::Dict>()->entries());
     TROUPE_CHECK(rendering.text.size() <= limits.text_bytes);
   } catch (const jinja::Refusal& refusal) {

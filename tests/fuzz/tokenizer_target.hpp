@@ -24,8 +24,7 @@ inline Tokenizer tokenizer_from(std::string_view input) {
     if (name == "vocab.json") return vocabulary;
     return name == "merges.txt" ? std::optional(merges) : std::nullopt;
   };
-  parse_tokenizer_config(read("tokenizer_config.json").value_or(""),
-                         read("special_tokens_map.json").value_or(""));
+  read_tokenizer_config(read);
   return read_tokenizer("folder", read);
 }
 
@@ -41,7 +40,7 @@ inline void check_decoding(const Tokenizer& tokenizer, const std::vector<TokenId
     TROUPE_CHECK(std::ssize(tokenizer.token_bytes(token)) <= tokenizer.max_token_bytes());
   }
   TROUPE_CHECK(streamed + stream.finish() == to_valid_utf8(bytes));
-  TROUPE_CHECK(is_valid_utf8(tokenizer.decode(tokens, /*skip_special_tokens=*/false)));
+  TROUPE_CHECK(is_valid_utf8(tokenizer.decode(tokens)));
 }
 
 inline void check_texts(const Tokenizer& tokenizer, Random& random) try {
@@ -54,7 +53,7 @@ inline void check_texts(const Tokenizer& tokenizer, Random& random) try {
     text.append(tokenizer.spelling(drawn.back())).append(random.below(3), ' ');
   }
   if (random.one_in(4)) text.append(150, 'e');  // A long word is merged in another way.
-  const std::vector<TokenId> tokens = tokenizer.encode(text, /*add_special_tokens=*/true);
+  const std::vector<TokenId> tokens = tokenizer.encode(text);
   for (const TokenId token : tokens) TROUPE_CHECK(token >= 0 && token < tokenizer.size());
   check_decoding(tokenizer, tokens);
   check_decoding(tokenizer, drawn);

@@ -157,6 +157,8 @@ TEST_CASE("a refusal names the field, its value and what would do") {
       {llama, R"("dtype": "float8_e4m3fn")", "only bfloat16, float16 and float32"},
       {llama, R"("quantization_config": {"bits": 4})", "quantization_config"},
       {llama, R"("architectures": ["LlamaForSequenceClassification"])", "causal language models"},
+      {llama, R"("architectures": ["Qwen2ForProcessRewardModel"])", "causal language models"},
+      {llama, R"("architectures": ["LlamaRewardModel"])", "causal language models"},
       {llama, R"("partial_rotary_factor": 0.5)", "only 1 is supported"},
       {llama, R"("rope_parameters": {"partial_rotary_factor": 0.5})", "only 1 is supported"},
       {llama, R"("rope_parameters": {"rope_type": "dynamic"})", "llama3, yarn and longrope"},
@@ -195,37 +197,47 @@ TEST_CASE("a refusal names the field, its value and what would do") {
   CHECK_THROWS_WITH(parse_with(std::get<0>(row), std::get<1>(row)), contains(std::get<2>(row)));
 }
 
+TEST_CASE("a class with a head for text, or a family's bare one, is accepted") {
+  const std::string name = GENERATE(as<std::string>(), "LlamaForCausalLM", "LlamaModel",
+                                    "GPT2LMHeadModel", "Gemma3ForConditionalGeneration");
+  CHECK(parse_with(llama, R"("architectures": [")" + name + "\"]").num_layers == 3);
+}
+
 TEST_CASE("a config that is no JSON object is refused by name") {
   CHECK_THROWS_WITH(parse_model_config("{\n,"), contains("config.json is not valid JSON"));
   CHECK_THROWS_WITH(parse_model_config("[]"), contains("config.json does not hold a JSON object"));
 }
 
 TEST_CASE("end tokens are the union of both files") {
-  CHECK(
-      parse_generation_config(R"({"eos_token_id": [9, 2]})", R"({"eos_token_id": 5})").end_tokens ==
-      std::vector{2, 5, 9});
-  CHECK(parse_generation_config("", R"({"text_config": {"eos_token_id": 3}})").end_tokens ==
-        std::vector{3});
-  CHECK(parse_generation_config("", R"({"eos_token_id": [4, 4]})").end_tokens == std::vector{4});
-  CHECK(parse_generation_config(R"({"eos_token_id": -1})", R"({"eos_token_id": null})")
-            .end_tokens.empty());
+  CHECK(parse_end_tokens(R"({"eos_token_id": [9, 2]})", R"({"eos_token_id": 5})") ==
+        std::vector{2, 5, 9});
+  CHECK(parse_end_tokens("{}", R"({"text_config": {"eos_token_id": 3}})") == std::vector{3});
+  CHECK(parse_end_tokens("{}", R"({"eos_token_id": [4, 4]})") == std::vector{4});
+  CHECK(parse_end_tokens(R"({"eos_token_id": -1})", R"({"eos_token_id": null})").empty());
 }
 
-TEST_CASE("sampling defaults are set only where the checkpoint gives them") {
-  const GenerationConfig config = parse_generation_config(
-      R"({"temperature": 0.5, "top_p": 1, "top_k": -1, "min_p": null})", "{}");
-  CHECK(config.temperature == 0.5F);
-  CHECK(config.top_p == 1.0F);
-  CHECK(config.top_k == 0);
-  CHECK_FALSE(config.min_p);
-  CHECK_FALSE(config.repetition_penalty);
+TEST_CASE("sampling defaults are neutral but where the checkpoint gives them") {
+  const SamplingRules rules =
+      parse_sampling_defaults(R"({"temperature": 0.5, "top_p": 0.25, "top_k": -1, "min_p": null})");
+  CHECK(rules.temperature == 0.5F);
+  CHECK(rules.top_p == 0.25F);
+  CHECK(rules.top_k == 0);
+  CHECK(rules.min_p == 0);
+  CHECK(rules.repetition_penalty == 1);
 }
 
-TEST_CASE("a bad generation setting is refused by name") {
-  const std::string key = GENERATE(as<std::string>(), "temperature", "top_p", "top_k", "min_p",
-                                   "repetition_penalty", "eos_token_id");
-  CHECK_THROWS_WITH(parse_generation_config("{\"" + key + "\": -2.5}", "{}"),
+TEST_CASE("a bad generation setting is refused by name, and only where it is used") {
+  const std::string key =
+      GENERATE(as<std::string>(), "temperature", "top_p", "top_k", "min_p", "repetition_penalty");
+  const std::string file = R"({"eos_token_id": 2, ")" + key + "\": -2.5}";
+  CHECK_THROWS_WITH(parse_sampling_defaults(file),
                     contains("generation_config.json: " + key + " is -2.5"));
+  CHECK(parse_end_tokens(file, "{}") == std::vector{2});
+}
+
+TEST_CASE("a bad end token is refused by name") {
+  CHECK_THROWS_WITH(parse_end_tokens(R"({"eos_token_id": -2.5})", "{}"),
+                    contains("generation_config.json: eos_token_id is -2.5"));
 }
 
 }  // namespace troupe::test

@@ -1,6 +1,8 @@
 troupe_test(
   text
-  SOURCES stop_matcher_test.cpp stream_decoder_test.cpp tokenizer_file_test.cpp tokenizer_test.cpp
+  SOURCES prompt_encoder_test.cpp stop_matcher_test.cpp stream_decoder_test.cpp
+          tokenizer_config_test.cpp tokenizer_files_test.cpp tokenizer_json_test.cpp
+          tokenizer_test.cpp
   LIBRARIES troupe_text Threads::Threads)
 
 add_subdirectory(grammar)

@@ -52,7 +52,9 @@ TEST_CASE("streamed byte-level tokens add up to their decoding, in pieces of who
     REQUIRE(valid_utf8_prefix(piece) == piece.size());
     text += piece;
   }
-  CHECK(text + stream.finish() == tokenizer.decode(tokens, skip_special_tokens));
+  if (skip_special_tokens)
+    std::erase_if(tokens, [&](TokenId id) { return tokenizer.is_special(id); });
+  CHECK(text + stream.finish() == tokenizer.decode(tokens));
 }
 
 }  // namespace

@@ -1,9 +1,13 @@
 // The small trained tokenizers under tests/fixtures/tokenizers.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "tests/support/files.hpp"
+#include "text/read_file.hpp"
 #include "text/tokenizer.hpp"
 
 namespace troupe::test {
@@ -14,6 +18,15 @@ inline std::string read_tokenizer_fixture(const std::string& name) {
 
 inline Tokenizer load_tokenizer(const std::string& name) {
   return Tokenizer(read_tokenizer_fixture(name));
+}
+
+using Files = std::map<std::string, std::string, std::less<>>;
+
+inline ReadFile reader_of(Files files) {
+  return [files = std::move(files)](std::string_view name) {
+    const auto found = files.find(name);
+    return found == files.end() ? std::nullopt : std::optional(found->second);
+  };
 }
 
 }  // namespace troupe::test

@@ -102,7 +102,8 @@ void set_entry(Heap& heap, std::vector<Entry>& entries, const Value& key, const 
 }
 
 void sort_entries(Heap& heap, std::vector<Entry>& entries) {
-  heap.charge_memory(entries.size() * sizeof(Entry));
+  // The caller's vector, and the list.
+  heap.charge_growth(entries.size() * sizeof(Entry));
   // With clang, std::stable_sort from libstdc++ 12 gives a deprecation warning.
   std::list<Entry> sorted(entries.begin(), entries.end());
   sorted.sort([&](const Entry& left, const Entry& right) {

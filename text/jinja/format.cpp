@@ -1,6 +1,8 @@
 #include "text/jinja/format.hpp"
 
+#include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <string>
 
 #include <fmt/format.h>
@@ -37,13 +39,32 @@ void check_width(std::string_view spec) {
   }
 }
 
-/// fmt's format specifications are Python's, but for rare options that it refuses.
+/// Gives a float's specification the precision and type that Python chooses where there is no type:
+/// the shortest digits, or as many as a precision allows, and ".0" after a whole number.
+std::string with_float_type(std::string_view spec, double number) {
+  if (has("eEfFgG", spec.back()) || !std::isfinite(number)) return std::string(spec);
+  if (has(spec, '#')) fail("the format {} is not supported for float", quote(spec));
+  const std::size_t point = spec.find_last_not_of(digits);
+  if (point == npos || point + 1 == spec.size() || spec[point] != '.')
+    return std::string(spec) + (float_text(number).ends_with(".0") ? ".1f" : "");
+  const int precision = std::max(std::stoi(std::string(spec.substr(point + 1))), 1);
+  const std::string rounded = fmt::format("{:#.{}e}", std::abs(number), precision - 1);
+  const std::size_t mark = rounded.find('e');
+  const int exponent = std::stoi(rounded.substr(mark + 1));
+  const int decimals = static_cast<int>(rounded.find_last_not_of('0', mark - 1)) - 1;
+  const std::string_view head = spec.substr(0, point);
+  if (exponent < -4 || exponent >= precision - 1) return fmt::format("{}.{}e", head, decimals);
+  return fmt::format("{}.{}f", head, std::max(decimals - exponent, 1));
+}
+
+/// fmt's format specifications are close to Python's. It refuses some rare options.
 std::string format_field(Heap& heap, const Value& value, std::string_view spec) {
   if (spec.empty()) return std::string(to_text(heap, value));
   check_width(spec);
-  const std::string field = fmt::format("{{:{}}}", spec);
+  const auto* real = value.get<double>();
+  const std::string field = fmt::format("{{:{}}}", real ? with_float_type(spec, *real) : spec);
   try {
-    if (value.is<double>() || (value.number() && has("eEfFgG", spec.back()))) {
+    if (real != nullptr || (value.number() && has("eEfFgG", spec.back()))) {
       return fmt::format(fmt::runtime(field), *value.number());
     }
     // "c" could give a byte that is not UTF-8.

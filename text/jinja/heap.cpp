@@ -68,7 +68,7 @@ Heap::Descent::Descent(Heap& heap) : heap_(heap) {
 
 TextBuilder& TextBuilder::operator<<(std::string_view text) {
   heap_.check_text_size(text_.size() + text.size());
-  heap_.charge_memory(text.size());
+  heap_.charge_growth(text.size());
   text_ += text;
   return *this;
 }

@@ -20,12 +20,17 @@ class Heap {
  public:
   explicit Heap(const Limits& limits) : limits_(limits) {}
 
+  int max_nesting() const { return limits_.nesting; }
+
   void charge_steps(std::size_t steps) {
     steps_ += steps;
     if (steps_ > limits_.steps) fail_steps();
   }
   void charge_scan(std::size_t bytes) { charge_steps(1 + bytes / 16); }
   void charge_memory(std::size_t bytes);
+  /// For what is added to a vector or a string, which holds it twice each time that it moves: to a
+  /// larger buffer, and in the end by `copy_charged`.
+  void charge_growth(std::size_t bytes) { charge_memory(2 * bytes); }
   void check_text_size(std::size_t bytes) const;
 
   template <class T>
@@ -39,14 +44,21 @@ class Heap {
     return copy_charged(items);
   }
 
-  /// For a builder, which has called charge_memory as it grew.
+  /// For a builder, which has called charge_growth as it grew.
   template <class T>
   std::span<T> copy_charged(std::span<const T> items) {
-    static_assert(std::is_trivially_destructible_v<T>);
-    if (items.empty()) return {};
-    T* start = static_cast<T*>(arena_.allocate(items.size_bytes(), alignof(T)));
+    T* start = allocate<T>(items.size());
     std::uninitialized_copy(items.begin(), items.end(), start);
     return {start, items.size()};
+  }
+
+  /// Default values, to be filled in place.
+  template <class T>
+  std::span<T> make_array(std::size_t size) {
+    charge_memory(size * sizeof(T));
+    T* start = allocate<T>(size);
+    std::uninitialized_value_construct_n(start, size);
+    return {start, size};
   }
 
   /// Writes behind `head` where an earlier call left room, so that a template which grows a string
@@ -75,6 +87,12 @@ class Heap {
   };
 
  private:
+  template <class T>
+  T* allocate(std::size_t count) {
+    static_assert(std::is_trivially_destructible_v<T>);
+    return count == 0 ? nullptr : static_cast<T*>(arena_.allocate(count * sizeof(T), alignof(T)));
+  }
+
   [[noreturn]] void fail_steps() const;
   const std::byte* join(std::span<const std::byte> head, std::span<const std::byte> tail,
                         std::size_t alignment);

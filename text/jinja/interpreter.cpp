@@ -247,7 +247,7 @@ class Interpreter {
 
   void spread(const Value& value, std::vector<Value>& positional) {
     const Sequence items = iterate(heap_, value);
-    heap_.charge_memory(items.size() * sizeof(Value));
+    heap_.charge_growth(items.size() * sizeof(Value));
     for (const Value& item : items) positional.push_back(item);
   }
 
@@ -255,7 +255,7 @@ class Interpreter {
     if (!value.is<Dict>()) fail("** takes a dict, not {}", value.type_name());
     for (const Entry& entry : value.get<Dict>()->entries()) {
       if (!entry.key.is<String>()) fail("** takes string keys, not {}", entry.key.type_name());
-      heap_.charge_memory(sizeof(entry));
+      heap_.charge_growth(sizeof(entry));
       keywords.push_back(entry);
     }
   }
@@ -263,8 +263,8 @@ class Interpreter {
   Value call(const Macro& macro, Arguments arguments) {
     const syntax::MacroLiteral& definition = *macro.definition;
     if (macro.closure == nullptr) fail("the macro {} outlived its block", quote(definition.name));
-    if (++macro_depth_ > max_nesting) {
-      fail("macro calls nest deeper than the limit of {}", max_nesting);
+    if (++macro_depth_ > heap_.max_nesting()) {
+      fail("macro calls nest deeper than the limit of {} (--max-nesting)", heap_.max_nesting());
     }
     Scope scope(macro.closure);
     bind_parameters(definition, arguments, scope);

@@ -1,14 +1,16 @@
 #include "text/jinja/json.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include <boost/json/value.hpp>
 
+#include "core/json.hpp"
+#include "core/utf8.hpp"
 #include "text/jinja/compare.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/print.hpp"
-#include "text/jinja/strings.hpp"
 
 namespace troupe::jinja {
 namespace {
@@ -42,7 +44,7 @@ class Writer {
     const auto* sequence = value.get<Sequence>();
     if (const auto* string = value.get<String>()) {
       write_string(string->text);
-    } else if (sequence != nullptr && sequence->kind() <= Sequence::Kind::tuple) {
+    } else if (sequence != nullptr && sequence->is_list_or_tuple()) {
       write_array(*sequence, depth);
     } else if (const auto* dict = value.get<Dict>()) {
       write_object(dict->entries(), depth);
@@ -114,27 +116,35 @@ class Writer {
   const JsonStyle& style_;
 };
 
-}  // namespace
-
 Value from_json(Heap& heap, const boost::json::value& json) {
   if (const auto* string = json.if_string()) return heap.store(*string);
   if (const auto* flag = json.if_bool()) return *flag;
   if (const auto* whole = json.if_int64()) return *whole;
   if (json.is_number()) return json.to_number<double>();
   if (const auto* array = json.if_array()) {
-    SequenceBuilder items(heap);
-    for (const auto& item : *array) items.add(from_json(heap, item));
-    return items.finish();
+    const std::span<Value> items = heap.make_array<Value>(array->size());
+    for (auto item = items.begin(); const auto& element : *array)
+      *item++ = from_json(heap, element);
+    return Sequence(items, Sequence::Kind::list);
   }
   if (const auto* object = json.if_object()) {
-    std::vector<Entry> entries;
-    entries.reserve(object->size());
-    for (const auto& member : *object) {
-      entries.push_back({heap.store(member.key()), from_json(heap, member.value())});
+    const std::span<Entry> entries = heap.make_array<Entry>(object->size());
+    for (auto entry = entries.begin(); const auto& member : *object) {
+      *entry++ = {heap.store(member.key()), from_json(heap, member.value())};
     }
-    return make_dict(heap, entries);
+    return Dict{entries.data(), entries.size()};
   }
   return None{};
+}
+
+}  // namespace
+
+Value read_json(Heap& heap, std::string_view text) {
+  // The parser's tree is paid for before it is made. Each key and value in it follows one of these.
+  const std::size_t max_values = std::ranges::count_if(
+      text, [](char byte) { return byte == ',' || byte == ':' || byte == '[' || byte == '{'; });
+  heap.charge_growth(max_values * sizeof(boost::json::value) + text.size());
+  return from_json(heap, parse_json(text, heap.max_nesting(), "--max-nesting"));
 }
 
 std::string_view to_json(Heap& heap, const Value& value, const JsonStyle& style) {

@@ -4,8 +4,6 @@
 #include <optional>
 #include <string_view>
 
-#include <boost/json/fwd.hpp>
-
 #include "text/jinja/value.hpp"
 
 namespace troupe::jinja {
@@ -18,8 +16,9 @@ struct JsonStyle {
   bool ensure_ascii = false;
 };
 
-/// Copies into the heap. An integer that does not fit 64 signed bits becomes a float.
-Value from_json(Heap& heap, const boost::json::value& json);
+/// Copies into the heap. An integer that does not fit 64 signed bits becomes a float. Throws
+/// JsonError for a fault in the text.
+Value read_json(Heap& heap, std::string_view text);
 
 std::string_view to_json(Heap& heap, const Value& value, const JsonStyle& style);
 

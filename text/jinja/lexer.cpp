@@ -15,7 +15,8 @@ namespace {
 using Kind = Token::Kind;
 constexpr std::size_t npos = std::string_view::npos;
 
-/// Without a byte-order mark, with LF for every line ending, and without the last of them.
+/// With LF for every line ending, and without the last of them. A byte-order mark goes too: it
+/// comes with a template that a shell has pasted from a file.
 std::string normalize(std::string_view source) {
   if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
   std::string text;
@@ -257,7 +258,7 @@ class Lexer {
     if (!complete || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) {
       fail_at(line_, "an escape does not name a character");
     }
-    return encode(code);
+    return to_utf8(code);
   }
 
   std::string_view source_;

@@ -1,6 +1,7 @@
 // The methods of strings, lists, dicts and `loop`. None changes its object, as in Jinja's sandbox.
 #include <algorithm>
 
+#include "core/utf8.hpp"
 #include "text/jinja/access.hpp"
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/compare.hpp"

@@ -78,7 +78,7 @@ Value arithmetic(Operator op, const Value& left, const Value& right) {
 /// Null unless `value` is a list or a tuple.
 const Sequence* addable(const Value& value) {
   const auto* sequence = value.get<Sequence>();
-  return sequence != nullptr && sequence->kind() <= Sequence::Kind::tuple ? sequence : nullptr;
+  return sequence != nullptr && sequence->is_list_or_tuple() ? sequence : nullptr;
 }
 
 std::optional<Value> join(Heap& heap, const Value& left, const Value& right) {

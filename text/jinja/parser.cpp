@@ -17,7 +17,8 @@ using syntax::make_expression;
 
 class Parser {
  public:
-  explicit Parser(std::string_view source) : tokens_(source), expressions_(tokens_) {}
+  Parser(std::string_view source, int max_nesting)
+      : tokens_(source, max_nesting), expressions_(tokens_) {}
 
   syntax::Body run() {
     syntax::Body body;
@@ -220,8 +221,8 @@ class Parser {
 
 }  // namespace
 
-syntax::Body parse(std::string_view source) {
-  return Parser(source).run();
+syntax::Body parse(std::string_view source, int max_nesting) {
+  return Parser(source, max_nesting).run();
 }
 
 }  // namespace troupe::jinja

@@ -7,7 +7,8 @@
 
 namespace troupe::jinja {
 
-/// Throws TemplateError with the line of a syntax error or of an unsupported construct.
-syntax::Body parse(std::string_view source);
+/// Throws TemplateError with the line of a syntax error or of an unsupported construct. Blocks
+/// and brackets may be `max_nesting` deep.
+syntax::Body parse(std::string_view source, int max_nesting);
 
 }  // namespace troupe::jinja

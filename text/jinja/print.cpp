@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "core/utf8.hpp"
 #include "text/jinja/strings.hpp"
 
 namespace troupe::jinja {
@@ -18,7 +19,7 @@ std::string escaped(char32_t character, char delimiter) {
   if (character == '\\' || character == static_cast<char32_t>(delimiter)) {
     return {'\\', static_cast<char>(character)};
   }
-  if (is_printable(character)) return encode(character);
+  if (is_printable(character)) return to_utf8(character);
   const auto code = static_cast<std::uint32_t>(character);
   if (code <= 0xFF) return fmt::format("\\x{:02x}", code);
   return code <= 0xFFFF ? fmt::format("\\u{:04x}", code) : fmt::format("\\U{:08x}", code);
@@ -69,7 +70,7 @@ void write_repr(TextBuilder& out, const Value& value) {
   if (const auto* string = value.get<String>()) {
     write_string(out, *string);
   } else if (const auto* sequence = value.get<Sequence>()) {
-    const bool named = sequence->kind() > Sequence::Kind::tuple;
+    const bool named = !sequence->is_list_or_tuple();
     if (named) out << value.type_name() << '(';
     write_items(out, *sequence);
     if (named) out << ')';

@@ -59,18 +59,18 @@ bool starts_word(Casing casing, char32_t previous) {
 }
 
 std::string to_upper(char32_t character) {
-  return character == U'ß' ? "SS" : encode(utf8proc_toupper(character));
+  return character == U'ß' ? "SS" : to_utf8(utf8proc_toupper(character));
 }
 
 std::string to_title(char32_t character) {
-  return character == U'ß' ? "Ss" : encode(utf8proc_totitle(character));
+  return character == U'ß' ? "Ss" : to_utf8(utf8proc_totitle(character));
 }
 
 std::string to_lower(char32_t character, char32_t previous, std::string_view rest) {
   if (character == U'İ') return "i\u0307";
   const bool final_sigma =
       character == U'Σ' && has_case(previous) && (rest.empty() || !has_case(take_character(rest)));
-  return final_sigma ? "ς" : encode(utf8proc_tolower(character));
+  return final_sigma ? "ς" : to_utf8(utf8proc_tolower(character));
 }
 
 }  // namespace
@@ -108,28 +108,15 @@ bool has_casing(Heap& heap, std::string_view text, Casing casing) {
   return found;
 }
 
-std::string encode(char32_t character) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(character), bytes.data());
-  return {bytes.begin(), bytes.begin() + size};
-}
-
-char32_t take_character(std::string_view& text) {
-  const Utf8Character character = first_character(text);
-  text.remove_prefix(character.size);
-  return character.code_point;
-}
-
 std::int64_t character_count(Heap& heap, std::string_view text) {
   heap.charge_scan(text.size());
-  // The text is known to be valid, so there is no need to decode it.
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+  return static_cast<std::int64_t>(count_character_starts(text));
 }
 
 std::string_view skip_characters(Heap& heap, std::string_view text, std::int64_t count) {
   std::size_t offset = 0;
   for (; offset < text.size(); ++offset) {
-    if ((text[offset] & 0xC0) != 0x80 && count-- <= 0) break;
+    if (starts_character(text[offset]) && count-- <= 0) break;
   }
   heap.charge_scan(offset);
   return text.substr(offset);
@@ -144,7 +131,7 @@ std::string_view strip(Heap& heap, std::string_view text, Side side,
   return strip_if(text, side, [&](char32_t character) {
     heap.charge_steps(1);
     if (!characters) return is_space(character);
-    return search(heap, *characters, encode(character), Side::left) != npos;
+    return search(heap, *characters, to_utf8(character), Side::left) != npos;
   });
 }
 

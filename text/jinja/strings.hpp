@@ -27,9 +27,6 @@ bool is_printable(char32_t character);
 /// Some character has a case, and every such character has this one: lower or upper.
 bool has_casing(Heap& heap, std::string_view text, Casing casing);
 
-std::string encode(char32_t character);
-/// Removes the first character, which must exist, from `text`.
-char32_t take_character(std::string_view& text);
 std::int64_t character_count(Heap& heap, std::string_view text);
 /// What follows the first `count` characters.
 std::string_view skip_characters(Heap& heap, std::string_view text, std::int64_t count);

@@ -4,7 +4,6 @@
 
 #include "core/json.hpp"
 #include "text/jinja/error.hpp"
-#include "text/jinja/limits.hpp"
 
 namespace troupe::jinja {
 namespace {
@@ -63,8 +62,9 @@ bool TokenStream::mentions_since(std::size_t start, std::string_view name) const
 }
 
 TokenStream::Nesting::Nesting(TokenStream& tokens) : tokens_(tokens) {
-  if (tokens.depth_ == max_nesting) {
-    fail_at(tokens.line(), "the template nests deeper than the limit of {}", max_nesting);
+  if (tokens.depth_ >= tokens.max_nesting_) {
+    fail_at(tokens.line(), "the template nests deeper than the limit of {} (--max-nesting)",
+            tokens.max_nesting_);
   }
   ++tokens.depth_;
 }

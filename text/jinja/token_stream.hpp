@@ -13,7 +13,8 @@ namespace troupe::jinja {
 /// A word is a name or a symbol. Whatever expects something throws TemplateError with the line.
 class TokenStream {
  public:
-  explicit TokenStream(std::string_view source) : tokens_(tokenize(source)) {}
+  TokenStream(std::string_view source, int max_nesting)
+      : tokens_(tokenize(source)), max_nesting_(max_nesting) {}
 
   const Token& peek(std::size_t ahead = 0) const;
   const Token& next();
@@ -45,6 +46,7 @@ class TokenStream {
 
  private:
   std::vector<Token> tokens_;
+  int max_nesting_;
   std::size_t position_ = 0;
   int depth_ = 0;
 };

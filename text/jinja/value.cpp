@@ -91,7 +91,7 @@ void Value::check_defined() const {
 }
 
 void SequenceBuilder::add(const Value& item) {
-  heap_.charge_memory(sizeof(item));
+  heap_.charge_growth(sizeof(item));
   items_.push_back(item);
 }
 

@@ -54,7 +54,8 @@ class Sequence {
   static Sequence range(std::int32_t start, std::int32_t step, std::int32_t size);
 
   Kind kind() const { return kind_; }
-  bool is_dict_view() const { return kind_ >= Kind::dict_keys; }
+  bool is_list_or_tuple() const { return kind_ == Kind::list || kind_ == Kind::tuple; }
+  bool is_dict_view() const { return !is_list_or_tuple() && kind_ != Kind::range; }
   std::int64_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   Value operator[](std::int64_t index) const;

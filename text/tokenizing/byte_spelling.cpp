@@ -31,25 +31,16 @@ constexpr Alphabet alphabet;
 
 std::string to_byte_alphabet(std::string_view bytes) {
   std::string spelling;
-  for (const unsigned char byte : bytes) {
-    const char32_t character = alphabet.character[byte];
-    if (character < 0x80) {
-      spelling += static_cast<char>(character);
-    } else {
-      spelling += static_cast<char>(0xC0 | character >> 6);
-      spelling += static_cast<char>(0x80 | (character & 0x3F));
-    }
-  }
+  for (const unsigned char byte : bytes) spelling += to_utf8(alphabet.character[byte]);
   return spelling;
 }
 
 std::optional<std::string> from_byte_alphabet(std::string_view spelling) {
   std::string bytes;
   while (!spelling.empty()) {
-    const auto [status, size, code_point] = first_character(spelling);
+    const char32_t code_point = take_character(spelling);
     if (code_point >= alphabet.byte.size() || !alphabet.byte[code_point]) return std::nullopt;
     bytes += *alphabet.byte[code_point];
-    spelling.remove_prefix(size);
   }
   return bytes;
 }

@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/json_file.hpp"
 #include "core/utf8.hpp"
 
 namespace troupe::tokenizing {
@@ -18,7 +19,8 @@ bool Spec::present() const {
 }
 
 Spec Spec::operator[](std::string_view key) const {
-  return {object().if_contains(key), fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
+  return {object().if_contains(key),
+          fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key_in_path(key))};
 }
 
 std::vector<Spec> Spec::elements() const {
@@ -81,7 +83,7 @@ std::vector<Spec> Spec::components(std::string_view key) const {
 }
 
 void Spec::fail(std::string_view fault) const {
-  throw SetupError(fmt::format("tokenizer.json{}{} {}", path_.empty() ? "" : ": ", path_, fault));
+  throw SetupError(fmt::format("tokenizer.json: {} {}", path_, fault));
 }
 
 void Spec::refuse(std::string_view supported) const {

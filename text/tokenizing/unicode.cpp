@@ -85,13 +85,11 @@ CodePoints decompose(std::string_view text) {
   CodePoints all;
   all.reserve(text.size());
   while (!text.empty()) {
-    const Utf8Character character = first_character(text);
     std::array<utf8proc_int32_t, 4> parts{};  // The longest canonical decomposition.
-    const auto count = utf8proc_decompose_char(character.code_point, parts.data(), parts.size(),
+    const auto count = utf8proc_decompose_char(take_character(text), parts.data(), parts.size(),
                                                UTF8PROC_DECOMPOSE, nullptr);
     TROUPE_CHECK(count > 0 && count <= std::ssize(parts));
     all.insert(all.end(), parts.begin(), parts.begin() + count);
-    text.remove_prefix(character.size);
   }
   return all;
 }
@@ -124,10 +122,7 @@ void append_composed(CodePoints& all, std::string& out) {
   for (auto run = all.begin(); run != all.end();) {
     const auto end = std::find(run + 1, all.end(), hangul_o_yae);
     const auto count = utf8proc_normalize_utf32(&*run, end - run, options);
-    for (const utf8proc_int32_t code_point : std::span(run, count)) {
-      std::array<utf8proc_uint8_t, 4> bytes{};
-      out.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code_point, bytes.data()));
-    }
+    for (const utf8proc_int32_t code_point : std::span(run, count)) out += to_utf8(code_point);
     run = end;
   }
 }

@@ -1,2 +1,2 @@
-troupe_test(jinja SOURCES chat_template_test.cpp reference_test.cpp tokenizer_config_test.cpp
+troupe_test(jinja SOURCES chat_template_test.cpp reference_test.cpp
             LIBRARIES troupe_text Threads::Threads)

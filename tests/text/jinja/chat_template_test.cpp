@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "tests/support/catch.hpp"
 #include "text/jinja/interpreter.hpp"
+#include "text/jinja/json.hpp"
 #include "text/jinja/parser.hpp"
 
 namespace troupe {
@@ -20,7 +21,7 @@ std::string render(const std::string& source, const Chat& chat = {{{"user", "Hi"
 
 std::string render_within(const jinja::Limits& limits, const std::string& source) {
   jinja::Heap heap(limits);
-  return jinja::render(heap, jinja::parse(source), {});
+  return jinja::render(heap, jinja::parse(source, limits.nesting), {});
 }
 
 std::string repeated(const std::string& text, int count) {
@@ -72,13 +73,19 @@ TEST_CASE("a failure blames the messages, and gives the line and the missing nam
   }
 }
 
-TEST_CASE("variables must be a JSON object that leaves the messages alone") {
-  const auto with = [](const char* json) {
-    return render("a", {.messages = {{"user", "Hi"}}, .variables_json = json});
-  };
-  CHECK_THROWS_WITH(with(R"({"messages": []})"), contains("cannot replace \"messages\""));
-  CHECK_THROWS_WITH(with("[]"), contains("must be a JSON object"));
-  CHECK_THROWS_AS(with("{"), RequestError);
+TEST_CASE("variables must be a JSON object that leaves the messages alone, and are blamed if not") {
+  const auto [json, fault] = GENERATE(table<std::string, std::string>({
+      {R"({"messages": []})", "chat_template_kwargs cannot replace \"messages\""},
+      {"[]", "must be a JSON object"},
+      {"{", "are not valid JSON"},
+  }));
+  try {
+    render("a", {.messages = {{"user", "Hi"}}, .variables_json = json});
+    FAIL("no error");
+  } catch (const RequestError& error) {
+    CHECK(error.field() == "chat_template_kwargs");
+    CHECK_THAT(error.what(), contains(fault));
+  }
 }
 
 TEST_CASE("invalid bytes in a message become replacement characters") {
@@ -94,6 +101,43 @@ TEST_CASE("every kind of nesting stops at its limit") {
   }
   CHECK_THROWS_WITH(render(repeated("{% if 1 %}", 10'000)), contains("limit of 64"));
   CHECK_THROWS_WITH(render("{% set " + repeated("(", 10'000) + "%}"), contains("limit of 64"));
+}
+
+TEST_CASE("one limit governs the nesting of blocks, brackets, macro calls, variables and fields") {
+  const int limit = GENERATE(4, 256);
+  const auto with = [&](const std::string& source, const Chat& chat = {{{"user", "Hi"}}}) {
+    return ChatTemplate(source, {}, std::nullopt, limit).render(chat);
+  };
+  const auto lists = [](int depth) { return repeated("[", depth) + repeated("]", depth); };
+  const auto check = [&](const std::string& expected, const auto& render_at) {
+    CHECK(render_at(limit) == expected);
+    CHECK_THROWS_WITH(render_at(limit + 1),
+                      contains("limit of " + std::to_string(limit)) && contains("(--max-nesting)"));
+  };
+  check("a", [&](int depth) {
+    return with(repeated("{% if 1 %}", depth) + "a" + repeated("{% endif %}", depth));
+  });
+  check(lists(limit), [&](int depth) { return with("{{" + lists(depth) + "}}"); });
+  check("", [&](int depth) {
+    return with("{% macro f(n) %}{{ f(n - 1) if n > 1 }}{% endmacro %}{{ f(" +
+                std::to_string(depth) + ") }}");
+  });
+  check(lists(limit - 1), [&](int depth) {
+    return with("{{ x }}", {.messages = {{"user", "Hi"}},
+                            .variables_json = "{\"x\":" + lists(depth - 1) + "}"});
+  });
+  check(lists(limit - 1), [&](int depth) {
+    return with("{{ messages[0].x }}", {{{"user", "Hi", "{\"x\":" + lists(depth - 1) + "}"}}});
+  });
+}
+
+TEST_CASE("the deepest expression that any limit allows fits a thread's stack") {
+  const std::string source = "{{" + repeated("0 or 1 and 1 == 1 + 1 ~ 1 * 1 ** x | default(", 255) +
+                             "1" + repeated(")", 255) + "}}";
+  auto prompt = std::async(std::launch::async, [&] {
+    return ChatTemplate(source, {}, std::nullopt, 256).render({{{"user", "Hi"}}});
+  });
+  CHECK_THROWS_WITH(prompt.get(), contains("limit of 1024"));
 }
 
 TEST_CASE("long flat chains need no stack", "[long]") {
@@ -156,6 +200,28 @@ TEST_CASE("steps, output and memory each stop at their limit") {
                     contains("memory limit of 1000000 bytes"));
   CHECK_THROWS_WITH(render("{{ 'abcd' * 2 ** 62 }}"), contains("output limit"));
   CHECK_THROWS_WITH(render("{{ '%2000000000d' % 1 }}"), contains("width limit"));
+}
+
+TEST_CASE("the memory limit counts the copy that building a list or a text makes") {
+  const jinja::Limits limits{.memory_bytes = 1'000'000};
+  const auto list = [](int bytes) {
+    return "{{ ([1] * " + std::to_string(bytes / sizeof(jinja::Value)) + ") is sequence }}";
+  };
+  CHECK(render_within(limits, list(490'000)) == "True");
+  CHECK_THROWS_WITH(render_within(limits, list(510'000)), contains("memory limit"));
+  CHECK(render_within(limits, "{{ ('a' * 490000) | length }}") == "490000");
+  CHECK_THROWS_WITH(render_within(limits, "{{ ('a' * 510000) | length }}"),
+                    contains("memory limit"));
+}
+
+TEST_CASE("the memory limit counts the tree that JSON is parsed into") {
+  const auto read = [](int count) {
+    jinja::Heap heap({.memory_bytes = 1'000'000});
+    return read_json(heap, "[0" + repeated(",0", count - 1) + "]").get<jinja::Sequence>()->size();
+  };
+  // An item takes 32 bytes, and 24 in each of the parser's stack and its tree.
+  CHECK(read(10'000) == 10'000);
+  CHECK_THROWS_WITH(read(12'600), contains("memory limit"));
 }
 
 TEST_CASE("work inside one comparison counts as steps") {

@@ -75,7 +75,7 @@ TEST_CASE("steps that could fill the memory or the stack are refused") {
 TEST_CASE("a damaged file is refused with its fault") {
   const auto [file, fault] = GENERATE(table<std::string, std::string>({
       {"{", "not valid JSON"},
-      {"[]", "tokenizer.json must be an object"},
+      {"[]", "tokenizer.json does not hold a JSON object"},
       {"{}", "model must be an object"},
       {file_with_model(R"("merges": [], "vocab": {"a": -1})"), R"(give "a" an id)"},
       {file_with_model(R"("merges": [], "vocab": {"a": 2000000000})"), "0 to 4194303"},
@@ -109,12 +109,12 @@ TEST_CASE("a script's class leaves out the punctuation that it shares, as in the
   const Tokenizer tokenizer(R"({"model": {"vocab": {"字": 0, "。": 1}, "merges": []},
       "normalizer": {"type": "Replace", "content": "", "pattern": {"Regex": ")" +
                             han + "\"}}}");
-  CHECK(tokenizer.encode("字。", false) == Tokens{1});
+  CHECK(tokenizer.encode("字。") == Tokens{1});
 }
 
 TEST_CASE("a prompt that exhausts the regex engine is refused") {
   const Tokenizer tokenizer(file_with_regex("(*LIMIT_MATCH=1000)(a+)+$"));
-  CHECK_THROWS_AS(tokenizer.encode(std::string(40, 'a') + "b", false), RequestError);
+  CHECK_THROWS_AS(tokenizer.encode(std::string(40, 'a') + "b"), RequestError);
 }
 
 TEST_CASE("a merge that opens a better rule gives way to it, in short and long words") {
@@ -125,7 +125,7 @@ TEST_CASE("a merge that opens a better rule gives way to it, in short and long w
   for (int i = 0; i < 50; ++i) {
     text += "abab";
     expected.insert(expected.end(), {3, 1});
-    CHECK(tokenizer.encode(text, false) == expected);
+    CHECK(tokenizer.encode(text) == expected);
   }
 }
 
@@ -140,10 +140,10 @@ TEST_CASE("the size counts gaps in the ids, and the longest token may be an adde
   CHECK(added.max_token_bytes() == 5);
 }
 
-TEST_CASE("a special token is skipped even if the normalizer changes its spelling") {
+TEST_CASE("a special token is known as one even if the normalizer changes its spelling") {
   const Tokenizer tokenizer(file_with(R"("normalizer": {"type": "Prepend", "prepend": "_"},
       "added_tokens": [{"id": 4, "content": "</s>", "special": true, "normalized": true}])"));
-  CHECK(tokenizer.decode(Tokens{0, 4}, true) == "a");
+  CHECK(tokenizer.is_special(4));
 }
 
 }  // namespace
