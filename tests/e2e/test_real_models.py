@@ -4,9 +4,11 @@ import json
 import math
 import random
 import statistics
+from pathlib import Path
 
 import pytest
 from harness import FIXTURES, SMOLLM2, Server
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 REAL = FIXTURES / "real"
@@ -84,6 +86,10 @@ def server(reference, smollm2):
             yield server
 
 
+def file_of(model, name):
+    return Path(model, name) if Path(model).is_dir() else Path(hf_hub_download(model, name))
+
+
 def logprobs_of(server, reference):
     reply = server.complete(prompt=reference["tokens"], echo=True, logprobs=0, max_tokens=0)
     return reply["choices"][0]["logprobs"]["token_logprobs"][1:]
@@ -98,7 +104,7 @@ def logprob_errors(server, reference):
 
 
 def test_token_ids_and_their_text_equal_those_of_tokenizers(server, reference):
-    tokenizer = Tokenizer.from_pretrained(reference["model"])
+    tokenizer = Tokenizer.from_file(str(file_of(reference["model"], "tokenizer.json")))
     for text in varied_texts():
         ids = tokenizer.encode(text).ids
         reply = server.post("/tokenize", prompt=text)
@@ -114,7 +120,9 @@ def test_float32_logprobs_are_within_a_thousandth_of_transformers(reference):
 
 def test_default_logprobs_are_close_to_those_of_transformers_on_average(server, reference):
     # Where products take bf16 inputs, the bound is half of what transformers loses in bfloat16.
-    is_rounded = server.model == SMOLLM2 and "BF16 extension" in server.log
+    config = json.loads(file_of(reference["model"], "config.json").read_text())
+    is_bf16 = (config.get("dtype") or config.get("torch_dtype")) == "bfloat16"
+    is_rounded = is_bf16 and "BF16 extension" in server.log
     assert statistics.mean(logprob_errors(server, reference)) < (0.018 if is_rounded else 0.01)
 
 
