@@ -51,7 +51,7 @@ function queueForKv({ short, engine }) {
 function queueForSlots({ short, engine }) {
   const queue = standingQueue(short, "waitingForSlots");
   if (!queue) return null;
-  if (Math.max(...short.gauge("running")) >= engine.max_num_seqs) {
+  if (Math.max(...short.gauge("runningOnBusiest")) >= engine.max_num_seqs) {
     return notice("warning", "Requests are queueing for slots.", queue,
       "Raise ", flag("--max-num-seqs"), ` (now ${engine.max_num_seqs}) if the KV cache has room.`);
   }

@@ -37,9 +37,11 @@ function countersOf(metrics) {
 
 function gaugesOf(metrics) {
   const blocks = metrics.troupe_kv_blocks;
+  const running = metrics["vllm:num_requests_running"];
   return {
     inFlight: valueOf(metrics.troupe_requests_in_flight),
-    running: valueOf(metrics["vllm:num_requests_running"]),
+    running: valueOf(running),
+    runningOnBusiest: Math.max(...running.series.map((series) => series.value)),
     waiting: valueOf(metrics["vllm:num_requests_waiting"]),
     preempted: valueOf(metrics["vllm:num_requests_preempted"]),
     waitingForSlots: valueOf(metrics.troupe_choices_waiting, "reason", "slots"),

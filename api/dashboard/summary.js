@@ -1,12 +1,14 @@
 // Shows the engine's settings and its totals since it started.
 
 function showSettings(engine) {
+  const replicas = engine.data_parallel_size;
+  const slots = plural(engine.max_num_seqs, "slot");
+  const blocks = `${plural(engine.num_blocks, "KV block")} of ${engine.block_size} tokens`;
   document.title = `${engine.model_name} · Troupe`;
   setText(byId("model"), engine.model_name);
   setText(byId("settings"), [
     engine.device,
-    plural(engine.max_num_seqs, "slot"),
-    `${plural(engine.num_blocks, "KV block")} of ${engine.block_size} tokens`,
+    replicas > 1 ? `${replicas} replicas, each with ${slots} and ${blocks}` : `${slots} · ${blocks}`,
     `context ${formatCount(engine.max_model_len)}`,
     `v${engine.version}`,
   ].join(" · "));

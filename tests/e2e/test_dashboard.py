@@ -35,6 +35,7 @@ class Replay(http.server.ThreadingHTTPServer):
         self.page = source.http.get("/dashboard")
         self.snapshot = source.get("/metrics.json")
         self.polls = []
+        self.requests = (200, {"data": []})
 
     def add_poll(self, seconds, *changes):
         """Adds the previous poll, or an unused engine's, `seconds` later and with `changes`."""
@@ -49,13 +50,14 @@ class ReplayHandler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         replay = self.server
         path = self.path.partition("?")[0]
-        self.send_response(200)
+        status, records = replay.requests
+        self.send_response(status if path == "/behind/proxy/requests" else 200)
         if path == "/behind/proxy/dashboard":
             for name in ["Content-Type", "Content-Security-Policy"]:
                 self.send_header(name, replay.page.headers[name])
             body = replay.page.text
         elif path == "/behind/proxy/requests":
-            body = json.dumps({"data": []})
+            body = json.dumps(records)
         else:
             assert path == "/behind/proxy/metrics.json"
             body = json.dumps(replay.polls.pop(0) if replay.polls[1:] else replay.polls[0])
@@ -360,6 +362,37 @@ def test_a_standing_queue_is_named_with_its_flag(page, replay, reason, running, 
     [words] = page.texts(".notice")
     assert "Up to 7 choices waited" in words
     assert advice in words
+
+
+@pytest.mark.parametrize(
+    ("running", "advice"), [((3, 3), "--max-num-batched-tokens"), ((1, 4), "--max-num-seqs")]
+)
+def test_slots_are_counted_for_each_replica(page, replay, tiny_server, running, advice):
+    with tiny_server(*SMALL_CACHE, "--data-parallel-size", 2) as replicas:
+        replay.snapshot = replicas.get("/metrics.json")
+    replay.add_poll(
+        0,
+        add("troupe_choices_waiting", 7, reason="slots", engine="1"),
+        *(add("vllm:num_requests_running", n, engine=str(i)) for i, n in enumerate(running)),
+    )
+    replay.add_poll(1)
+    replay.add_poll(1)
+    play(page, replay)
+    assert advice in page.texts(".notice")[0]
+    assert "2 replicas, each with 4 slots and 12 KV blocks" in page.texts("#settings")[0]
+
+
+def test_no_room_for_the_list_of_requests_is_no_outage_and_the_list_comes_later(
+    page, replay, server
+):
+    record = server.get(f"/requests/{server.complete(**SHORT)['id']}")
+    replay.requests = (503, {"error": {"type": "ServiceUnavailableError", "code": 503}})
+    replay.add_poll(0, add("troupe_requests_total", 1, outcome="length"))
+    play(page, replay)
+    assert page.texts(".notice strong") == ["Idle."]
+    assert (page.figures("#totals")["Requests finished"], listed_ids(page)) == ("1", [])
+    replay.requests = (200, {"data": [record]})
+    wait_until(lambda: listed_ids(page) == [record["id"]])
 
 
 def test_failures_and_refusals_are_named_until_they_leave_the_window(page, replay):
