@@ -25,6 +25,7 @@ class CallReader {
 
   /// Whether the name is known and the arguments have begun. Until then it may be any JSON.
   bool is_call() const { return name_ && arguments_stage_ != Stage::absent; }
+  bool is_closed() const { return place_ == Place::end; }
   bool has_whole_arguments() const { return arguments_stage_ == Stage::whole; }
   const std::string& name() const { return name_.value(); }
   /// The text of the arguments that has come since this was last called.

@@ -16,8 +16,10 @@ CallSplitter::Result CallSplitter::push(std::string_view text, bool is_last) {
     if (!read_object(byte, result) && !read_tag(byte, result)) read_text(byte, result);
   }
   give_arguments(result);
-  if (is_last && reader_) end_object(result);
-  if (is_last && !follows_call_) release(result);
+  if (!is_last) return result;
+  is_cut_ = parallel_calls_ && may_call_ && !follows_call_ && !(reader_ && reader_->is_closed());
+  if (reader_) end_object(result);
+  if (!follows_call_) release(result);
   return result;
 }
 

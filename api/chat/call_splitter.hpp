@@ -34,8 +34,9 @@ class CallSplitter {
   /// Holds back what may yet be a call, unless the text `is_last`.
   Result push(std::string_view text, bool is_last);
 
-  /// Whether it has given a call, and the arguments of each were closed.
-  bool has_whole_calls() const { return num_calls_ > 0 && num_whole_ == num_calls_; }
+  /// Whether it has given a call, the arguments of each were closed, and the text did not end as
+  /// one more began.
+  bool has_whole_calls() const { return num_calls_ > 0 && num_whole_ == num_calls_ && !is_cut_; }
 
  private:
   /// Each says whether it took the byte.
@@ -55,6 +56,7 @@ class CallSplitter {
   std::string tag_;            ///< The first bytes of an opener or a closer. It follows `held_`.
   std::optional<CallReader> reader_;
   bool is_given_ = false;  ///< The reader's call is in the results.
+  bool is_cut_ = false;    ///< The text ended in a call, before its arguments.
   int num_calls_ = 0;
   int num_whole_ = 0;
 };

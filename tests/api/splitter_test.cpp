@@ -163,6 +163,19 @@ TEST_CASE("a call cut at any byte is content until its arguments begin, and neve
   }
 }
 
+TEST_CASE("a later call that is cut before its arguments leaves the calls not whole") {
+  const std::string first = R"({"name": "a", "parameters": {}})";
+  for (const std::string cut : {"<tool_call>", "<tool_call>\n{", R"(<tool_call>{"name": "b", )"}) {
+    std::string text = "<tool_call>" + first;
+    text.append("</tool_call>").append(cut);
+    CHECK(calls_of(hermes_syntax, text) == Strings{cut, "a {}", "cut short"});
+    CHECK(calls_of(hermes_syntax, text, false) == Strings{cut, "a {}"});
+  }
+  CHECK(calls_of(forced_syntax, "[" + first + R"(,{"na)").back() == "cut short");
+  CHECK(calls_of(llama3_syntax, first + R"({"name": "Ada"})") ==
+        Strings{R"({"name": "Ada"})", "a {}"});
+}
+
 TEST_CASE("nothing is held once it is known what it is") {
   CHECK(CallSplitter(llama3_syntax, true).push(R"({"city": "Os)", false).content ==
         R"({"city": "Os)");

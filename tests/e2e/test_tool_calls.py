@@ -128,6 +128,8 @@ def test_a_call_cut_short_by_max_tokens_finishes_with_length(ask, qwen, model):
 def test_a_call_cut_short_by_a_stop_string_does_not_finish_with_tool_calls(ask, qwen, model):
     replies = ask(qwen, model.messages(HERMES), tools=TOOLS, stop="Oslo")
     assert replies[0] == (None, "Let me look.", [("weather", '{"city": "')], "stop")
+    replies = ask(qwen, model.messages(HERMES), tools=TOOLS, stop="time")
+    assert replies[0][2:] == (BOTH_CALLS[:1], "stop")
 
 
 def test_a_stream_has_a_chunk_for_each_token_and_gives_arguments_as_they_come(qwen, model):
