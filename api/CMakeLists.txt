@@ -19,6 +19,7 @@ add_custom_command(
 add_library(
   troupe_api STATIC
   ${dashboard_page}
+  backlogs.cpp
   buffer_budget.cpp
   constraint_parsing.cpp
   cors.cpp
@@ -26,18 +27,22 @@ add_library(
   exchange.cpp
   field.cpp
   generation.cpp
+  http_codec.cpp
   http_connection.cpp
   http_server.cpp
+  lanes.cpp
   load_header.cpp
   logprobs_json.cpp
   metrics_routes.cpp
   model_routes.cpp
   prompt_parsing.cpp
   random_id.cpp
+  reply_size.cpp
   reply_writer.cpp
   request_parsing.cpp
   router.cpp
   status_routes.cpp
+  text_offsets.cpp
   transport.cpp
   url.cpp)
 target_link_libraries(

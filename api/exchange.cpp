@@ -2,6 +2,7 @@
 
 #include <boost/json/value.hpp>
 
+#include "api/reply_size.hpp"
 #include "core/json.hpp"
 #include "core/utf8.hpp"
 
@@ -63,14 +64,14 @@ void Exchange::send_json(const json::value& body, int status) {
   send(status, "application/json", to_json_text(body));
 }
 
-void Exchange::send_json_later(std::int64_t num_values, std::function<json::object()> build) {
+void Exchange::send_json_later(std::int64_t num_bytes, std::function<std::string()> write) {
   try {
-    responder_->share().claim(num_values * bytes_per_value, "its reply");
+    responder_->share().claim(num_bytes, "its reply");
   } catch (const RequestError& error) {
     return send_error(error);
   }
-  responder_->post(lane_for(num_values), [self = shared_from_this(), build = std::move(build)] {
-    self->send_json(build());
+  responder_->post(lane_for(num_bytes), [self = shared_from_this(), write = std::move(write)] {
+    self->send(200, "application/json", write());
   });
 }
 

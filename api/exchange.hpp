@@ -17,14 +17,6 @@ namespace troupe {
 /// OpenAI's `{"error": {...}}`.
 boost::json::object error_object(int status, std::string_view message, std::string_view field = {});
 
-/// About what a JSON value takes in a reply.
-inline constexpr int bytes_per_value = 8;
-
-/// The lane for writing this many JSON values. The server's gets a few milliseconds' worth.
-constexpr Lane lane_for(std::int64_t num_values) {
-  return num_values <= 16384 ? Lane::server : Lane::background;
-}
-
 /// Any thread may use it, one at a time.
 class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
@@ -41,9 +33,9 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void add_header(std::string name, std::string value);
   void send(int status, std::string content_type, std::string body);
   void send_json(const boost::json::value& body, int status = 200);
-  /// Builds the reply on the lane that suits about `num_values` values, and not on the caller's
-  /// thread. Sends an error instead if there is no room to hold it.
-  void send_json_later(std::int64_t num_values, std::function<boost::json::object()> build);
+  /// Writes a JSON reply on the lane that suits about `num_bytes`, and not on the caller's thread.
+  /// Sends an error instead if there is no room to hold it.
+  void send_json_later(std::int64_t num_bytes, std::function<std::string()> write);
   void send_error(int status, std::string_view message, std::string_view field = {});
   void send_error(const RequestError& error);
 

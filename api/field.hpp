@@ -24,6 +24,8 @@ class Field {
 
   /// A member of an object. The members of an absent object are absent.
   Field operator[](std::string_view key) const;
+  /// Of a list; 0 if it is absent.
+  std::size_t size() const;
   /// The elements of a list, each made as it is reached; none if it is absent.
   auto elements() const {
     return std::views::iota(std::size_t{0}, size()) |
@@ -53,7 +55,6 @@ class Field {
  private:
   Field(const boost::json::value* value, std::string path);
 
-  std::size_t size() const;
   Field element(std::size_t index) const;
 
   const boost::json::value* value_;

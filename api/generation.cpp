@@ -1,12 +1,12 @@
 #include "api/generation.hpp"
 
-#include <algorithm>
 #include <future>
 
 #include <boost/json/value.hpp>
 
 #include "actors/server_port.hpp"
 #include "api/chat/message_writer.hpp"
+#include "api/reply_size.hpp"
 #include "api/reply_writer.hpp"
 #include "core/json.hpp"
 
@@ -26,10 +26,11 @@ json::object failure_of(const RequestRecord& record) {
 /// Gathers outputs on the engine's threads, so that the server's wakes only once.
 class WholeReply {
  public:
-  WholeReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, const Tokenizer& tokenizer,
-             std::function<void()> cancel)
+  WholeReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, ReplySize size,
+             const Tokenizer& tokenizer, std::function<void()> cancel)
       : exchange_(std::move(exchange)),
         options_(std::move(options)),
+        size_(size),
         tokenizer_(tokenizer),
         cancel_(std::move(cancel)) {}
 
@@ -47,8 +48,7 @@ class WholeReply {
  private:
   void gather(std::vector<ChoiceOutput> outputs) {
     if (overflow_) return;
-    const std::int64_t bytes_per_token =
-        std::int64_t{sizeof(ChoiceOutput)} + options_.values_per_token() * bytes_per_value;
+    const std::int64_t bytes_per_token = std::int64_t{sizeof(ChoiceOutput)} + size_.of_token();
     try {
       exchange_->responder().share().grow(std::ssize(outputs) * bytes_per_token,
                                           "a reply that is not streamed");
@@ -67,9 +67,8 @@ class WholeReply {
     } else if (record.outcome == FinishReason::error) {
       exchange->send_json(failure_of(record), 500);
     } else if (record.outcome != FinishReason::abort) {  // Or else its client has left.
-      const std::int64_t num_values = self->options_.num_values(
-          record.prompt_tokens, record.timeline.output_tokens, std::ssize(record.choices));
-      exchange->responder().post(lane_for(num_values), [self, record = std::move(record)] {
+      const Lane lane = lane_for(self->size_.of_whole(record));
+      exchange->responder().post(lane, [self, record = std::move(record)] {
         ReplyWriter writer(std::move(self->options_), self->tokenizer_, self->prompts_);
         self->exchange_->send(200, "application/json",
                               writer.whole(std::move(self->choices_), record));
@@ -79,6 +78,7 @@ class WholeReply {
 
   std::shared_ptr<Exchange> exchange_;
   ReplyOptions options_;
+  ReplySize size_;
   const Tokenizer& tokenizer_;
   std::function<void()> cancel_;
   PromptTokens prompts_;
@@ -89,9 +89,12 @@ class WholeReply {
 /// Lives on one lane: the background, if its choices repeat a prompt that may be long.
 class StreamedReply {
  public:
-  StreamedReply(std::shared_ptr<Exchange> exchange, ReplyOptions options,
+  StreamedReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, ReplySize size,
                 const Tokenizer& tokenizer)
-      : exchange_(std::move(exchange)), options_(std::move(options)), tokenizer_(tokenizer) {}
+      : exchange_(std::move(exchange)),
+        options_(std::move(options)),
+        lane_(size.repeats_request() ? Lane::background : Lane::server),
+        tokenizer_(tokenizer) {}
 
   static RequestCallbacks callbacks(const std::shared_ptr<StreamedReply>& self) {
     return {.on_accepted = posting(self, &StreamedReply::begin),
@@ -105,7 +108,7 @@ class StreamedReply {
                                                void (StreamedReply::*method)(const Argument&)) {
     return [self, method](Argument argument) {
       self->exchange_->responder().post(
-          self->options_.repeats_prompt() ? Lane::background : Lane::server,
+          self->lane_,
           [self, method, argument = std::move(argument)] { ((*self).*method)(argument); });
     };
   }
@@ -144,51 +147,28 @@ class StreamedReply {
 
   std::shared_ptr<Exchange> exchange_;
   ReplyOptions options_;
+  Lane lane_;
   const Tokenizer& tokenizer_;
   std::optional<ReplyWriter> writer_;
   int num_open_ = 0;
   json::object last_chunk_;  ///< Held for the metrics, where no usage chunk will carry them.
 };
 
-/// For what takes many times its size in the body, and costs the model nothing.
-void claim_room(const GenerationRequest& parsed, const RequestLimits& limits, BufferShare& share) {
-  const auto& [request, reply] = parsed;
-  constexpr int bytes_per_stop_byte = 32;  // In the automaton that finds them.
-  std::int64_t stop_bytes = 0;
-  for (const std::string& stop : request.stop) {  // The engine refuses a longer one by its limit.
-    if (std::ssize(stop) <= limits.max_stop_string_bytes) stop_bytes += std::ssize(stop);
-  }
-  share.claim(stop_bytes * bytes_per_stop_byte, "its stop strings");
-
-  constexpr int bytes_per_token = sizeof(TokenId);  // And about as many in text.
-  std::int64_t num_tokens = 0;
-  for (const Prompt& prompt : request.prompts) {
-    const int kept = request.truncate_prompt_tokens.value_or(0);
-    const std::int64_t count = prompt.size_bytes() / bytes_per_token;
-    num_tokens += kept > 0 ? std::min<std::int64_t>(count, kept) : count;
-  }
-  // In floating point, since limits that were raised could overflow the product.
-  const double n = std::max(reply.n, 0);
-  const double repeats = !reply.repeats_prompt() ? 0 : reply.endpoint == Endpoint::chat ? 1 : n;
-  const double num_bytes = repeats * num_tokens * reply.values_per_token() * bytes_per_value +
-                           n * reply.message.echo.size();
-  share.claim(static_cast<std::int64_t>(std::min(num_bytes, 1e18)),
-              "the copies of the prompt in its reply");
-}
-
 }  // namespace
 
 void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange) {
   if (has_special_tags(parsed.reply.message, engine.tokenizer()))
     parsed.request.skip_special_tokens = false;
-  claim_room(parsed, ServerPort(engine).limits(), exchange->responder().share());
+  const ReplySize size(parsed.request, parsed.reply, engine.tokenizer());
+  claim_room(parsed.request, size, ServerPort(engine).limits(), exchange->responder().share());
   std::promise<RequestId> id;  // An output may come before `submit` has returned.
   const auto cancel = [&engine, known = id.get_future().share()] { engine.cancel(known.get()); };
   RequestCallbacks callbacks =
-      parsed.reply.stream ? StreamedReply::callbacks(std::make_shared<StreamedReply>(
-                                exchange, std::move(parsed.reply), engine.tokenizer()))
-                          : WholeReply::callbacks(std::make_shared<WholeReply>(
-                                exchange, std::move(parsed.reply), engine.tokenizer(), cancel));
+      parsed.reply.stream
+          ? StreamedReply::callbacks(std::make_shared<StreamedReply>(
+                exchange, std::move(parsed.reply), size, engine.tokenizer()))
+          : WholeReply::callbacks(std::make_shared<WholeReply>(exchange, std::move(parsed.reply),
+                                                               size, engine.tokenizer(), cancel));
   callbacks.on_rejected = [exchange](const RequestError& error) { exchange->send_error(error); };
   parsed.request.arrival = exchange->request().arrival;
   parsed.request.traceparent = exchange->request().header("traceparent");

@@ -1,7 +1,6 @@
 // HTTP as the routes see it, free of the library that speaks it.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "api/buffer_budget.hpp"
+#include "api/lanes.hpp"
 #include "core/time.hpp"
 
 namespace troupe {
@@ -40,19 +40,6 @@ struct HttpReply {
   Headers headers;
 };
 
-/// Where work for a reply runs.
-enum class Lane : std::uint8_t {
-  server,      ///< The thread that serves every connection.
-  background,  ///< A few more threads, for work long enough to hold up the others.
-  large_body,  ///< One more, since a body takes up to forty times its size while it is parsed.
-};
-
-/// The tasks for one request that a lane queues. A stream has one for each step. In the background
-/// a single one may take a second, which should not hold up the engine.
-constexpr int max_tasks_ahead(Lane lane) {
-  return lane == Lane::server ? 64 : 512;
-}
-
 /// The way back to the client of one request. Any thread may use it, one at a time. Once the client
 /// has gone, calls do nothing. Dropping it with the reply unfinished closes the connection.
 class Responder {
@@ -67,8 +54,7 @@ class Responder {
 
   /// Called, on the server's thread, if the connection closes before the reply is complete.
   virtual void on_disconnect(std::function<void()> callback) = 0;
-  /// A lane runs a request's tasks in order. If one throws, the connection is closed. A thread that
-  /// is `max_tasks_ahead` ahead of the lane waits here, which holds the engine to its pace.
+  /// As `LaneQueue::post`. If the task throws, the connection is closed.
   virtual void post(Lane lane, std::function<void()> task) = 0;
 
   /// Holds the body to begin with. It lasts until the reply is written and the responder dropped.
@@ -79,6 +65,9 @@ class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
+  /// Asked once the headers are in, before any room is set aside for the body. If not, the request
+  /// is handled without it, and the reply is the connection's last.
+  virtual bool wants_body(const HttpRequest& head) const = 0;
   virtual void handle(HttpRequest request, std::shared_ptr<Responder> responder) = 0;
   /// For bytes that are not a request, or are past a limit.
   virtual void refuse(int status, const std::string& message,

@@ -1,29 +1,16 @@
 #include "api/http_connection.hpp"
 
-#include <array>
-#include <optional>
-#include <sstream>
-#include <thread>
-
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/strand.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/core/string.hpp>
-#include <boost/beast/http/empty_body.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
-#include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include "api/http_codec.hpp"
 #include "core/error.hpp"
 
 namespace troupe {
 namespace {
 
 namespace asio = boost::asio;
-namespace http = boost::beast::http;
 using Tcp = asio::ip::tcp;
 using ErrorCode = boost::system::error_code;
 
@@ -31,38 +18,23 @@ constexpr std::size_t read_size = 4 << 10;
 constexpr std::size_t body_read_size = 64 << 10;
 /// A body up to this size is copied behind its headers, to go in one write.
 constexpr std::size_t max_copied_bytes = 64 << 10;
-
-HttpRequest convert(http::request<http::string_body> message) {
-  const std::string_view target = message.target();
-  const std::size_t mark = target.find('?');
-  HttpRequest request{
-      .method = std::string(message.method_string()),
-      .path = std::string(target.substr(0, mark)),
-      .query = mark == std::string_view::npos ? "" : std::string(target.substr(mark + 1)),
-      .body = std::move(message.body()),
-      .arrival = std::chrono::steady_clock::now()};
-  for (const auto& field : message) {
-    std::string name(field.name_string());
-    for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
-    request.headers.emplace_back(std::move(name), field.value());
-  }
-  return request;
-}
+/// A larger buffer is freed once written, since no limit counts an empty one.
+constexpr std::size_t max_kept_bytes = 64 << 10;
 
 /// Lives on the server's thread. Others reach it through a Ticket.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(Tcp::socket socket, Site& site)
-      : transport_(std::move(socket), site.tls), timer_(transport_.executor()), site_(site) {}
+      : transport_(std::move(socket), site.tls),
+        timer_(transport_.executor()),
+        site_(site),
+        reader_(site.options.max_header_bytes, site.options.max_body_bytes) {}
 
   void read_request() {
     stage_ = Stage::reading;
     share_ = std::make_shared<BufferShare>(site_.budget);
-    parser_.emplace();
-    parser_->body_limit(site_.options.max_body_bytes);
-    parser_->header_limit(site_.options.max_header_bytes);
     close_after(site_.options.client_timeout);
-    if (input_.size() == 0) return read_more();
+    if (reader_.num_bytes_waiting() == 0) return read_more();
     advance_request();
   }
 
@@ -96,7 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// A read that began during a reply stays under way, and brings the next request.
   void read_more() {
     if (std::exchange(is_reading_, true)) return;
-    const bool is_in_body = stage_ != Stage::replying && parser_->is_header_done();
+    const bool is_in_body = stage_ == Stage::lingering || reader_.has_head();
     received_.resize(is_in_body ? body_read_size : read_size);
     received_.shrink_to_fit();
     transport_.read_some(asio::buffer(received_), then(&Connection::on_read));
@@ -107,101 +79,77 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (error && stage_ == Stage::flushing) return;  // The next read meets the same end.
     if (error) return close();
     if (stage_ == Stage::lingering) return read_more();
-    input_.commit(asio::buffer_copy(input_.prepare(size), asio::buffer(received_, size)));
+    reader_.feed({received_.data(), size});
     if (stage_ == Stage::reading) return advance_request();
     watch_for_disconnect();
   }
 
   void advance_request() {
     // The time to send a request runs from its first byte, however long the connection was idle.
-    if (!parser_->got_some()) close_after(site_.options.client_timeout);
-    const bool had_header = parser_->is_header_done();
-    if (const ErrorCode fault = parse()) return refuse(fault);
+    if (!reader_.has_begun()) close_after(site_.options.client_timeout);
     try {
-      claim_body();
+      if (!take_input()) return read_more();
+    } catch (const HttpError& error) {
+      return refuse(error.status(), error.what());
     } catch (const RequestError& error) {
       return refuse(error.reason() == RejectReason::queue_full ? 503 : 413, error.what());
     }
-    if (parser_->is_done()) return dispatch();
-    if (!had_header && parser_->is_header_done() &&
-        boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
-      pending_ += "HTTP/1.1 100 Continue\r\n\r\n";
-      flush();
-    }
-    read_more();
-  }
-
-  /// Beast's own read loop bounds neither a chunk's first line nor trailers, and throws past its
-  /// callers on a field of over 64 KiB.
-  ErrorCode parse() {
-    ErrorCode error;
-    try {
-      while (!error && input_.size() > 0 && !parser_->is_done())
-        input_.consume(parser_->put(input_.data(), error));
-    } catch (const std::length_error&) {
-      return http::error::header_limit;
-    }
-    if (error != http::error::need_more) return error;
-    return input_.size() > site_.options.max_header_bytes ? http::error::header_limit : ErrorCode();
-  }
-
-  /// All of it at once if its length is given, so that a refusal comes before it is sent.
-  void claim_body() {
-    if (!parser_->is_header_done()) return;
-    const auto size = parser_->content_length().value_or(parser_->get().body().size());
-    share_->claim(static_cast<std::int64_t>(size) - share_->size_bytes(), "its body");
-  }
-
-  void dispatch() {
-    auto message = parser_->release();
-    keep_alive_ = message.keep_alive();
-    can_chunk_ = message.version() >= 11;
-    is_head_request_ = message.method() == http::verb::head;
-    site_.handler.handle(convert(std::move(message)), begin_reply());
+    site_.handler.handle(reader_.take(), begin_reply());
     watch_for_disconnect();
   }
 
-  void refuse(ErrorCode error) {
-    int status = 400;
-    std::string message = "the request is not valid HTTP: " + error.message();
-    if (error == http::error::body_limit) {
-      status = 413;
-      message = fmt::format("the request's body is over the limit of {} bytes (--max-body-bytes)",
-                            site_.options.max_body_bytes);
-    } else if (error == http::error::header_limit) {
-      status = 431;
-      message =
-          fmt::format("the request's headers are over the limit of {} bytes (--max-header-bytes)",
-                      site_.options.max_header_bytes);
+  /// Says whether the request is ready for the handler.
+  bool take_input() {
+    using Progress = RequestReader::Progress;
+    Progress progress = reader_.advance();
+    const bool is_at_body = progress == Progress::head;
+    if (is_at_body && !site_.handler.wants_body(reader_.head())) {
+      framing_ = reader_.framing();
+      framing_.keep_alive = false;
+      return true;
     }
-    refuse(status, message);
+    if (is_at_body) progress = reader_.advance();
+    // All of it at once if its length is given, so that a refusal comes before it is sent.
+    share_->claim(static_cast<std::int64_t>(reader_.body_size()) - share_->size_bytes(),
+                  "its body");
+    if (progress == Progress::whole) {
+      framing_ = reader_.framing();
+      return true;
+    }
+    if (is_at_body && reader_.expects_continue()) {
+      pending_ += continue_reply;
+      flush();
+    }
+    return false;
   }
 
   void refuse(int status, const std::string& message) {
-    parser_->release();  // The client may keep the connection open for long.
-    keep_alive_ = is_head_request_ = false;
+    reader_.take();  // The client may keep the connection open for long.
+    framing_ = {};
     site_.handler.refuse(status, message, begin_reply());
   }
 
   /// A read that ends in an error is the only sign that a client has left. Bytes of a pipelined
   /// request are kept for later, up to a bound.
   void watch_for_disconnect() {
-    if (stage_ == Stage::replying && input_.size() <= site_.options.max_header_bytes) read_more();
+    if (stage_ == Stage::replying && reader_.num_bytes_waiting() <= site_.options.max_header_bytes)
+      read_more();
   }
 
   std::shared_ptr<Responder> begin_reply();
 
   void send(HttpReply reply) {
-    write_head(reply, reply.body.size());
-    if (is_head_request_) return end_reply();
+    pending_ += reply_head(reply, framing_, reply.body.size());
+    if (framing_.omits_body) return end_reply();
     if (reply.body.size() > max_copied_bytes) flush();
     pending_ = pending_.empty() ? std::move(reply.body) : std::move(pending_) + reply.body;
     end_reply();
   }
 
   void begin_stream(const HttpReply& head) {
-    keep_alive_ = keep_alive_ && can_chunk_;
-    write_head(head, std::nullopt);
+    framing_.keep_alive = framing_.keep_alive && framing_.can_chunk;
+    is_stream_ = true;
+    pending_ += reply_head(head, framing_, std::nullopt);
     flush();
   }
 
@@ -212,12 +160,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
                    site_.options.max_unread_bytes);
       return close();
     }
-    if (can_chunk_) {
-      fmt::format_to(std::back_inserter(pending_), "{:x}\r\n{}\r\n", data.size(), data);
-    } else {
-      pending_ += data;
-    }
+    append_chunk(pending_, data, framing_);
     flush();
+    site_.backlogs.trim(std::chrono::steady_clock::now());
   }
 
   /// A burst can pass the limit faster than any client reads, so one that is reading gets leeway.
@@ -225,25 +170,20 @@ class Connection : public std::enable_shared_from_this<Connection> {
     const std::uint64_t limit = site_.options.max_unread_bytes;
     if (pending_.size() <= limit) return false;
     return pending_.size() / 8 > limit ||
-           std::chrono::steady_clock::now() - last_write_ > std::chrono::seconds(1);
+           std::chrono::steady_clock::now() - last_write_ > Backlogs::tolerated_lag;
+  }
+
+  void cut_off() {
+    spdlog::warn(
+        "closing the stream that is furthest behind, since clients have left over {} bytes unread "
+        "in all (--max-buffered-bytes)",
+        site_.options.max_buffered_bytes);
+    close();
   }
 
   void end_stream() {
-    if (can_chunk_) pending_ += "0\r\n\r\n";
+    append_chunk(pending_, "", framing_);
     end_reply();
-  }
-
-  void write_head(const HttpReply& reply, std::optional<std::size_t> body_size) {
-    http::response<http::empty_body> head(static_cast<http::status>(reply.status),
-                                          can_chunk_ ? 11 : 10);
-    if (!reply.content_type.empty()) head.set(http::field::content_type, reply.content_type);
-    for (const auto& [name, value] : reply.headers) head.set(name, value);
-    head.keep_alive(keep_alive_);
-    if (body_size) head.content_length(*body_size);
-    if (!body_size && can_chunk_) head.chunked(true);
-    std::ostringstream text;
-    text << head.base();
-    pending_ += text.view();
   }
 
   void end_reply() {
@@ -254,10 +194,16 @@ class Connection : public std::enable_shared_from_this<Connection> {
     conclude_if_written();
   }
 
+  /// Follows every change to `pending_`, and the end of `writing_`.
   void flush() {
-    if (!writing_.empty() || pending_.empty()) return;
-    writing_.swap(pending_);
-    write_more();
+    if (!pending_.empty() && !pending_since_) pending_since_ = std::chrono::steady_clock::now();
+    if (writing_.empty() && !pending_.empty()) {
+      writing_.swap(pending_);
+      writing_since_ = *std::exchange(pending_since_, std::nullopt);
+      write_more();
+    }
+    if (is_stream_)
+      site_.backlogs.set(backlog_, std::ssize(writing_) + std::ssize(pending_), writing_since_);
   }
 
   void write_more() {
@@ -272,6 +218,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (num_written_ < writing_.size()) return write_more();
     num_written_ = 0;
     writing_.clear();
+    if (writing_.capacity() > max_kept_bytes) writing_.shrink_to_fit();
     flush();
     conclude_if_written();
   }
@@ -282,7 +229,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     writing_.shrink_to_fit();
     pending_.shrink_to_fit();
     share_.reset();
-    if (keep_alive_) return read_request();
+    is_stream_ = false;
+    if (framing_.keep_alive) return read_request();
     stage_ = Stage::lingering;
     transport_.end_output();
     read_more();
@@ -298,7 +246,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void time_out() {
-    if (stage_ == Stage::flushing || (stage_ == Stage::reading && parser_->got_some())) {
+    if (stage_ == Stage::flushing || (stage_ == Stage::reading && reader_.has_begun())) {
       spdlog::warn("closing a connection whose client took over {} s to {} (--client-timeout)",
                    to_seconds(site_.options.client_timeout),
                    stage_ == Stage::reading ? "send its request" : "read more of its reply");
@@ -311,6 +259,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     stage_ = Stage::closed;
     timer_.cancel();
     transport_.close();
+    site_.backlogs.set(backlog_, 0);
     if (on_disconnect_) std::exchange(on_disconnect_, nullptr)();
   }
 
@@ -320,19 +269,19 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Stage stage_ = Stage::reading;
   std::uint64_t num_requests_ = 0;
   std::shared_ptr<BufferShare> share_;
-  std::string received_;  ///< With the socket, while the parser may work on `input_`.
-  boost::beast::flat_buffer input_;
-  std::optional<http::request_parser<http::string_body>> parser_;
-  bool keep_alive_ = false;
-  bool can_chunk_ = true;
-  bool is_head_request_ = false;
+  std::string received_;  ///< With the socket, while the reader may work on what came before.
+  RequestReader reader_;
+  Framing framing_;
   bool is_reading_ = false;
-  std::string writing_;  ///< With the socket.
+  bool is_stream_ = false;
+  std::string writing_;      ///< With the socket.
+  TimePoint writing_since_;  ///< When its first byte was ready.
   std::size_t num_written_ = 0;
   TimePoint last_write_;
   std::string pending_;  ///< Gathers meanwhile, so a busy stream takes fewer system calls.
+  std::optional<TimePoint> pending_since_;
+  Backlogs::Entry backlog_{[this] { cut_off(); }};
   std::function<void()> on_disconnect_;
-  std::array<std::atomic<int>, 3> num_tasks_queued_{};  ///< By lane.
 };
 
 /// Carries calls to the server's thread, and drops those that outlive the request that they are
@@ -343,7 +292,11 @@ class Connection::Ticket final : public Responder {
       : connection_(std::move(connection)),
         executor_(connection_->transport_.executor()),
         number_(connection_->num_requests_),
-        share_(connection_->share_) {}
+        share_(connection_->share_),
+        queue_(connection_->site_.lanes,
+               [connection = connection_](const std::exception_ptr& error) {
+                 connection->guard([&] { std::rethrow_exception(error); });
+               }) {}
   Ticket(const Ticket&) = delete;
   Ticket& operator=(const Ticket&) = delete;
   // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out.
@@ -376,31 +329,7 @@ class Connection::Ticket final : public Responder {
                });
   }
 
-  void post(Lane lane, std::function<void()> task) override {
-    std::atomic<int>& num_queued = connection_->num_tasks_queued_.at(static_cast<int>(lane));
-    const int limit = max_tasks_ahead(lane);
-    Site& site = connection_->site_;
-    if (num_queued >= limit && std::this_thread::get_id() != server_thread_) {
-      std::unique_lock lock(site.room_mutex);
-      site.room_changed.wait(lock, [&] { return num_queued < limit || site.has_stopped; });
-    }
-    if (site.has_stopped) return;
-    ++num_queued;
-    auto guarded = [connection = connection_, executor = executor_, task = std::move(task),
-                    &num_queued, limit] {
-      if (num_queued-- == limit) connection->site_.wake_posters();
-      try {
-        if (!connection->site_.has_stopped) task();
-      } catch (const std::exception&) {
-        asio::post(executor, [connection, error = std::current_exception()] {
-          connection->guard([&] { std::rethrow_exception(error); });
-        });
-      }
-    };
-    if (lane == Lane::background) return asio::post(background_, std::move(guarded));
-    if (lane == Lane::server) return asio::post(executor_, std::move(guarded));
-    asio::post(site.large_body, std::move(guarded));
-  }
+  void post(Lane lane, std::function<void()> task) override { queue_.post(lane, std::move(task)); }
 
   BufferShare& share() override { return *share_; }
 
@@ -420,9 +349,7 @@ class Connection::Ticket final : public Responder {
   asio::any_io_executor executor_;
   std::uint64_t number_;
   std::shared_ptr<BufferShare> share_;
-  std::thread::id server_thread_ = std::this_thread::get_id();
-  asio::strand<asio::thread_pool::executor_type> background_ =
-      asio::make_strand(connection_->site_.background);
+  LaneQueue queue_;
 };
 
 std::shared_ptr<Responder> Connection::begin_reply() {

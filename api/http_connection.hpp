@@ -2,13 +2,12 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/thread_pool.hpp>
 
+#include "api/backlogs.hpp"
 #include "api/http_server.hpp"
+#include "api/lanes.hpp"
 #include "api/transport.hpp"
 
 namespace troupe {
@@ -19,18 +18,10 @@ struct Site {
   HttpHandler& handler;
   TlsContext tls = load_tls_context(options.ssl_certfile, options.ssl_keyfile);
   BufferBudget budget{options.max_buffered_bytes};
-  boost::asio::thread_pool background{4};
-  boost::asio::thread_pool large_body{1};
-  std::atomic<bool> has_stopped = false;  ///< Tasks still queued are then dropped.
+  /// Apart from the budget, so that slow readers cost no request its room, nor the reverse.
+  Backlogs backlogs{options.max_buffered_bytes};
   std::atomic<int> num_replies_under_way = 0;
-  std::mutex room_mutex;
-  std::condition_variable room_changed;
-
-  /// Wakes the threads that wait for room in a lane, once there is some or the server has stopped.
-  void wake_posters() {
-    const std::lock_guard lock(room_mutex);
-    room_changed.notify_all();
-  }
+  Lanes lanes;  ///< Last, since its queues hold connections.
 };
 
 /// Returns at once. The connection keeps itself alive until it closes.

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
@@ -21,8 +22,7 @@ class HttpServer::Impl {
  public:
   Impl(const HttpOptions& options, HttpHandler& handler) : site_{options, handler} {
     listen(options);
-    accept();
-    thread_ = std::thread([this] { context_.run(); });
+    asio::post(context_, [this] { accept(); });
   }
 
   std::string url() const {
@@ -36,12 +36,7 @@ class HttpServer::Impl {
     while (site_.num_replies_under_way > 0 && std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
-    site_.has_stopped = true;
-    site_.wake_posters();
-    context_.stop();
-    if (thread_.joinable()) thread_.join();
-    site_.large_body.join();
-    site_.background.join();
+    site_.lanes.stop();
   }
 
  private:
@@ -88,15 +83,12 @@ class HttpServer::Impl {
     retry_timer_.async_wait([this](ErrorCode) { accept(); });
   }
 
-  Site site_;  ///< Outlives the context, whose queue holds strands of its pools.
-  // No hint that one thread runs it: that thread would then get a private queue, and another's
-  // closing of a connection could overtake the end of its reply.
-  asio::io_context context_;
+  Site site_;
+  asio::io_context& context_ = site_.lanes.context();
   Tcp::acceptor acceptor_{context_};
   asio::steady_timer retry_timer_{context_};
   TimePoint next_warning_;
   Tcp::endpoint endpoint_;
-  std::thread thread_;
 };
 
 HttpServer::HttpServer(const HttpOptions& options, HttpHandler& handler)

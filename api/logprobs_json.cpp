@@ -29,11 +29,6 @@ json::value top_by_text(const Tokenizer& tokenizer, const Logprobs& logprobs, in
   return top;
 }
 
-/// Counts a character where it starts, so that one split over tokens counts once.
-std::size_t characters_started(std::string_view bytes) {
-  return std::ranges::count_if(bytes, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });
-}
-
 json::object chat_entry(const Tokenizer& tokenizer, const Candidate& candidate) {
   json::array bytes;
   for (const unsigned char byte : tokenizer.token_bytes(candidate.token))
@@ -66,14 +61,13 @@ std::vector<ScoredToken> scored_prompt(std::span<const TokenId> prompt,
 }
 
 json::object completion_logprobs(const Tokenizer& tokenizer, std::span<const ScoredToken> tokens,
-                                 int num_top, std::size_t& text_offset) {
+                                 int num_top) {
   json::array offsets;
   json::array values;
   json::array texts;
   json::array tops;
-  for (const auto& [token, logprobs, is_in_text] : tokens) {
+  for (const auto& [token, logprobs, text_offset] : tokens) {
     offsets.emplace_back(text_offset);
-    if (is_in_text) text_offset += characters_started(tokenizer.token_bytes(token));
     values.push_back(logprobs != nullptr ? json::value(logprobs->chosen.logprob) : json::value());
     texts.emplace_back(text_of(tokenizer, token));
     tops.push_back(logprobs != nullptr ? top_by_text(tokenizer, *logprobs, num_top)

@@ -15,18 +15,16 @@ namespace troupe {
 struct ScoredToken {
   TokenId token = 0;
   const Logprobs* logprobs = nullptr;  ///< Null for a prompt's first token, which nothing predicts.
-  bool is_in_text = true;
+  std::size_t text_offset = 0;         ///< In characters. Only a completion gives it.
 };
 
 /// `scores` has one entry for each token but the first.
 std::vector<ScoredToken> scored_prompt(std::span<const TokenId> prompt,
                                        std::span<const Logprobs> scores);
 
-/// A completion's four parallel lists. `text_offset` counts characters, and is moved past the
-/// tokens.
+/// A completion's four parallel lists.
 boost::json::object completion_logprobs(const Tokenizer& tokenizer,
-                                        std::span<const ScoredToken> tokens, int num_top,
-                                        std::size_t& text_offset);
+                                        std::span<const ScoredToken> tokens, int num_top);
 
 boost::json::object chat_logprobs(const Tokenizer& tokenizer, std::span<const ScoredToken> tokens);
 

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "actors/server_port.hpp"
+#include "api/reply_size.hpp"
 #include "api/routes.hpp"
 #include "api/url.hpp"
 #include "core/json.hpp"
@@ -18,11 +19,10 @@ namespace {
 
 namespace json = boost::json;
 
-std::int64_t num_values_in(const RecordList& records) {
-  constexpr int values_per_choice = 25;
+std::int64_t size_of(const RecordList& records) {
   std::int64_t count = 0;
   for (const auto& record : records) count += values_per_choice * (1 + std::ssize(record->choices));
-  return count;
+  return count * bytes_per_value;
 }
 
 std::size_t parse_limit(std::string_view query) {
@@ -55,7 +55,7 @@ void metrics_json(const Call& call) {
         exchange->send_json_later(0, [&info, now, snapshot = std::move(snapshot)] {
           json::object body{{"time", unix_time(now)}, {"engine", engine_object(info)}};
           body["metrics"] = families_object(snapshot);
-          return body;
+          return to_json_text(std::move(body));
         });
       });
 }
@@ -64,11 +64,11 @@ void requests(const Call& call) {
   const std::size_t limit = parse_limit(call.exchange->request().query);
   ServerPort(call.engine()).list_requests([exchange = call.exchange, limit](RecordList records) {
     records.resize(std::min(records.size(), limit));
-    exchange->send_json_later(num_values_in(records), [records] {
+    exchange->send_json_later(size_of(records), [records] {
       json::object body{{"object", "list"}};
       json::array& data = body["data"].emplace_array();
       for (const auto& record : records) data.push_back(record_object(*record));
-      return body;
+      return to_json_text(std::move(body));
     });
   });
 }
@@ -79,8 +79,9 @@ void request(const Call& call) {
                       id = percent_decode(call.parameter)](const RecordList& records) {
         const auto found = std::ranges::find(records, id, &RequestRecord::id);
         if (found != records.end())
-          return exchange->send_json_later(num_values_in({*found}),
-                                           [record = *found] { return record_object(*record); });
+          return exchange->send_json_later(size_of({*found}), [record = *found] {
+            return to_json_text(record_object(*record));
+          });
         exchange->send_error(404,
                              fmt::format("none of the last {} finished requests has the id {}",
                                          RecentRequests::max_requests, quote(id)),

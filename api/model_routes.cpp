@@ -8,6 +8,7 @@
 #include "actors/server_port.hpp"
 #include "api/generation.hpp"
 #include "api/prompt_parsing.hpp"
+#include "api/reply_size.hpp"
 #include "api/routes.hpp"
 #include "core/json.hpp"
 #include "core/validation.hpp"
@@ -52,16 +53,38 @@ Prompt parse_single_prompt(const Field& body) {
   return {*body["prompt"].string(), body["add_special_tokens"].boolean()};
 }
 
-json::object tokens_object(const Engine& engine, const std::vector<TokenId>& tokens,
-                           bool with_spellings) {
-  json::object reply{{"count", tokens.size()}, {"max_model_len", engine.info().max_model_len}};
-  reply["tokens"] = json::array(tokens.begin(), tokens.end());
-  if (!with_spellings) return reply;
-  json::array& spellings = reply["token_strs"].emplace_array();
-  spellings.reserve(tokens.size());
-  for (const TokenId token : tokens) spellings.emplace_back(engine.tokenizer().spelling(token));
-  return reply;
-}
+/// The reply of /tokenize, written straight as text: as a tree of JSON values it would take
+/// several times the memory.
+struct TokensReply {
+  const Engine& engine;
+  std::vector<TokenId> tokens;
+  bool with_spellings;
+
+  std::int64_t size_bytes() const {
+    std::int64_t size = std::ssize(tokens) * bytes_per_value;
+    if (!with_spellings) return size;
+    constexpr int punctuation = 3;
+    for (const TokenId token : tokens)
+      size += escaped_size(engine.tokenizer().spelling(token)) + punctuation;
+    return size;
+  }
+
+  std::string text(std::int64_t num_bytes) const {
+    std::string out = fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[)", tokens.size(),
+                                  engine.info().max_model_len);
+    out.reserve(2 * out.size() + num_bytes);
+    for (const char* separator = ""; const TokenId token : tokens)
+      out.append(std::exchange(separator, ",")).append(std::to_string(token));
+    if (with_spellings) {
+      out += R"(],"token_strs":[)";
+      for (const char* separator = ""; const TokenId token : tokens)
+        out.append(std::exchange(separator, ","))
+            .append(to_json_text(json::value(engine.tokenizer().spelling(token))));
+    }
+    out += "]}";
+    return out;
+  }
+};
 
 }  // namespace
 
@@ -91,15 +114,16 @@ void tokenize(const Call& call) {
   Engine& engine = call.engine();
   const json::value body = read_body(call);
   const bool with_spellings = Field(body)["return_token_strs"].boolean().value_or(false);
-  engine.tokenize(parse_single_prompt(Field(body)), [exchange = call.exchange, &engine,
-                                                     with_spellings](auto result) {
-    if (const auto* error = std::get_if<RequestError>(&result)) return exchange->send_error(*error);
-    const auto num_values = std::ssize(std::get<0>(result)) * (with_spellings ? 2 : 1);
-    exchange->send_json_later(num_values,
-                              [&engine, with_spellings, tokens = std::get<0>(std::move(result))] {
-                                return tokens_object(engine, tokens, with_spellings);
-                              });
-  });
+  engine.tokenize(parse_single_prompt(Field(body)),
+                  [exchange = call.exchange, &engine, with_spellings](auto result) {
+                    if (const auto* error = std::get_if<RequestError>(&result))
+                      return exchange->send_error(*error);
+                    TokensReply reply{engine, std::get<0>(std::move(result)), with_spellings};
+                    const std::int64_t num_bytes = reply.size_bytes();
+                    exchange->send_json_later(num_bytes, [reply = std::move(reply), num_bytes] {
+                      return reply.text(num_bytes);
+                    });
+                  });
 }
 
 void detokenize(const Call& call) {
@@ -107,9 +131,7 @@ void detokenize(const Call& call) {
   const json::value body = read_body(call);
   const std::vector<TokenId> tokens = *Field(body)["tokens"].required().integers();
   validate_token_ids("tokens", tokens, tokenizer.size());
-  std::int64_t num_bytes = 0;
-  for (const TokenId token : tokens) num_bytes += std::ssize(tokenizer.token_bytes(token));
-  call.exchange->responder().share().claim(num_bytes, "its reply");
+  call.exchange->responder().share().claim(escaped_size(tokens, tokenizer), "its reply");
   call.exchange->send_json(json::object{{"prompt", tokenizer.decode(tokens)}});
 }
 

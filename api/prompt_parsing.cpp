@@ -10,6 +10,12 @@ namespace {
 
 namespace json = boost::json;
 
+/// Or else it is one prompt, which may be a list of token ids.
+bool is_list_of_prompts(const Field& prompt) {
+  const json::array* list = prompt ? prompt.json().if_array() : nullptr;
+  return list != nullptr && (list->empty() || !list->front().is_number());
+}
+
 Prompt parse_prompt(const Field& prompt, std::optional<bool> add_special_tokens) {
   if (prompt && prompt.json().is_string()) return {*prompt.string(), add_special_tokens};
   if (!prompt || !prompt.json().is_array()) prompt.expect("a string or a list of token ids");
@@ -73,13 +79,16 @@ json::object parse_variables(const Field& body) {
 std::vector<Prompt> parse_prompts(const Field& body) {
   const Field prompt = body["prompt"].required();
   const std::optional<bool> add_special_tokens = body["add_special_tokens"].boolean();
-  const json::array* list = prompt.json().if_array();
-  if (list == nullptr || (!list->empty() && list->front().is_number()))
-    return {parse_prompt(prompt, add_special_tokens)};
+  if (!is_list_of_prompts(prompt)) return {parse_prompt(prompt, add_special_tokens)};
   std::vector<Prompt> prompts;
   for (const Field& element : prompt.elements())
     prompts.push_back(parse_prompt(element, add_special_tokens));
   return prompts;
+}
+
+std::size_t count_prompts(const Field& body) {
+  const Field prompt = body["prompt"];
+  return is_list_of_prompts(prompt) ? prompt.size() : 1;
 }
 
 Prompt parse_chat(const Field& body) {

@@ -11,6 +11,9 @@ namespace troupe {
 /// From `prompt`: a string, token ids, or a list of either.
 std::vector<Prompt> parse_prompts(const Field& body);
 
+/// How many `parse_prompts` would give, without reading any.
+std::size_t count_prompts(const Field& body);
+
 /// From `messages`, and the fields that steer the chat template.
 Prompt parse_chat(const Field& body);
 

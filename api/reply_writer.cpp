@@ -6,8 +6,10 @@
 #include <boost/json/value.hpp>
 
 #include "api/logprobs_json.hpp"
+#include "api/text_offsets.hpp"
 #include "core/json.hpp"
 #include "core/overloaded.hpp"
+#include "core/utf8.hpp"
 #include "metrics/record_json.hpp"
 
 namespace troupe {
@@ -140,23 +142,24 @@ void ReplyWriter::add_completion(json::object& out, std::span<const ChoiceOutput
   if (options_.echo && !progress.has_started) {
     const std::optional<std::string>& given = options_.prompt_texts[first.index / options_.n];
     text = given ? *given : tokenizer_.decode(prompt_of(first.index));
-    if (options_.logprobs && first.prompt_logprobs)
+    if (options_.logprobs && first.prompt_logprobs) {
       scored = scored_prompt(prompt_of(first.index), *first.prompt_logprobs);
+      const auto offsets = text_offsets(text, prompt_of(first.index), tokenizer_);
+      for (std::size_t i = 0; i < scored.size(); ++i) scored[i].text_offset = offsets.at(i);
+      progress.text_offset = count_character_starts(text);
+    }
   }
   out["text"] = text + text_of(outputs);
   out["logprobs"] = nullptr;
   if (options_.logprobs) {
-    for (ScoredToken& token : scored) {  // The tokenizer may have added it to the prompt.
-      token.is_in_text = !tokenizer_.is_special(token.token) ||
-                         text.find(tokenizer_.token_bytes(token.token)) != std::string::npos;
-    }
     const auto num_echoed = std::ssize(scored);
     append_scored(scored, outputs);
     for (ScoredToken& token : std::span(scored).subspan(num_echoed)) {
-      token.is_in_text = !(options_.skip_special_tokens && tokenizer_.is_special(token.token));
+      token.text_offset = progress.text_offset;
+      if (!options_.skip_special_tokens || !tokenizer_.is_special(token.token))
+        progress.text_offset += count_character_starts(tokenizer_.token_bytes(token.token));
     }
-    out["logprobs"] =
-        completion_logprobs(tokenizer_, scored, *options_.logprobs, progress.text_offset);
+    out["logprobs"] = completion_logprobs(tokenizer_, scored, *options_.logprobs);
   }
   if (!progress.has_started) add_prompt_details(out, first);
 }

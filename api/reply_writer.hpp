@@ -11,7 +11,7 @@
 
 #include "actors/callbacks.hpp"
 #include "api/chat/message_writer.hpp"
-#include "api/request_parsing.hpp"
+#include "api/reply_options.hpp"
 #include "core/output.hpp"
 #include "metrics/record.hpp"
 #include "text/tokenizer.hpp"

@@ -105,14 +105,11 @@ void parse_chat_fields(const Field& body, Request& request) {
 
 /// What the engine would refuse too, but only after a long list was converted, or by another name.
 void check_limits(Endpoint endpoint, const Field& body, const RequestLimits& limits) {
-  const auto length_of = [](const Field& field) {
-    const json::array* list = field ? field.json().if_array() : nullptr;
-    return list == nullptr || list->empty() || list->front().is_number() ? 0 : std::ssize(*list);
-  };
   const int n = body["n"].integer().value_or(1);
-  const auto num_prompts = endpoint == Endpoint::chat ? 1 : length_of(body["prompt"]);
+  const auto num_prompts = endpoint == Endpoint::chat ? 1 : count_prompts(body);
   validate_num_choices(std::max<std::int64_t>(num_prompts, 1) * std::max(n, 1), limits);
-  validate_num_stop_strings(length_of(body["stop"]), limits);
+  if (const Field stop = body["stop"]; stop && stop.json().is_array())
+    validate_num_stop_strings(stop.size(), limits);
   for (const char* name :
        {endpoint == Endpoint::chat ? "top_logprobs" : "logprobs", "prompt_logprobs"}) {
     validate_num_alternatives(name, body[name].integer(), limits);

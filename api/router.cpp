@@ -53,6 +53,13 @@ constexpr std::array routes{
     Route{"GET", "/requests/{id}", Access::api_key, route::request},
 };
 
+/// Null if there is none.
+const Route* find_route(std::string_view path) {
+  const auto* route =
+      std::ranges::find_if(routes, [&](const Route& each) { return each.matches(path); });
+  return route == routes.end() ? nullptr : route;
+}
+
 /// The `handler` label of a request that matches no route.
 constexpr std::string_view no_handler = "none";
 
@@ -80,10 +87,15 @@ Engine& Call::engine() const {
   return *engine_if_loaded;
 }
 
+bool Router::wants_body(const HttpRequest& head) const {
+  const Route* route = find_route(head.path);
+  return route != nullptr && route->allows(head.method) && head.method == "POST" &&
+         (route->access == Access::open || is_authorized(head));
+}
+
 void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
-  const auto* route =
-      std::ranges::find_if(routes, [&](const Route& each) { return each.matches(request.path); });
-  const bool is_known = route != routes.end();
+  const Route* route = find_route(request.path);
+  const bool is_known = route != nullptr;
   const auto exchange = make_exchange(std::move(request), std::move(responder),
                                       is_known ? route->pattern : no_handler);
   if (apply_cors(options_.cors, *exchange)) return;

@@ -16,6 +16,7 @@ class Router final : public HttpHandler {
   /// Until this is called the model counts as loading. `engine` must outlive the server's thread.
   void attach(Engine& engine) { engine_ = &engine; }
 
+  bool wants_body(const HttpRequest& head) const override;
   void handle(HttpRequest request, std::shared_ptr<Responder> responder) override;
   void refuse(int status, const std::string& message,
               std::shared_ptr<Responder> responder) override;

@@ -17,6 +17,9 @@ TlsContext load_tls_context(const std::string& certificate_file, const std::stri
 
 /// One read and one write may be under way at once. A handler is never called from within the call
 /// that it was given to, and must keep the transport alive.
+///
+/// OpenSSL works on the socket itself, so an idle connection holds no buffer. Asio's `ssl::stream`
+/// would hold four of 17 KiB each, and cannot end its output without waiting for the client's end.
 class Transport {
  public:
   using Handler = std::function<void(boost::system::error_code, std::size_t)>;

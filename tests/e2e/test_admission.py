@@ -1,8 +1,11 @@
 """Who is let in: the API key and the bound on the queue."""
 
+import itertools
+from contextlib import ExitStack
+
 import httpx
 import pytest
-from wire import endless_request
+from wire import Connection, endless_request, head
 
 GUARDED = [
     "POST /v1/completions",
@@ -44,6 +47,29 @@ def test_a_guarded_route_takes_only_a_whole_key(stranger, route):
 @pytest.mark.parametrize("path", ["/health", "/ping", "/live", "/version", "/metrics"])
 def test_probes_need_no_key(stranger, path):
     assert stranger.get(path).status_code == 200
+
+
+def test_a_body_that_would_not_be_used_is_neither_asked_for_nor_given_room(tiny_server):
+    key = "Authorization: Bearer sesame"
+    framings = [f"Content-Length: {2**20}", "Transfer-Encoding: chunked"]
+    cases = [
+        ("POST /v1/completions", "Authorization: Bearer wrong", 401),
+        ("POST /v1/nothing", key, 404),
+        ("POST /health", key, 405),
+        ("GET /health", "Accept: */*", 200),
+    ]
+    flags = ["--api-key", "sesame", "--max-buffered-bytes", "1M"]
+    with tiny_server(*flags) as server, ExitStack() as stack:
+        for (line, header, status), framing in itertools.product(cases, framings):
+            data = head(f"{line} HTTP/1.1", header, framing, "Expect: 100-continue")
+            reply = stack.enter_context(Connection(server, data)).read_reply()
+            assert (reply.status, reply.headers["Connection"]) == (status, "close")
+        body = b'{"prompt": "a"}'.ljust(1_000_000)
+        assert server.http.post("/v1/completions", content=body).status_code == 200
+
+
+def test_a_stranger_that_sends_a_long_body_still_gets_its_401(stranger):
+    assert stranger.post("/v1/completions", content=b" " * 2**24).status_code == 401
 
 
 def test_the_key_may_come_from_the_environment(tiny_server):

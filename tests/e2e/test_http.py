@@ -127,6 +127,26 @@ def test_the_client_timeout_ends_slow_requests_but_not_slow_replies(tiny_server)
             assert Metrics(connection.read_reply().body.decode())("troupe_requests_in_flight") == 1
 
 
+def test_the_body_of_a_request_that_takes_none_is_never_read_as_a_request(tiny):
+    inner = head("GET /version HTTP/1.1")
+    data = head("GET /health HTTP/1.1", f"Content-Length: {len(inner)}") + inner
+    with Connection(tiny, data) as connection:
+        assert connection.read_reply().status == 200
+        assert connection.read_until_closed() == b""
+
+
+def test_unread_streams_are_bounded_in_total_and_one_that_is_read_is_unharmed(tiny_server):
+    body = ENDLESS | {"stream": True, "logprobs": 20, "n": 32}
+    flags = ["--max-buffered-bytes", "4M", "--max-unread-bytes", "1G", "--threads", 1]
+    with tiny_server(*flags) as server, ExitStack() as stack:
+        for _ in range(4):
+            stack.enter_context(Connection(server, completion_request(body)))
+        with Connection(server, completion_request(body | {"max_tokens": 1000})) as reader:
+            assert len(reader.read_reply().events()) == 32 * 1000
+        wait_until(lambda: server.metrics()("troupe_requests_total", outcome="abort") == 4, 120)
+        assert server.log.count("unread in all (--max-buffered-bytes)") == 4
+
+
 @pytest.mark.parametrize("echo", [False, True])
 def test_a_stream_that_nobody_reads_is_cut_off(tiny_server, echo):
     request = completion_request(ENDLESS | {"stream": True, "logprobs": 20, "echo": echo})

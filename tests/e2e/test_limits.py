@@ -92,6 +92,16 @@ PAST_A_LIMIT = {
     "prompts times n": (text(prompt=["a"] * 33, n=32), 400, "--max-choices"),
     "stop strings": (full(TEXT, b'{"prompt":"a","stop":[*"a"]}', b'"a",'), 400, "--max-stop-str"),
     "stop string": (full(TEXT, b'{"prompt":"a","stop":"*"}', b"a"), 400, "--max-stop-string-b"),
+    "logit biases": (
+        text(logit_bias=dict.fromkeys(range(100_000), 1)),
+        400,
+        "--max-logit-biases",
+    ),
+    "stop token ids": (
+        full(TEXT, b'{"prompt":"a","stop_token_ids":[*5]}', b"5,"),
+        400,
+        "--max-stop-token-ids",
+    ),
     "alternatives": (text(logprobs=2**31 - 1), 400, "--max-logprobs"),
     "prompt logprobs": (
         text(prompt=[5] * 1000, n=128, echo=True, logprobs=20),
@@ -107,6 +117,21 @@ PAST_A_LIMIT = {
     "echo times n": (text(prompt="ab " * 200_000, n=1024, echo=True), 400, "--max-buffered-bytes"),
     "token ids times n": (
         text(prompt=[5] * 100_000, n=1024, return_token_ids=True, stream=True),
+        400,
+        "--max-buffered-bytes",
+    ),
+    "escaped echo times n": (
+        text(prompt="\x01" * 100_000, n=1024, echo=True),
+        400,
+        "--max-buffered-bytes",
+    ),
+    "escaped chat echo times n": (
+        chat(
+            messages=[{"role": "assistant", "content": "\x01" * 100_000}],
+            truncate_prompt_tokens=1,
+            echo=True,
+            n=1024,
+        ),
         400,
         "--max-buffered-bytes",
     ),
@@ -148,6 +173,18 @@ def test_a_text_of_long_tokens_that_fits_is_not_refused_for_its_bytes(capped):
     assert (
         reply["usage"]["prompt_tokens"] == capped.post("/tokenize", prompt="水")["count"] + 10_000
     )
+
+
+def test_the_spellings_of_a_full_body_take_little_more_memory_than_their_text(tiny_server):
+    with tiny_server("--threads", 1) as server:
+        one = server.post("/tokenize", prompt="1", return_token_strs=True)
+        cap_memory(server, 512 * MIB)
+        reply = server.http.post(
+            "/tokenize", json={"prompt": "1" * FULL, "return_token_strs": True}
+        )
+    assert reply.status_code == 200
+    assert reply.content.count(b"%d," % one["tokens"][0]) >= FULL - 1
+    assert reply.content.endswith(b'"token_strs":[' + b'"1",' * (FULL - 1) + b'"1"]}')
 
 
 def test_full_bodies_that_come_together_fit_the_memory_of_one(capped):
@@ -205,7 +242,7 @@ def test_a_body_that_could_never_fit_the_budget_is_not_worth_a_retry(small_budge
 @pytest.mark.parametrize(
     ("path", "body"),
     [
-        (TEXT, {"prompt": [5] * 100, "n": 100, "echo": True, "max_tokens": 1}),
+        (TEXT, {"prompt": "a" * 1000, "n": 100, "echo": True, "max_tokens": 1}),
         (TEXT, {"prompt": "a", "stop": ["a" * 1000] * 4}),
         ("/tokenize", {"prompt": "a " * 10_000}),
         ("/detokenize", {"tokens": [0] * 10_000}),

@@ -1,9 +1,13 @@
 """The shapes and the meaning of logprobs."""
 
 import itertools
+import json
 import math
+import shutil
 
 import pytest
+from harness import FIXTURES, Server, write_tiny_model
+from tokenizers import Tokenizer
 
 PROMPT = list(range(40, 80))
 CHAT = {"messages": [{"role": "user", "content": "Go"}], "seed": 1, "ignore_eos": True}
@@ -40,6 +44,30 @@ def test_offsets_point_into_the_echoed_text(tiny):
     tokens = choice["logprobs"]["tokens"]
     assert choice["text"] == "".join(tokens) == text
     assert choice["logprobs"]["text_offset"] == [0, *itertools.accumulate(map(len, tokens[:-1]))]
+
+
+@pytest.mark.parametrize("name", ["llama2", "mistral", "gemma", "phi3"])
+def test_offsets_pass_over_what_the_tokenizer_adds_or_drops(tmp_path, name):
+    file = FIXTURES / "tokenizers" / f"{name}.json"
+    reference = Tokenizer.from_file(str(file))
+    shutil.copy(file, write_tiny_model(tmp_path) / "tokenizer.json")
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["vocab_size"] = reference.get_vocab_size()
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "tokenizer_config.json").unlink()
+    fields = {"echo": True, "logprobs": 0, "max_tokens": 2}
+    fields["allowed_token_ids"] = [reference.token_to_id("or")]
+    texts = ["the play", "a <s> b", "<s>the end", " the", "  a  café au lait ", "a</s>\n the end"]
+    with Server(tmp_path, "--load-format", "dummy", "--threads", 1) as server:
+        for text in texts:
+            (choice,) = server.complete(prompt=text, **fields)["choices"]
+            starts = [start for start, _ in reference.encode(text).offsets]
+            assert choice["text"] == text + "oror"
+            assert choice["logprobs"]["text_offset"] == [*starts, len(text), len(text) + 2], text
+        (choice,) = server.complete(prompt=reference.encode("the play").ids, **fields)["choices"]
+    logprobs = choice["logprobs"]
+    for token, start in zip(logprobs["tokens"], logprobs["text_offset"], strict=True):
+        assert choice["text"].startswith(token, start)
 
 
 def test_chat_entries_carry_raw_bytes_and_sorted_alternatives(tiny):
