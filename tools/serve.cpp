@@ -7,15 +7,16 @@
 #include <cstdlib>
 #include <thread>
 
-#include <malloc.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include "actors/engine.hpp"
+#include "actors/server_port.hpp"
 #include "api/router.hpp"
 #include "core/utf8.hpp"
 #include "tools/descriptor_limit.hpp"
+#include "tools/heap_tuning.hpp"
 
 namespace troupe {
 namespace {
@@ -43,14 +44,6 @@ void handle_signal(int number) {
   }
   if (phase != Phase::serving) std::_Exit(128 + number);
   request_stop();
-}
-
-/// Actors move between threads, so with an arena for each thread, each arena in turn would grow to
-/// the largest burst and stay there. It must come before any other thread is started.
-void limit_malloc_arenas() {
-#ifdef M_ARENA_MAX
-  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 2);
-#endif
 }
 
 /// Threads inherit the blocked signals, so this comes before any other is started.
@@ -125,6 +118,7 @@ void serve(ServeOptions options) {
   phase.compare_exchange_strong(loading, Phase::serving);
   router.attach(engine);  // Only now, so that a signal drains whatever has been accepted.
   announce(engine, server.url(), !options.api.api_keys.empty());
+  trim_heap_when_idle([&engine] { return ServerPort(engine).gauges().requests_in_flight == 0; });
 
   phase.wait(Phase::serving);
   spdlog::info("shutting down");

@@ -65,6 +65,7 @@ def come_to_rest(server, descriptors):
     """Waits a moment for the last connections to close. One that has leaked never does."""
     deadline = time.monotonic() + 5
     wait_until(lambda: count_descriptors(server) <= descriptors or time.monotonic() > deadline)
+    time.sleep(3)  # An idle server trims its heap every two seconds.
     cached = int(server.wait_until_idle()("troupe_kv_blocks", state="cached"))
     return Rest(count_descriptors(server), memory_bytes(server, "VmRSS"), cached)
 

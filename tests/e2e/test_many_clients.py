@@ -2,7 +2,8 @@
 
 from contextlib import ExitStack
 
-from usage import allow_many_connections
+from harness import wait_until
+from usage import MIB, allow_many_connections, memory_bytes
 from wire import Connection, completion_request
 
 NUM_CLIENTS = 1000
@@ -47,3 +48,20 @@ def test_every_client_gets_its_whole_answer_through_preemptions(tiny_server):
         for client in [int(name.removeprefix("cmpl-")) for name in preempted[:10]]:
             alone = server.complete(**request_of(client))
             assert answers[client] == alone["choices"][0]["token_ids"]
+
+
+def test_the_memory_of_a_burst_goes_back_once_the_server_is_idle(tiny_server):
+    allow_many_connections()
+    body = {"prompt": [10], "n": 4, "max_tokens": 16, "ignore_eos": True, "logprobs": 20}
+    with tiny_server("--threads", 1) as server:
+        server.complete(**body)
+        before = memory_bytes(server, "VmRSS")
+        with ExitStack() as stack:
+            request = completion_request(body | {"unused": "x" * 50_000})
+            clients = [stack.enter_context(Connection(server, request[:-1])) for _ in range(1000)]
+            for client in clients:
+                client.send(request[-1:])
+            assert {client.read_reply().status for client in clients} == {200}
+        burst = memory_bytes(server, "VmHWM") - before
+        assert burst > 40 * MIB
+        wait_until(lambda: memory_bytes(server, "VmRSS") - before < burst / 4)
