@@ -6,6 +6,7 @@
 #include <caf/actor_system_config.hpp>
 #include <spdlog/spdlog.h>
 
+#include "actors/guarded_call.hpp"
 #include "actors/loading.hpp"
 #include "actors/pipeline.hpp"
 #include "actors/server_port.hpp"
@@ -47,7 +48,7 @@ struct Engine::Impl {
   void handle_exit(const std::string& cause) {
     const bool is_news = cause != Pipeline::halt_cause && note_failure(cause);
     exit.set_value();  // First, since the callback may shut the engine down.
-    if (is_news && on_failure) on_failure(cause);
+    if (is_news) guarded_call("on_failure", on_failure, cause);
   }
 
   /// False if it had already failed.
@@ -67,7 +68,7 @@ struct Engine::Impl {
     if (!is_late(exited) && !is_late(halted)) return;
     const std::string cause =
         fmt::format("an actor was still busy {} s after it was told to stop", halt_timeout.count());
-    if (note_failure(cause) && on_failure) on_failure(cause);
+    if (note_failure(cause)) guarded_call("on_failure", on_failure, cause);
   }
 
   EngineParts parts;
@@ -128,7 +129,11 @@ MetricsSnapshot Engine::metrics() const {
   impl_->pipeline.scrape([promise = std::move(promise)](MetricsSnapshot snapshot) {
     promise->set_value(std::move(snapshot));
   });
-  return future.get();
+  try {
+    return future.get();
+  } catch (const std::future_error&) {
+    throw std::runtime_error("there are no metrics, since the metrics actor has failed");
+  }
 }
 
 void Engine::add_stat_logger(std::string name, std::shared_ptr<StatLogger> logger) {

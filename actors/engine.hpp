@@ -43,7 +43,8 @@ class Engine {
   /// Forgets every cached prefix, on every replica. Requests in flight keep their blocks.
   void reset_prefix_cache();
 
-  /// Waits for the metrics actor, but never for a step.
+  /// Waits for the metrics actor, but never for a step. Throws std::runtime_error if that very
+  /// actor has failed.
   MetricsSnapshot metrics() const;
 
   /// The logger gets `on_start`, then every record from now until shutdown. `name` labels its count

@@ -1,4 +1,5 @@
-// How to set an engine up. Each field is the `troupe serve` flag of the same name.
+// How to set an engine up. `troupe serve --help` describes each setting, under nearly the same
+// name.
 #pragma once
 
 #include <chrono>
@@ -56,7 +57,8 @@ struct EngineOptions {
   std::string otlp_traces_endpoint;       ///< Empty sends no traces.
   bool disable_log_stats = false;
 
-  /// Called once, on one of the engine's threads, if the engine fails. It cannot serve again.
+  /// Called once if the engine fails; it cannot serve again. The call comes on one of the engine's
+  /// threads, or in `shutdown` or the destructor if an actor fails to stop. It may call `shutdown`.
   std::function<void(const std::string& cause)> on_failure;
 };
 

@@ -1,10 +1,9 @@
-// How the cause of an actor's death travels along its links.
+#include "actors/failure.hpp"
+
 #include <caf/error.hpp>
 #include <caf/scheduled_actor.hpp>
 #include <caf/sec.hpp>
 #include <fmt/core.h>
-
-#include "actors/spawn.hpp"
 
 namespace troupe {
 

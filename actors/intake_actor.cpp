@@ -1,12 +1,14 @@
 // Intake: refuses what is invalid or over the queue's limit, has the rest prepared, and opens it on
 // a replica.
 
+#include <deque>
 #include <random>
 #include <unordered_map>
 
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
+#include "actors/failure.hpp"
 #include "actors/spawn.hpp"
 #include "core/queue_policy.hpp"
 #include "core/replica_router.hpp"
@@ -55,6 +57,7 @@ class Intake : public IntakeActor::base {
   void on_exit() override {
     for (const auto& [id, request] : std::exchange(preparing_, {}))
       request.requester->reject(Requester::engine_stopped());
+    slow_.clear();
     drains_.clear();
   }
 
@@ -62,10 +65,11 @@ class Intake : public IntakeActor::base {
   struct Preparing {
     std::shared_ptr<Requester> requester;
     int num_choices = 0;
+    std::int64_t num_bytes = 0;
     bool is_cancelled = false;
   };
 
-  void take(const message::Submit& submit) {
+  void take(message::Submit submit) {
     Request& request = *submit.request;
     std::int64_t num_bytes = 0;
     for (const Prompt& prompt : request.prompts) num_bytes += prompt.size_bytes();
@@ -75,20 +79,28 @@ class Intake : public IntakeActor::base {
       if (is_draining_)
         throw RequestError("", "the engine is shutting down", RejectReason::unavailable);
       queue_.add_request(request, num_bytes);
-      preparing_[submit.id] = {submit.requester, static_cast<int>(request.num_choices())};
+      preparing_[submit.id] = {submit.requester, static_cast<int>(request.num_choices()),
+                               num_bytes};
     } catch (const RequestError& error) {
       reject(*submit.requester, error);
       return;
     }
     if (!request.seed) request.seed = static_cast<std::int64_t>(seeds_());
-    prepare(submit, num_bytes, lane_for(num_bytes));
+    submit.queued = clock().now();
+    prepare(lane_for(num_bytes), submit, [this, submit](const message::Prepared& prepared) {
+      if (!prepared.is_slow) return conclude(submit.id, prepared);
+      slow_.push_back(submit);
+      if (slow_.size() == 1) prepare_next_slow();
+    });
   }
 
   void take(const message::Tokenize& tokenize) {
     const std::int64_t num_bytes = tokenize.prompt->size_bytes();
     try {
       queue_.add_tokenization(num_bytes);
-      prepare(tokenize, num_bytes, lane_for(num_bytes));
+      prepare(lane_for(num_bytes), tokenize, [this, num_bytes](const message::Prepared&) {
+        queue_.remove_tokenization(num_bytes);
+      });
     } catch (const RequestError& error) {
       tokenize.requester->reject(error);
     }
@@ -99,37 +111,34 @@ class Intake : public IntakeActor::base {
                                             : PreparerLane::small_prompts;
   }
 
-  template <class Message>
-  void prepare(const Message& job, std::int64_t num_bytes, PreparerLane lane) {
+  template <class Job, class Then>
+  void prepare(PreparerLane lane, const Job& job, Then then) {
+    // An error means that the preparer has died. The supervisor will give the cause.
     request(preparers_[static_cast<std::size_t>(lane)], caf::infinite, job)
-        .then(
-            [this, job, num_bytes](const message::Prepared& prepared) {
-              constexpr bool is_request = std::is_same_v<Message, message::Submit>;
-              if (is_request && !prepared.accepted && !prepared.error) {
-                prepare(job, num_bytes, PreparerLane::slow_grammars);
-                return;
-              }
-              if constexpr (is_request) {
-                queue_.remove_backlog(num_bytes);
-                conclude(job.id, prepared);
-              } else {
-                queue_.remove_tokenization(num_bytes);
-              }
-            },
-            [](const caf::error&) {
-            });  // The preparer has died. The supervisor will give the cause.
+        .then(std::move(then), [](const caf::error&) {});
+  }
+
+  /// They go one at a time, so that one whose sender has left meanwhile is not compiled.
+  void prepare_next_slow() {
+    message::Submit job = slow_.front();
+    job.is_cancelled = preparing_.at(job.id).is_cancelled;
+    prepare(PreparerLane::slow_grammars, job,
+            [this, id = job.id](const message::Prepared& prepared) {
+              slow_.pop_front();
+              if (!slow_.empty()) prepare_next_slow();
+              conclude(id, prepared);
+            });
   }
 
   void conclude(RequestId id, const message::Prepared& prepared) {
     const Preparing request = std::move(preparing_.extract(id).mapped());
+    queue_.remove_backlog(request.num_bytes);
     if (const auto error = prepared.error ? prepared.error : enqueue(*prepared.accepted)) {
       queue_.remove_choices(request.num_choices);
       reject(*request.requester, *error);
     } else {
-      open({router_.route(*prepared.accepted), prepared.accepted, prepared.stops,
-            request.requester});
-      // It is opened all the same, so that it gets its final record.
-      if (request.is_cancelled) abort(id);
+      open({router_.route(*prepared.accepted), prepared.accepted, prepared.stops, request.requester,
+            request.is_cancelled});
     }
     pass_on_drains();
   }
@@ -186,6 +195,7 @@ class Intake : public IntakeActor::base {
   MetricsActor metrics_;
   std::vector<PreparerActor> preparers_;  ///< By lane.
   std::unordered_map<RequestId, Preparing> preparing_;
+  std::deque<message::Submit> slow_;  ///< Those with slow grammars. The first is being compiled.
   bool is_draining_ = false;
   std::vector<message::Drain> drains_;
 };

@@ -3,6 +3,8 @@
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
 
+#include "actors/failure.hpp"
+
 namespace troupe {
 
 namespace {
@@ -23,32 +25,22 @@ std::vector<Replica> spawn_replicas(caf::actor_system& system, const EngineParts
 
 Pipeline::Pipeline(caf::actor_system& system, const EngineParts& parts, WorkerPlacement placement,
                    std::function<void(const std::string&)> on_exit)
-    : system_(system),
-      metrics_(spawn_metrics(system, parts)),
-      replicas_(spawn_replicas(system, parts, placement, metrics_)),
-      preparers_(spawn_preparers(system, parts)),
-      intake_(spawn_intake(system, parts, preparers_, replicas_, metrics_)) {
+    : system_(system), metrics_(spawn_metrics(system, parts)) {
+  const std::vector<Replica> replicas = spawn_replicas(system, parts, placement, metrics_);
+  const std::vector<PreparerActor> preparers = spawn_preparers(system, parts);
+  intake_ = spawn_intake(system, parts, preparers, replicas, metrics_);
   const auto enlist = [this](Role role, const auto& actor) {
     cast_.push_back({role, caf::actor_cast<caf::actor>(actor)});
   };
   enlist(Role::intake, intake_);
-  for (const PreparerActor& preparer : preparers_) enlist(Role::preparer, preparer);
-  for (const Replica& replica : replicas_) {
+  for (const PreparerActor& preparer : preparers) enlist(Role::preparer, preparer);
+  for (const Replica& replica : replicas) {
     enlist(Role::scheduler, replica.scheduler);
     for (const WorkerActor& worker : replica.workers) enlist(Role::worker, worker);
     enlist(Role::detokenizer, replica.detokenizer);
   }
   enlist(Role::metrics, metrics_);
-  const caf::actor supervisor = spawn_supervisor(system, parts, cast_);
-  enlist(Role::supervisor, supervisor);
-  supervisor->attach_functor(
-      [runners = parts.replicas, on_exit = std::move(on_exit)](const caf::error& reason) {
-        // A worker that waits in a collective reads no message, so an exit cannot reach it.
-        for (const Ranks& ranks : runners) {
-          for (const auto& runner : ranks) runner->abandon();
-        }
-        on_exit(cause_of(reason));
-      });
+  enlist(Role::supervisor, spawn_supervisor(system, parts, cast_, std::move(on_exit)));
 }
 
 Pipeline::~Pipeline() {

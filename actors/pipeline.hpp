@@ -36,15 +36,12 @@ class Pipeline {
   /// Ends the requests in flight as errors, and calls back when each has its answer.
   void halt(std::function<void()> on_halted) const;
 
-  const std::vector<Replica>& replicas() const { return replicas_; }
-  /// Every actor, the supervisor last.
+  /// Every actor. A replica's workers follow its scheduler, and the supervisor is last.
   const std::vector<CastMember>& cast() const { return cast_; }
 
  private:
   caf::actor_system& system_;
   MetricsActor metrics_;
-  std::vector<Replica> replicas_;
-  std::vector<PreparerActor> preparers_;
   IntakeActor intake_;
   std::vector<CastMember> cast_;
   std::atomic<std::uint64_t> next_id_ = 0;

@@ -2,6 +2,7 @@
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
+#include "actors/failure.hpp"
 #include "actors/spawn.hpp"
 #include "text/grammar/compiler.hpp"
 #include "text/prompt_tail.hpp"
@@ -16,6 +17,7 @@ class Preparer : public PreparerActor::base {
       : PreparerActor::base(config),
         encoder_(parts.encoder),
         policy_(parts.policy),
+        max_queue_time_(parts.scheduler.max_queue_time),
         lane_(lane),
         grammars_(std::move(grammars)) {
     exit_on_exception(*this, Role::preparer);
@@ -23,7 +25,7 @@ class Preparer : public PreparerActor::base {
 
   behavior_type make_behavior() override {
     return {
-        [this](const message::Submit& submit) { return prepare(submit.id, *submit.request); },
+        [this](const message::Submit& submit) { return prepare(submit); },
         [this](const message::Tokenize& tokenize) {
           try {
             tokenize.requester->accept(
@@ -39,22 +41,24 @@ class Preparer : public PreparerActor::base {
 
  private:
   /// It moves from the request only if it accepts or refuses it.
-  message::Prepared prepare(RequestId id, Request& request) const {
+  message::Prepared prepare(const message::Submit& submit) const {
+    Request& request = *submit.request;
     try {
+      if (!submit.is_cancelled) require_in_time(clock().now() - submit.queued, max_queue_time_);
       const auto encode = [this](const Prompt& prompt, std::optional<int> max_tokens) {
         return encoder_->encode(prompt, max_tokens);
       };
       encode_prompts(request, encode, policy_);
       drop_spent_marker(request, encoder_->tokenizer);
       std::shared_ptr<const Grammar> grammar;
-      if (const auto& output = request.structured_output) {
+      if (const auto& output = request.structured_output; output && !submit.is_cancelled) {
         grammar = lane_ == PreparerLane::slow_grammars ? grammars_->compile(*output)
                                                        : grammars_->compile_if_quick(*output);
-        if (!grammar) return {};
+        if (!grammar) return {.is_slow = true};
       }
       auto stops = std::make_shared<const StopStrings>(request.stop);
       return {std::make_shared<const AcceptedRequest>(
-                  accept(id, std::move(request), policy_, std::move(grammar))),
+                  accept(submit.id, std::move(request), policy_, std::move(grammar))),
               std::move(stops)};
     } catch (const RequestError& error) {
       return {.error = error};
@@ -63,6 +67,7 @@ class Preparer : public PreparerActor::base {
 
   std::shared_ptr<const PromptEncoder> encoder_;
   RequestPolicy policy_;
+  std::optional<Duration> max_queue_time_;
   PreparerLane lane_;
   std::shared_ptr<GrammarCompiler> grammars_;
 };

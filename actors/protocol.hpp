@@ -38,6 +38,8 @@ struct Submit {
   RequestId id{};
   std::shared_ptr<Request> request;  ///< The preparer takes it apart.
   std::shared_ptr<Requester> requester;
+  TimePoint queued;           ///< Set by intake.
+  bool is_cancelled = false;  ///< So its grammar need not be compiled.
 };
 
 /// Tokenize a prompt and do no more. The tokens come back as an accepted request's would.
@@ -46,11 +48,12 @@ struct Tokenize {
   std::shared_ptr<Requester> requester;
 };
 
-/// A preparer has done a job. Where it was given a request, that is now accepted or refused.
+/// A preparer has done a job. Where it was given a request, that is accepted, refused or slow.
 struct Prepared {
   std::shared_ptr<const AcceptedRequest> accepted;
   std::shared_ptr<const StopStrings> stops;
   std::optional<RequestError> error;
+  bool is_slow = false;  ///< Its grammar is for the preparer of slow ones.
 };
 
 /// End what is left of a request. Does nothing to one that has ended.
@@ -79,6 +82,7 @@ struct Open {
   std::shared_ptr<const AcceptedRequest> request;
   std::shared_ptr<const StopStrings> stops;
   std::shared_ptr<Requester> requester;
+  bool is_cancelled = false;  ///< It is opened only to get its final record, and never runs.
 };
 
 /// From each rank. Only the result of rank 0 holds tokens.

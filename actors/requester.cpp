@@ -1,22 +1,8 @@
 #include "actors/requester.hpp"
 
-#include <spdlog/spdlog.h>
+#include "actors/guarded_call.hpp"
 
 namespace troupe {
-namespace {
-
-template <class Callback, class Argument>
-void call(const Callback& callback, Argument&& argument) {
-  try {
-    if (callback) callback(std::forward<Argument>(argument));
-  } catch (const std::exception& error) {
-    spdlog::error("a request's callback threw: {}", error.what());
-  } catch (...) {
-    spdlog::error("a request's callback threw");
-  }
-}
-
-}  // namespace
 
 Requester::~Requester() {
   if (is_accepted_ && callbacks_.on_finished) {
@@ -28,7 +14,7 @@ Requester::~Requester() {
 
 void Requester::accept(PromptTokens prompts) {
   is_accepted_ = true;
-  call(callbacks_.on_accepted, std::move(prompts));
+  guarded_call("on_accepted", callbacks_.on_accepted, std::move(prompts));
 }
 
 void Requester::accept_if_held() {
@@ -40,7 +26,7 @@ void Requester::send(std::vector<ChoiceOutput> outputs) {
   has_expired_ = held_prompts_ && outputs.front().finish_reason == FinishReason::error;
   if (has_expired_) return;
   accept_if_held();
-  call(callbacks_.on_outputs, std::move(outputs));
+  guarded_call("on_outputs", callbacks_.on_outputs, std::move(outputs));
 }
 
 void Requester::finish(RequestRecord record) {
@@ -49,11 +35,11 @@ void Requester::finish(RequestRecord record) {
     return;
   }
   accept_if_held();
-  call(std::exchange(callbacks_, {}).on_finished, std::move(record));
+  guarded_call("on_finished", std::exchange(callbacks_, {}).on_finished, std::move(record));
 }
 
 void Requester::reject(const RequestError& error) {
-  call(std::exchange(callbacks_, {}).on_rejected, error);
+  guarded_call("on_rejected", std::exchange(callbacks_, {}).on_rejected, error);
 }
 
 }  // namespace troupe

@@ -6,6 +6,7 @@
 #include <caf/typed_event_based_actor.hpp>
 #include <fmt/core.h>
 
+#include "actors/failure.hpp"
 #include "actors/spawn.hpp"
 #include "core/scheduler.hpp"
 
@@ -34,6 +35,7 @@ class SchedulerShell : public SchedulerActor::base {
         [this](const message::Open& open) {
           intake_ = caf::actor_cast<IntakeActor>(current_sender());
           scheduler_.add(*open.request, clock().now());
+          if (open.is_cancelled) scheduler_.abort(open.request->id);
           advance();
         },
         [this](const message::Cancel& cancel) {

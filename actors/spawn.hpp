@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -45,20 +46,14 @@ std::vector<WorkerActor> spawn_workers(caf::actor_system& system, const Ranks& r
 SchedulerActor spawn_scheduler(caf::actor_system& system, const EngineParts& parts, int replica,
                                const std::vector<WorkerActor>& workers,
                                const DetokenizerActor& detokenizer);
-/// One for each lane. Outside the lane for them, a slow grammar gets neither a request nor an
-/// error.
+/// One for each lane.
 std::vector<PreparerActor> spawn_preparers(caf::actor_system& system, const EngineParts& parts);
 IntakeActor spawn_intake(caf::actor_system& system, const EngineParts& parts,
                          const std::vector<PreparerActor>& preparers,
                          const std::vector<Replica>& replicas, const MetricsActor& metrics);
+/// `on_exit` gets its cause, after every other actor has been told to exit.
 caf::actor spawn_supervisor(caf::actor_system& system, const EngineParts& parts,
-                            const std::vector<CastMember>& cast);
-
-/// The exit reason that carries `cause`, and the cause that an exit reason carries.
-caf::error failure(const std::string& cause);
-std::string cause_of(const caf::error& reason);
-
-/// Makes an exception end the actor with a failure that names it and the cause.
-void exit_on_exception(caf::scheduled_actor& actor, Role role);
+                            const std::vector<CastMember>& cast,
+                            std::function<void(const std::string&)> on_exit);
 
 }  // namespace troupe

@@ -4,6 +4,7 @@
 #include <caf/event_based_actor.hpp>
 #include <fmt/core.h>
 
+#include "actors/failure.hpp"
 #include "actors/spawn.hpp"
 
 namespace troupe {
@@ -15,11 +16,21 @@ constexpr std::chrono::minutes stall_allowance{1};
 
 class Supervisor : public caf::event_based_actor {
  public:
-  Supervisor(caf::actor_config& config, const EngineParts& parts, std::vector<CastMember> cast)
+  Supervisor(caf::actor_config& config, const EngineParts& parts, std::vector<CastMember> cast,
+             std::function<void(const std::string&)> on_exit)
       : caf::event_based_actor(config),
         stall_timeout_(parts.step_timeout + stall_allowance),
         cast_(std::move(cast)) {
     exit_on_exception(*this, Role::supervisor);
+    // CAF runs what is attached last first, so this comes before the links.
+    attach_functor(
+        [runners = parts.replicas, on_exit = std::move(on_exit)](const caf::error& reason) {
+          // A worker that waits in a collective reads no message, so an exit cannot reach it.
+          for (const Ranks& ranks : runners) {
+            for (const auto& runner : ranks) runner->abandon();
+          }
+          on_exit(cause_of(reason));
+        });
   }
 
   caf::behavior make_behavior() override {
@@ -59,8 +70,9 @@ class Supervisor : public caf::event_based_actor {
 }  // namespace
 
 caf::actor spawn_supervisor(caf::actor_system& system, const EngineParts& parts,
-                            const std::vector<CastMember>& cast) {
-  return system.spawn<Supervisor>(parts, cast);
+                            const std::vector<CastMember>& cast,
+                            std::function<void(const std::string&)> on_exit) {
+  return system.spawn<Supervisor>(parts, cast, std::move(on_exit));
 }
 
 }  // namespace troupe

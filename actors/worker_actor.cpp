@@ -2,6 +2,7 @@
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
+#include "actors/failure.hpp"
 #include "actors/spawn.hpp"
 
 namespace troupe {

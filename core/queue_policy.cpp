@@ -34,6 +34,15 @@ void add_to_backlog(std::int64_t& backlog_bytes, std::int64_t num_bytes, std::st
 
 }  // namespace
 
+void require_in_time(Duration waited, std::optional<Duration> max_queue_time) {
+  if (!max_queue_time || waited < *max_queue_time) return;
+  throw RequestError(
+      "",
+      fmt::format("the request waited over {} s (--max-queue-time) to be tokenized or compiled",
+                  to_seconds(*max_queue_time)),
+      RejectReason::queue_full);
+}
+
 void QueuePolicy::add_request(const Request& request, std::int64_t num_bytes) {
   if (request.priority != 0 && !options_.allows_priority) {
     throw RequestError("priority", fmt::format("priority must be 0 unless the server runs with "

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/accepted_request.hpp"
 #include "core/report.hpp"
@@ -14,6 +15,9 @@ struct QueueOptions {
   std::int64_t max_prompt_tokens = 0;  ///< Each prompt once.
   bool allows_priority = false;
 };
+
+/// Throws a RequestError if a request has waited too long to be tokenized or compiled.
+void require_in_time(Duration waited, std::optional<Duration> max_queue_time);
 
 /// An empty queue takes any request, or one larger than a limit would be retried for ever. Each
 /// `add_` counts what it is given, or throws a RequestError and counts nothing.

@@ -39,6 +39,23 @@ TEST_CASE("a worker that fails during a drain leaves the engine failed by the ti
   }
 }
 
+TEST_CASE("on_failure may shut the engine down, and may throw") {
+  const Script failing = [](const auto&, float) -> TokenId { throw std::runtime_error("fire"); };
+  for (int round = 0; round < 100; ++round) {
+    std::atomic<bool> is_answered = false;
+    std::promise<bool> was_answered_by_shutdown;
+    std::unique_ptr<Engine> engine;
+    engine = scripted_engine(failing, {.on_failure = [&](const std::string&) {
+                               engine->shutdown(Duration::zero());
+                               was_answered_by_shutdown.set_value(is_answered);
+                               throw std::runtime_error("the callback is on fire too");
+                             }});
+    engine->submit(request_for(letters(4), 10),
+                   {.on_finished = [&](const auto&) { is_answered = true; }});
+    REQUIRE(was_answered_by_shutdown.get_future().get());
+  }
+}
+
 TEST_CASE("a callback that blocks fails the engine, but cannot hold up its shutdown") {
   std::promise<void> entered;
   std::promise<void> released;

@@ -43,6 +43,29 @@ TEST_CASE("a choice with no token to draw is cut short, and its neighbour goes o
   rig.check_identities();
 }
 
+TEST_CASE("a slow grammar is not compiled for a sender who has left, or whose time is up") {
+  // Compiling it takes long, and ends in a refusal.
+  const std::string pattern = "[ab]*a[ab]{11}[0-9]";
+  Rig rig({.max_queue_time = 1s});
+  const Client& first = rig.submit(matching(pattern));
+  const Client& gone = rig.submit(matching(pattern));
+  rig.cancel(gone);
+  rig.run();
+  CHECK(first.error.value().field() == "structured_outputs");
+  CHECK(gone.record.value().outcome == FinishReason::abort);
+  CHECK(rig.step_sizes().empty());
+
+  rig.hold(rig.find(Role::preparer));
+  const Client& late = rig.submit(matching(pattern));
+  rig.settle();
+  rig.pass_time(1s);
+  rig.hold(std::nullopt);
+  rig.run();
+  CHECK(late.error.value().reason() == RejectReason::queue_full);
+  CHECK_THAT(late.error.value().what(), contains("over 1 s (--max-queue-time)"));
+  rig.check_identities();
+}
+
 TEST_CASE("a pattern that the model's tokens cannot spell is refused") {
   Rig rig({});
   const Client& client = rig.submit(matching("a[0-9]"));

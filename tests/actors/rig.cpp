@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include "actors/failure.hpp"
 #include "actors/pipeline.hpp"
 #include "model/sampler.hpp"
 
@@ -153,7 +154,10 @@ struct Rig::Impl {
         pipeline(system, make_scripted_parts(options, [this](int rank) { return hooks_of(rank); }),
                  WorkerPlacement::shared_threads,
                  [this](const std::string& cause) { exit_cause = cause; }) {
-    for (const CastMember& member : pipeline.cast()) jobs.push_back(job_of(member.actor));
+    for (Role before = Role::intake; const auto& [role, actor] : pipeline.cast()) {
+      jobs.push_back(job_of(actor));
+      if (std::exchange(before, role) == Role::scheduler) paced.push_back(actor);
+    }
   }
 
   ScriptedDevice::Hooks hooks_of(int rank) {
@@ -170,16 +174,14 @@ struct Rig::Impl {
   }
 
   bool is_paced(const caf::resumable* job) const {
-    return std::ranges::any_of(pipeline.replicas(), [&](const Replica& replica) {
-      return job_of(replica.workers[0]) == job;
-    });
+    return std::ranges::any_of(paced,
+                               [&](const caf::actor& worker) { return job_of(worker) == job; });
   }
 
   /// Lets the first worker of rank 0 that has a message handle it, taking the replicas in turn.
   bool run_a_paced_job() {
-    const std::vector<Replica>& replicas = pipeline.replicas();
-    for (std::size_t tried = 0; tried < replicas.size(); ++tried) {
-      if (!coordinator.prioritize(replicas[next_turn++ % replicas.size()].workers[0])) continue;
+    for (std::size_t tried = 0; tried < paced.size(); ++tried) {
+      if (!coordinator.prioritize(paced[next_turn++ % paced.size()])) continue;
       coordinator.run_once();
       return true;
     }
@@ -196,6 +198,7 @@ struct Rig::Impl {
   int failing_rank = -1;
   int num_abandoned = 0;
   std::vector<caf::resumable*> jobs;  ///< By actor.
+  std::vector<caf::actor> paced;      ///< The workers of rank 0.
   std::vector<int> ready;
   const caf::resumable* held = nullptr;
   TestConfig config;
