@@ -21,6 +21,9 @@ struct EngineParts;
 enum class EngineState : std::uint8_t { serving, shutting_down, failed };
 
 /// Any thread may call any method. Only those that say so wait.
+///
+/// It logs a line for each request to spdlog's default logger, which writes to standard output. No
+/// reply completes while that write blocks, so install an asynchronous logger if it can.
 class Engine {
  public:
   /// Loads the model, downloading it if need be. Throws SetupError.

@@ -6,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "model/dtype_names.hpp"
 
 namespace troupe {
 namespace {
@@ -21,6 +22,12 @@ void require_one_of(std::string_view flag, const std::string& value,
   if (std::ranges::count(supported, value) > 0) return;
   throw SetupError(fmt::format("{} {} is not supported; use one of: {}", flag, quote(value),
                                fmt::join(supported, ", ")));
+}
+
+void require_dtype(std::string_view flag, const std::string& value) {
+  if (parse_dtype(value)) return;
+  require_one_of(flag, value,
+                 {"auto", name_of(DType::f32), name_of(DType::f16), name_of(DType::bf16)});
 }
 
 void require_at_least(std::int64_t least, std::string_view flag,
@@ -51,10 +58,8 @@ void check_limits(const RequestLimits& limits) {
 void check_options(const EngineOptions& options) {
   require_one_of("--device", options.device, {"auto", "cpu", "cuda"});
   require_one_of("--load-format", options.load_format, {"auto", "safetensors", "dummy"});
-  require_one_of("--dtype", options.dtype,
-                 {"auto", "float32", "float", "float16", "half", "bfloat16"});
-  require_one_of("--kv-cache-dtype", options.kv_cache_dtype,
-                 {"auto", "float32", "float16", "bfloat16"});
+  require_dtype("--dtype", options.dtype);
+  require_dtype("--kv-cache-dtype", options.kv_cache_dtype);
   require_one_of("--admission-policy", options.admission_policy, {"forecast", "optimistic"});
   require_one_of("--scheduling-policy", options.scheduling_policy, {"fcfs", "priority"});
   if (!options.quantization.empty())

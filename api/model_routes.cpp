@@ -46,9 +46,9 @@ void start_generation(const Call& call, Endpoint endpoint) {
   }
 }
 
-Prompt parse_single_prompt(const Field& body) {
+Prompt parse_single_prompt(const Field& body, int max_nesting) {
   refuse_unsupported_fields(body);
-  if (body["messages"]) return parse_chat(body);
+  if (body["messages"]) return parse_chat(body, max_nesting);
   if (!body["prompt"]) body["prompt"].fail("or messages is required");
   return {*body["prompt"].string(), body["add_special_tokens"].boolean()};
 }
@@ -114,7 +114,7 @@ void tokenize(const Call& call) {
   Engine& engine = call.engine();
   const json::value body = read_body(call);
   const bool with_spellings = Field(body)["return_token_strs"].boolean().value_or(false);
-  engine.tokenize(parse_single_prompt(Field(body)),
+  engine.tokenize(parse_single_prompt(Field(body), ServerPort(call.engine()).limits().max_nesting),
                   [exchange = call.exchange, &engine, with_spellings](auto result) {
                     if (const auto* error = std::get_if<RequestError>(&result))
                       return exchange->send_error(*error);

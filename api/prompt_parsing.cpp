@@ -40,7 +40,7 @@ std::optional<std::string> parse_content(const Field& content) {
   return text;
 }
 
-ChatMessage parse_message(const Field& message) {
+ChatMessage parse_message(const Field& message, int max_nesting) {
   ChatMessage parsed{.role = *message.required()["role"].required().string(),
                      .content = parse_content(message["content"])};
   if (!parsed.content && parsed.role != "assistant") message["content"].required();
@@ -53,7 +53,7 @@ ChatMessage parse_message(const Field& message) {
   }
   // Templates test for the key, so an empty list is left out.
   if (const Field calls = message["tool_calls"]; calls.is_on())
-    others["tool_calls"] = parse_past_calls(calls);
+    others["tool_calls"] = parse_past_calls(calls, max_nesting);
   if (!others.empty()) parsed.other_fields_json = to_json_text(std::move(others));
   return parsed;
 }
@@ -91,11 +91,12 @@ std::size_t count_prompts(const Field& body) {
   return is_list_of_prompts(prompt) ? prompt.size() : 1;
 }
 
-Prompt parse_chat(const Field& body) {
+Prompt parse_chat(const Field& body, int max_nesting) {
   Chat chat;
   const auto messages = body["messages"].required().elements();
   chat.messages.reserve(messages.size());
-  for (const Field& message : messages) chat.messages.push_back(parse_message(message));
+  for (const Field& message : messages)
+    chat.messages.push_back(parse_message(message, max_nesting));
   if (chat.messages.empty()) body["messages"].fail("must not be an empty list");
   chat.continue_final_message = body["continue_final_message"].boolean().value_or(false);
   chat.add_generation_prompt =

@@ -15,6 +15,6 @@ std::vector<Prompt> parse_prompts(const Field& body);
 std::size_t count_prompts(const Field& body);
 
 /// From `messages`, and the fields that steer the chat template.
-Prompt parse_chat(const Field& body);
+Prompt parse_chat(const Field& body, int max_nesting);
 
 }  // namespace troupe

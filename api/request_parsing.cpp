@@ -92,8 +92,8 @@ void parse_completion_fields(const Field& body, Request& request, ReplyOptions& 
   }
 }
 
-void parse_chat_fields(const Field& body, Request& request) {
-  request.prompts.push_back(parse_chat(body));
+void parse_chat_fields(const Field& body, int max_nesting, Request& request) {
+  request.prompts.push_back(parse_chat(body, max_nesting));
   request.max_tokens = parse_max_tokens(body, body["echo"].boolean().value_or(false));
   const int num_top = body["top_logprobs"].integer().value_or(0);
   if (body["logprobs"].boolean().value_or(false)) {
@@ -158,7 +158,7 @@ GenerationRequest parse_generation_request(Endpoint endpoint, const Field& body,
   GenerationRequest parsed{parse_shared_fields(body), parse_reply_options(endpoint, body)};
   auto& [request, reply] = parsed;
   if (endpoint == Endpoint::chat) {
-    parse_chat_fields(body, request);
+    parse_chat_fields(body, limits.max_nesting, request);
     reply.message = parse_message_format(body, chat, request);
   } else {
     parse_completion_fields(body, request, reply);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "model/config_fields.hpp"
+#include "model/dtype_names.hpp"
 #include "model/families.hpp"
 
 namespace troupe {
@@ -11,9 +12,7 @@ namespace {
 DType read_dtype(const JsonFields& fields) {
   const char* key = fields.find("dtype") != nullptr ? "dtype" : "torch_dtype";
   const std::string name = fields.text(key).value_or("float32");
-  if (name == "float32") return DType::f32;
-  if (name == "float16") return DType::f16;
-  if (name == "bfloat16") return DType::bf16;
+  if (const auto dtype = parse_dtype(name)) return *dtype;
   fields.refuse(key, "only bfloat16, float16 and float32 are supported");
 }
 

@@ -217,7 +217,7 @@ void add_limit_flags(Section section, ServeOptions& options) {
   section
       .value("--max-buffered-bytes", options.http.max_buffered_bytes,
              "The bodies and replies that requests in flight hold together; past it, large "
-             "requests get 503.")
+             "requests get 503. Unread streams may hold as much again.")
       ->transform(with_suffix())
       ->check(between(1));
   section

@@ -19,11 +19,11 @@ Field function_of(const Field& entry) {
   return function;
 }
 
-json::value parse_arguments(const Field& arguments) {
+json::value parse_arguments(const Field& arguments, int max_nesting) {
   if (!arguments.is_on()) return json::object();
   if (arguments.json().is_object()) return arguments.json();
   try {
-    json::value parsed = parse_json(*arguments.string());
+    json::value parsed = parse_json(*arguments.string(), max_nesting, "--max-nesting");
     if (parsed.is_null()) parsed.emplace_object();
     return parsed;
   } catch (const JsonError& error) {
@@ -52,10 +52,10 @@ json::array parse_tools(const Field& tools) {
   return parsed;
 }
 
-json::array parse_past_calls(const Field& calls) {
+json::array parse_past_calls(const Field& calls, int max_nesting) {
   json::array parsed;
   for (const Field& entry : calls.elements()) {
-    json::value arguments = parse_arguments(function_of(entry)["arguments"]);
+    json::value arguments = parse_arguments(function_of(entry)["arguments"], max_nesting);
     parsed.push_back(entry.json());
     parsed.back().at("function").as_object()["arguments"] = std::move(arguments);
   }

@@ -12,6 +12,6 @@ namespace troupe {
 boost::json::array parse_tools(const Field& tools);
 
 /// A message's `tool_calls` as templates take them: with arguments as an object, not as its text.
-boost::json::array parse_past_calls(const Field& calls);
+boost::json::array parse_past_calls(const Field& calls, int max_nesting);
 
 }  // namespace troupe

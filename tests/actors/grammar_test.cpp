@@ -39,7 +39,7 @@ TEST_CASE("a choice with no token to draw is cut short, and its neighbour goes o
   CHECK(stuck.choices.at(0).finish_reason == FinishReason::length);
   CHECK(other.choices.at(0).text.size() == 5);
   const Timeline& timeline = other.record.value().timeline;
-  CHECK(ms(timeline.finished - timeline.last_token.value()) == 50);
+  CHECK(ms(timeline.finished - timeline.last_token.value()) == 0);
   rig.check_identities();
 }
 

@@ -29,22 +29,18 @@ void check_intervals(const Timeline& timeline) {
 
 void check_record(const RequestRecord& record, const std::vector<Client::Choice>& choices) {
   EXPECT_EQUAL(record.choices.size(), choices.size());
-  // The phases run to the last token, and a grammar's dead end is found in the step after it.
-  const auto ends_on_a_token = [](const Client::Choice& seen) {
-    return !seen.tokens.empty() && seen.pieces.size() == seen.tokens.size();
-  };
+  const auto has_token = [](const Client::Choice& seen) { return !seen.tokens.empty(); };
   FinishReason worst = FinishReason::stop;
   for (const ChoiceRecord& choice : record.choices) {
     const Client::Choice& seen = choices[choice.index];
     EXPECT_EQUAL(choice.timeline.output_tokens, std::ssize(seen.tokens));
     EXPECT_EQUAL(name_of(choice.finish_reason),
                  name_of(seen.finish_reason.value_or(FinishReason::error)));
-    if (is_completed(choice.finish_reason) && ends_on_a_token(seen))
-      check_intervals(choice.timeline);
+    if (is_completed(choice.finish_reason) && has_token(seen)) check_intervals(choice.timeline);
     worst = std::max(worst, choice.finish_reason);
   }
   EXPECT_EQUAL(name_of(record.outcome), name_of(worst));
-  if (is_completed(record.outcome) && std::ranges::all_of(choices, ends_on_a_token))
+  if (is_completed(record.outcome) && std::ranges::all_of(choices, has_token))
     check_intervals(record.timeline);
 }
 

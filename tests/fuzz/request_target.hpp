@@ -75,7 +75,11 @@ inline void submit(const json::value& body, Random& random) {
   Request request =
       parse_generation_request(endpoint, Field(body), "", policy.limits, options).request;
   validate(request, policy);
-  drop_spent_marker(request, encoder(), policy.max_model_len);
+  const auto encode = [](const Prompt& prompt, std::optional<int> max_tokens) {
+    return encoder().encode(prompt, max_tokens);
+  };
+  encode_prompts(request, encode, policy);
+  drop_spent_marker(request, encoder().tokenizer);
   if (const auto& output = request.structured_output) {
     const auto grammar = speller().compiler.compile(*output);
     const bool is_forced = output->field == "tools" && output->after.empty();
@@ -85,10 +89,6 @@ inline void submit(const json::value& body, Random& random) {
   const StopStrings stops(request.stop);
   request.arrival.emplace();
   request.seed = request.seed.value_or(0);
-  const auto encode = [](const Prompt& prompt, std::optional<int> max_tokens) {
-    return encoder().encode(prompt, max_tokens);
-  };
-  encode_prompts(request, encode, policy);
   check_accepted(accept({}, std::move(request), policy), policy);
 }
 
