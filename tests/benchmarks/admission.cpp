@@ -1,4 +1,4 @@
-// Compares forecast admission with optimistic admission on simulated time, and prints the table of
+// Compares forecast admission with optimistic admission on simulated time, for the table of
 // docs/scheduling.md. Usage: admission_benchmark [SEEDS [FIRST_SEED]]
 #include <algorithm>
 #include <ctime>

@@ -25,7 +25,8 @@ def test_the_help_fits_a_terminal(help_text):
 
 def test_the_reference_has_every_flag(help_text):
     flags = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", help_text, re.MULTILINE))
-    documented = set(re.findall(r"--[\w-]+", (ROOT / "docs" / "api.md").read_text()))
+    pages = [(ROOT / "docs" / name).read_text() for name in ["flags.md", "api.md"]]
+    documented = set(re.findall(r"--[\w-]+", "".join(pages)))
     assert len(flags) > 50
     assert flags - documented == set()
 
