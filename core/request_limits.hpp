@@ -13,7 +13,8 @@ struct RequestLimits {
   int max_logprobs = 20;
   /// In a reply: prompt tokens times n times (alternatives + 1). Each choice repeats its prompt's.
   int max_prompt_logprobs = 1 << 20;
-  int max_nesting = 64;  ///< Of JSON, of a schema's references and of a pattern's groups.
+  /// Of JSON, a schema's references, a pattern's groups and the chat template.
+  int max_nesting = 64;
 };
 
 }  // namespace troupe

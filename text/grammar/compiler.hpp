@@ -18,7 +18,8 @@ struct GrammarLimits {
   std::size_t memo_bytes = 8 << 20;  ///< Of the states and masks that one grammar remembers.
   /// Of the compiled forms that requests and the cache hold together, without what they remember.
   std::size_t max_live_bytes = 512 << 20;
-  /// Of making masks, for all grammars together, beyond what each token earns.
+  /// Of making masks, for all grammars together, beyond what each token earns and each grammar has
+  /// of its own.
   std::int64_t reserve_work = 10'000'000;
 };
 

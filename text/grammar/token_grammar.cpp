@@ -21,9 +21,11 @@ using State = Automaton::State;
 // Masks are made on the worker's thread, so a choice that took its time would stall all others.
 // It earns work with each token. What it leaves over is saved for all the choices of its grammar:
 // with savings of their own, a request's n choices could stall a step n times as long.
-// Each token also refills the reserve, which must cover whatever is spent from savings.
+// Each token also refills the reserve, which must cover what is spent from savings beyond a first
+// part. That part is the grammar's own, so others cannot take what an ordinary one needs.
 constexpr std::int64_t work_per_token = 50'000;
 constexpr std::int64_t max_saved_work = 2'000'000;
+constexpr std::int64_t own_saved_work = 250'000;
 
 /// What the choices of one grammar have learnt, and where each is. Replicas share it.
 class Memo {
@@ -108,27 +110,33 @@ class Memo {
   template <class Action>
   void work_for(Cursor& cursor, Action action) {
     forget_if_grown();
-    const std::int64_t savings = std::min(saved_work_, reserve_->available());
+    const std::int64_t savings = std::min(saved_work_, own_savings() + reserve_->available());
     automaton_.set_work(cursor.work + savings);
     try {
       if (cursor.state == Automaton::dead) cursor.state = start();
       action();
     } catch (const OutOfWork&) {
+      const bool is_reserve_short = savings < saved_work_;
       spend_savings(savings);
       forget_if_grown();
-      throw GrammarError(
-          fmt::format("too many alternatives are open at once: masks take more than the limit of "
-                      "{} steps a token",
-                      work_per_token));
+      throw GrammarError(fmt::format(
+          "too many alternatives are open at once: masks take more than the limit of "
+          "{} steps a token{}",
+          work_per_token,
+          is_reserve_short ? ", and the reserve that all grammars share is spent" : ""));
     }
     const std::int64_t savings_left = std::min(savings, automaton_.work());
     spend_savings(savings - savings_left);
     cursor.work = automaton_.work() - savings_left;
   }
 
+  std::int64_t own_savings() const {
+    return std::max<std::int64_t>(0, saved_work_ - (max_saved_work - own_saved_work));
+  }
+
   void spend_savings(std::int64_t work) {
+    reserve_->add(std::min<std::int64_t>(0, own_savings() - work));
     saved_work_ -= work;
-    reserve_->add(-work);
   }
 
   State start() {

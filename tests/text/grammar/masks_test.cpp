@@ -136,13 +136,24 @@ TEST_CASE("all grammars draw on one reserve, which tokens refill and simple gram
   const auto first = speller.compiler.compile(costly_strings("first"));
   const auto second = speller.compiler.compile(costly_strings("second"));
   const char* word = "Ġthe";  // Its four characters take 400,000 steps.
-  CHECK_THROWS_WITH(begin_string(speller, *first->start(), 4, word),
+  CHECK_THROWS_WITH(begin_string(speller, *first->start(), 5, word),
                     contains("too many alternatives"));
-  CHECK_THROWS_WITH(begin_string(speller, *second->start(), 1, word),
-                    contains("too many alternatives"));
+  CHECK_THROWS_WITH(begin_string(speller, *second->start(), 2, word),
+                    contains("the reserve that all grammars share is spent"));
   // Twenty tokens earn the whole reserve.
   for (int count = 0; count < 20; ++count) REQUIRE(speller.feed(*simple, "x"));
-  CHECK_NOTHROW(begin_string(speller, *second->start(), 1, word));
+  CHECK_NOTHROW(begin_string(speller, *second->start(), 2, word));
+}
+
+TEST_CASE("a choice among thousands of words needs nothing of the reserve", "[long]") {
+  Speller speller("smollm2", {.reserve_work = 0});
+  StructuredOutput words{.kind = StructuredOutput::Kind::choice};
+  std::mt19937 random(0);
+  for (int count = 0; count < 5000; ++count) {
+    std::string& word = words.choices.emplace_back(8, ' ');
+    for (char& letter : word) letter = static_cast<char>('a' + random() % 26);
+  }
+  CHECK(speller.accepts(words, words.choices.back()));
 }
 
 TEST_CASE("the cache keeps the grammars last used, and makes a slow one quick") {
