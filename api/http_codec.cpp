@@ -96,6 +96,9 @@ RequestReader::Progress RequestReader::advance() {
     const bool had_head = has_head();
     if (!state_->step()) return Progress::more;
     if (had_head || !has_head()) continue;
+    // Beast would see no body, and the body would then pass for the next request.
+    if (parser.get().count(http::field::transfer_encoding) > 0 && !parser.chunked())
+      throw HttpError(400, "the only Transfer-Encoding that is supported is chunked");
     state_->head = head_of(parser.get());
     if (!parser.is_done()) return Progress::head;
   }

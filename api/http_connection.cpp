@@ -65,10 +65,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
     }
   }
 
+  /// No request follows this one. A client may not read its reply until all its body is sent.
+  bool discards_input() const { return stage_ != Stage::reading && !framing_.keep_alive; }
+
   /// A read that began during a reply stays under way, and brings the next request.
   void read_more() {
     if (std::exchange(is_reading_, true)) return;
-    const bool is_in_body = stage_ == Stage::lingering || reader_.has_head();
+    const bool is_in_body = discards_input() || reader_.has_head();
     received_.resize(is_in_body ? body_read_size : read_size);
     received_.shrink_to_fit();
     transport_.read_some(asio::buffer(received_), then(&Connection::on_read));
@@ -78,7 +81,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     is_reading_ = false;
     if (error && stage_ == Stage::flushing) return;  // The next read meets the same end.
     if (error) return close();
-    if (stage_ == Stage::lingering) return read_more();
+    if (discards_input()) return read_more();
     reader_.feed({received_.data(), size});
     if (stage_ == Stage::reading) return advance_request();
     watch_for_disconnect();
@@ -132,8 +135,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// A read that ends in an error is the only sign that a client has left. Bytes of a pipelined
   /// request are kept for later, up to a bound.
   void watch_for_disconnect() {
-    if (stage_ == Stage::replying && reader_.num_bytes_waiting() <= site_.options.max_header_bytes)
-      read_more();
+    const bool has_room =
+        discards_input() || reader_.num_bytes_waiting() <= site_.options.max_header_bytes;
+    if (stage_ == Stage::replying && has_room) read_more();
   }
 
   std::shared_ptr<Responder> begin_reply();

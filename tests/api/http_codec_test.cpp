@@ -74,6 +74,8 @@ TEST_CASE("a request past a limit, or malformed, gets the status that says so") 
   CHECK(status_of(post + "X: " + std::string(200, 'a')) == 431);
   CHECK(status_of(chunked + "1;" + std::string(200, 'a')) == 431);
   CHECK(status_of(chunked + "zz\r\n") == 400);
+  CHECK(status_of(post + "Transfer-Encoding: gzip\r\n\r\n") == 400);
+  CHECK(status_of(post + "Transfer-Encoding: chunked, identity\r\n\r\n") == 400);
 }
 
 TEST_CASE("a stream is chunked unless its client cannot take that") {

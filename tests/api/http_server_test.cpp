@@ -19,16 +19,19 @@ class Loopback final : public HttpHandler {
  public:
   ~Loopback() override { close(client_); }
 
-  std::shared_ptr<Responder> request() {
+  std::shared_ptr<Responder> request(std::string_view text = "GET / HTTP/1.1\r\n\r\n") {
     const std::string url = server_.url();
     const sockaddr_in address{.sin_family = AF_INET,
                               .sin_port = htons(std::stoi(url.substr(url.rfind(':') + 1))),
                               .sin_addr = {htonl(INADDR_LOOPBACK)}};
 
     REQUIRE(connect(client_, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0);
-    constexpr std::string_view text = "GET / HTTP/1.1\r\n\r\n";
-    REQUIRE(write(client_, text.data(), text.size()) == std::ssize(text));
+    send_all(text);
     return arrival_.get_future().get();
+  }
+
+  void send_all(std::string_view text) const {
+    REQUIRE(send(client_, text.data(), text.size(), MSG_NOSIGNAL) == std::ssize(text));
   }
 
   /// Waits for the reply. Empty if the connection is closed without one.
@@ -39,7 +42,7 @@ class Loopback final : public HttpHandler {
   }
 
  private:
-  bool wants_body(const HttpRequest&) const override { return true; }
+  bool wants_body(const HttpRequest&) const override { return false; }
   void handle(HttpRequest, std::shared_ptr<Responder> responder) override {
     arrival_.set_value(std::move(responder));
   }
@@ -63,6 +66,15 @@ TEST_CASE("a reply sent on the server's thread survives another thread dropping 
   sent.get_future().wait();
   responder.reset();
   dropped.set_value();
+  CHECK(loopback.read_start() == "HTTP/1.1 200");
+}
+
+TEST_CASE("a client may send all of an unwanted body before it reads a large reply") {
+  const std::string large(16 << 20, 'x');
+  Loopback loopback;
+  loopback.request("GET / HTTP/1.1\r\nContent-Length: 16777216\r\n\r\n")
+      ->send({.status = 200, .body = large});
+  loopback.send_all(large);
   CHECK(loopback.read_start() == "HTTP/1.1 200");
 }
 
