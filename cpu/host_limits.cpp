@@ -33,14 +33,17 @@ std::optional<std::int64_t> read_number(const Path& path, int index = 0) {
   return std::nullopt;
 }
 
-/// From a file whose lines begin with a key and a number.
-std::optional<std::int64_t> read_field(const Path& path, const std::string& key) {
+/// From a file whose lines begin with a key and a number, with `num_skipped` words between.
+std::optional<std::int64_t> read_field(const Path& path, const std::string& key,
+                                       int num_skipped = 0) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
     std::istringstream words(line);
     std::string name;
     std::int64_t value = 0;
-    if (words >> name >> value && name == key) return value;
+    if (!(words >> name) || name != key) continue;
+    for (int word = 0; word < num_skipped; ++word) words >> name;
+    if (words >> value) return value;
   }
   return std::nullopt;
 }
@@ -111,6 +114,14 @@ std::optional<std::int64_t> memory_left(const Path& folder, const char* limit_fi
   return *limit - std::clamp<std::int64_t>(used, 0, *limit);
 }
 
+/// ZFS gives its cache back on demand, but the kernel does not count it as available.
+std::int64_t zfs_cache_bytes(const Path& root) {
+  const auto bytes = [&](const char* key) {
+    return read_field(root / "proc/spl/kstat/zfs/arcstats", key, 1).value_or(0);
+  };
+  return std::max<std::int64_t>(0, bytes("size") - bytes("c_min"));
+}
+
 int affinity_cores() {
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
@@ -137,7 +148,7 @@ int usable_cores(const std::string& root) {
 
 std::optional<std::int64_t> available_memory_bytes(const std::string& root) {
   std::optional<std::int64_t> least = read_field(Path(root) / "proc/meminfo", "MemAvailable:");
-  if (least) *least *= 1024;
+  if (least) *least = *least * 1024 + zfs_cache_bytes(root);
   for (const Path& folder : cgroup_folders(root, "memory")) {
     keep_least(least, memory_left(folder, "memory.max", "memory.current", ""));
     keep_least(least,

@@ -58,7 +58,8 @@ class HubModel {
           name_, options_.revision, cache_dir_.string()));
     }
     try {
-      return cache_.snapshot(download());
+      // What a usable commit lacks is asked for at that commit, so that the model never changes.
+      return cache_.snapshot(download(usable ? cached : std::nullopt));
     } catch (const SetupError& error) {
       if (!usable) throw;
       spdlog::warn("Using the cached {}, which may lack optional files: {}", name_, error.what());
@@ -118,9 +119,9 @@ class HubModel {
   }
 
   /// The revision is recorded last, so a failure leaves it pointing at what worked before.
-  std::string download() try {
+  std::string download(const std::optional<std::string>& known_commit) try {
     HubClient client(settings_, name_);
-    std::string commit = client.resolve(options_.revision);
+    std::string commit = known_commit ? *known_commit : client.resolve(options_.revision);
     const Obtain obtain = [&](const std::string& name) { return fetch(client, commit, name); };
     obtain(tool_template_file);
     for (const char* name : small_files) obtain(name);

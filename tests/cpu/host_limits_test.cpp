@@ -52,6 +52,12 @@ TEST_CASE("in cgroup v2 the tightest ancestor sets each limit") {
   CHECK(available_memory_bytes(host.root()) == 0);
 }
 
+TEST_CASE("what ZFS caches above its minimum is available") {
+  const Host host({{"proc/meminfo", "MemAvailable:  50 kB\n"},
+                   {"proc/spl/kstat/zfs/arcstats", "name type data\nc_min 4 1000\nsize 4 9000\n"}});
+  CHECK(cpu::available_memory_bytes(host.root()) == 50 * 1024 + 8000);
+}
+
 TEST_CASE("in cgroup v1 a container's own subtree may be what is mounted") {
   const Host host({
       {"proc/meminfo", "MemAvailable:  50 kB\n"},

@@ -291,7 +291,10 @@ TEST_CASE_METHOD(Hub, "a 404 that gives no reason is not remembered as a missing
   CHECK_FALSE(locate().contains("tokenizer.json"));
   CHECK_FALSE(fs::exists(root / ".no_exist" / MockHub::commit / "tokenizer.json"));
   hub.set_fault(nullptr);
+  hub.take_requests();
   CHECK(locate().read("tokenizer.json") == "[]");
+  for (const HttpRequest& request : hub.take_requests())
+    CHECK_THAT(request.path(), !contains("/main"));  // Which may have moved on to other weights.
 }
 
 TEST_CASE_METHOD(Hub, "a deleted blob is fetched again") {
