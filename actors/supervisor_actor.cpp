@@ -22,7 +22,7 @@ class Supervisor : public caf::event_based_actor {
         stall_timeout_(parts.step_timeout + stall_allowance),
         cast_(std::move(cast)) {
     exit_on_exception(*this, Role::supervisor);
-    // CAF runs what is attached last first, so this comes before the links.
+    // Attached before the links, so that it runs after them: CAF takes the newest first.
     attach_functor(
         [runners = parts.replicas, on_exit = std::move(on_exit)](const caf::error& reason) {
           // A worker that waits in a collective reads no message, so an exit cannot reach it.

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "actors/option_checks.hpp"
 #include "tools/config_flag.hpp"
 #include "tools/flag_section.hpp"
 #include "tools/vllm_flags.hpp"
@@ -258,6 +259,11 @@ void finish_parsing(const CLI::App& command, ServeOptions& options) {
   std::erase(options.api.cors.allowed_origins, std::string());
   const char* key = std::getenv("VLLM_API_KEY");
   if (options.api.api_keys.empty() && key != nullptr && *key != '\0') options.api.api_keys = {key};
+  try {
+    check_options(options.engine);
+  } catch (const SetupError& error) {
+    throw CLI::ValidationError(error.what());
+  }
 }
 
 }  // namespace

@@ -109,6 +109,12 @@ def test_a_flag_that_cannot_be_honoured_stops_the_start(tiny_model, flags, words
     assert "sesame" not in message
 
 
+@pytest.mark.parametrize("flag", ["--unheard-of", "--port=x", "--dtype=x", "--max-nesting=257"])
+def test_a_wrong_flag_has_a_status_of_its_own(tiny_model, flag):
+    command = [TROUPE, "serve", tiny_model, flag]
+    assert subprocess.run(command, capture_output=True, timeout=60, check=False).returncode == 2
+
+
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_config_file_gives_what_the_command_line_leaves_out(tiny_model, tmp_path, newline):
     config = tmp_path / "serve.yaml"

@@ -107,7 +107,8 @@ std::error_code overwrite(const std::string& path, const std::string& text) {
 }
 
 /// Writes beside the file and renames, so that a full disk destroys nothing. What a new file cannot
-/// stand in for is overwritten: a link, a pipe or a device.
+/// stand in for is overwritten: a link, a pipe, a device, a mount, or a file in a folder that is
+/// closed to new ones.
 std::error_code replace_file(const std::string& path, const std::string& text) {
   std::error_code ignored;
   const fs::file_status old = fs::symlink_status(path, ignored);
@@ -118,6 +119,9 @@ std::error_code replace_file(const std::string& path, const std::string& text) {
   if (fs::exists(old)) fs::permissions(draft, old.permissions(), ignored);
   if (!error) fs::rename(draft, path, error);
   if (error) fs::remove(draft, ignored);
+  if (error == std::errc::permission_denied || error == std::errc::read_only_file_system ||
+      error == std::errc::device_or_resource_busy)
+    return overwrite(path, text);
   return error;
 }
 
