@@ -1,16 +1,11 @@
-#include <limits>
 #include <map>
 #include <numeric>
 
 #include "tests/cpu/helpers.hpp"
+#include "tests/support/sampler_contract.hpp"
 
 namespace troupe::test {
 namespace {
-
-using Tokens = std::set<TokenId>;
-
-constexpr float infinity = std::numeric_limits<float>::infinity();
-constexpr float last_uniform = 1 - 0x1p-24F;
 
 /// `job` gives the edits, the masks and, unless it is all of them, the number of tokens.
 std::vector<DrawnToken> sample(const Values& logits, const std::vector<SampleTask>& tasks,
@@ -37,12 +32,6 @@ std::map<TokenId, int> sweep(const Values& logits, SampleTask task, int draws,
   std::map<TokenId, int> counts;
   for (const DrawnToken& result : sample(logits, tasks, job)) ++counts[result.token];
   return counts;
-}
-
-Tokens drawable(const Values& logits, const SampleTask& task, const SampleJob& job = {}) {
-  Tokens tokens;
-  for (const auto& [token, count] : sweep(logits, task, 200, job)) tokens.insert(token);
-  return tokens;
 }
 
 TEST_CASE("the middle of each token's share of the random numbers draws that token") {
@@ -84,61 +73,14 @@ TEST_CASE("tokens are drawn in proportion to their probabilities") {
   });
 }
 
-TEST_CASE("ties go to the lower id") {
-  Values logits(100, 0);
-  logits[70] = logits[18] = logits[19] = logits[99] = 100;
-  on_every_target([&] {
-    CHECK(drawable(logits, {.temperature = 0}) == Tokens{18});
-    CHECK(drawable(logits, {.top_k = 3}) == Tokens{18, 19, 70});
-    CHECK(drawable(logits, {.top_p = 0.5F}) == Tokens{18, 19});
-    CHECK(drawable(logits, {.top_p = 0}) == Tokens{18});
-    CHECK(drawable(logits, {.min_p = 1}) == Tokens{18, 19, 70, 99});
-  });
+TEST_CASE("the sampler keeps the contract of every device") {
+  const SamplerContract contract([](const auto&... arguments) { return sample(arguments...); });
+  on_every_target([&] { contract.check(); });
 }
 
-TEST_CASE("extreme temperatures take the likeliest token or any token") {
-  const Values logits{1, 30, 29.99999F, -4};
+TEST_CASE("a tiny temperature tells apart logits that differ in their last bits") {
   on_every_target([&] {
-    for (const float tiny : {1e-8F, 1e-38F, std::numeric_limits<float>::denorm_min()}) {
-      CHECK(drawable(logits, {.temperature = tiny, .min_p = 0.1F, .top_p = 0.9F}) == Tokens{1});
-    }
-    CHECK(drawable(logits, {.temperature = infinity}) == Tokens{0, 1, 2, 3});
-    CHECK(drawable(logits, {.temperature = 1e30F, .top_k = 2}) == Tokens{1, 2});
-  });
-}
-
-TEST_CASE("masks and edits decide what can be drawn") {
-  const std::vector<std::uint32_t> masks{0, 0, 0, 1U << 31 | 1U << 2, 1U << 17, 1U << 5 | 1U << 6};
-  const std::vector<LogitEdit> edits{{.token = 3, .bias = 100}, {.token = 31, .bias = -infinity}};
-  const SampleJob job{.edits = edits, .masks = masks, .num_tokens = 70};
-  const Values logits(75, 0);
-  on_every_target([&] {
-    CHECK(drawable(logits, {.mask = 1}, job) == Tokens{2, 31, 49, 69});
-    CHECK(drawable(logits, {.mask = 1, .num_edits = 2, .top_k = 9}, job) == Tokens{2, 49, 69});
-    CHECK(drawable(logits, {.mask = 1, .top_k = 2}, job) == Tokens{2, 31});
-    CHECK(drawable(logits, {.num_edits = 1}, job) == Tokens{3});
-    CHECK(drawable(logits, {.mask = 0, .top_k = 2, .top_p = 0.5F}, job) == Tokens{0});
-  });
-}
-
-TEST_CASE("an edit adds its bias, then scales a repeated token, then subtracts its penalty") {
-  // (5 + 1) / 2 - 3 and (1 - 2) * 2 + 2 are both 0, like the token that is left alone.
-  const std::vector<LogitEdit> edits{{0, 1, 3, true}, {2, -2, -2, true}};
-  on_every_target([&] {
-    CHECK(sweep({5, 0, 1}, {.num_edits = 2, .repetition_penalty = 2}, 300, {.edits = edits}) ==
-          std::map<TokenId, int>{{0, 100}, {1, 100}, {2, 100}});
-  });
-}
-
-TEST_CASE("logits that are not finite still give a token and finite logprobs") {
-  on_every_target([&] {
-    CHECK(drawable({NAN, 1, -infinity, 1}, {.top_k = 3}) == Tokens{1, 3});
-    CHECK(drawable({0, infinity, NAN, infinity}, {.top_p = 0.9F}) == Tokens{1, 3});
-    CHECK(drawable({NAN, NAN}, {.min_p = 0.5F}) == Tokens{0, 1});
-    CHECK(drawable({-infinity, -infinity}, {.temperature = 0}) == Tokens{0});
-
-    const Logprobs expected{{0, min_logprob}, 3, {{1, 0}, {2, min_logprob}, {0, min_logprob}}};
-    CHECK(sample({NAN, infinity, 3}, {{.forced = 0, .num_top = 20}})[0].logprobs == expected);
+    CHECK(sweep({30, 29.99999F}, {.temperature = 1e-8F}, 9) == std::map<TokenId, int>{{0, 9}});
   });
 }
 

@@ -1,17 +1,12 @@
-#include <limits>
-#include <set>
+#include <numeric>
 
 #include "core/token_mask.hpp"
 #include "cpu/cpu_device.hpp"
 #include "tests/gpu/bench.hpp"
+#include "tests/support/sampler_contract.hpp"
 
 namespace troupe::test {
 namespace {
-
-using Tokens = std::set<TokenId>;
-
-constexpr float infinity = std::numeric_limits<float>::infinity();
-constexpr float last_uniform = 1 - 0x1p-24F;
 
 /// `job` gives the edits, the masks and, unless it is all of them, the number of tokens.
 std::vector<DrawnToken> sample(const Values& logits, const std::vector<SampleTask>& tasks,
@@ -33,14 +28,6 @@ std::vector<TokenId> tokens_of(const std::vector<DrawnToken>& results) {
   std::vector<TokenId> tokens(results.size());
   std::ranges::transform(results, tokens.begin(), &DrawnToken::token);
   return tokens;
-}
-
-/// The tokens that are drawn as the random number sweeps evenly from 0 to its last value.
-Tokens drawable(const Values& logits, const SampleTask& task, const SampleJob& job = {}) {
-  std::vector<SampleTask> tasks(6, task);
-  for (int i = 0; i < 6; ++i) tasks[i].uniform = std::min(last_uniform, i / 5.0F);
-  const std::vector<TokenId> drawn = tokens_of(sample(logits, tasks, job));
-  return {drawn.begin(), drawn.end()};
 }
 
 /// Draws at the middles of the shares of nine tokens, from the first that has one to the last.
@@ -93,54 +80,8 @@ TEST_CASE("a vocabulary of Llama 3's size is drawn from through a mask, top-k an
   check_middles(logits, task, probabilities(allowed, task), {.masks = mask});
 }
 
-TEST_CASE("ties go to the lower id") {
-  Values logits(1500, 0);
-  logits[700] = logits[18] = logits[19] = logits[1499] = 100;
-  CHECK(drawable(logits, {.temperature = 0}) == Tokens{18});
-  CHECK(drawable(logits, {.top_k = 3}) == Tokens{18, 19, 700});
-  CHECK(drawable(logits, {.top_p = 0.5F}) == Tokens{18, 19});
-  CHECK(drawable(logits, {.top_p = 0}) == Tokens{18});
-  CHECK(drawable(logits, {.min_p = 1}) == Tokens{18, 19, 700, 1499});
-  CHECK(drawable({-0.0F, 0.0F, -1}, {.top_k = 1}) == Tokens{0});
-}
-
-TEST_CASE("extreme temperatures take the likeliest token or any token") {
-  const Values logits{1, 30, 29.875F, -4};
-  for (const float tiny : {1e-8F, 1e-38F, std::numeric_limits<float>::denorm_min()}) {
-    CHECK(drawable(logits, {.temperature = tiny, .min_p = 0.1F, .top_p = 0.9F}) == Tokens{1});
-  }
-  CHECK(drawable(logits, {.temperature = infinity}) == Tokens{0, 1, 2, 3});
-  CHECK(drawable(logits, {.temperature = 1e30F, .top_k = 2}) == Tokens{1, 2});
-}
-
-TEST_CASE("masks and edits decide what can be drawn") {
-  const std::vector<std::uint32_t> masks{0, 0, 0, 1U << 31 | 1U << 2, 1U << 17, 1U << 5 | 1U << 6};
-  const std::vector<LogitEdit> edits{{.token = 3, .bias = 100}, {.token = 31, .bias = -infinity}};
-  const SampleJob job{.edits = edits, .masks = masks, .num_tokens = 70};
-  const Values logits(75, 0);
-  CHECK(drawable(logits, {.mask = 1}, job) == Tokens{2, 31, 49, 69});
-  CHECK(drawable(logits, {.mask = 1, .num_edits = 2, .top_k = 9}, job) == Tokens{2, 49, 69});
-  CHECK(drawable(logits, {.mask = 1, .first_edit = 1, .num_edits = 1, .top_k = 2}, job) ==
-        Tokens{2, 49});
-  CHECK(drawable(logits, {.num_edits = 1}, job) == Tokens{3});
-  CHECK(drawable(logits, {.mask = 0, .top_k = 2, .top_p = 0.5F}, job) == Tokens{0});
-}
-
-TEST_CASE("an edit adds its bias, then scales a repeated token, then subtracts its penalty") {
-  // (5 + 1) / 2 - 3 and (1 - 2) * 2 + 2 are both 0, like the token that is left alone.
-  const std::vector<LogitEdit> edits{{0, 1, 3, true}, {2, -2, -2, true}};
-  CHECK(drawable({5, 0, 1}, {.num_edits = 2, .repetition_penalty = 2, .min_p = 1},
-                 {.edits = edits}) == Tokens{0, 1, 2});
-}
-
-TEST_CASE("logits that are not finite still give a token and finite logprobs") {
-  CHECK(drawable({NAN, 1, -infinity, 1}, {.top_k = 3}) == Tokens{1, 3});
-  CHECK(drawable({0, infinity, NAN, infinity}, {.top_p = 0.9F}) == Tokens{1, 3});
-  CHECK(drawable({NAN, NAN}, {.min_p = 0.5F}) == Tokens{0, 1});
-  CHECK(drawable({-infinity, -infinity}, {.temperature = 0}) == Tokens{0});
-
-  const Logprobs expected{{0, min_logprob}, 3, {{1, 0}, {2, min_logprob}, {0, min_logprob}}};
-  CHECK(sample({NAN, infinity, 3}, {{.forced = 0, .num_top = 20}})[0].logprobs == expected);
+TEST_CASE("the sampler keeps the contract of every device") {
+  SamplerContract([](const auto&... arguments) { return sample(arguments...); }).check();
 }
 
 TEST_CASE("logprobs come from the raw logits, those past the last token included") {

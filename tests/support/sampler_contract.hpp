@@ -1,0 +1,108 @@
+// The edge cases in which every device's sampler must agree. Their logits are exact in float16.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "model/device.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/numbers.hpp"
+
+namespace troupe::test {
+
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+inline constexpr float last_uniform = 1 - 0x1p-24F;
+
+class SamplerContract {
+ public:
+  using Sample = std::function<std::vector<DrawnToken>(
+      const Values& logits, const std::vector<SampleTask>& tasks, const SampleJob& job)>;
+
+  explicit SamplerContract(Sample sample) : sample_(std::move(sample)) {}
+
+  void check() const {
+    check_ties();
+    check_temperatures();
+    check_masks();
+    check_edits();
+    check_non_finite();
+  }
+
+ private:
+  using Tokens = std::set<TokenId>;
+
+  /// The tokens that are drawn as the random number sweeps evenly from 0 to its last value.
+  Tokens drawable(const Values& logits, const SampleTask& task, const SampleJob& job = {}) const {
+    std::vector<SampleTask> tasks(6, task);
+    for (int i = 0; i < 6; ++i) tasks[i].uniform = std::min(last_uniform, i / 5.0F);
+    Tokens tokens;
+    for (const DrawnToken& drawn : sample_(logits, tasks, job)) tokens.insert(drawn.token);
+    return tokens;
+  }
+
+  /// Ties go to the lower id.
+  void check_ties() const {
+    Values logits(1500, 0);
+    logits[700] = logits[18] = logits[19] = logits[1499] = 100;
+    CHECK(drawable(logits, {.temperature = 0}) == Tokens{18});
+    CHECK(drawable(logits, {.top_k = 3}) == Tokens{18, 19, 700});
+    CHECK(drawable(logits, {.top_p = 0.5F}) == Tokens{18, 19});
+    CHECK(drawable(logits, {.top_p = 0}) == Tokens{18});
+    CHECK(drawable(logits, {.min_p = 1}) == Tokens{18, 19, 700, 1499});
+    CHECK(drawable({-0.0F, 0.0F, -1}, {.top_k = 1}) == Tokens{0});
+  }
+
+  /// Extreme temperatures take the likeliest token or any token.
+  void check_temperatures() const {
+    const Values logits{1, 30, 29.875F, -4};
+    for (const float tiny : {1e-8F, 1e-38F, std::numeric_limits<float>::denorm_min()}) {
+      CHECK(drawable(logits, {.temperature = tiny, .min_p = 0.1F, .top_p = 0.9F}) == Tokens{1});
+    }
+    CHECK(drawable(logits, {.temperature = infinity}) == Tokens{0, 1, 2, 3});
+    CHECK(drawable(logits, {.temperature = 1e30F, .top_k = 2}) == Tokens{1, 2});
+  }
+
+  /// Masks and edits decide what can be drawn.
+  void check_masks() const {
+    const std::vector<std::uint32_t> masks{
+        0, 0, 0, 1U << 31 | 1U << 2, 1U << 17, 1U << 5 | 1U << 6};
+    const std::vector<LogitEdit> edits{{.token = 3, .bias = 100}, {.token = 31, .bias = -infinity}};
+    const SampleJob job{.edits = edits, .masks = masks, .num_tokens = 70};
+    const Values logits(75, 0);
+    CHECK(drawable(logits, {.mask = 1}, job) == Tokens{2, 31, 49, 69});
+    CHECK(drawable(logits, {.mask = 1, .num_edits = 2, .top_k = 9}, job) == Tokens{2, 49, 69});
+    CHECK(drawable(logits, {.mask = 1, .first_edit = 1, .num_edits = 1, .top_k = 2}, job) ==
+          Tokens{2, 49});
+    CHECK(drawable(logits, {.mask = 1, .top_k = 2}, job) == Tokens{2, 31});
+    CHECK(drawable(logits, {.num_edits = 1}, job) == Tokens{3});
+    CHECK(drawable(logits, {.mask = 0, .top_k = 2, .top_p = 0.5F}, job) == Tokens{0});
+  }
+
+  /// An edit adds its bias, then scales a repeated token, then subtracts its penalty.
+  void check_edits() const {
+    // (5 + 1) / 2 - 3 and (1 - 2) * 2 + 2 are both 0, like the token that is left alone.
+    const std::vector<LogitEdit> edits{{0, 1, 3, true}, {2, -2, -2, true}};
+    CHECK(drawable({5, 0, 1}, {.num_edits = 2, .repetition_penalty = 2, .min_p = 1},
+                   {.edits = edits}) == Tokens{0, 1, 2});
+  }
+
+  /// Logits that are not finite still give a token and finite logprobs.
+  void check_non_finite() const {
+    CHECK(drawable({NAN, 1, -infinity, 1}, {.top_k = 3}) == Tokens{1, 3});
+    CHECK(drawable({0, infinity, NAN, infinity}, {.top_p = 0.9F}) == Tokens{1, 3});
+    CHECK(drawable({NAN, NAN}, {.min_p = 0.5F}) == Tokens{0, 1});
+    CHECK(drawable({-infinity, -infinity}, {.temperature = 0}) == Tokens{0});
+
+    const Logprobs expected{{0, min_logprob}, 3, {{1, 0}, {2, min_logprob}, {0, min_logprob}}};
+    CHECK(sample_({NAN, infinity, 3}, {{.forced = 0, .num_top = 20}}, {})[0].logprobs == expected);
+  }
+
+  Sample sample_;
+};
+
+}  // namespace troupe::test
