@@ -6,7 +6,6 @@ Run it after tools/test, with build/venv/bin/python. Flags that it does not know
 import argparse
 import http.client
 import json
-import re
 import statistics
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from huggingface_hub import hf_hub_download
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from harness import SMOLLM2, TROUPE, Server
+from usage import memory_bytes
 
 MB = 1e6
 MEMORY_ALLOWANCE_BYTES = 150 * MB
@@ -47,10 +47,7 @@ def report_memory(server, weight_size):
     weights, kv_per_token = model_sizes()
     weight_bytes = weights * weight_size
     kv_bytes = blocks * int(cache["block_size"]) * kv_per_token * size_of(cache["cache_dtype"])
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    resident, peak = (
-        int(re.search(rf"{name}:\s*(\d+) kB", status)[1]) * 1024 for name in ["VmRSS", "VmHWM"]
-    )
+    resident, peak = memory_bytes(server, "VmRSS"), memory_bytes(server, "VmHWM")
     bound = weight_bytes + kv_bytes + MEMORY_ALLOWANCE_BYTES
     print(f"memory   {resident / MB:.0f} MB resident, {peak / MB:.0f} MB at the peak")
     print(
@@ -72,7 +69,7 @@ def time_to_first_token(flags):
     start = time.perf_counter()
     with closing(Server(SMOLLM2, *flags)) as server:
         server.wait_for_log("ready; try")
-        address = re.search(r"listening on http://(\S+)", server.log)[1]
+        address = server.url.removeprefix("http://")
         with closing(http.client.HTTPConnection(address, timeout=60)) as client:
             body = json.dumps({"prompt": "Hello", "max_tokens": 1})
             client.request("POST", "/v1/completions", body, {"Content-Type": "application/json"})

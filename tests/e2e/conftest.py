@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 from harness import SMOLLM2, Server, write_tiny_model
@@ -12,11 +13,14 @@ def tiny_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_server(tiny_model):
     """Makes a server of the tiny model with the given flags."""
+    return partial(Server, tiny_model, "--load-format", "dummy")
 
-    def make(*flags, **options):
-        return Server(tiny_model, "--load-format", "dummy", *flags, **options)
 
-    return make
+@pytest.fixture(scope="session")
+def ending_server(tmp_path_factory):
+    """Makes a server of a tiny model that can draw its end token."""
+    model = write_tiny_model(tmp_path_factory.mktemp("ending"), eos_token="</s>")
+    return partial(Server, model, "--load-format", "dummy")
 
 
 @pytest.fixture(scope="session")

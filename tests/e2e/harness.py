@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 import httpx
@@ -33,7 +34,41 @@ def wait_until(condition, timeout=30, interval=0.02):
     return value
 
 
-def write_tiny_model(folder, context=4096):
+def read_events(chunks):
+    """Yields the events in the bytes of a stream, which must end with [DONE].
+
+    Text would not do: httpx also ends its lines at U+0085, U+2028 and U+2029, which JSON may hold.
+    """
+    pending, is_done = b"", False
+    for chunk in chunks:
+        *events, pending = (pending + chunk).split(b"\n\n")
+        for event in events:
+            assert not is_done, event
+            assert event.startswith(b"data: "), event
+            is_done = event == b"data: [DONE]"
+            if not is_done:
+                yield json.loads(event.removeprefix(b"data: ").decode())
+    assert (is_done, pending) == (True, b""), "the stream did not end with [DONE]"
+
+
+def hub_environment(port, cache):
+    """Points a server at a test's own hub, which may take its time, and at an empty cache."""
+    return {
+        "HF_ENDPOINT": f"http://127.0.0.1:{port}",
+        "HF_HOME": str(cache),
+        "HF_HUB_CACHE": str(cache),
+        "HF_HUB_ETAG_TIMEOUT": "300",
+        "HF_HUB_OFFLINE": "0",
+        "HF_TOKEN": "",
+        "no_proxy": "127.0.0.1",
+    }
+
+
+def edit_json(path, **fields):
+    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+
+
+def write_tiny_model(folder, context=4096, eos_token="<|im_end|>"):
     """A two-layer Llama with a chat template and no weights: serve it with --load-format dummy."""
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copy(FIXTURES / "tokenizers" / "smollm2.json", folder / "tokenizer.json")
@@ -56,16 +91,17 @@ def write_tiny_model(folder, context=4096):
     )
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer_config.json").write_text(
-        json.dumps({"chat_template": template, "eos_token": "<|im_end|>"})
+        json.dumps({"chat_template": template, "eos_token": eos_token})
     )
     return folder
 
 
-def write_checkpoint(folder):
-    """A Llama with real weights in two shards, whose tokens are letters and a few other bytes."""
+def write_checkpoint(folder, spellings=string.ascii_letters + "ĠĊčÃ©ï»¿"):
+    """A Llama with real weights in two shards, and a token for each of up to 101 bytes.
+
+    By default these are letters, a space, LF, CR, and the bytes of é and of a byte-order mark.
+    """
     shutil.copytree(FIXTURES / "models" / "llama", folder, dirs_exist_ok=True)
-    # A space, LF, CR, and the bytes of é and of a byte-order mark.
-    spellings = string.ascii_letters + "ĠĊčÃ©ï»¿"
     vocabulary = {spelling: index for index, spelling in enumerate(spellings)}
     byte_level = {"type": "ByteLevel", "add_prefix_space": False}
     tokenizer = {
@@ -121,7 +157,6 @@ class Server:
         except BaseException:
             self.close()
             raise
-        self.url = re.search(r"listening on (\S+)", self.log)[1]
         self.http = httpx.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {self.api_key}"},
@@ -147,6 +182,12 @@ class Server:
     def log(self):
         return self._log.read_text(errors="replace")
 
+    @cached_property
+    def url(self):
+        """Known once the server listens, which is before it loads the model."""
+        self.wait_for_log("listening on")
+        return re.search(r"listening on (\S+)", self.log)[1]
+
     def wait_for_log(self, text, timeout=30):
         wait_until(lambda: text in self.log or self.process.poll() is not None, timeout)
         assert text in self.log, self.log
@@ -164,12 +205,7 @@ class Server:
         """Yields each event before [DONE]. Closing the generator closes the connection."""
         with self.http.stream("POST", path, json={"stream": True, **body}) as reply:
             assert reply.status_code == 200, reply.read()
-            for line in reply.iter_lines():
-                if line == "data: [DONE]":
-                    return
-                if line:
-                    yield json.loads(line.removeprefix("data: "))
-        raise AssertionError("the stream ended without [DONE]")
+            yield from read_events(reply.iter_bytes())
 
     def metrics(self):
         return Metrics(self.http.get("/metrics").raise_for_status().text)
@@ -185,10 +221,10 @@ class Server:
         return wait_until(idle_scrape)
 
 
-def failure_of(model, *flags, **options):
-    """The last words of a server, which must have chosen to exit with an error."""
-    with closing(Server(model, *flags, **options)) as server:
-        assert server.process.wait(timeout=60) > 0, server.log
+def failure_of(server, statuses=(1,)):
+    """The last words of a server that must refuse to start. Wrong flags give status 2."""
+    with closing(server):
+        assert server.process.wait(timeout=60) in statuses, server.log
         assert "ready; try" not in server.log
         return re.sub(r".* is listening on .*", "", server.log)
 

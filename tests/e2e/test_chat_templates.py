@@ -1,7 +1,6 @@
 """What a chat's template is given, and which template that is."""
 
 import json
-from contextlib import closing
 
 import pytest
 from harness import Server, failure_of, write_tiny_model
@@ -84,9 +83,7 @@ def test_an_empty_template_refuses_chats_or_if_it_is_the_flags_the_start(tmp_pat
         reply = server.http.post(CHAT, json={"messages": HELLO})
     assert reply.status_code == 400
     assert "it is empty" in reply.json()["error"]["message"]
-    with closing(tiny_server("--chat-template", empty)) as server:
-        assert server.process.wait(timeout=60) == 1
-        assert "it is empty" in server.log
+    assert "it is empty" in failure_of(tiny_server("--chat-template", empty))
 
 
 def test_a_fault_in_the_variables_is_blamed_on_them(server):
@@ -101,5 +98,5 @@ def test_the_nesting_flag_governs_a_template_and_its_variables(tiny_model, tiny_
     with tiny_server("--chat-template", template, "--max-nesting", 256) as server:
         prompt = prompt_of(server, chat_template_kwargs={"x": json.loads(lists)})
     assert prompt == f"{lists}[[{lists}]]"
-    message = failure_of(tiny_model, "--chat-template", template, "--max-nesting", 255)
+    message = failure_of(Server(tiny_model, "--chat-template", template, "--max-nesting", 255))
     assert "limit of 255 (--max-nesting)" in message

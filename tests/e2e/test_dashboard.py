@@ -6,13 +6,14 @@ import json
 import os
 import re
 import threading
+from contextlib import closing
 
 import httpx
 import pytest
 from browser import Browser
 from harness import Server, wait_until, write_tiny_model
-from held_request import ENDLESS, held_request
 from selenium.webdriver.common.keys import Keys
+from wire import ENDLESS, start_request
 
 SHORT = {"prompt": [1, 2, 3], "max_tokens": 4, "ignore_eos": True}
 # Four choices of 120 tokens need 32 blocks.
@@ -213,8 +214,7 @@ def test_the_waterfall_of_a_preempted_request_is_its_record_to_scale(page, serve
 
 
 def test_hundreds_of_aborted_choices_are_drawn_with_dashes_for_what_never_happened(page, server):
-    with held_request(server, **ENDLESS | {"n": 400, "max_tokens": 120}, request_id="left"):
-        pass
+    start_request(server, **ENDLESS | {"n": 400, "max_tokens": 120}, request_id="left").close()
     server.wait_until_idle()
     visit(page, server)
     assert_waterfall_draws(page, server.get("/requests/cmpl-left"))
@@ -255,14 +255,9 @@ def test_the_page_is_served_while_the_model_loads_and_says_so(page, tmp_path):
     config = write_tiny_model(tmp_path) / "config.json"
     config.unlink()
     os.mkfifo(config)
-    server = Server(tmp_path, "--load-format", "dummy")
-    try:
-        server.wait_for_log("listening on")
-        server.url = re.search(r"listening on (\S+)", server.log)[1]
+    with closing(Server(tmp_path, "--load-format", "dummy")) as server:
         visit(page, server, "Loading")
         page.wait_for_text(".notice", "The model is loading.")
-    finally:
-        server.close()
 
 
 def test_an_outage_and_a_restart_are_reported_and_old_requests_go(page, tiny_server):

@@ -4,13 +4,13 @@ import json
 import os
 import re
 import shutil
+import string
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import jsonschema
 import pytest
-from harness import FIXTURES, ROOT, TROUPE, Server
+from harness import FIXTURES, ROOT, TROUPE, Server, failure_of, write_checkpoint
 
 BUILT = TROUPE.parent / "tests" / "gpu"
 # Some twenty values on the way to a logit are rounded to float16, as in tests/gpu/tiny_run.hpp.
@@ -49,16 +49,10 @@ def emulation(folder, gpus=2, mib=2048, init_error=None):
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """A fixture, whose logits differ more than dummy weights would make them, and a tokenizer."""
-    model = tmp_path_factory.mktemp("llama")
-    shutil.copytree(FIXTURES / "models" / "llama", model, dirs_exist_ok=True)
-    size = json.loads((model / "config.json").read_text())["vocab_size"]
-    tokenizer = json.loads((FIXTURES / "tokenizers" / "smollm2.json").read_text())
-    vocabulary = {text: i for text, i in tokenizer["model"]["vocab"].items() if i < size}
-    tokenizer["model"] |= {"vocab": vocabulary, "merges": []}
-    tokenizer["added_tokens"] = [t for t in tokenizer["added_tokens"] if t["id"] < size]
-    (model / "tokenizer.json").write_text(json.dumps(tokenizer))
-    return model
+    """Its logits differ more than dummy weights would make them, and it can spell JSON."""
+    control_bytes = "ĀāĂăĄąĆ"  # The end token is among them, and they fill the vocabulary.
+    spellings = control_bytes + string.ascii_letters + string.digits + string.punctuation
+    return write_checkpoint(tmp_path_factory.mktemp("llama"), spellings)
 
 
 @pytest.fixture(scope="module")
@@ -75,12 +69,6 @@ def emulated(folder, model):
 def cpu(model):
     with Server(model, "--device", "cpu", "--dtype", "float32", "--threads", 1) as server:
         yield server
-
-
-def refusal_of(server):
-    with closing(server):
-        assert server.process.wait(timeout=60) == 1, server.log
-        return server.log
 
 
 def stop_and_count_graph_launches(server):
@@ -108,7 +96,7 @@ def test_auto_takes_the_toolkits_stub_of_a_driver_for_no_gpu(emulated):
 
 @pytest.mark.parametrize("error", [802, 803, 999])
 def test_a_broken_driver_is_not_taken_for_no_gpu(emulated, error):
-    log = refusal_of(emulated(init_error=error))
+    log = failure_of(emulated(init_error=error))
     assert f"(error {error}); repair the driver, or use --device cpu" in log
 
 
@@ -120,13 +108,13 @@ def test_the_cpu_is_taken_when_asked_for_though_there_are_gpus(emulated, machine
 
 
 def test_cuda_with_no_gpu_says_what_to_change(tiny_server):
-    log = refusal_of(tiny_server("--device", "cuda"))
+    log = failure_of(tiny_server("--device", "cuda"))
     assert re.search(r"--device is cuda, but there is no GPU \(.+\); use --device cpu", log)
 
 
 def test_a_gpu_with_no_back_end_is_not_passed_over_in_silence(folder, model, tmp_path):
     program = shutil.copy(TROUPE, tmp_path)
-    log = refusal_of(Server(model, env=emulation(folder), program=program))
+    log = failure_of(Server(model, env=emulation(folder), program=program))
     assert re.search(r"libtroupe_cuda.so: .+; the CUDA back end cannot be loaded", log)
 
 
@@ -143,7 +131,7 @@ def test_a_gpu_with_no_back_end_is_not_passed_over_in_silence(folder, model, tmp
     ],
 )
 def test_what_the_gpus_cannot_do_is_refused_at_start(emulated, flags, machine, message):
-    assert message in refusal_of(emulated(*flags, **machine))
+    assert message in failure_of(emulated(*flags, **machine))
 
 
 @pytest.mark.parametrize(("ranks", "replicas"), [(1, 1), (2, 1), (1, 2)])

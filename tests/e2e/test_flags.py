@@ -104,7 +104,7 @@ def test_harmless_vllm_flags_are_each_logged(tiny_server):
     ],
 )
 def test_a_flag_that_cannot_be_honoured_stops_the_start(tiny_model, flags, words):
-    message = failure_of(tiny_model, *flags)
+    message = failure_of(Server(tiny_model, *flags), statuses=(1, 2))
     assert words in message
     assert "sesame" not in message
 
@@ -177,7 +177,8 @@ def test_a_last_argument_is_the_model_only_if_the_file_has_none(
 def test_a_fault_in_a_config_file_is_placed(tiny_model, tmp_path, text, words):
     if text is not None:
         (tmp_path / "serve.yaml").write_text(text)
-    assert words in failure_of(tiny_model, "--config", tmp_path / "serve.yaml")
+    server = Server(tiny_model, "--config", tmp_path / "serve.yaml")
+    assert words in failure_of(server, statuses=(2,))
 
 
 def test_the_nesting_limit_is_a_flag(tiny_server):

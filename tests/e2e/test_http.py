@@ -19,9 +19,7 @@ def expected(tiny):
 
 def text_of(reply):
     assert reply.status == 200, reply.body
-    is_stream = reply.headers.get_content_type() == "text/event-stream"
-    parts = reply.events() if is_stream else [reply.json()]
-    return "".join(part["choices"][0]["text"] for part in parts)
+    return "".join(part["choices"][0]["text"] for part in reply.parts())
 
 
 def chunked(*pieces):
@@ -109,6 +107,24 @@ def test_an_unreadable_request_is_refused_and_its_connection_closed(tiny, data, 
         assert connection.read_until_closed() == b""
     assert reply.status == reply.json()["error"]["code"] == status
     assert words in reply.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [b"2\r\n{}\r\n0\r\nX-Trailer: " + b"a" * 70_000 + b"\r\n\r\n", b"2;name=" + b"a" * 300_000],
+    ids=["trailer", "chunk extension"],
+)
+def test_the_header_limit_covers_the_framing_of_a_chunked_body(tiny, rest):
+    with Connection(tiny, head(POST, "Transfer-Encoding: chunked") + rest) as connection:
+        assert connection.read_reply().status == 431
+    assert tiny.http.get("/health").status_code == 200
+
+
+def test_a_field_too_long_for_the_parser_is_refused_under_any_limit(tiny_server):
+    with tiny_server("--max-header-bytes", "1M") as server:
+        with Connection(server, head("GET /health HTTP/1.1", "X-Long: " + "a" * 70_000)) as client:
+            assert client.read_reply().status == 431
+        assert server.http.get("/health").status_code == 200
 
 
 def test_a_body_of_exactly_the_limit_is_read(tiny, expected):

@@ -146,7 +146,7 @@ def test_the_cuda_back_end_is_sought_where_it_is_installed(unpacked, embedder, m
     gpu = {"LD_PRELOAD": driver, "EMULATED_GPUS": "1", "EMULATED_GPU_MIB": "64"}
     (unpacked / "lib" / "troupe" / "libtroupe_cuda.so").write_text("a stand-in")
     opened = "lib/troupe/libtroupe_cuda.so: file too short"
-    assert opened in failure_of(model, env=gpu, program=unpacked / "bin" / "troupe")
+    assert opened in failure_of(Server(model, env=gpu, program=unpacked / "bin" / "troupe"))
     result = subprocess.run([embedder, model], env=gpu, capture_output=True, text=True, timeout=60)
     assert opened in result.stderr
 

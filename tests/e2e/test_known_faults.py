@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import FIXTURES, Server, write_tiny_model
+from harness import FIXTURES, Server, edit_json, write_tiny_model
 from scripted_model import ScriptedModel
 from tokenizers import Tokenizer
 
@@ -23,10 +23,6 @@ def model(tmp_path_factory):
 def scripted(model):
     with Server(model.folder, "--threads", 1) as server:
         yield server
-
-
-def edit_json(path, **fields):
-    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
 
 
 def test_a_stream_goes_on_when_the_first_of_its_choices_ends(tiny):

@@ -52,6 +52,11 @@ def chat(**fields):
     return lambda: post_request(CHAT, json.dumps(fields).encode())
 
 
+def chat_echo(content):
+    messages = [{"role": "assistant", "content": content}]
+    return chat(messages=messages, truncate_prompt_tokens=1, echo=True, n=1024)
+
+
 def nested(depth, wrap, value):
     for _ in range(depth):
         value = wrap(value)
@@ -125,26 +130,8 @@ PAST_A_LIMIT = {
         400,
         "--max-buffered-bytes",
     ),
-    "escaped chat echo times n": (
-        chat(
-            messages=[{"role": "assistant", "content": "\x01" * 100_000}],
-            truncate_prompt_tokens=1,
-            echo=True,
-            n=1024,
-        ),
-        400,
-        "--max-buffered-bytes",
-    ),
-    "chat echo times n": (
-        chat(
-            messages=[{"role": "assistant", "content": "a" * MIB}],
-            truncate_prompt_tokens=1,
-            echo=True,
-            n=1024,
-        ),
-        400,
-        "--max-buffered-bytes",
-    ),
+    "escaped chat echo times n": (chat_echo("\x01" * 100_000), 400, "--max-buffered-bytes"),
+    "chat echo times n": (chat_echo("a" * MIB), 400, "--max-buffered-bytes"),
 }
 
 

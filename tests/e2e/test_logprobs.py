@@ -1,12 +1,11 @@
 """The shapes and the meaning of logprobs."""
 
 import itertools
-import json
 import math
 import shutil
 
 import pytest
-from harness import FIXTURES, Server, write_tiny_model
+from harness import FIXTURES, Server, edit_json, write_tiny_model
 from tokenizers import Tokenizer
 
 PROMPT = list(range(40, 80))
@@ -51,9 +50,7 @@ def test_offsets_pass_over_what_the_tokenizer_adds_or_drops(tmp_path, name):
     file = FIXTURES / "tokenizers" / f"{name}.json"
     reference = Tokenizer.from_file(str(file))
     shutil.copy(file, write_tiny_model(tmp_path) / "tokenizer.json")
-    config = json.loads((tmp_path / "config.json").read_text())
-    config["vocab_size"] = reference.get_vocab_size()
-    (tmp_path / "config.json").write_text(json.dumps(config))
+    edit_json(tmp_path / "config.json", vocab_size=reference.get_vocab_size())
     (tmp_path / "tokenizer_config.json").unlink()
     fields = {"echo": True, "logprobs": 0, "max_tokens": 2}
     fields["allowed_token_ids"] = [reference.token_to_id("or")]
@@ -68,6 +65,13 @@ def test_offsets_pass_over_what_the_tokenizer_adds_or_drops(tmp_path, name):
     logprobs = choice["logprobs"]
     for token, start in zip(logprobs["tokens"], logprobs["text_offset"], strict=True):
         assert choice["text"].startswith(token, start)
+
+
+def test_text_offsets_skip_the_special_tokens_that_the_text_skips(tiny):
+    special = 1
+    reply = tiny.complete(prompt="ab", allowed_token_ids=[special], max_tokens=3, logprobs=0)
+    assert reply["choices"][0]["text"] == ""
+    assert reply["choices"][0]["logprobs"]["text_offset"] == [0, 0, 0]
 
 
 def test_chat_entries_carry_raw_bytes_and_sorted_alternatives(tiny):

@@ -7,10 +7,9 @@ import time
 from contextlib import ExitStack
 from urllib.parse import quote
 
-import httpx
 import pytest
 from harness import wait_until
-from held_request import ENDLESS, held_request
+from wire import ENDLESS, start_request
 
 SHORT = {"prompt": [1, 2, 3], "max_tokens": 4, "ignore_eos": True}
 LOAD_FORMAT = "endpoint-load-metrics-format"
@@ -34,12 +33,6 @@ def server(tiny_server):
 @pytest.fixture(scope="module")
 def plain(tiny_server):
     with tiny_server("--no-legacy-metrics", "--no-enable-per-request-metrics") as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def guarded(tiny_server):
-    with tiny_server("--api-key", "sesame") as server:
         yield server
 
 
@@ -145,7 +138,7 @@ def test_the_moments_of_a_record_agree_with_its_intervals(server):
 
 
 def test_an_aborted_request_has_a_record_with_nulls_for_what_never_happened(server):
-    with held_request(server, **ENDLESS, request_id="abandoned"):
+    with start_request(server, **ENDLESS, request_id="abandoned"):
         assert server.http.get("/requests/cmpl-abandoned").status_code == 404
     server.wait_until_idle()
     record = record_of(server, "cmpl-abandoned")
@@ -211,14 +204,13 @@ def test_a_record_holds_no_prompt_or_output_text(server):
 def test_the_load_header_shows_the_queue_behind_a_request(server, load_format, stream):
     # The first request holds the probe back until the last is queued behind it.
     with ExitStack() as stack:
-        first = stack.enter_context(held_request(server, **ENDLESS))
+        first = stack.enter_context(start_request(server, **ENDLESS))
         wait_until(lambda: server.metrics()("vllm:kv_cache_usage_perc") > 0)
-        headers = {LOAD_FORMAT: load_format}
-        probe = stack.enter_context(held_request(server, headers, **SHORT, stream=stream))
-        stack.enter_context(held_request(server, **ENDLESS))
+        headers = [f"{LOAD_FORMAT}: {load_format}"]
+        probe = stack.enter_context(start_request(server, headers, **SHORT, stream=stream))
+        stack.enter_context(start_request(server, **ENDLESS))
         first.close()
-        with probe.getresponse() as reply:
-            load = parse_load(reply.getheader("endpoint-load-metrics"), load_format)
+        load = parse_load(probe.read_head().headers["endpoint-load-metrics"], load_format)
     server.wait_until_idle()
     assert load.keys() == LOAD_NAMES
     assert 0 < load["kv_cache_usage_perc"] <= 1
@@ -233,7 +225,7 @@ def test_the_load_header_counts_preempted_choices(tiny_server, load_format):
         return load if load["num_requests_preempted"] else None
 
     flags = "--num-gpu-blocks-override", 16, "--admission-policy", "optimistic"
-    with tiny_server(*flags) as server, held_request(server, **ENDLESS | {"max_tokens": 240}):
+    with tiny_server(*flags) as server, start_request(server, **ENDLESS | {"max_tokens": 240}):
         load = wait_until(load_with_a_preemption)
     assert load["num_requests_preempted"] <= load["num_requests_waiting"]
 
@@ -287,16 +279,3 @@ def test_http_replies_are_counted_by_method_status_and_route(tiny_server):
         ("GET", "4xx", "none"): 1,
         ("GET", "2xx", "/dashboard"): 1,
     }
-
-
-@pytest.mark.parametrize("path", ["/metrics.json", "/requests", "/requests/cmpl-mine"])
-def test_the_api_key_guards_json_metrics_and_records(guarded, path):
-    guarded.complete(**SHORT, request_id="mine")
-    assert httpx.get(guarded.url + path).status_code == 401
-    assert guarded.http.get(path, headers={"Authorization": "Bearer other"}).status_code == 401
-    assert guarded.http.get(path).status_code == 200
-
-
-@pytest.mark.parametrize("path", ["/metrics", "/dashboard"])
-def test_the_scrape_and_the_dashboards_page_need_no_key(guarded, path):
-    assert httpx.get(guarded.url + path).status_code == 200

@@ -1,11 +1,9 @@
 """Tensor and data parallelism on the CPU."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
-from harness import FIXTURES, SMOLLM2, Server, write_tiny_model
+from harness import FIXTURES, SMOLLM2, Server, edit_json, failure_of, write_tiny_model
 
 
 def logprobs_of(server, prompt):
@@ -32,16 +30,14 @@ def test_a_real_model_on_several_ranks_gives_the_logprobs_of_one(model, ranks):
 
 
 def test_one_kv_head_is_replicated_over_two_ranks(tmp_path):
-    config = write_tiny_model(tmp_path) / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"num_key_value_heads": 1}))
+    edit_json(write_tiny_model(tmp_path) / "config.json", num_key_value_heads=1)
     check_ranks_agree(tmp_path, 2, list(range(10, 110)), "--load-format", "dummy")
 
 
 def test_a_size_that_does_not_divide_the_heads_names_those_that_do(tiny_server):
-    with closing(tiny_server("--tensor-parallel-size", 3)) as server:
-        assert server.process.wait(timeout=60) == 1
-        assert "--tensor-parallel-size" in server.log
-        assert "1, 2, 4" in server.log
+    message = failure_of(tiny_server("--tensor-parallel-size", 3))
+    assert "--tensor-parallel-size" in message
+    assert "1, 2, 4" in message
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

@@ -74,7 +74,8 @@ def test_a_link_to_nothing_is_named(copy):
     shard = copy / "model-00002-of-00002.safetensors"
     shard.unlink()
     shard.symlink_to("../../blobs/0123")
-    assert f"{shard} is a symbolic link to ../../blobs/0123, which does not" in failure_of(copy)
+    message = failure_of(Server(copy))
+    assert f"{shard} is a symbolic link to ../../blobs/0123, which does not" in message
 
 
 @pytest.mark.parametrize(
@@ -82,10 +83,10 @@ def test_a_link_to_nothing_is_named(copy):
 )
 def test_a_git_lfs_pointer_is_named(copy, name):
     (copy / name).write_text(LFS_POINTER)
-    assert f"{name} is a Git LFS pointer" in failure_of(copy)
+    assert f"{name} is a Git LFS pointer" in failure_of(Server(copy))
 
 
 def test_a_git_lfs_pointer_is_not_taken_for_a_template(copy):
     (copy / "mine.jinja").write_text(LFS_POINTER)
-    message = failure_of(copy, "--chat-template", copy / "mine.jinja")
+    message = failure_of(Server(copy, "--chat-template", copy / "mine.jinja"))
     assert "mine.jinja is a Git LFS pointer" in message

@@ -1,4 +1,4 @@
-"""Who starts when, and who is turned away: admission, priorities and the queue's other limits."""
+"""Who starts when, and who is turned away: admission, priorities and the queue's limits."""
 
 import pytest
 from wire import endless_request, start_request
@@ -60,6 +60,15 @@ def test_a_priority_needs_the_flag(one_slot):
     reply = one_slot.http.post("/v1/completions", json=SHORT | {"priority": 1})
     assert (reply.status_code, reply.json()["error"]["param"]) == (400, "priority")
     assert "--scheduling-policy priority" in reply.json()["error"]["message"]
+
+
+def test_a_full_queue_refuses_until_it_has_room(tiny_server):
+    with tiny_server("--max-num-seqs", 1, "--max-num-queued-reqs", 8) as server:
+        with endless_request(server):
+            reply = server.http.post("/v1/completions", json={"prompt": "a"})
+        assert_asks_to_retry(reply, "8 (--max-num-queued-reqs)")
+        assert server.wait_until_idle()("troupe_requests_rejected_total", reason="queue_full") == 1
+        assert len(server.complete(prompt="a", n=8)["choices"]) == 8
 
 
 def test_too_many_queued_prompt_tokens_are_refused(by_priority):

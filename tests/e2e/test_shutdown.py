@@ -6,7 +6,7 @@ import socket
 from contextlib import ExitStack, closing
 
 import pytest
-from harness import Server, wait_until
+from harness import Server, hub_environment, wait_until
 from wire import Connection, completion_request, endless_request, start_request
 
 REQUEST = {"prompt": "The play", "seed": 1, "max_tokens": 50}
@@ -48,8 +48,8 @@ def test_draining_finishes_accepted_requests_and_refuses_new_ones(tiny_server, t
             assert "shutting down" in refused.json()["error"]["message"]
             running.close()
             reply = queued.read_reply()
-            parts = reply.events() if stream else [reply.json()]
-            assert "".join(part["choices"][0]["text"] for part in parts) == expected
+            assert reply.is_stream == stream
+            assert "".join(part["choices"][0]["text"] for part in reply.parts()) == expected
         assert server.process.wait(timeout=60) == 0
     assert logged_outcomes(stats) == ["abort", "length", "length"]
 
@@ -69,7 +69,7 @@ def test_requests_that_outlast_the_timeout_end_with_an_error_and_are_logged(
         server.process.terminate()
         for connection, stream in requests:
             reply = connection.read_reply()
-            error = (reply.events()[-1] if stream else reply.json())["error"]
+            error = reply.parts()[-1]["error"]
             assert (reply.status, error["code"]) == (200 if stream else 500, 500)
             assert "the engine was shut down" in error["message"]
         assert server.process.wait(timeout=60) == 0
@@ -92,14 +92,7 @@ def test_neither_a_stuck_logger_nor_a_silent_client_holds_up_the_exit(tiny_serve
 
 def test_a_signal_ends_a_server_that_is_still_loading(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent_hub:
-        env = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{silent_hub.getsockname()[1]}",
-            "HF_HOME": str(tmp_path),
-            "HF_HUB_ETAG_TIMEOUT": "300",
-            "HF_HUB_OFFLINE": "0",
-            "HF_TOKEN": "",
-            "no_proxy": "127.0.0.1",
-        }
+        env = hub_environment(silent_hub.getsockname()[1], tmp_path)
         with closing(Server("nobody/nothing", "--download-dir", tmp_path, env=env)) as server:
             server.wait_for_log("loading nobody/nothing")
             server.process.terminate()

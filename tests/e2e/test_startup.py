@@ -3,22 +3,19 @@
 import http.server
 import json
 import re
-import shutil
 import socket
 import threading
 from contextlib import closing
 
 import httpx
 import pytest
-from harness import FIXTURES, Server, failure_of
+from harness import Server, failure_of, hub_environment, write_checkpoint
 
 
 @pytest.fixture
 def checkpoint(tmp_path):
     """A whole checkpoint in two shards, for a test to damage."""
-    folder = shutil.copytree(FIXTURES / "models" / "llama", tmp_path / "model")
-    shutil.copy(FIXTURES / "tokenizers" / "smollm2.json", folder / "tokenizer.json")
-    return folder
+    return write_checkpoint(tmp_path / "model")
 
 
 @pytest.fixture
@@ -34,15 +31,7 @@ def empty_hub(tmp_path):
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
         hub.may_answer = threading.Event()
-        hub.env = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
-            "HF_HOME": str(tmp_path),
-            "HF_HUB_CACHE": str(tmp_path),
-            "HF_HUB_ETAG_TIMEOUT": "300",
-            "HF_HUB_OFFLINE": "0",
-            "HF_TOKEN": "",
-            "no_proxy": "127.0.0.1",
-        }
+        hub.env = hub_environment(hub.server_port, tmp_path)
         threading.Thread(target=hub.serve_forever, args=[0.02]).start()
         yield hub
         hub.may_answer.set()
@@ -57,7 +46,7 @@ def test_the_undamaged_checkpoint_serves(checkpoint):
 
 
 def test_a_missing_folder_is_named(tmp_path):
-    assert f"{tmp_path / 'absent'}: No such file" in failure_of(tmp_path / "absent")
+    assert f"{tmp_path / 'absent'}: No such file" in failure_of(Server(tmp_path / "absent"))
 
 
 @pytest.mark.parametrize(
@@ -65,25 +54,25 @@ def test_a_missing_folder_is_named(tmp_path):
 )
 def test_a_missing_file_is_named(checkpoint, name):
     (checkpoint / name).unlink()
-    assert name in failure_of(checkpoint)
+    assert name in failure_of(Server(checkpoint))
 
 
 def test_a_folder_without_weights_is_refused(tiny_model):
-    assert "model.safetensors" in failure_of(tiny_model)
+    assert "model.safetensors" in failure_of(Server(tiny_model))
 
 
 @pytest.mark.parametrize("end", [0, 5, 100, -1])
 def test_a_truncated_shard_is_named(checkpoint, end):
     shard = checkpoint / "model-00002-of-00002.safetensors"
     shard.write_bytes(shard.read_bytes()[:end])
-    assert f"{shard} is truncated" in failure_of(checkpoint)
+    assert f"{shard} is truncated" in failure_of(Server(checkpoint))
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json"])
 def test_a_truncated_json_file_is_named(checkpoint, name):
     file = checkpoint / name
     file.write_bytes(file.read_bytes()[:100])
-    assert name in failure_of(checkpoint)
+    assert name in failure_of(Server(checkpoint))
 
 
 def test_a_tensor_that_holds_nan_is_named(checkpoint):
@@ -93,13 +82,13 @@ def test_a_tensor_that_holds_nan_is_named(checkpoint):
     header.pop("__metadata__", None)
     last = max(header, key=lambda name: header[name]["data_offsets"])
     shard.write_bytes(content[:-4] + b"\xff" * 4)
-    assert f"the tensor {last} in {shard} holds NaN" in failure_of(checkpoint)
+    assert f"the tensor {last} in {shard} holds NaN" in failure_of(Server(checkpoint))
 
 
 def test_a_bad_sampling_default_stops_the_start_unless_the_flag_replaces_it(checkpoint, tmp_path):
     (checkpoint / "generation_config.json").write_text('{"top_p": 0.0}')
     (tmp_path / "generation_config.json").write_text('{"top_p": 0.5}')
-    assert re.search("top_p is 0.0.*--generation-config vllm", failure_of(checkpoint))
+    assert re.search("top_p is 0.0.*--generation-config vllm", failure_of(Server(checkpoint)))
     for source in ["vllm", tmp_path]:
         with Server(checkpoint, "--generation-config", source) as server:
             reply = server.complete(prompt=[10], max_tokens=3, ignore_eos=True)
@@ -108,12 +97,12 @@ def test_a_bad_sampling_default_stops_the_start_unless_the_flag_replaces_it(chec
 
 def test_a_model_that_the_hub_lacks_is_named(empty_hub):
     empty_hub.may_answer.set()
-    message = failure_of("nobody/nothing", env=empty_hub.env)
+    message = failure_of(Server("nobody/nothing", env=empty_hub.env))
     assert "nobody/nothing is neither a folder nor a model" in message
 
 
 def test_offline_mode_is_named_when_it_forbids_a_download(empty_hub):
-    message = failure_of("nobody/nothing", env=empty_hub.env | {"HF_HUB_OFFLINE": "1"})
+    message = failure_of(Server("nobody/nothing", env=empty_hub.env | {"HF_HUB_OFFLINE": "1"}))
     assert "nobody/nothing" in message
     assert "HF_HUB_OFFLINE" in message
 
@@ -121,7 +110,7 @@ def test_offline_mode_is_named_when_it_forbids_a_download(empty_hub):
 def test_a_busy_port_is_named(checkpoint):
     with socket.create_server(("127.0.0.1", 0)) as holder:
         port = holder.getsockname()[1]
-        message = failure_of(checkpoint, "--port", port)
+        message = failure_of(Server(checkpoint, "--port", port))
     assert f"port {port}: Address already in use" in message
     assert "--port" in message
 
@@ -149,7 +138,7 @@ def test_a_busy_port_is_named(checkpoint):
     ],
 )
 def test_a_bad_flag_is_named(checkpoint, flags):
-    assert flags.split()[0] in failure_of(checkpoint, *flags.split())
+    assert flags.split()[0] in failure_of(Server(checkpoint, *flags.split()), statuses=(1, 2))
 
 
 def test_a_vllm_command_line_is_taken_as_it_is(tiny_server):
@@ -161,8 +150,7 @@ def test_a_vllm_command_line_is_taken_as_it_is(tiny_server):
 def test_a_loading_server_is_live_but_not_healthy(empty_hub):
     with closing(Server("nobody/nothing", env=empty_hub.env)) as server:
         server.wait_for_log("loading nobody/nothing")
-        url = re.search(r"listening on (\S+)", server.log)[1]
-        with httpx.Client(base_url=url, timeout=60) as client:
+        with httpx.Client(base_url=server.url, timeout=60) as client:
             assert client.get("/live").status_code == 200
             assert client.get("/health").status_code == 503
             reply = client.post("/v1/completions", json={"prompt": "a"})

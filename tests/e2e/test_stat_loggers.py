@@ -10,10 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from harness import ROOT, TROUPE, wait_until, write_checkpoint
-from held_request import ENDLESS, held_request
+from harness import ROOT, TROUPE, Server, failure_of, wait_until, write_checkpoint
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+from wire import ENDLESS, start_request
 
 VERSION_1_SAMPLE = ROOT / "tests" / "metrics" / "loggers" / "version_1.jsonl"
 SMALL = {"prompt": [1, 2, 3], "max_tokens": 4, "ignore_eos": True}
@@ -143,21 +143,16 @@ def test_each_logger_has_a_drop_count_from_the_start_named_by_its_kind(tiny_serv
     ],
 )
 def test_a_bad_logger_stops_start_up_before_the_model_is_read(tmp_path, flag, value, message):
-    command = [TROUPE, "serve", flag, value, tmp_path, "--port", "0"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert result.returncode == 1
-    assert message in result.stderr
+    assert message in failure_of(Server(None, flag, value, tmp_path, "--port", 0))
 
 
 @pytest.mark.parametrize(
     "name", ["OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS"]
 )
 def test_bad_otlp_headers_are_blamed_on_the_variable_that_holds_them(tmp_path, collector, name):
-    command = [TROUPE, "serve", "--otlp-traces-endpoint", collector.url, tmp_path, "--port", "0"]
-    env = os.environ | {"OTEL_EXPORTER_OTLP_HEADERS": "a=b"} | {name: "x"}
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60, env=env)
-    assert result.returncode == 1
-    assert f"{name} must have the form name=value" in result.stderr
+    env = {"OTEL_EXPORTER_OTLP_HEADERS": "a=b"} | {name: "x"}
+    server = Server(tmp_path, "--otlp-traces-endpoint", collector.url, env=env)
+    assert f"{name} must have the form name=value" in failure_of(server)
 
 
 def test_the_console_sums_up_as_the_engine_comes_to_rest(tiny_server):
@@ -347,7 +342,7 @@ def test_a_request_is_a_span_under_its_caller_with_a_child_for_each_choice(tiny_
 
 def test_a_request_that_shutdown_ends_is_exported_as_an_error(tiny_server, collector):
     flags = ("--otlp-traces-endpoint", f"{collector.url}/v1/traces", "--shutdown-timeout", 0)
-    with tiny_server(*flags) as server, held_request(server, **ENDLESS):
+    with tiny_server(*flags) as server, start_request(server, **ENDLESS):
         stop(server)
     (request,) = collector.spans("llm_request")
     assert request.status == Status(code="STATUS_CODE_ERROR", message="the engine was shut down")

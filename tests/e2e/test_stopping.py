@@ -1,9 +1,7 @@
 """Where a choice ends. Each test cuts one known output by the rule that it checks."""
 
-import json
-
 import pytest
-from harness import FIXTURES, Server, write_tiny_model
+from harness import FIXTURES
 from tokenizers import Tokenizer
 
 TOKENIZER = Tokenizer.from_file(str(FIXTURES / "tokenizers" / "smollm2.json"))
@@ -20,11 +18,8 @@ REQUEST = {
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    """The tiny model, with an end token."""
-    folder = write_tiny_model(tmp_path_factory.mktemp("ending"))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "</s>"}))
-    with Server(folder, "--load-format", "dummy") as server:
+def server(ending_server):
+    with ending_server() as server:
         yield server
 
 

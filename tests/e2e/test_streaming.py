@@ -102,3 +102,9 @@ def test_a_queued_stream_gets_its_headers_before_any_token(one_slot):
     with endless_request(one_slot), Connection(one_slot, request) as connection:
         reply = connection.read_head()
     assert (reply.status, reply.headers.get_content_type()) == (200, "text/event-stream")
+
+
+def test_characters_that_unicode_takes_for_line_ends_stay_inside_their_event(tiny):
+    text = "a\x85b\u2028c\u2029d\r\n\ne"
+    chunks = tiny.stream(TEXT, prompt=text, echo=True, max_tokens=0)
+    assert "".join(chunk["choices"][0]["text"] for chunk in chunks) == text

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pydantic
 import pytest
-from harness import FIXTURES, Server, write_tiny_model
+from harness import FIXTURES
 from jsonschema import Draft202012Validator, FormatChecker
 
 BOUNDED = runpy.run_path(FIXTURES / "schemas" / "bounded.py")["BOUNDED"]
@@ -18,17 +18,8 @@ LISTS = {"type": "array", "items": BOUNDED["optional properties"][0], "minItems"
 
 
 @pytest.fixture(scope="module")
-def tiny_server(tmp_path_factory):
-    """The tiny model, with an end-of-sequence token that it can draw."""
-    model = write_tiny_model(tmp_path_factory.mktemp("ending"))
-    config = model / "tokenizer_config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"eos_token": "</s>"}))
-    return lambda *flags: Server(model, "--load-format", "dummy", *flags)
-
-
-@pytest.fixture(scope="module")
-def tiny(tiny_server):
-    with tiny_server("--threads", 1) as server:
+def server(ending_server):
+    with ending_server("--threads", 1) as server:
         yield server
 
 
@@ -46,11 +37,11 @@ def token_of(server, text):
     return token
 
 
-def test_samples_at_temperature_1_finish_and_validate(tiny):
+def test_samples_at_temperature_1_finish_and_validate(server):
     reasons = []
     for index, (schema, _) in enumerate(BOUNDED.values()):
         validator = Draft202012Validator(schema, format_checker=FormatChecker())
-        for choice in choices(tiny, {"json": schema}, n=18, seed=100 * index):
+        for choice in choices(server, {"json": schema}, n=18, seed=100 * index):
             reasons.append(choice["finish_reason"])
             if choice["finish_reason"] == "stop":
                 validator.validate(json.loads(choice["text"]))
@@ -59,7 +50,7 @@ def test_samples_at_temperature_1_finish_and_validate(tiny):
     assert reasons.count("stop") >= 0.95 * len(reasons)
 
 
-def test_the_sdk_parses_a_pydantic_model_with_formats(tiny):
+def test_the_sdk_parses_a_pydantic_model_with_formats(server):
     class Event(pydantic.BaseModel):
         id: uuid.UUID
         key: pydantic.UUID4
@@ -70,8 +61,8 @@ def test_the_sdk_parses_a_pydantic_model_with_formats(tiny):
         host: ipaddress.IPv6Address
         page: pydantic.HttpUrl
 
-    reply = tiny.openai.chat.completions.parse(
-        model=tiny.model,
+    reply = server.openai.chat.completions.parse(
+        model=server.model,
         messages=[{"role": "user", "content": "When?"}],
         response_format=Event,
         n=16,
@@ -80,9 +71,9 @@ def test_the_sdk_parses_a_pydantic_model_with_formats(tiny):
     assert len({choice.message.parsed.id for choice in reply.choices}) == 16
 
 
-def test_json_object_gives_an_object(tiny):
-    closers = {token_of(tiny, text): 4 for text in '"}]'}
-    reply = tiny.complete(
+def test_json_object_gives_an_object(server):
+    closers = {token_of(server, text): 4 for text in '"}]'}
+    reply = server.complete(
         prompt="Data:",
         response_format={"type": "json_object"},
         logit_bias=closers,
@@ -94,80 +85,80 @@ def test_json_object_gives_an_object(tiny):
 
 
 @pytest.mark.parametrize("pattern", [r"\w{3}@(ab|c)+\.\d{2}", r"[α-ω]{2}\s[^a-z]{3}😀", r"\S\W\D."])
-def test_samples_match_their_regex(tiny, pattern):
-    for text, reason in endings(tiny, {"regex": pattern}, n=16):
+def test_samples_match_their_regex(server, pattern):
+    for text, reason in endings(server, {"regex": pattern}, n=16):
         assert reason == "stop"
         assert re.fullmatch(pattern, text)
 
 
-def test_each_choice_has_its_own_state(tiny):
+def test_each_choice_has_its_own_state(server):
     options = ["yes", "no", "日本"]
-    assert endings(tiny, {"choice": options}, n=32) == {(text, "stop") for text in options}
-    together = [choice["text"] for choice in choices(tiny, {"json": LISTS}, n=3)]
-    assert together == [choices(tiny, {"json": LISTS}, seed=seed)[0]["text"] for seed in range(3)]
+    assert endings(server, {"choice": options}, n=32) == {(text, "stop") for text in options}
+    together = [choice["text"] for choice in choices(server, {"json": LISTS}, n=3)]
+    assert together == [choices(server, {"json": LISTS}, seed=seed)[0]["text"] for seed in range(3)]
 
 
-def test_preemption_changes_no_token(tiny, tiny_server):
+def test_preemption_changes_no_token(server, ending_server):
     flags = ["--num-gpu-blocks-override", 20, "--admission-policy", "optimistic", "--threads", 1]
-    with tiny_server(*flags, "--max-model-len", 320) as cramped:
+    with ending_server(*flags, "--max-model-len", 320) as cramped:
         fields = {"n": 8, "max_tokens": 300}
         assert endings(cramped, {"json": LISTS}, **fields) == endings(
-            tiny, {"json": LISTS}, **fields
+            server, {"json": LISTS}, **fields
         )
         assert cramped.metrics()("vllm:num_preemptions_total") > 0
 
 
-def test_masks_hold_with_tensor_parallelism(tiny_server):
-    with tiny_server("--tensor-parallel-size", 2, "--threads", 2) as server:
+def test_masks_hold_with_tensor_parallelism(ending_server):
+    with ending_server("--tensor-parallel-size", 2, "--threads", 2) as server:
         for text, _ in endings(server, {"json": LISTS}, n=4):
             Draft202012Validator(LISTS).validate(json.loads(text))
         assert endings(server, {"choice": ["ab"]}, ignore_eos=True) == {("ab", "stop")}
 
 
-def test_min_tokens_holds_while_the_text_can_go_on(tiny):
-    stop = token_of(tiny, "!")
+def test_min_tokens_holds_while_the_text_can_go_on(server):
+    stop = token_of(server, "!")
     fields = {"min_tokens": 5, "stop_token_ids": [stop], "logit_bias": {stop: 100}}
-    assert endings(tiny, {"regex": "~+"}, **fields) == {("~" * 5, "stop")}
-    assert endings(tiny, {"regex": "~{2}"}, **fields) == {("~~", "stop")}
+    assert endings(server, {"regex": "~+"}, **fields) == {("~" * 5, "stop")}
+    assert endings(server, {"regex": "~{2}"}, **fields) == {("~~", "stop")}
 
 
-def test_ignore_eos_runs_until_nothing_can_follow(tiny):
-    assert len(endings(tiny, {"regex": "~{1,6}"}, n=16)) > 1
-    assert endings(tiny, {"regex": "~{1,6}"}, ignore_eos=True, n=16) == {("~" * 6, "stop")}
+def test_ignore_eos_runs_until_nothing_can_follow(server):
+    assert len(endings(server, {"regex": "~{1,6}"}, n=16)) > 1
+    assert endings(server, {"regex": "~{1,6}"}, ignore_eos=True, n=16) == {("~" * 6, "stop")}
 
 
-def test_a_stop_token_ends_only_a_complete_text(tiny):
-    stop = token_of(tiny, "!")
-    (choice,) = choices(tiny, {"regex": "~{3,9}"}, stop_token_ids=[stop], logit_bias={stop: 100})
+def test_a_stop_token_ends_only_a_complete_text(server):
+    stop = token_of(server, "!")
+    (choice,) = choices(server, {"regex": "~{3,9}"}, stop_token_ids=[stop], logit_bias={stop: 100})
     assert (choice["text"], choice["stop_reason"]) == ("~~~", stop)
 
 
-def test_a_dead_end_cuts_short_only_its_own_choice(tiny):
-    allowed = [token_of(tiny, text) for text in "~^"]
-    found = endings(tiny, {"choice": ["~!", "^^"]}, allowed_token_ids=allowed, n=16)
+def test_a_dead_end_cuts_short_only_its_own_choice(server):
+    allowed = [token_of(server, text) for text in "~^"]
+    found = endings(server, {"choice": ["~!", "^^"]}, allowed_token_ids=allowed, n=16)
     assert found == {("~", "length"), ("^^", "stop")}
     fields = {"structured_outputs": {"regex": "!"}, "allowed_token_ids": allowed}
-    (event,) = tiny.stream("/v1/completions", prompt="Data:", **fields)
+    (event,) = server.stream("/v1/completions", prompt="Data:", **fields)
     assert (event["choices"][0]["text"], event["choices"][0]["finish_reason"]) == ("", "length")
-    tiny.wait_until_idle()
+    server.wait_until_idle()
 
 
-def test_an_unsupported_keyword_is_named(tiny):
+def test_an_unsupported_keyword_is_named(server):
     schema = {"name": "tags", "schema": {"type": "array", "contains": {"const": 1}}}
     body = {"prompt": "Data:", "response_format": {"type": "json_schema", "json_schema": schema}}
-    reply = tiny.http.post("/v1/completions", json=body)
+    reply = server.http.post("/v1/completions", json=body)
     assert reply.status_code == 400
     assert reply.json()["error"]["param"] == "response_format.json_schema.schema"
     assert '"contains"' in reply.json()["error"]["message"]
 
 
-def test_slow_grammars_hold_up_no_other_request(tiny):
-    choices(tiny, {"regex": "a"})
+def test_slow_grammars_hold_up_no_other_request(server):
+    choices(server, {"regex": "a"})
     slow = {"prompt": "Data:", "structured_outputs": {"regex": ".*a.{40}"}}
     with ThreadPoolExecutor(4) as pool:
-        refusals = [pool.submit(tiny.http.post, "/v1/completions", json=slow) for _ in range(4)]
+        refusals = [pool.submit(server.http.post, "/v1/completions", json=slow) for _ in range(4)]
         next(as_completed(refusals))
-        assert endings(tiny, {"regex": "~quick"}) == {("~quick", "stop")}
+        assert endings(server, {"regex": "~quick"}) == {("~quick", "stop")}
         assert not all(refusal.done() for refusal in refusals)
     for refusal in refusals:
         assert refusal.result().status_code == 400

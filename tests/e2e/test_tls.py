@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from harness import failure_of
+from harness import Server, failure_of
 from wire import Connection, completion_request, endless_request, head
 
 REQUEST = {"prompt": "The play", "seed": 1, "max_tokens": 8, "ignore_eos": True}
@@ -108,4 +108,4 @@ def test_the_key_may_be_in_the_certificates_file(tiny_server, pem):
 def test_an_unusable_file_is_named(tiny_model, pem, certificate, key, words):
     flags = ["--ssl-certfile", pem / certificate] if certificate else []
     flags += ["--ssl-keyfile", pem / key] if key else []
-    assert words in failure_of(tiny_model, *flags)
+    assert words in failure_of(Server(tiny_model, *flags))

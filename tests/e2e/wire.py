@@ -6,7 +6,7 @@ import socket
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from harness import wait_until
+from harness import read_events, wait_until
 
 # Four million tokens: minutes of work even for the tiny model, so a test decides when it ends.
 ENDLESS = {"prompt": [10, 11, 12], "n": 1024, "max_tokens": 4000, "ignore_eos": True}
@@ -16,12 +16,12 @@ def head(first_line, *headers):
     return "\r\n".join([first_line, "Host: localhost", *headers, "", ""]).encode()
 
 
-def post_request(path, data, version="1.1"):
-    return head(f"POST {path} HTTP/{version}", f"Content-Length: {len(data)}") + data
+def post_request(path, data, version="1.1", headers=()):
+    return head(f"POST {path} HTTP/{version}", f"Content-Length: {len(data)}", *headers) + data
 
 
-def completion_request(body, version="1.1"):
-    return post_request("/v1/completions", json.dumps(body).encode(), version)
+def completion_request(body, version="1.1", headers=()):
+    return post_request("/v1/completions", json.dumps(body).encode(), version, headers)
 
 
 @dataclass
@@ -33,12 +33,16 @@ class Reply:
     def json(self):
         return json.loads(self.body)
 
+    @property
+    def is_stream(self):
+        return self.headers.get_content_type() == "text/event-stream"
+
     def events(self):
-        """The events of a stream, which must end with [DONE]."""
-        *events, done, rest = self.body.decode().split("\n\n")
-        assert (done, rest) == ("data: [DONE]", "")
-        assert all(event.startswith("data: ") for event in events)
-        return [json.loads(event.removeprefix("data: ")) for event in events]
+        return list(read_events([self.body]))
+
+    def parts(self):
+        """The events of a stream, or else the one body."""
+        return self.events() if self.is_stream else [self.json()]
 
 
 class Connection:
@@ -89,11 +93,12 @@ class Connection:
         return chunk
 
 
-def start_request(server, **body):
-    """Sends a completion request that cannot end yet, and returns once the engine has it."""
-    before = server.metrics()("troupe_requests_in_flight")
-    connection = Connection(server, completion_request(body))
-    wait_until(lambda: server.metrics()("troupe_requests_in_flight") > before)
+def start_request(server, headers=(), **body):
+    """Sends a completion request, and returns once the engine has it. Closing aborts it."""
+    # A counter, since a gauge would stand still if another request ended meanwhile.
+    before = server.metrics()("troupe_prompt_tokens_total")
+    connection = Connection(server, completion_request(body, headers=headers))
+    wait_until(lambda: server.metrics()("troupe_prompt_tokens_total") > before)
     return connection
 
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
+from harness import read_events
+
 MAX_MODEL_LEN = 512
 # 640 positions: any one choice fits, and two long ones do not.
 SMALL_CACHE = (
@@ -51,8 +53,7 @@ class Call:
             if not self.body["stream"]:
                 self._note(json.loads(reply.read()))
                 return
-            # Not iter_lines, which also splits at the U+2028 that random text can hold.
-            for event in islice(_events(reply.iter_bytes()), self.leave_after):
+            for event in islice(read_events(reply.iter_bytes()), self.leave_after):
                 self._note(event)
 
     def _note(self, part):
@@ -62,15 +63,6 @@ class Call:
                 self.finish_reasons[choice["index"]] = choice["finish_reason"]
                 self.stop_strings += isinstance(choice["stop_reason"], str)
         self.usage, self.metrics = part.get("usage"), part.get("metrics")
-
-
-def _events(chunks):
-    pending = b""
-    for chunk in chunks:
-        *events, pending = (pending + chunk).split(b"\n\n")
-        for event in events:
-            if event != b"data: [DONE]":
-                yield json.loads(event.removeprefix(b"data: "))
 
 
 class Workload:

@@ -1,11 +1,11 @@
-"""Who is let in: the API key and the bound on the queue."""
+"""What the API key guards, and what a client without it can cost."""
 
 import itertools
 from contextlib import ExitStack
 
 import httpx
 import pytest
-from wire import Connection, endless_request, head
+from wire import Connection, head
 
 GUARDED = [
     "POST /v1/completions",
@@ -18,6 +18,7 @@ GUARDED = [
     "GET /v1/models",
     "GET /metrics.json",
     "GET /requests",
+    "GET /requests/cmpl-mine",
 ]
 BODY = {"prompt": "a", "messages": [{"role": "user", "content": "a"}], "tokens": [10]}
 
@@ -29,6 +30,7 @@ def stranger(tiny_server):
         tiny_server("--api-key", "first", "second", "--max-model-len", 64) as server,
         httpx.Client(base_url=server.url, timeout=60) as client,
     ):
+        server.complete(prompt="a", max_tokens=1, request_id="mine")
         yield client
 
 
@@ -38,14 +40,17 @@ def test_a_guarded_route_takes_only_a_whole_key(stranger, route):
         headers = {"Authorization": authorization} if authorization else {}
         return stranger.request(*route.split(), json=BODY, headers=headers).status_code
 
-    for wrong in [None, "first", "Bearer", "Bearer firs", "Bearer firstly", "Basic first"]:
+    near_misses = ["first", "Bearer", "Bearer firs", "Bearer firstly", "Basic first"]
+    for wrong in [None, "Bearer other", *near_misses]:
         assert status(wrong) == 401, wrong
     for right in ["Bearer first", "Bearer second", "bearer first"]:
         assert status(right) == 200, right
 
 
-@pytest.mark.parametrize("path", ["/health", "/ping", "/live", "/version", "/metrics"])
-def test_probes_need_no_key(stranger, path):
+@pytest.mark.parametrize(
+    "path", ["/health", "/ping", "/live", "/version", "/metrics", "/dashboard"]
+)
+def test_probes_the_scrape_and_the_dashboards_page_need_no_key(stranger, path):
     assert stranger.get(path).status_code == 200
 
 
@@ -79,14 +84,3 @@ def test_the_key_may_come_from_the_environment(tiny_server):
         assert server.http.get("/v1/models").status_code == 200
         assert httpx.get(f"{server.url}/v1/models", timeout=60).status_code == 401
         assert "sesame" not in server.log
-
-
-def test_a_full_queue_refuses_until_it_has_room(tiny_server):
-    with tiny_server("--max-num-seqs", 1, "--max-num-queued-reqs", 8) as server:
-        with endless_request(server):
-            reply = server.http.post("/v1/completions", json={"prompt": "a"})
-        assert reply.status_code == 503
-        assert int(reply.headers["Retry-After"]) > 0
-        assert "8 (--max-num-queued-reqs)" in reply.json()["error"]["message"]
-        assert server.wait_until_idle()("troupe_requests_rejected_total", reason="queue_full") == 1
-        assert len(server.complete(prompt="a", n=8)["choices"]) == 8
