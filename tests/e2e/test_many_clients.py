@@ -23,8 +23,7 @@ def request_of(client):
 
 def tokens_of(reply):
     assert reply.status == 200, reply.body
-    is_stream = reply.headers.get_content_type() == "text/event-stream"
-    choices = [part["choices"][0] for part in (reply.events() if is_stream else [reply.json()])]
+    choices = [part["choices"][0] for part in reply.parts()]
     assert choices[-1]["finish_reason"] == "length"
     return [token for choice in choices for token in choice["token_ids"]]
 
@@ -53,7 +52,8 @@ def test_every_client_gets_its_whole_answer_through_preemptions(tiny_server):
 def test_the_memory_of_a_burst_goes_back_once_the_server_is_idle(tiny_server):
     allow_many_connections()
     body = {"prompt": [10], "n": 4, "max_tokens": 16, "ignore_eos": True, "logprobs": 20}
-    with tiny_server("--threads", 1) as server:
+    # Cached blocks rightly stay resident, and this burst would leave 16 MiB of them.
+    with tiny_server("--num-gpu-blocks-override", 512, "--threads", 1) as server:
         server.complete(**body)
         before = memory_bytes(server, "VmRSS")
         with ExitStack() as stack:
