@@ -249,16 +249,18 @@ std::int64_t Shape::weight() const {
 
 Schemas Shape::schemas_of_item(std::size_t index) const {
   Schemas schemas;
-  for (const json::object* schema : containers) {
-    const json::value* prefix = schema->if_contains("prefixItems");
-    const json::value* rest = schema->if_contains("items");
-    if (rest != nullptr && rest->is_array())  // As drafts before 2020 have it.
-      prefix = std::exchange(rest, schema->if_contains("additionalItems"));
+  const auto add = [&](const json::value* prefix, const json::value* rest) {
     if (prefix != nullptr && index < prefix->get_array().size()) {
       schemas.push_back(&prefix->get_array()[index]);
     } else if (rest != nullptr) {
       schemas.push_back(rest);
     }
+  };
+  for (const json::object* schema : containers) {
+    const json::value* items = schema->if_contains("items");
+    const bool is_list = items != nullptr && items->is_array();  // As drafts before 2020 have it.
+    add(schema->if_contains("prefixItems"), is_list ? nullptr : items);
+    if (is_list) add(items, schema->if_contains("additionalItems"));
   }
   return schemas;
 }

@@ -150,6 +150,15 @@ TEST_CASE("long bounds are counted exactly") {
   CHECK(speller.accepts(schema(R"({"maxItems": 1e30})"), "[1]"));
 }
 
+TEST_CASE("prefixItems holds beside the older list form of items") {
+  Speller speller;
+  const StructuredOutput both = schema(
+      R"({"prefixItems": [{"type": "integer"}, {"type": "null"}], "items": [{"enum": [1, "a"]}]})");
+  CHECK(speller.accepts(both, "[1,null]"));
+  for (const char* text : {"[2,null]", R"(["a",null])", "[1,1]"})
+    CHECK_FALSE(speller.accepts(both, text));
+}
+
 TEST_CASE("alternatives that overlap at every level do not multiply") {
   Speller speller;
   const auto tree = schema(R"({"anyOf": [{"const": 0},
