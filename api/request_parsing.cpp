@@ -110,6 +110,10 @@ void check_limits(Endpoint endpoint, const Field& body, const RequestLimits& lim
   validate_num_choices(std::max<std::int64_t>(num_prompts, 1) * std::max(n, 1), limits);
   if (const Field stop = body["stop"]; stop && stop.json().is_array())
     validate_num_stop_strings(stop.size(), limits);
+  if (const Field ids = body["stop_token_ids"]; ids && ids.json().is_array())
+    validate_num_stop_token_ids(ids.size(), limits);
+  if (const Field biases = body["logit_bias"]; biases && biases.json().is_object())
+    validate_num_logit_biases(std::ssize(biases.json().get_object()), limits);
   for (const char* name :
        {endpoint == Endpoint::chat ? "top_logprobs" : "logprobs", "prompt_logprobs"}) {
     validate_num_alternatives(name, body[name].integer(), limits);

@@ -26,11 +26,9 @@ void require_between(std::string_view field, std::optional<double> value, double
   require(false, field, *value, fmt::format("between {} and {}", low, high));
 }
 
-template <class Item>
-void require_at_most(std::string_view field, const std::vector<Item>& tokens, int limit,
-                     std::string_view flag) {
-  if (std::ssize(tokens) <= limit) return;
-  require(false, field, tokens.size(), fmt::format("at most {} tokens long ({})", limit, flag));
+void require_at_most(std::string_view field, std::int64_t count, int limit, std::string_view flag) {
+  if (count <= limit) return;
+  require(false, field, count, fmt::format("at most {} tokens long ({})", limit, flag));
 }
 
 void validate_counts(const Request& request, const RequestLimits& limits) {
@@ -68,9 +66,8 @@ void validate_sampling(const Request& request) {
 }
 
 void validate_token_lists(const Request& request, const RequestLimits& limits, int num_tokens) {
-  require_at_most("logit_bias", request.logit_bias, limits.max_logit_biases, "--max-logit-biases");
-  require_at_most("stop_token_ids", request.stop_token_ids, limits.max_stop_token_ids,
-                  "--max-stop-token-ids");
+  validate_num_logit_biases(std::ssize(request.logit_bias), limits);
+  validate_num_stop_token_ids(std::ssize(request.stop_token_ids), limits);
   for (const auto& [token, bias] : request.logit_bias) {
     validate_token_ids("logit_bias", {&token, 1}, num_tokens);
     require_between("logit_bias", bias, -100, 100);
@@ -193,6 +190,14 @@ void validate_num_choices(std::int64_t count, const RequestLimits& limits) {
 void validate_num_stop_strings(std::int64_t count, const RequestLimits& limits) {
   require(count <= limits.max_stop_strings, "stop", count,
           fmt::format("at most {} strings (--max-stop-strings)", limits.max_stop_strings));
+}
+
+void validate_num_stop_token_ids(std::int64_t count, const RequestLimits& limits) {
+  require_at_most("stop_token_ids", count, limits.max_stop_token_ids, "--max-stop-token-ids");
+}
+
+void validate_num_logit_biases(std::int64_t count, const RequestLimits& limits) {
+  require_at_most("logit_bias", count, limits.max_logit_biases, "--max-logit-biases");
 }
 
 void validate_num_alternatives(std::string_view field, std::optional<int> count,

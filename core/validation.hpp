@@ -33,6 +33,8 @@ void validate(const Request& request, const RequestPolicy& policy);
 
 void validate_num_choices(std::int64_t count, const RequestLimits& limits);
 void validate_num_stop_strings(std::int64_t count, const RequestLimits& limits);
+void validate_num_stop_token_ids(std::int64_t count, const RequestLimits& limits);
+void validate_num_logit_biases(std::int64_t count, const RequestLimits& limits);
 void validate_num_alternatives(std::string_view field, std::optional<int> count,
                                const RequestLimits& limits);
 void validate_token_ids(std::string_view field, std::span<const TokenId> tokens, int num_tokens);
