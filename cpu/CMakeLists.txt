@@ -10,6 +10,7 @@ add_library(
   cpu_device.cpp
   hadamard.cpp
   host_limits.cpp
+  input_gains.cpp
   kv_cache.cpp
   kv_store.cpp
   linear.cpp

@@ -209,21 +209,33 @@ std::int64_t quantized_stride(int width) {
 void Linear::reserve(int rows, int width) {
   const std::int64_t bytes = rows * quantized_stride(width) * sizeof(float);
   if (bytes > quantized_.size()) quantized_ = Mapping(bytes, Pages::huge);
+  const std::int64_t row_bytes = Rows::stride_for(width) * sizeof(float);
+  if (row_bytes > scaled_row_.size()) scaled_row_ = Mapping(row_bytes, Pages::small);
 }
 
 void Linear::run(const Rows& in, const PackedMatrix& matrix, const Rows& out) {
-  const Rows words = matrix.encoding == Encoding::plain ? in : quantize(in, matrix.encoding);
+  const Rows words = matrix.encoding == Encoding::plain ? in : quantize(in, matrix);
   HWY_DYNAMIC_DISPATCH(run_product)(words, matrix, out, pool_);
 }
 
-Rows Linear::quantize(const Rows& in, Encoding encoding) {
+Rows Linear::quantize(const Rows& in, const PackedMatrix& matrix) {
+  const Encoding encoding = matrix.encoding;
   const Rows words{quantized_.data<float>(), in.count, quantized_words(in.width),
                    quantized_stride(in.width)};
   TROUPE_CHECK(words.count * words.stride * std::int64_t{sizeof(float)} <= quantized_.size());
   const auto convert = encoding == Encoding::int8      ? quantize_row
                        : encoding == Encoding::rotated ? rotate_row
                                                        : round_row_to_bf16;
-  pool_.for_each_row(in.count, [&](int row) { convert(in[row], in.width, words[row]); });
+  if (matrix.inverse_gains == nullptr) {
+    pool_.for_each_row(in.count, [&](int row) { convert(in[row], in.width, words[row]); });
+    return words;
+  }
+  // Only the output head has gains. Beside its product, this is too little work to share out.
+  auto* scaled = scaled_row_.data<float>();
+  for (int row = 0; row < in.count; ++row) {
+    for (int at = 0; at < in.width; ++at) scaled[at] = in[row][at] * matrix.inverse_gains[at];
+    convert(scaled, in.width, words[row]);
+  }
   return words;
 }
 

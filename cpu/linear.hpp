@@ -19,10 +19,11 @@ class Linear {
   void run(const Rows& in, const PackedMatrix& matrix, const Rows& out);
 
  private:
-  Rows quantize(const Rows& in, Encoding encoding);
+  Rows quantize(const Rows& in, const PackedMatrix& matrix);
 
   ThreadPool& pool_;
   Mapping quantized_;
+  Mapping scaled_row_;
 };
 
 }  // namespace troupe::cpu

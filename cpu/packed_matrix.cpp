@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "core/check.hpp"
 #include "cpu/arithmetic.hpp"
 #include "cpu/hadamard.hpp"
+#include "cpu/input_gains.hpp"
 #include "cpu/quantize.hpp"
 #include "cpu/simd.hpp"
 #include "model/convert.hpp"
@@ -59,8 +61,11 @@ void add_int8_column(const PackedMatrix& matrix, const std::byte* group, int col
                                      : read_unaligned<std::int8_t>(byte));
     }
     if (rotated) unrotate_weights(weights);
-    for (int at = 0; at < std::min(group_inputs, matrix.inputs - first); ++at)
-      sums[first + at] += weights[at];
+    const int count = std::min(group_inputs, matrix.inputs - first);
+    if (matrix.inverse_gains != nullptr) {
+      for (int at = 0; at < count; ++at) weights[at] *= matrix.inverse_gains[first + at];
+    }
+    for (int at = 0; at < count; ++at) sums[first + at] += weights[at];
   }
 }
 
@@ -132,6 +137,21 @@ void pack_panel(const MatrixSpec& spec, const PackedMatrix& matrix, int panel, s
   }
 }
 
+/// The panel is in plain f32.
+void apply_gains(std::span<const float> gains, int columns, std::byte* panel) {
+  auto* weights = reinterpret_cast<float*>(panel);
+  for (const float gain : gains) {
+    for (int column = 0; column < columns; ++column) *weights++ *= gain;
+  }
+}
+
+const float* store_inverses(std::span<const float> gains, Arena& arena) {
+  if (gains.empty()) return nullptr;
+  auto* inverses = arena.allocate<float>(std::ssize(gains));
+  std::ranges::transform(gains, inverses, [](float gain) { return 1 / gain; });
+  return inverses;
+}
+
 PackedMatrix describe(const MatrixSpec& spec) {
   TROUPE_CHECK(!spec.parts.empty());
   const std::int64_t inputs = spec.parts.front().cols;
@@ -147,6 +167,7 @@ PackedMatrix describe(const MatrixSpec& spec) {
   TROUPE_CHECK(!spec.gate || (spec.gate->rows == outputs && spec.gate->cols == inputs));
   TROUPE_CHECK(spec.bias.empty() || std::ssize(spec.bias) == outputs);
   TROUPE_CHECK(spec.gate_bias.empty() || std::ssize(spec.gate_bias) == outputs);
+  TROUPE_CHECK(spec.input_sizes.empty() || std::ssize(spec.input_sizes) == inputs);
   return {.dtype = dtype,
           .activation = spec.activation,
           .gated = spec.gate.has_value(),
@@ -172,7 +193,7 @@ void PackedMatrix::add_row(int output, float* sums) const {
 
 PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget& budget,
                          Arena& arena, ThreadPool& pool) {
-  const PackedMatrix unquantized = describe(spec);
+  PackedMatrix unquantized = describe(spec);
   PackedMatrix matrix = unquantized;
   if (encoding != Encoding::pairs || matrix.dtype == DType::bf16) matrix.encoding = encoding;
   const bool int8 = is_int8(encoding);
@@ -182,6 +203,8 @@ PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget
   auto* data = arena.allocate<std::byte>(panels * matrix.panel_bytes());
   const bool biased = !spec.bias.empty() || !spec.gate_bias.empty();
   float* bias = biased ? arena.allocate<float>(panels * 2 * matrix.lanes) : nullptr;
+  const std::vector<float> gains = int8 ? input_gains(spec.input_sizes) : std::vector<float>{};
+  if (!gains.empty()) unquantized.dtype = DType::f32;
   // On its way to int8, a panel is first packed as it is, into room that each thread has for one.
   PackedMatrix staging = unquantized;
   staging.inputs = int8 ? round_up(matrix.inputs, group_inputs) : 0;
@@ -192,10 +215,12 @@ PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget
     std::byte* own = room.data() + thread * staging.panel_bytes();
     std::fill_n(own, staging.panel_bytes(), std::byte{});
     pack_panel(spec, unquantized, panel, own, bias);
+    apply_gains(gains, 2 * matrix.lanes, own);
     round_panel(own, staging.dtype, staging.inputs, to);
   });
   matrix.data = data;
   matrix.bias = bias;
+  matrix.inverse_gains = store_inverses(gains, arena);
   return matrix;
 }
 

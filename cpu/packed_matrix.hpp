@@ -41,7 +41,9 @@ constexpr bool is_int8(Encoding encoding) {
 struct PackedMatrix {
   const std::byte* data = nullptr;
   const float* bias = nullptr;  ///< [panels, 2, lanes], or null.
-  DType dtype = DType::f32;     ///< Of the weights as they were loaded.
+  /// [inputs], or null: what undoes the gains that the weights were given; see input_gains.hpp.
+  const float* inverse_gains = nullptr;
+  DType dtype = DType::f32;  ///< Of the weights as they were loaded.
   Encoding encoding = Encoding::plain;
   Activation activation = Activation::none;
   bool gated = false;

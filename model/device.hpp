@@ -36,6 +36,8 @@ struct MatrixSpec {
   std::vector<float> gate_bias;
   Activation activation = Activation::none;
   float embedding_scale = 1;  ///< Multiplies a token's row in `embed`, and nothing in `linear`.
+  /// Empty, or one per input: how large it tends to be, whatever its sign. It guides rounding only.
+  std::vector<float> input_sizes;
 };
 
 enum class NormKind : std::uint8_t { rms, layer };

@@ -39,8 +39,8 @@ class Loader {
   TransformerWeights load() {
     const bool tied = config_.tied_embeddings && !stores_different_head();
     TransformerWeights loaded;
-    loaded.token_embedding = load_vocabulary(token_embedding_name(), config_.embedding_scale);
-    loaded.head = tied ? loaded.token_embedding : load_vocabulary(root_.head, 1);
+    loaded.token_embedding = load_vocabulary(token_embedding_name(), config_.embedding_scale, tied);
+    loaded.head = tied ? loaded.token_embedding : load_vocabulary(root_.head, 1, /*is_head=*/true);
     if (!names_.position_embedding.empty()) loaded.position_embedding = load_positions();
     for (int layer = 0; layer < config_.num_layers; ++layer) {
       loaded.layers.push_back(load_layer(layer));
@@ -136,9 +136,11 @@ class Loader {
     return weights_.matrix(fmt::format("{}.weight", name), rows, config_.hidden_size);
   }
 
-  Matrix load_vocabulary(std::string_view name, float scale) {
+  Matrix load_vocabulary(std::string_view name, float scale, bool is_head) {
     const Tensor table = read_table(name, config_.vocab_size);
-    return device_.load_matrix({.parts = {table.view}, .embedding_scale = scale});
+    MatrixSpec spec{.parts = {table.view}, .embedding_scale = scale};
+    if (is_head) spec.input_sizes = read_norm_weight(path(names_.final_norm), config_.hidden_size);
+    return device_.load_matrix(spec);
   }
 
   Matrix load_positions() {

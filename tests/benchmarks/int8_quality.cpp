@@ -1,11 +1,13 @@
 // Usage: int8_quality MODEL TEXT_FILE...
-// Compares int8's next-token distributions with float32's, over the whole vocabulary.
+// Compares int8's next-token distributions with float32's, over the whole vocabulary: first as
+// this CPU runs it, and then as one without VNNI does.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <exception>
 #include <numeric>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <fmt/core.h>
@@ -26,14 +28,15 @@ constexpr int max_windows = 4;
 /// Runs one window at a time, in a cache of one block.
 class Reader {
  public:
-  Reader(const ModelFolder& folder, const ModelConfig& config, bool int8)
-      : device_(make_cpu_device(
-            {.kv_dtype = int8 ? DType::f16 : DType::f32, .int8 = int8, .narrow_products = int8})),
+  Reader(const ModelFolder& folder, const ModelConfig& config, const CpuOptions& options)
+      : device_(make_cpu_device(options)),
         transformer_(*device_, config, *open_safetensors(folder, std::nullopt), {},
                      {window_tokens, window_tokens, window_tokens}) {
     device_->reserve(attention_shape(config, {}, window_tokens),
                      {1, window_tokens, 1, window_tokens});
   }
+
+  std::string description() const { return device_->description(); }
 
   /// [window_tokens, vocabulary]
   std::vector<float> logits(std::span<const TokenId> window) {
@@ -95,15 +98,18 @@ void run(const char* model, std::span<char*> files) {
   const ModelFolder folder = locate_model(model, {});
   const ModelConfig config = parse_model_config(folder.read("config.json"));
   const Tokenizer tokenizer(folder.read("tokenizer.json"));
-  Reader exact(folder, config, /*int8=*/false);
-  Reader int8(folder, config, /*int8=*/true);
-  for (const char* file : files) {
-    const Totals totals = compare(exact, int8, tokenizer.encode(read_text_file(file)));
-    fmt::print(
-        "{}: {} tokens, mean KL divergence {:.5f}, perplexity {:.3f} in float32 and {:.3f} in "
-        "int8\n",
-        file, totals.tokens, totals.divergence / totals.tokens,
-        std::exp(totals.exact_loss / totals.tokens), std::exp(totals.int8_loss / totals.tokens));
+  Reader exact(folder, config, {.kv_dtype = DType::f32});
+  for (const bool narrow : {true, false}) {
+    Reader int8(folder, config, {.int8 = true, .narrow_products = narrow});
+    fmt::print("{}\n", int8.description());
+    for (const char* file : files) {
+      const Totals totals = compare(exact, int8, tokenizer.encode(read_text_file(file)));
+      fmt::print(
+          "{}: {} tokens, mean KL divergence {:.5f}, perplexity {:.3f} in float32 and {:.3f} in "
+          "int8\n",
+          file, totals.tokens, totals.divergence / totals.tokens,
+          std::exp(totals.exact_loss / totals.tokens), std::exp(totals.int8_loss / totals.tokens));
+    }
   }
 }
 

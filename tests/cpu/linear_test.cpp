@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cpu/hadamard.hpp"
+#include "cpu/input_gains.hpp"
 #include "tests/cpu/helpers.hpp"
 
 namespace troupe::test {
@@ -14,12 +15,14 @@ struct Weights {
   Weights(int rows, int cols, DType dtype, unsigned seed)
       : values(static_cast<std::size_t>(rows) * cols), bytes(values.size() * size_of(dtype) + 1) {
     std::mt19937 engine(seed);
-    for (std::size_t index = 0; index < values.size(); ++index) {
-      const auto random = static_cast<std::uint32_t>(engine());
-      const std::uint32_t bits = encode(random, dtype, values[index]);
-      std::memcpy(&bytes[1 + index * size_of(dtype)], &bits, size_of(dtype));
-    }
     view = {&bytes[1], dtype, rows, cols, cols};
+    for (std::size_t index = 0; index < values.size(); ++index)
+      set(index, static_cast<std::uint32_t>(engine()));
+  }
+
+  void set(std::size_t index, std::uint32_t random) {
+    const std::uint32_t bits = encode(random, view.dtype, values[index]);
+    std::memcpy(&bytes[1 + index * size_of(view.dtype)], &bits, size_of(view.dtype));
   }
 
   /// A number below 1 in size, whose bits are returned. In f16 some are subnormal.
@@ -51,6 +54,19 @@ Values run_linear(const MatrixSpec& spec, std::span<const float> in,
   const int rows = static_cast<int>(in.size()) / inputs;
   const Buffer out = device->allocate(rows, outputs);
   device->linear(make_buffer(*device, in, inputs), device->load_matrix(spec), out, rows);
+  return device->read(out, rows);
+}
+
+Values run_embed(const MatrixSpec& spec, std::span<const TokenId> tokens,
+                 const CpuOptions& options) {
+  const auto device = make_cpu_device(options);
+  const int rows = static_cast<int>(tokens.size());
+  const Buffer out = device->allocate(rows, static_cast<int>(spec.parts.front().cols));
+  std::vector<std::int32_t> positions(rows);
+  std::iota(positions.begin(), positions.end(), 0);
+  device->reserve({1, 1, 1, 16, 16}, {1, rows, 1, 16});
+  device->upload({tokens, positions, std::vector<Segment>{{0, rows, 0, 0}}, std::vector{0}});
+  device->embed(device->load_matrix(spec), std::nullopt, out, rows);
   return device->read(out, rows);
 }
 
@@ -253,6 +269,58 @@ TEST_CASE("a product of bytes is within a hundredth, whatever the activations' m
   CHECK(relative_error(out, expected) < 0.01);
 }
 
+TEST_CASE("only inputs of over twice the median size have gains, of at most 8") {
+  CHECK(cpu::input_gains(Values{1, -1, 0, 1, 1, 1, 2, 3, -5, 9, 1e30F}) ==
+        Values{1, 1, 1, 1, 1, 1, 1, 2, 4, 8, 8});
+  CHECK(cpu::input_gains(Values{3, -2, 0, 4, 2}).empty());
+  CHECK(cpu::input_gains(Values{0, 0, 0}).empty());
+  CHECK(cpu::input_gains({}).empty());
+}
+
+// The large input's share is nearly all of the error, and a gain of 8 cuts that share to an eighth.
+TEST_CASE("an int8 product gains from knowing its large inputs, and no other product changes") {
+  const bool narrow = GENERATE(false, true);
+  const DType dtype = GENERATE(DType::bf16, DType::f16, DType::f32);
+  const int rows = GENERATE(1, 9);
+  constexpr int inputs = 131;
+  constexpr int large = 70;
+  Weights weights(300, inputs, dtype, 1);
+  // As in real models, the large input's weights are small. These bits give 2^-7 to 2^-6 in any
+  // type.
+  for (int output = 0; output < 300; ++output)
+    weights.set(output * inputs + large, (8 + output % 8 * 15) << 16 | output);
+  Values in = random_values(rows * inputs, 2);
+  for (int row = 0; row < rows; ++row) in[row * inputs + large] = 300;
+  const std::vector<Expected> expected = product(in, weights.values, inputs);
+  const MatrixSpec unaware{.parts = {weights.view}};
+  MatrixSpec aware{.parts = {weights.view}, .input_sizes = Values(inputs, 1)};
+  aware.input_sizes[large] = 300;
+  on_every_target([&] {
+    const CpuOptions int8{.int8 = true, .narrow_products = narrow};
+    CHECK(relative_error(run_linear(aware, in, int8), expected) <
+          relative_error(run_linear(unaware, in, int8), expected) / 4);
+    const CpuOptions wide{.narrow_products = narrow};
+    CHECK(same_bits(run_linear(aware, in, wide), run_linear(unaware, in, wide)));
+  });
+}
+
+TEST_CASE("an int8 embedding undoes the gains of its weights") {
+  const bool narrow = GENERATE(false, true);
+  Values words = random_values(20 * 135, 1);
+  Values sizes(135, 1);
+  for (const int large : {0, 70, 134}) {
+    sizes[large] = 20;
+    for (int token = 0; token < 20; ++token) words[token * 135 + large] /= 8;
+  }
+  std::vector<Expected> expected;
+  for (const float weight : std::span(words).last(135)) expected.push_back({weight, 0});
+  on_every_target([&] {
+    const MatrixSpec spec{.parts = {view_of(words, 135)}, .input_sizes = sizes};
+    const CpuOptions options{.int8 = true, .narrow_products = narrow};
+    CHECK(relative_error(run_embed(spec, std::vector{19}, options), expected) < 0.01);
+  });
+}
+
 TEST_CASE("rotating a group and turning it back multiplies it by its size") {
   const Values in = random_values(64, 1);
   std::vector<Expected> expected;
@@ -294,17 +362,12 @@ TEST_CASE("an int8 embedding is within half a step of the token's row, or a hund
       expected.push_back({words.values[at], errors[at]});
   }
   on_every_target([&] {
-    const auto device = make_cpu_device({.threads = 2, .int8 = true, .narrow_products = narrow});
-    const Matrix table = device->load_matrix({.parts = {words.view}});
-    const Buffer out = device->allocate(5, 135);
-    device->reserve({1, 1, 1, 16, 16}, {1, 5, 1, 16});
-    device->upload(
-        {tokens, std::vector{0, 1, 2, 3, 4}, std::vector<Segment>{{0, 5, 0, 0}}, std::vector{0}});
-    device->embed(table, std::nullopt, out, 5);
+    const Values found = run_embed({.parts = {words.view}}, tokens,
+                                   {.threads = 2, .int8 = true, .narrow_products = narrow});
     if (narrow && cpu::dot_products().bytes) {
-      CHECK(relative_error(device->read(out, 5), expected) < 0.01);
+      CHECK(relative_error(found, expected) < 0.01);
     } else {
-      check_close(device->read(out, 5), expected);
+      check_close(found, expected);
     }
   });
 }

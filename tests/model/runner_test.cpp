@@ -228,10 +228,20 @@ TEST_CASE("tied embeddings are loaded once") {
   const auto count_matrices = [](const TinyModel& model) {
     WrappedDevice device(exact_cpu());
     load_transformer_weights(device, model.config, *model.weights, {});
-    return device.matrices_loaded;
+    return device.input_sizes.size();
   };
   CHECK(count_matrices(TinyModel("llama")) == 2 + 2 * 4);
   CHECK(count_matrices(TinyModel("llama_biased")) == 1 + 2 * 4);
+}
+
+TEST_CASE("the head, tied or not, takes its inputs' sizes from the last norm") {
+  const auto [name, head] = GENERATE(table<std::string, int>({{"llama", 1}, {"llama_biased", 0}}));
+  const TinyModel model(name);
+  WrappedDevice device(exact_cpu());
+  load_transformer_weights(device, model.config, *model.weights, {});
+  std::vector<std::vector<float>> expected(device.input_sizes.size());
+  expected.at(head) = model.weights->vector("model.norm.weight", model.config.hidden_size);
+  CHECK(device.input_sizes == expected);
 }
 
 TEST_CASE("logits are computed only where they are asked for, in the device's slices") {

@@ -19,7 +19,7 @@ class WrappedDevice : public Device {
 
   std::string description() const override { return inner->description(); }
   Matrix load_matrix(const MatrixSpec& spec) override {
-    ++matrices_loaded;
+    input_sizes.push_back(spec.input_sizes);
     return inner->load_matrix(spec);
   }
   Norm load_norm(const NormSpec& spec) override { return inner->load_norm(spec); }
@@ -77,8 +77,8 @@ class WrappedDevice : public Device {
   std::vector<float> read(Buffer buffer, int rows) override { return inner->read(buffer, rows); }
 
   LogitSlice slice;
-  int matrices_loaded = 0;
-  std::vector<int> slices;  ///< The rows of each gather.
+  std::vector<std::vector<float>> input_sizes;  ///< Of each matrix that was loaded.
+  std::vector<int> slices;                      ///< The rows of each gather.
 
  protected:
   virtual void enqueue(const std::function<void()>& op) { op(); }
