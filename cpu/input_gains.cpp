@@ -6,7 +6,7 @@
 namespace troupe::cpu {
 namespace {
 
-// A gain coarsens the other weights of its group, and a tied head is also read as the embedding.
+// A tied head is also read as the embedding, which a gain only makes coarser.
 constexpr float max_gain = 8;
 
 float median_size(std::span<const float> sizes) {
@@ -24,7 +24,7 @@ std::vector<float> input_gains(std::span<const float> sizes) {
   std::vector<float> gains;
   for (const float size : sizes) {
     float gain = 1;
-    while (gain < max_gain && 2 * gain * usual < std::abs(size)) gain *= 2;
+    while (gain < max_gain && 2 * gain * gain * usual < std::abs(size)) gain *= 2;
     gains.push_back(gain);
   }
   if (std::ranges::max(gains) == 1) return {};

@@ -3,6 +3,7 @@
 // A weight's rounding error is multiplied by its input. GPT-2's last norm makes a few inputs of the
 // output head hundreds of times the rest, and their errors alone would swamp the logits. A weight
 // that is multiplied by a gain, while its input is divided by it, is rounded that much more finely.
+// The rest of its group becomes coarser, so the best gain is the square root of the input's size.
 #pragma once
 
 #include <span>

@@ -160,7 +160,11 @@ TEST_CASE("a row's product has the same bits in any batch and on any number of t
                CpuOptions{.int8 = true, .narrow_products = true});
   const Weights up(outputs, inputs, DType::bf16, 1);
   const Weights gate(outputs, inputs, DType::bf16, 2);
-  const MatrixSpec spec{.parts = {up.view}, .gate = gate.view, .activation = Activation::silu};
+  MatrixSpec spec{.parts = {up.view}, .gate = gate.view, .activation = Activation::silu};
+  if (options.int8 && GENERATE(false, true)) {
+    spec.input_sizes.assign(inputs, 1);
+    spec.input_sizes.back() = 10;
+  }
   const Values in = random_values(130 * inputs, 3);
   on_every_target([&, outputs = outputs, inputs = inputs] {
     options.threads = 3;
@@ -269,8 +273,8 @@ TEST_CASE("a product of bytes is within a hundredth, whatever the activations' m
   CHECK(relative_error(out, expected) < 0.01);
 }
 
-TEST_CASE("only inputs of over twice the median size have gains, of at most 8") {
-  CHECK(cpu::input_gains(Values{1, -1, 0, 1, 1, 1, 2, 3, -5, 9, 1e30F}) ==
+TEST_CASE("a gain is the power of two nearest the root of a size over the median, from 1 to 8") {
+  CHECK(cpu::input_gains(Values{1, -1, 0, 1, 1, 1, 2, 3, -9, 33, 1e30F}) ==
         Values{1, 1, 1, 1, 1, 1, 1, 2, 4, 8, 8});
   CHECK(cpu::input_gains(Values{3, -2, 0, 4, 2}).empty());
   CHECK(cpu::input_gains(Values{0, 0, 0}).empty());
@@ -304,12 +308,31 @@ TEST_CASE("an int8 product gains from knowing its large inputs, and no other pro
   });
 }
 
+// The worst case is a gain of 4 at a size of 8, without rotation. The square of a group's step
+// grows 2.7 times, and its inputs' sum of squares falls from 127 to 67: the error is 1.2 times what
+// it was.
+TEST_CASE("a gain costs little where the large input's weights are like the rest") {
+  const bool narrow = GENERATE(false, true);
+  const float size = GENERATE(2.1F, 8.1F, 33.0F);
+  Values weights(500 * 64);
+  std::mt19937 engine(1);
+  std::ranges::generate(weights, [&] { return std::normal_distribution<float>()(engine); });
+  MatrixSpec spec{.parts = {view_of(weights, 64)}, .input_sizes = Values(64, 1)};
+  spec.input_sizes[7] = size;
+  Values in = random_values(100 * 64, 2);
+  for (int row = 0; row < 100; ++row) in[row * 64 + 7] *= size;
+  const std::vector<Expected> expected = product(in, weights, 64);
+  const CpuOptions int8{.int8 = true, .narrow_products = narrow};
+  CHECK(relative_error(run_linear(spec, in, int8), expected) <
+        1.3 * relative_error(run_linear({.parts = spec.parts}, in, int8), expected));
+}
+
 TEST_CASE("an int8 embedding undoes the gains of its weights") {
   const bool narrow = GENERATE(false, true);
   Values words = random_values(20 * 135, 1);
   Values sizes(135, 1);
   for (const int large : {0, 70, 134}) {
-    sizes[large] = 20;
+    sizes[large] = 40;
     for (int token = 0; token < 20; ++token) words[token * 135 + large] /= 8;
   }
   std::vector<Expected> expected;

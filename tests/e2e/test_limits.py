@@ -98,10 +98,13 @@ PAST_A_LIMIT = {
     "stop strings": (full(TEXT, b'{"prompt":"a","stop":[*"a"]}', b'"a",'), 400, "--max-stop-str"),
     "stop string": (full(TEXT, b'{"prompt":"a","stop":"*"}', b"a"), 400, "--max-stop-string-b"),
     "logit biases": (
-        text(logit_bias=dict.fromkeys(range(100_000), 1)),
+        text(logit_bias=dict.fromkeys(range(1_000_000), 1)),
         400,
         "--max-logit-biases",
     ),
+    # These are counted before they are read, so the wrong type goes unnoticed.
+    "unread logit biases": (text(logit_bias=dict.fromkeys(range(1025), "a")), 400, "--max-logit-b"),
+    "unread stop token ids": (text(stop_token_ids=["a"] * 1025), 400, "--max-stop-token-ids"),
     "stop token ids": (
         full(TEXT, b'{"prompt":"a","stop_token_ids":[*5]}', b"5,"),
         400,
