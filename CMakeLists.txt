@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(troupe VERSION 0.1.0 LANGUAGES CXX)
 
 option(TROUPE_BUILD_TESTS "Build the tests and benchmarks" ON)
+option(TROUPE_BUNDLES "Compile the sources of each sub-folder as one file" ON)
 set(TROUPE_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -24,6 +25,8 @@ find_package(Threads REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
+
+include(tools/cmake/bundles.cmake)
 
 # One target per folder. A folder includes only from the layers before it.
 set(TROUPE_FOLDERS core text model metrics cpu gpu actors api tools)

@@ -5,22 +5,7 @@ add_library(CAF::core UNKNOWN IMPORTED GLOBAL)
 set_target_properties(CAF::core PROPERTIES IMPORTED_LOCATION ${CAF_CORE_LIBRARY}
                                            INTERFACE_INCLUDE_DIRECTORIES ${CAF_INCLUDE_DIR})
 
-add_library(
-  troupe_actors STATIC
-  detokenizer_actor.cpp
-  devices.cpp
-  engine.cpp
-  failure.cpp
-  intake_actor.cpp
-  loading.cpp
-  metrics_actor.cpp
-  option_checks.cpp
-  pipeline.cpp
-  preparer_actor.cpp
-  requester.cpp
-  scheduler_actor.cpp
-  supervisor_actor.cpp
-  worker_actor.cpp)
+troupe_library(actors)
 target_link_libraries(
   troupe_actors
   PUBLIC troupe_core troupe_metrics troupe_text

@@ -7,25 +7,15 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/guarded_call.hpp"
-#include "actors/loading.hpp"
 #include "actors/pipeline.hpp"
 #include "actors/server_port.hpp"
+#include "actors/setup/loading.hpp"
 
 namespace troupe {
 namespace {
 
 /// Halting takes milliseconds, unless an actor has stalled.
 constexpr std::chrono::seconds halt_timeout{5};
-
-struct SystemConfig : caf::actor_system_config {
-  explicit SystemConfig(int num_replicas) {
-    // Work stealing polls, which takes a tenth of a core from the model; sharing sleeps.
-    set("scheduler.policy", caf::atom("sharing"));
-    // Threads stay for the other actors even while every preparer is busy.
-    set("scheduler.max-threads", num_preparers + 1 + num_replicas);
-    set("scheduler.max-throughput", 32);
-  }
-};
 
 /// Starts an operation that takes a callback. The future is ready once that is called or dropped.
 template <class Start>
@@ -37,6 +27,16 @@ std::future<void> completion_of(Start start) {
 }
 
 }  // namespace
+
+struct SystemConfig : caf::actor_system_config {
+  explicit SystemConfig(int num_replicas) {
+    // Work stealing polls, which takes a tenth of a core from the model; sharing sleeps.
+    set("scheduler.policy", caf::atom("sharing"));
+    // Threads stay for the other actors even while every preparer is busy.
+    set("scheduler.max-threads", num_preparers + 1 + num_replicas);
+    set("scheduler.max-throughput", 32);
+  }
+};
 
 struct Engine::Impl {
   Impl(const EngineOptions& options, EngineParts loaded)

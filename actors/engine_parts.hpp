@@ -6,12 +6,12 @@
 #include <memory>
 #include <vector>
 
-#include "core/queue_policy.hpp"
+#include "core/intake/queue_policy.hpp"
+#include "core/intake/validation.hpp"
 #include "core/scheduler_config.hpp"
-#include "core/validation.hpp"
 #include "metrics/stat_logger.hpp"
 #include "metrics/stats_hub.hpp"
-#include "model/model_runner.hpp"
+#include "model/runner/model_runner.hpp"
 #include "text/prompt_encoder.hpp"
 
 namespace troupe {

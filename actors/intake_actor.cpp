@@ -10,8 +10,8 @@
 
 #include "actors/failure.hpp"
 #include "actors/spawn.hpp"
-#include "core/queue_policy.hpp"
-#include "core/replica_router.hpp"
+#include "core/intake/queue_policy.hpp"
+#include "core/intake/replica_router.hpp"
 #include "text/grammar/compiler.hpp"
 
 namespace troupe {

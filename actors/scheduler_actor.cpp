@@ -8,7 +8,7 @@
 
 #include "actors/failure.hpp"
 #include "actors/spawn.hpp"
-#include "core/scheduler.hpp"
+#include "core/scheduling/scheduler.hpp"
 
 namespace troupe {
 namespace {

@@ -16,38 +16,9 @@ add_custom_command(
   COMMENT "Joining the dashboard into one page"
   VERBATIM)
 
-add_library(
-  troupe_api STATIC
-  ${dashboard_page}
-  backlogs.cpp
-  buffer_budget.cpp
-  constraint_parsing.cpp
-  cors.cpp
-  dashboard/route.cpp
-  exchange.cpp
-  field.cpp
-  generation.cpp
-  http_codec.cpp
-  http_connection.cpp
-  http_server.cpp
-  lanes.cpp
-  load_header.cpp
-  logprobs_json.cpp
-  metrics_routes.cpp
-  model_routes.cpp
-  prompt_parsing.cpp
-  random_id.cpp
-  reply_size.cpp
-  reply_writer.cpp
-  request_parsing.cpp
-  router.cpp
-  status_routes.cpp
-  text_offsets.cpp
-  transport.cpp
-  url.cpp)
+troupe_library(api)
+target_sources(troupe_api PRIVATE ${dashboard_page})
 target_link_libraries(
   troupe_api
   PUBLIC troupe_actors
   PRIVATE OpenSSL::SSL spdlog::spdlog Threads::Threads)
-
-add_subdirectory(chat)

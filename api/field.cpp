@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/request.hpp"
 
-#include "core/overloaded.hpp"
+#include "core/support/overloaded.hpp"
 
 namespace troupe {
 

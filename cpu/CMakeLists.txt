@@ -1,30 +1,16 @@
 find_package(hwy REQUIRED)
 
-add_library(
-  troupe_cpu STATIC
-  attention.cpp
-  attention_plan.cpp
-  attention_tile.cpp
-  ceilings.cpp
-  core_spreader.cpp
-  cpu_device.cpp
-  hadamard.cpp
-  host_limits.cpp
-  input_gains.cpp
-  kv_cache.cpp
-  kv_store.cpp
-  linear.cpp
-  memory.cpp
-  memory_budget.cpp
-  norm.cpp
-  packed_matrix.cpp
-  quantize.cpp
-  rank_group.cpp
-  rope.cpp
-  sampler.cpp
-  simd.cpp
-  thread_pool.cpp)
+troupe_library(cpu)
 target_link_libraries(troupe_cpu PUBLIC troupe_core Threads::Threads PRIVATE hwy::hwy spdlog::spdlog)
+
+# Highway reads a kernel's file again for each instruction set, so such a file is compiled alone.
+get_target_property(sources troupe_cpu SOURCES)
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} is_kernel REGEX "^#define HWY_TARGET_INCLUDE")
+  if(is_kernel)
+    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endforeach()
 
 # That leaves AVX-512, AVX2, NEON and the portable path. The SSE targets lack FMA, and the register
 # tiles need a vector length that is known when compiling, which SVE's is not.

@@ -5,20 +5,20 @@
 
 #include <fmt/core.h>
 
-#include "core/check.hpp"
 #include "core/error.hpp"
-#include "cpu/attention.hpp"
-#include "cpu/host_limits.hpp"
-#include "cpu/kv_cache.hpp"
-#include "cpu/kv_store.hpp"
-#include "cpu/linear.hpp"
-#include "cpu/memory_budget.hpp"
-#include "cpu/norm.hpp"
-#include "cpu/rank_group.hpp"
-#include "cpu/sampler.hpp"
-#include "cpu/simd.hpp"
-#include "model/handle_table.hpp"
-#include "model/rotation.hpp"
+#include "core/support/check.hpp"
+#include "cpu/attention/attention.hpp"
+#include "cpu/attention/kv_cache.hpp"
+#include "cpu/attention/kv_store.hpp"
+#include "cpu/matmul/linear.hpp"
+#include "cpu/norm/norm.hpp"
+#include "cpu/runtime/host_limits.hpp"
+#include "cpu/runtime/memory_budget.hpp"
+#include "cpu/runtime/rank_group.hpp"
+#include "cpu/runtime/simd.hpp"
+#include "cpu/sampling/sampler.hpp"
+#include "model/device/handle_table.hpp"
+#include "model/device/rotation.hpp"
 
 namespace troupe::cpu {
 namespace {

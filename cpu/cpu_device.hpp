@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "model/device.hpp"
-#include "model/tensor.hpp"
+#include "model/device/device.hpp"
+#include "model/device/tensor.hpp"
 
 namespace troupe {
 

@@ -1,8 +1,14 @@
 option(TROUPE_CUDA "Build the CUDA back end if the CUDA Toolkit is found" ON)
 option(TROUPE_CUDA_STRICT "Fail the build if a kernel spills registers or uses local memory" OFF)
 
-add_library(troupe_gpu STATIC cuda_backend.cpp)
+add_library(troupe_gpu STATIC cuda_backend.cpp runtime/nvidia_packages.cpp)
+troupe_bundle(troupe_gpu WHOLE)
 target_link_libraries(troupe_gpu PUBLIC troupe_core PRIVATE ${CMAKE_DL_LIBS})
+
+# The back end's sources. The tests compile them for the host too, with an NCCL of their own.
+troupe_sources(TROUPE_CUDA_SOURCES *.cpp *.cu)
+list(FILTER TROUPE_CUDA_SOURCES EXCLUDE REGEX "/(cuda_backend|nccl_library|nvidia_packages)\\.cpp$")
+set(TROUPE_CUDA_SOURCES ${TROUPE_CUDA_SOURCES} PARENT_SCOPE)
 
 if(NOT TROUPE_CUDA)
   return()
@@ -32,10 +38,11 @@ enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
-include(sources.cmake)
-# The two files from other folders are compiled again, as position-independent code.
-add_library(troupe_cuda MODULE ${TROUPE_CUDA_SOURCES} nccl_library.cpp ../core/check.cpp
-                               ../model/convert.cpp)
+# The last three are compiled again, as position-independent code.
+add_library(troupe_cuda MODULE ${TROUPE_CUDA_SOURCES} runtime/nccl_library.cpp
+                               runtime/nvidia_packages.cpp
+                               ../core/support/check.cpp ../model/device/convert.cpp)
+troupe_bundle(troupe_cuda WHOLE)
 target_include_directories(troupe_cuda SYSTEM PRIVATE ${TROUPE_NCCL_INCLUDE_DIR})
 target_link_libraries(troupe_cuda PRIVATE CUDA::cublasLt fmt::fmt ${CMAKE_DL_LIBS})
 target_link_options(troupe_cuda PRIVATE LINKER:--no-undefined

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "core/check.hpp"
-#include "gpu/row_kernels.hpp"
-#include "gpu/sizes.hpp"
+#include "core/support/check.hpp"
+#include "gpu/kernels/row_kernels.hpp"
+#include "gpu/kernels/sizes.hpp"
 
 namespace troupe::cuda {
 

@@ -8,9 +8,9 @@
 #include <optional>
 #include <vector>
 
-#include "gpu/queue.hpp"
-#include "model/device.hpp"
-#include "model/handle_table.hpp"
+#include "gpu/runtime/queue.hpp"
+#include "model/device/device.hpp"
+#include "model/device/handle_table.hpp"
 
 namespace troupe::cuda {
 

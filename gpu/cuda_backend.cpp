@@ -7,7 +7,8 @@
 
 #include "core/error.hpp"
 #include "gpu/cuda_ranks.hpp"
-#include "gpu/shared_library.hpp"
+#include "gpu/runtime/nvidia_packages.hpp"
+#include "gpu/runtime/shared_library.hpp"
 
 namespace troupe {
 namespace {
@@ -51,7 +52,20 @@ fs::path find_back_end() {
   return library_name;
 }
 
+cuda::SharedLibrary open_back_end() {
+  const fs::path path = find_back_end();
+  cuda::supply_from_nvidia_packages(path);
+  return {path,
+          "the CUDA back end cannot be loaded. It must be built with the CUDA Toolkit and "
+          "-DTROUPE_CUDA=ON, and needs cuBLASLt, on LD_LIBRARY_PATH or among the packages of "
+          "python3; or use --device cpu"};
+}
+
 }  // namespace
+
+void load_cuda_back_end() {
+  open_back_end();
+}
 
 CudaProbe probe_cuda() {
   std::optional<cuda::SharedLibrary> driver;
@@ -67,13 +81,8 @@ std::vector<std::unique_ptr<Device>> make_cuda_ranks(const CudaOptions& options)
   if (const CudaProbe probe = probe_cuda(); probe.num_gpus == 0) {
     throw SetupError(fmt::format("there is no GPU ({}); use --device cpu", probe.why_none));
   }
-  const cuda::SharedLibrary back_end(
-      find_back_end(),
-      "the CUDA back end cannot be loaded. It must be built with the CUDA Toolkit and "
-      "-DTROUPE_CUDA=ON, and needs the Toolkit's libraries on LD_LIBRARY_PATH; or use --device "
-      "cpu");
   decltype(&troupe_make_cuda_ranks) make = nullptr;
-  back_end.find("troupe_make_cuda_ranks", make);
+  open_back_end().find("troupe_make_cuda_ranks", make);
   std::vector<std::unique_ptr<Device>> ranks;
   make(options, ranks);
   return ranks;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/time.hpp"
-#include "model/device.hpp"
+#include "model/device/device.hpp"
 
 namespace troupe {
 
@@ -19,6 +19,10 @@ struct CudaProbe {
 /// Asks the driver alone, so a GPU counts even if the back end cannot be loaded. Throws a
 /// SetupError if the driver fails, since there may be a GPU behind it.
 CudaProbe probe_cuda();
+
+/// Loads the back end and the libraries that it links, which takes no driver. Throws a SetupError
+/// that names what is missing. `make_cuda_ranks` does this by itself.
+void load_cuda_back_end();
 
 struct CudaOptions {
   int first_gpu = 0;

@@ -5,14 +5,14 @@
 
 #include <fmt/core.h>
 
-#include "core/check.hpp"
+#include "core/support/check.hpp"
 #include "gpu/buffers.hpp"
+#include "gpu/kernels/sizes.hpp"
 #include "gpu/kv_cache.hpp"
 #include "gpu/matmul.hpp"
 #include "gpu/sampler.hpp"
-#include "gpu/sizes.hpp"
 #include "gpu/weights.hpp"
-#include "model/handle_table.hpp"
+#include "model/device/handle_table.hpp"
 
 namespace troupe::cuda {
 namespace {

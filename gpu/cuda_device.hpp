@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "gpu/communicator.hpp"
 #include "gpu/cuda_backend.hpp"
+#include "gpu/runtime/communicator.hpp"
 
 namespace troupe::cuda {
 

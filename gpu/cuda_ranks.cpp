@@ -5,10 +5,10 @@
 #include <cuda_runtime.h>
 #include <fmt/core.h>
 
-#include "core/check.hpp"
 #include "core/error.hpp"
+#include "core/support/check.hpp"
 #include "gpu/cuda_device.hpp"
-#include "gpu/status.hpp"
+#include "gpu/runtime/status.hpp"
 
 namespace troupe::cuda {
 namespace {

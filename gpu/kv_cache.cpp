@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "core/check.hpp"
 #include "core/error.hpp"
+#include "core/support/check.hpp"
 
 namespace troupe::cuda {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
-#include "gpu/attention_kernels.hpp"
-#include "gpu/queue.hpp"
+#include "gpu/kernels/attention_kernels.hpp"
+#include "gpu/runtime/queue.hpp"
 #include "gpu/step_inputs.hpp"
 #include "gpu/weights.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "gpu/sizes.hpp"
+#include "gpu/kernels/sizes.hpp"
 
 namespace troupe::cuda {
 namespace {

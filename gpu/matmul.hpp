@@ -7,8 +7,8 @@
 #include <cublasLt.h>
 #include <cuda_runtime.h>
 
-#include "gpu/memory.hpp"
-#include "model/tensor.hpp"
+#include "gpu/runtime/memory.hpp"
+#include "model/device/tensor.hpp"
 
 namespace troupe::cuda {
 

@@ -5,11 +5,11 @@
 
 #include <fmt/core.h>
 
-#include "core/check.hpp"
 #include "core/error.hpp"
+#include "core/support/check.hpp"
 #include "core/token_mask.hpp"
-#include "gpu/sizes.hpp"
-#include "model/sample_check.hpp"
+#include "gpu/kernels/sizes.hpp"
+#include "model/device/sample_check.hpp"
 
 namespace troupe::cuda {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/step.hpp"
-#include "gpu/queue.hpp"
-#include "gpu/sample_kernel.hpp"
+#include "gpu/kernels/sample_kernel.hpp"
+#include "gpu/runtime/queue.hpp"
 
 namespace troupe::cuda {
 

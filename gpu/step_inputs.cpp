@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <functional>
 
-#include "core/check.hpp"
-#include "gpu/attention_kernels.hpp"
-#include "gpu/sizes.hpp"
+#include "core/support/check.hpp"
+#include "gpu/kernels/attention_kernels.hpp"
+#include "gpu/kernels/sizes.hpp"
 
 namespace troupe::cuda {
 

@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "gpu/queue.hpp"
-#include "gpu/row_kernels.hpp"
-#include "model/device.hpp"
+#include "gpu/kernels/row_kernels.hpp"
+#include "gpu/runtime/queue.hpp"
+#include "model/device/device.hpp"
 
 namespace troupe::cuda {
 

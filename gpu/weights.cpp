@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/check.hpp"
-#include "gpu/sizes.hpp"
-#include "model/convert.hpp"
-#include "model/rotation.hpp"
+#include "core/support/check.hpp"
+#include "gpu/kernels/sizes.hpp"
+#include "model/device/convert.hpp"
+#include "model/device/rotation.hpp"
 
 namespace troupe::cuda {
 namespace {

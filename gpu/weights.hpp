@@ -1,8 +1,8 @@
 // Weights as the GPU keeps them: matrices in the 16-bit type, the rest in f32, rows in whole packs.
 #pragma once
 
-#include "gpu/queue.hpp"
-#include "model/device.hpp"
+#include "gpu/runtime/queue.hpp"
+#include "model/device/device.hpp"
 
 namespace troupe::cuda {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/check.hpp"
-#include "core/overloaded.hpp"
+#include "core/support/check.hpp"
+#include "core/support/overloaded.hpp"
 
 namespace troupe {
 namespace {

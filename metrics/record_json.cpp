@@ -2,7 +2,7 @@
 
 #include <boost/json/value.hpp>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 
 namespace troupe {
 namespace {

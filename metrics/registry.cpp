@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/check.hpp"
-#include "core/utf8.hpp"
+#include "core/support/check.hpp"
+#include "core/support/utf8.hpp"
 
 namespace troupe {
 

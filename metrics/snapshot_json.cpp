@@ -4,7 +4,7 @@
 
 #include <boost/json/value.hpp>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "metrics/record_json.hpp"
 
 namespace troupe {

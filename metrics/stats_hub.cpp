@@ -5,7 +5,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "metrics/process_stats.hpp"
 
 namespace troupe {

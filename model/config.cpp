@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "model/config_fields.hpp"
-#include "model/dtype_names.hpp"
-#include "model/families.hpp"
+#include "model/device/dtype_names.hpp"
+#include "model/families/config_fields.hpp"
+#include "model/families/families.hpp"
 
 namespace troupe {
 namespace {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "model/device.hpp"
-#include "model/tensor.hpp"
+#include "model/device/device.hpp"
+#include "model/device/tensor.hpp"
 
 namespace troupe {
 

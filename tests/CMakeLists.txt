@@ -8,11 +8,20 @@ else()
   add_library(troupe_test_main ALIAS Catch2::Catch2WithMain)
 endif()
 
-# troupe_test(NAME SOURCES file... LIBRARIES target...) builds and registers NAME_test.
+# troupe_test(NAME [SOURCES pattern...] [EXCEPT regex] LIBRARIES target...) builds and registers
+# NAME_test, by default from every *_test.cpp under this folder.
 # Test code is not optimised: it compiles in a third of the time, and the libraries do the work.
 function(troupe_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
-  add_executable(${name}_test ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "SOURCES;LIBRARIES")
+  if(NOT arg_SOURCES)
+    set(arg_SOURCES *_test.cpp)
+  endif()
+  troupe_sources(sources ${arg_SOURCES})
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "/(${arg_EXCEPT})$")
+  endif()
+  add_executable(${name}_test ${sources})
+  troupe_bundle(${name}_test WHOLE)
   target_link_libraries(${name}_test PRIVATE troupe_test_main ${arg_LIBRARIES})
   target_compile_options(${name}_test PRIVATE -O0)
   target_compile_definitions(${name}_test

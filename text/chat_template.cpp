@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "text/jinja/compare.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/interpreter.hpp"

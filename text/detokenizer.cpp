@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/overloaded.hpp"
+#include "core/support/overloaded.hpp"
 
 namespace troupe {
 

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "core/overloaded.hpp"
-#include "core/utf8.hpp"
+#include "core/support/overloaded.hpp"
+#include "core/support/utf8.hpp"
 #include "text/tokenizer_files.hpp"
 
 namespace troupe {

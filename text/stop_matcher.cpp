@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "core/check.hpp"
+#include "core/support/check.hpp"
 
 namespace troupe {
 

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <utility>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/tokenizer.hpp"
 
 namespace troupe {

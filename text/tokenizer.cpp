@@ -8,8 +8,8 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
-#include "core/json_file.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json_file.hpp"
+#include "core/support/utf8.hpp"
 #include "text/tokenizing/added_tokens.hpp"
 #include "text/tokenizing/bpe.hpp"
 #include "text/tokenizing/decoder.hpp"

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <utility>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/tokenizing/settings.hpp"
 
 namespace troupe {

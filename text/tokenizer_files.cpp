@@ -11,8 +11,8 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "text/tokenizing/settings.hpp"
 
 namespace troupe {

@@ -1,4 +1,4 @@
-"""Checks that C++ files include only what the architecture allows them.
+"""Checks that C++ files lie and include only where the architecture allows them.
 
 Run it from the repository's root, with the files to check as its arguments.
 """
@@ -9,9 +9,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+Rows = list[list[str]]
+
 # A folder may include from itself and from earlier rows, but not from its neighbours in a row.
-ROWS = [
+FOLDERS: Rows = [
     ["core"],
+    ["net"],
     ["text", "model", "metrics"],
     ["cpu", "gpu"],
     ["actors"],
@@ -19,11 +22,26 @@ ROWS = [
     ["tools"],
     ["tests"],
 ]
-ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
+# The same holds among the sub-folders of one folder. The files at a folder's top, which are its
+# shared types and its way in, may include any of them and be included by any.
+SUB_FOLDERS: dict[str, Rows] = {
+    "core": [["support"], ["kv", "admission"], ["scheduling", "intake"]],
+    "text": [["tokenizing", "jinja", "grammar"]],
+    "model": [["device"], ["checkpoint"], ["hub", "families", "layers"], ["runner"]],
+    "metrics": [["loggers"]],
+    "cpu": [["runtime"], ["norm"], ["matmul", "attention", "sampling"]],
+    "gpu": [["runtime"], ["kernels"]],
+    "actors": [["setup"]],
+    "api": [["http", "chat"], ["openai"], ["routes"], ["dashboard"]],
+    "tools": [["bench", "packaging"], ["cli"]],
+}
 # The folders whose files may see each library, directly or through other headers.
 HOMES = {
     "caf/": ("actors/", "tests/actors/"),
-    "boost/beast": ("api/", "tests/api/"),
+    "boost/beast": ("api/http/", "tests/api/http/"),
+    "boost/asio": ("api/http/", "tests/api/http/"),
+    "curl/": ("net/", "model/hub/", "metrics/loggers/", "tools/bench/"),
+    "CLI/": ("tools/cli/",),
     **dict.fromkeys(["cuda", "cublas", "cub/", "mma.h", "nccl"], ("gpu/", "tests/gpu/")),
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
@@ -36,15 +54,37 @@ def includes_of(file: str) -> Iterator[str]:
         yield os.path.normpath(beside if beside.is_file() else name)
 
 
+def place_of(file: str) -> tuple[str, str]:
+    """Its folder and its sub-folder, each empty if there is none."""
+    folder, sub_folder, *_ = *Path(file).parts[:-1], "", ""
+    return folder, sub_folder
+
+
+def row_of(name: str, rows: Rows) -> int:
+    """-1 if it is in none."""
+    return next((number for number, row in enumerate(rows) if name in row), -1)
+
+
+def may_include(own: str, other: str, rows: Rows) -> bool:
+    return other == own or row_of(other, rows) < row_of(own, rows)
+
+
 def layer_faults(file: str) -> Iterator[str]:
-    own = Path(file).parts[0]
-    if own not in ROW_OF:
-        yield f"{file}: {own} is not one of the architecture's folders"
+    folder, sub_folder = place_of(file)
+    rows = SUB_FOLDERS.get(folder, [])
+    if row_of(folder, FOLDERS) < 0:
+        yield f"{file}: {folder}/ is not one of the architecture's folders"
+        return
+    is_ordered = bool(sub_folder) and folder != "tests"
+    if is_ordered and row_of(sub_folder, rows) < 0:
+        yield f"{file}: {folder}/{sub_folder}/ is not one of the architecture's sub-folders"
         return
     for header in includes_of(file):
-        other = Path(header).parts[0]
-        if other != own and ROW_OF.get(other, -1) >= ROW_OF[own]:
-            yield f"{file}: {own}/ may not include {header}"
+        other, other_sub_folder = place_of(header)
+        if not may_include(folder, other, FOLDERS):
+            yield f"{file}: {folder}/ may not include {header}"
+        elif is_ordered and other == folder and not may_include(sub_folder, other_sub_folder, rows):
+            yield f"{file}: {folder}/{sub_folder}/ may not include {header}"
 
 
 def library_faults(file: str) -> Iterator[str]:
@@ -56,7 +96,8 @@ def library_faults(file: str) -> Iterator[str]:
         for header in includes_of(chain[-1]):
             for library, homes in forbidden.items():
                 if header.startswith(library):
-                    yield f"{' -> '.join([*chain, header])}: that library stays in {homes[0]}"
+                    path = " -> ".join([*chain, header])
+                    yield f"{path}: that library stays in {', '.join(homes)}"
             if header not in seen and Path(header).is_file():
                 seen.add(header)
                 chains.append([*chain, header])

@@ -2,7 +2,7 @@
 
 #include <boost/json/value.hpp>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe {
 namespace {

@@ -3,7 +3,7 @@
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe {
 namespace {

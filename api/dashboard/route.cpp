@@ -6,7 +6,7 @@
 #include <openssl/sha.h>
 
 #include "api/dashboard/page.hpp"
-#include "api/routes.hpp"
+#include "api/routes/routes.hpp"
 
 namespace troupe::route {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "metrics/loggers/command_output.hpp"
 #include "metrics/loggers/console_logger.hpp"
 #include "metrics/loggers/file_output.hpp"

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "metrics/loggers/logger_setup.hpp"
 
 namespace troupe {

@@ -6,7 +6,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "core/overloaded.hpp"
+#include "core/support/overloaded.hpp"
 
 namespace troupe {
 namespace {

@@ -6,11 +6,11 @@
 
 #include <fmt/core.h>
 
-#include "core/check.hpp"
-#include "core/curl_handles.hpp"
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/percent_decode.hpp"
+#include "core/support/check.hpp"
+#include "core/support/json.hpp"
+#include "core/support/percent_decode.hpp"
+#include "net/curl_handles.hpp"
 
 namespace troupe {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <protozero/pbf_builder.hpp>
 
-#include "core/overloaded.hpp"
-#include "core/utf8.hpp"
+#include "core/support/overloaded.hpp"
+#include "core/support/utf8.hpp"
 
 namespace troupe::otlp {
 namespace {

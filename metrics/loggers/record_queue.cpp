@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/overloaded.hpp"
+#include "core/support/overloaded.hpp"
 
 namespace troupe {
 namespace {

@@ -5,7 +5,7 @@
 #include <future>
 #include <stdexcept>
 
-#include "actors/loading.hpp"
+#include "actors/setup/loading.hpp"
 #include "tests/actors/rig.hpp"
 #include "tests/support/catch.hpp"
 

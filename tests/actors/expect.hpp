@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "core/check.hpp"
+#include "core/support/check.hpp"
 
 namespace troupe::test {
 

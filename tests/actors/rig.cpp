@@ -11,7 +11,7 @@
 
 #include "actors/failure.hpp"
 #include "actors/pipeline.hpp"
-#include "model/sampler.hpp"
+#include "model/runner/sampler.hpp"
 
 namespace troupe::test {
 namespace {
@@ -60,10 +60,6 @@ RequestCallbacks callbacks_for(Client& client, int n) {
             client.error = error;
           }};
 }
-
-struct TestConfig : caf::actor_system_config {
-  TestConfig() { set("scheduler.policy", caf::atom("testing")); }
-};
 
 template <class Handle>
 caf::resumable* job_of(const Handle& actor) {
@@ -146,6 +142,10 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
           .queue = options.queue,
           .step_timeout = Rig::step_timeout};
 }
+
+struct TestConfig : caf::actor_system_config {
+  TestConfig() { set("scheduler.policy", caf::atom("testing")); }
+};
 
 struct Rig::Impl {
   explicit Impl(const RigOptions& options)

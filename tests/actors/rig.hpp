@@ -11,7 +11,7 @@
 
 #include "actors/callbacks.hpp"
 #include "actors/role.hpp"
-#include "core/queue_policy.hpp"
+#include "core/intake/queue_policy.hpp"
 #include "core/request.hpp"
 #include "core/scheduler_config.hpp"
 #include "metrics/loggers/logger_set.hpp"

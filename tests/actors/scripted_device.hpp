@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/check.hpp"
-#include "model/device.hpp"
+#include "core/support/check.hpp"
+#include "model/device/device.hpp"
 
 namespace troupe::test {
 

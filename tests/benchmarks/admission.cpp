@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "tests/core/simulation.hpp"
+#include "tests/core/admission/simulation.hpp"
 
 namespace troupe::test {
 namespace {

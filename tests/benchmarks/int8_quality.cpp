@@ -14,9 +14,9 @@
 
 #include "core/error.hpp"
 #include "cpu/cpu_device.hpp"
-#include "model/hub.hpp"
-#include "model/text_file.hpp"
-#include "model/transformer.hpp"
+#include "model/checkpoint/text_file.hpp"
+#include "model/hub/hub.hpp"
+#include "model/layers/transformer.hpp"
 #include "text/tokenizer.hpp"
 
 namespace troupe {

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "core/error.hpp"
-#include "cpu/memory.hpp"
+#include "cpu/runtime/memory.hpp"
 #include "tests/cpu/helpers.hpp"
 
 namespace troupe::test {

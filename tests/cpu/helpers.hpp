@@ -14,7 +14,7 @@
 #include <hwy/targets.h>
 
 #include "cpu/cpu_device.hpp"
-#include "cpu/simd.hpp"
+#include "cpu/runtime/simd.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/numbers.hpp"
 #include "tests/support/references.hpp"

@@ -209,28 +209,69 @@ def test_each_decode_step_replays_a_graph_unless_eager_or_on_several_ranks(emula
     assert launches("--tensor-parallel-size", 2) == 0
 
 
-def gpu_check(folder, *stages, **machine):
-    command = [folder / "gpu-check", "--tiny", *stages]
-    env = os.environ | emulation(folder, **machine)
+def gpu_check(folder, *arguments, **machine):
+    command = [folder / "gpu-check", "--tiny", *arguments]
+    env = os.environ | emulation(folder, mib=256, **machine)
     return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
 
 
-def test_gpu_check_goes_on_after_a_failed_stage_and_then_fails(folder):
-    run = gpu_check(folder, "models", "benchmark-1b", "serving")  # The folder has no models.
-    verdicts = re.findall(r"^(\S+) (passed|FAILED) in", run.stdout, re.MULTILINE)
+def test_gpu_check_goes_on_after_a_failed_stage_and_then_fails(folder, tmp_path):
+    out = tmp_path / "new folder"
+    # The folder has no models.
+    run = gpu_check(folder, "--out", out, "models", "benchmark-1b", "serving")
+    log, summary = run.stdout.split("== summary for cuda (Emulated GPU, bf16)\n")
+    verdicts = re.findall(r"^(\S+) (passed|FAILED) in", summary, re.MULTILINE)
     expected = [("models", "FAILED"), ("benchmark-1b", "passed"), ("serving", "passed")]
     assert verdicts == expected, run.stdout + run.stderr
-    timed = re.findall(r"^decode of (.+?):.+% of bandwidth$", run.stdout, re.MULTILINE)
-    assert timed == [
-        "1 from 8 tokens",
-        "3 from 8 tokens",
-        "3 from 8 tokens with top-k and top-p",
-        "3 from 8 tokens, but one from 24",
+    timed = re.findall(r"^  (decode of .+?): (.+) ms.+% of bandwidth$", summary, re.MULTILINE)
+    assert [name for name, _ in timed] == [
+        "decode of 1 from 8 tokens",
+        "decode of 3 from 8 tokens",
+        "decode of 3 from 8 tokens with top-k and top-p",
+        "decode of 3 from 8 tokens, but one from 24",
     ]
     assert run.returncode == 1
+    assert "ready; try" in log
+    assert (out / "gpu-check.log").read_text() == run.stdout
+
+    stages = json.loads((out / "figures.json").read_text())["stages"]
+    assert [(each["name"], each["result"]) for each in stages] == [
+        (name, verdict.lower()) for name, verdict in expected
+    ]
+    copy, prefill, *decodes = stages[1]["figures"]
+    assert [(each["name"], f"{each['step_seconds'] * 1e3:.2f}") for each in decodes] == timed
+    assert prefill["tokens_per_second"] == pytest.approx(32 / prefill["step_seconds"])
+    share = decodes[0]["bytes_per_second"] / copy["bytes_per_second"]
+    assert decodes[0]["share_of_bandwidth"] == pytest.approx(share)
 
 
 def test_gpu_check_with_no_gpu_says_so_and_runs_nothing(folder):
     run = gpu_check(folder, gpus=0)
-    assert (run.returncode, run.stdout) == (1, "")
-    assert "there is no GPU" in run.stderr
+    assert run.returncode == 1
+    assert "there is no GPU" in run.stdout
+    assert "==" not in run.stdout
+
+
+@pytest.fixture
+def pip_machine(folder, tmp_path):
+    """A back end that links a cuBLASLt which only an `nvidia` package has, and does nothing."""
+    library = tmp_path / "packages" / "nvidia" / "cu99" / "lib" / "libcublasLt.so.99"
+    library.parent.mkdir(parents=True)
+    link = ["c++", "-shared", "-x", "c++", "/dev/null", "-x", "none", "-Wl,--no-as-needed", "-o"]
+    subprocess.run([*link, library, f"-Wl,-soname,{library.name}"], check=True)
+    subprocess.run([*link, tmp_path / "libtroupe_cuda.so", library], check=True)
+    return shutil.copy(TROUPE, tmp_path), {"LD_PRELOAD": str(folder / "lib" / "libcuda.so.1")}
+
+
+def test_cublas_is_found_among_the_packages_of_python(pip_machine, model, tmp_path):
+    program, env = pip_machine
+    env["PYTHONPATH"] = str(tmp_path / "packages")
+    log = failure_of(Server(model, env=env, program=program))
+    assert "undefined symbol: troupe_make_cuda_ranks" in log  # So it was loaded.
+
+
+def test_cublas_is_not_taken_from_the_working_folder(pip_machine, model, tmp_path, monkeypatch):
+    program, env = pip_machine
+    monkeypatch.chdir(tmp_path / "packages")
+    log = failure_of(Server(model, env=env, program=program))
+    assert re.search(r"libcublasLt.so.99: cannot open .+ among the packages of python3", log)

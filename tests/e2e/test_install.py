@@ -136,7 +136,7 @@ def test_the_headers_are_those_that_the_engine_needs_and_name_no_library(unpacke
 
 
 def test_the_manual_is_installed(unpacked):
-    for page in ROOT / "README.md", *(ROOT / "docs").iterdir():
+    for page in ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").iterdir():
         copy = unpacked / "share" / "doc" / "troupe" / page.relative_to(ROOT)
         assert copy.read_bytes() == page.read_bytes()
 

@@ -18,13 +18,16 @@ endif()
 if(TROUPE_SANITIZERS)
   # The parsers of api/ and model/, without the server and the engine that those libraries bring.
   set(top ${PROJECT_SOURCE_DIR})
-  file(GLOB parsers CONFIGURE_DEPENDS ${top}/api/chat/*.cpp ${top}/api/*_parsing.cpp)
-  target_sources(
-    troupe_fuzz_targets
-    PRIVATE ${parsers} ${top}/api/field.cpp ${top}/api/random_id.cpp ${top}/model/file.cpp
-            ${top}/model/json_fields.cpp ${top}/model/safetensors_header.cpp)
+  file(GLOB parsers CONFIGURE_DEPENDS ${top}/api/chat/*.cpp ${top}/api/openai/*_parsing.cpp)
+  add_library(
+    troupe_parsers STATIC
+    ${parsers} ${top}/api/field.cpp ${top}/api/random_id.cpp ${top}/model/checkpoint/file.cpp
+    ${top}/model/checkpoint/json_fields.cpp ${top}/model/checkpoint/safetensors_header.cpp)
+  troupe_bundle(troupe_parsers)
+  target_link_libraries(troupe_parsers PRIVATE troupe_text)
+  target_link_libraries(troupe_fuzz_targets PRIVATE troupe_parsers)
 else()
   target_link_libraries(troupe_fuzz_targets PRIVATE troupe_api troupe_model)
 endif()
 
-troupe_test(properties SOURCES properties_test.cpp LIBRARIES troupe_fuzz_targets)
+troupe_test(properties LIBRARIES troupe_fuzz_targets)

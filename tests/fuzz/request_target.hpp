@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "api/chat/call_splitter.hpp"
-#include "api/request_parsing.hpp"
+#include "api/openai/request_parsing.hpp"
 #include "tests/fuzz/grammar_walk.hpp"
 #include "tests/fuzz/schema_validator.hpp"
 #include "tests/fuzz/target.hpp"

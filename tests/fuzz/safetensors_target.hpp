@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "model/safetensors_header.hpp"
+#include "model/checkpoint/safetensors_header.hpp"
 #include "tests/fuzz/support.hpp"
 #include "tests/fuzz/target.hpp"
 

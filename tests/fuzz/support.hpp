@@ -13,9 +13,9 @@
 
 #include <boost/json/value.hpp>
 
-#include "core/check.hpp"
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/check.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "tests/support/files.hpp"
 
 namespace troupe::fuzz {

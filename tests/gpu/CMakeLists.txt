@@ -1,34 +1,30 @@
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
-include(${PROJECT_SOURCE_DIR}/gpu/sources.cmake)
 
 # The tests of the Device contract, which run on emulated and on real GPUs.
-add_library(troupe_gpu_tests OBJECT attention_test.cpp bench.cpp rows_test.cpp sampler_test.cpp)
+add_library(troupe_gpu_tests OBJECT bench.cpp kernels/attention_test.cpp kernels/rows_test.cpp
+                                    kernels/sampler_test.cpp)
+troupe_bundle(troupe_gpu_tests WHOLE)
 target_link_libraries(troupe_gpu_tests PUBLIC troupe_test_main troupe_cpu troupe_model)
 target_compile_options(troupe_gpu_tests PRIVATE -O0)
 set(tests_with_fixtures model_test.cpp self_check_test.cpp)
 
 # It travels to other machines, so it looks for the fixtures in its working folder.
 add_executable(gpu_hardware_test real_gpus.cpp ${tests_with_fixtures})
+troupe_bundle(gpu_hardware_test WHOLE)
 target_compile_definitions(gpu_hardware_test PRIVATE TROUPE_FIXTURES="fixtures")
 target_compile_options(gpu_hardware_test PRIVATE -O0)
 target_link_libraries(gpu_hardware_test PRIVATE troupe_gpu_tests troupe_gpu)
 
 add_executable(gpu_benchmark benchmark.cpp copy_bandwidth.cpp)
+troupe_bundle(gpu_benchmark WHOLE)
 target_link_libraries(gpu_benchmark PRIVATE troupe_gpu troupe_model)
 
 # Ahead of the project's root, since one of these headers stands in for one of the back end's.
 include_directories(BEFORE shim/include)
 
-add_library(
-  troupe_cuda_shim STATIC
-  shim/cublaslt.cpp
-  shim/fiber.cpp
-  shim/nccl.cpp
-  shim/runtime_gpus.cpp
-  shim/runtime_memory.cpp
-  shim/runtime_streams.cpp
-  shim/simt.cpp
-  shim/state.cpp)
+troupe_sources(shim shim/*.cpp)
+add_library(troupe_cuda_shim STATIC ${shim})
+troupe_bundle(troupe_cuda_shim)
 target_link_libraries(troupe_cuda_shim PRIVATE troupe_model Boost::context fmt::fmt ${CMAKE_DL_LIBS})
 target_compile_options(troupe_cuda_shim PRIVATE -O2 -fPIC -fno-semantic-interposition
                                                 -ftls-model=initial-exec)
@@ -36,6 +32,7 @@ target_compile_options(troupe_cuda_shim PRIVATE -O2 -fPIC -fno-semantic-interpos
 # A shared library has a thread-local segment to itself, which the shim uses as shared memory. What
 # it calls comes from the program. A misaligned access traps, as it does on a GPU.
 add_library(troupe_cuda_on_host SHARED ${TROUPE_CUDA_SOURCES} peek_kernel.cpp)
+troupe_bundle(troupe_cuda_on_host WHOLE)
 set(kernels ${TROUPE_CUDA_SOURCES})
 list(FILTER kernels INCLUDE REGEX "\\.cu$")
 set_source_files_properties(
@@ -49,13 +46,13 @@ target_link_libraries(troupe_cuda_on_host PRIVATE fmt::fmt INTERFACE troupe_cuda
 # Preloaded with the library above, this gives any program emulated GPUs. It has a folder to itself
 # so that nothing takes it for the real driver.
 add_library(troupe_emulated_driver SHARED emulated_driver.cpp $<TARGET_OBJECTS:troupe_cuda_shim>
-                                          ../../core/check.cpp ../../model/convert.cpp)
+                                          ../../core/support/check.cpp ../../model/device/convert.cpp)
 target_link_libraries(troupe_emulated_driver PRIVATE Boost::context fmt::fmt ${CMAKE_DL_LIBS})
 set_target_properties(troupe_emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                         LIBRARY_OUTPUT_DIRECTORY emulated)
 
 # Never built: it gives clang-tidy a compile command for this file where there is no toolkit.
-add_library(troupe_nccl_on_host OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/gpu/nccl_library.cpp)
+add_library(troupe_nccl_on_host OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/gpu/runtime/nccl_library.cpp)
 
 troupe_test(
   gpu

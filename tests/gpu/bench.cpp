@@ -1,6 +1,6 @@
 #include "tests/gpu/bench.hpp"
 
-#include "core/arithmetic.hpp"
+#include "core/support/arithmetic.hpp"
 
 namespace troupe::test {
 

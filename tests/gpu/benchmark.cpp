@@ -1,20 +1,25 @@
 // Times prefill and decode steps on the first GPU, with random bf16 weights in a Llama's shape.
 //
-// Usage: gpu_benchmark [CONFIG_JSON PROMPT_TOKENS BATCH...]
-// With no arguments it only names the GPU, or says why none can be used.
+// Usage: gpu_benchmark [FIGURES_FILE CONFIG_JSON PROMPT_TOKENS BATCH...]
+// Each line that it prints of a measurement is a line of JSON in FIGURES_FILE too. With no
+// arguments it only names cuBLASLt's file and the GPU, or says what is missing.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <span>
 #include <string>
 #include <vector>
 
+#include <boost/json/value.hpp>
 #include <fmt/core.h>
+#include <link.h>
 
 #include "core/error.hpp"
+#include "core/support/json.hpp"
 #include "gpu/cuda_backend.hpp"
-#include "model/model_runner.hpp"
+#include "model/runner/model_runner.hpp"
 #include "tests/gpu/copy_bandwidth.hpp"
 
 namespace troupe::test {
@@ -144,17 +149,26 @@ std::vector<Crowd> crowds_of(const Workload& work, const ModelConfig& config) {
   return crowds;
 }
 
-void measure(std::unique_ptr<Device> gpu, const ModelConfig& config, const Workload& work) {
+void measure(std::unique_ptr<Device> gpu, const ModelConfig& config, const Workload& work,
+             std::ostream& figures) {
+  const auto record = [&](const boost::json::object& figure) {
+    figures << to_json_text(figure) << '\n' << std::flush;
+  };
   const double bandwidth = measure_copy_bandwidth(std::min(weight_bytes(config), 0x1p30));
   fmt::print("a copy moves {:.0f} GB/s; a step reads {:.3g} GB of weights\n", bandwidth / 1e9,
              weight_bytes(config) / 1e9);
+  record(
+      {{"name", "copy"}, {"bytes_per_second", bandwidth}, {"weight_bytes", weight_bytes(config)}});
   ModelRunner runner(std::move(gpu), config, *make_random_weights(config, DType::bf16),
                      options_for(work, config));
 
   const std::vector prompts(5, prefill_plan(0, work.prompt_tokens, 0, config.vocab_size, greedy));
   const double prefill = median_step_seconds(runner, prompts);
-  fmt::print("prefill of {} tokens: {:.2f} ms, {:.0f} tokens/s\n", work.prompt_tokens,
-             prefill * 1e3, work.prompt_tokens / prefill);
+  std::string name = fmt::format("prefill of {} tokens", work.prompt_tokens);
+  fmt::print("{}: {:.2f} ms, {:.0f} tokens/s\n", name, prefill * 1e3, work.prompt_tokens / prefill);
+  record({{"name", name},
+          {"step_seconds", prefill},
+          {"tokens_per_second", work.prompt_tokens / prefill}});
 
   for (const Crowd& crowd : crowds_of(work, config)) {
     const double step = time_decode(runner, work, crowd, config.vocab_size);
@@ -162,18 +176,22 @@ void measure(std::unique_ptr<Device> gpu, const ModelConfig& config, const Workl
     for (const int context : crowd.contexts) tokens_read += context + work.decode_steps() / 2.0;
     const double rate = (weight_bytes(config) + kv_bytes_per_token(config) * tokens_read) / step;
     const std::size_t batch = crowd.contexts.size();
-    fmt::print(
-        "decode of {} from {} tokens{}: {:.2f} ms, {:.0f} tokens/s, {:.0f} GB/s, {:.1f}% of "
-        "bandwidth\n",
-        batch, work.context_tokens(), crowd.label, step * 1e3, batch / step, rate / 1e9,
-        100 * rate / bandwidth);
+    name = fmt::format("decode of {} from {} tokens{}", batch, work.context_tokens(), crowd.label);
+    fmt::print("{}: {:.2f} ms, {:.0f} tokens/s, {:.0f} GB/s, {:.1f}% of bandwidth\n", name,
+               step * 1e3, batch / step, rate / 1e9, 100 * rate / bandwidth);
+    record({{"name", name},
+            {"step_seconds", step},
+            {"tokens_per_second", batch / step},
+            {"bytes_per_second", rate},
+            {"share_of_bandwidth", rate / bandwidth}});
   }
 }
 
 Workload parse_workload(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 3) throw SetupError("give CONFIG_JSON, PROMPT_TOKENS and BATCH...");
-  Workload work{.prompt_tokens = std::stoi(arguments[1])};
-  for (std::size_t i = 2; i < arguments.size(); ++i) {
+  if (arguments.size() < 4)
+    throw SetupError("give FIGURES_FILE, CONFIG_JSON, PROMPT_TOKENS and BATCH...");
+  Workload work{.prompt_tokens = std::stoi(arguments[2])};
+  for (std::size_t i = 3; i < arguments.size(); ++i) {
     work.batches.push_back(std::stoi(arguments[i]));
   }
   if (work.decode_steps() < 1 || std::ranges::min(work.batches) < 1) {
@@ -182,14 +200,24 @@ Workload parse_workload(const std::vector<std::string>& arguments) {
   return work;
 }
 
+int print_if_cublas(dl_phdr_info* library, std::size_t /*size*/, void* /*context*/) {
+  if (std::filesystem::path(library->dlpi_name).filename().string().starts_with("libcublasLt."))
+    fmt::print("cuBLASLt: {}\n", library->dlpi_name);
+  return 0;
+}
+
 void run(const std::vector<std::string>& arguments) {
+  load_cuda_back_end();
+  dl_iterate_phdr(print_if_cublas, nullptr);
   std::unique_ptr<Device> gpu = std::move(make_cuda_ranks({}).front());
-  fmt::print("{}\n", gpu->description());
+  fmt::print("GPU: {}\n", gpu->description());
   if (arguments.empty()) return;
   const Workload work = parse_workload(arguments);
-  const std::filesystem::path file = std::filesystem::absolute(arguments[0]);
+  const std::filesystem::path file = std::filesystem::absolute(arguments[1]);
   const ModelFolder folder(file.parent_path());
-  measure(std::move(gpu), parse_model_config(folder.read(file.filename().string())), work);
+  std::ofstream figures(arguments[0]);
+  if (!figures) throw SetupError(fmt::format("{} cannot be written", arguments[0]));
+  measure(std::move(gpu), parse_model_config(folder.read(file.filename().string())), work, figures);
 }
 
 }  // namespace

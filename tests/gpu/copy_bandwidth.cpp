@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "gpu/shared_library.hpp"
+#include "gpu/runtime/shared_library.hpp"
 
 namespace troupe::test {
 namespace {

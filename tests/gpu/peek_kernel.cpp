@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "gpu/dynamic_shared.cuh"
+#include "gpu/kernels/dynamic_shared.cuh"
 
 namespace troupe::test {
 

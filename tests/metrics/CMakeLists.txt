@@ -1,6 +1,2 @@
-troupe_test(
-  metrics
-  SOURCES exposition_test.cpp ledger_test.cpp reference_test.cpp
-  LIBRARIES troupe_metrics)
-
-add_subdirectory(loggers)
+troupe_test(metrics EXCEPT "loggers/.*" LIBRARIES troupe_metrics)
+troupe_test(loggers SOURCES loggers/*_test.cpp LIBRARIES troupe_metrics)

@@ -12,9 +12,9 @@
 
 #include <boost/json/value.hpp>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "cpu/cpu_device.hpp"
-#include "model/model_runner.hpp"
+#include "model/runner/model_runner.hpp"
 #include "tests/support/files.hpp"
 
 namespace troupe::test {

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/check.hpp"
+#include "core/support/check.hpp"
 
 namespace troupe::test {
 

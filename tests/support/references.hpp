@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "model/device.hpp"
+#include "model/device/device.hpp"
 #include "tests/support/numbers.hpp"
 
 namespace troupe::test {

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "model/device.hpp"
+#include "model/device/device.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/numbers.hpp"
 

@@ -3,7 +3,7 @@
 #include <random>
 #include <vector>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/text/tokenizer_fixtures.hpp"
 

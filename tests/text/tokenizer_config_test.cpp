@@ -7,7 +7,7 @@
 namespace troupe::test {
 namespace {
 
-using Tokens = std::map<std::string, std::string>;
+using NamedTokens = std::map<std::string, std::string>;
 
 TokenizerConfig config_of(const std::string& config, const std::string& map = "{}") {
   return read_tokenizer_config(
@@ -40,27 +40,28 @@ TEST_CASE("only a named list has a template for tools") {
 TEST_CASE("tokens are strings or objects, and settings with like names are not tokens") {
   const char* json = R"({"bos_token": "<s>", "eos_token": {"content": "</s>"}, "unk_token": null,
       "add_bos_token": true, "boi_token": "<b>", "extra_special_tokens": {"image_token": "<i>"}})";
-  CHECK(config_of(json).special_tokens == Tokens{{"bos_token", "<s>"},
-                                                 {"eos_token", "</s>"},
-                                                 {"boi_token", "<b>"},
-                                                 {"image_token", "<i>"}});
+  CHECK(config_of(json).special_tokens == NamedTokens{{"bos_token", "<s>"},
+                                                      {"eos_token", "</s>"},
+                                                      {"boi_token", "<b>"},
+                                                      {"image_token", "<i>"}});
 }
 
 TEST_CASE("the special tokens map overrides only a config that does not list added tokens") {
   const char* map = R"({"eos_token": "b"})";
-  CHECK(config_of(R"({"eos_token": "a"})", map).special_tokens == Tokens{{"eos_token", "b"}});
+  CHECK(config_of(R"({"eos_token": "a"})", map).special_tokens == NamedTokens{{"eos_token", "b"}});
   CHECK(config_of(R"({"eos_token": "a", "added_tokens_decoder": {}})", map).special_tokens ==
-        Tokens{{"eos_token", "a"}});
+        NamedTokens{{"eos_token", "a"}});
 }
 
 TEST_CASE("the tokens that a tokenizer's class has by default fill in those that are left out") {
   const std::string end = "<|endoftext|>";
   CHECK(config_of(R"({"tokenizer_class": "GPT2Tokenizer"})").special_tokens ==
-        Tokens{{"bos_token", end}, {"eos_token", end}, {"unk_token", end}});
+        NamedTokens{{"bos_token", end}, {"eos_token", end}, {"unk_token", end}});
   CHECK(config_of(R"({"tokenizer_class": "Qwen2Tokenizer", "eos_token": "a", "unk_token": null})")
-            .special_tokens == Tokens{{"eos_token", "a"}, {"pad_token", end}});
+            .special_tokens == NamedTokens{{"eos_token", "a"}, {"pad_token", end}});
   CHECK(read_tokenizer_config(reader_of({{"config.json", R"({"model_type": "gpt2"})"}}))
-            .special_tokens == Tokens{{"bos_token", end}, {"eos_token", end}, {"unk_token", end}});
+            .special_tokens ==
+        NamedTokens{{"bos_token", end}, {"eos_token", end}, {"unk_token", end}});
 }
 
 TEST_CASE("a fault in a tokenizer's settings is named with its file") {

@@ -6,7 +6,7 @@
 
 #include <boost/json/value.hpp>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/text/tokenizer_fixtures.hpp"
 

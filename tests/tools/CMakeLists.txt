@@ -1,4 +1,1 @@
-troupe_test(
-  bench
-  SOURCES bench_figures_test.cpp bench_input_test.cpp bench_reply_test.cpp
-  LIBRARIES troupe_load)
+troupe_test(bench LIBRARIES troupe_bench)

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/grammar/error.hpp"
 
 namespace troupe::grammar {

@@ -12,7 +12,7 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/grammar/error.hpp"
 #include "text/grammar/json_schema.hpp"
 #include "text/grammar/regex.hpp"

@@ -13,7 +13,7 @@
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/grammar/error.hpp"
 #include "text/grammar/formats.hpp"
 #include "text/grammar/json_syntax.hpp"

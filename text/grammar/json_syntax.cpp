@@ -8,7 +8,7 @@
 
 #include <boost/json/value.hpp>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/grammar/regex.hpp"
 #include "text/grammar/regular.hpp"
 

@@ -7,15 +7,13 @@
 
 #include <fmt/core.h>
 
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "text/grammar/char_classes.hpp"
 #include "text/grammar/error.hpp"
 
 namespace troupe::grammar {
 namespace {
-
-using Kind = Regex::Kind;
 
 CharClass single(char32_t character) {
   return CharClass::exactly(CharSet::between(character, character));
@@ -73,7 +71,7 @@ class Parser {
       fail(fmt::format("groups nest deeper than the limit of {} (--max-nesting)",
                        builder_.max_nesting()));
     }
-    Regex regex{.kind = Kind::alternatives};
+    Regex regex{.kind = Regex::Kind::alternatives};
     do {
       builder_.spend(1);
       Regex& sequence = regex.parts.emplace_back();
@@ -89,7 +87,7 @@ class Parser {
     if (count->min > count->max) fail("a repetition's minimum is above its maximum");
     if (take("+")) refuse("a possessive quantifier");
     take("?");  // A lazy one matches the same texts.
-    Regex regex{.kind = Kind::repetition, .count = *count};
+    Regex regex{.kind = Regex::Kind::repetition, .count = *count};
     regex.parts.push_back(std::move(body));
     return regex;
   }
@@ -124,8 +122,8 @@ class Parser {
     if (quantifier()) fail("there is nothing to repeat");
     if (take("(")) return group(depth);
     builder_.spend(1);
-    if (take("^") || take("\\A")) return {.kind = Kind::start};
-    if (take("$") || take("\\Z") || take("\\z")) return {.kind = Kind::end};
+    if (take("^") || take("\\A")) return {.kind = Regex::Kind::start};
+    if (take("$") || take("\\Z") || take("\\z")) return {.kind = Regex::Kind::end};
     CharSet set;
     if (take(".")) {
       set = CharSet::all() - CharSet::of(U"\n\r\u2028\u2029");
@@ -134,7 +132,7 @@ class Parser {
     } else {
       set = member().sure;
     }
-    return {.kind = Kind::character, .set = builder_.intern(set)};
+    return {.kind = Regex::Kind::character, .set = builder_.intern(set)};
   }
 
   Regex group(int depth) {

@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 
 namespace troupe::grammar {
 namespace {

@@ -10,8 +10,8 @@
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
-#include "core/json.hpp"
-#include "core/percent_decode.hpp"
+#include "core/support/json.hpp"
+#include "core/support/percent_decode.hpp"
 #include "text/grammar/error.hpp"
 
 namespace troupe::grammar {

@@ -10,7 +10,7 @@
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/grammar/error.hpp"
 
 namespace troupe::grammar {

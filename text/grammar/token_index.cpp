@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "core/support/utf8.hpp"
 #include "core/token_mask.hpp"
-#include "core/utf8.hpp"
 
 namespace troupe::grammar {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/compare.hpp"
 #include "text/jinja/error.hpp"
@@ -26,7 +26,8 @@ std::optional<std::int64_t> slice_bound(const Value& bound) {
   return bound.integer();
 }
 
-Selection select(std::int64_t size, const Value& start, const Value& stop, const Value& step) {
+Selection select_slice(std::int64_t size, const Value& start, const Value& stop,
+                       const Value& step) {
   // A longer step selects the same items, and could overflow.
   const std::int64_t stride = std::clamp(slice_bound(step).value_or(1), -size - 1, size + 1);
   if (stride == 0) fail("the step of a slice cannot be zero");
@@ -97,7 +98,7 @@ Value get_slice(Heap& heap, const Value& object, const Value& start, const Value
   if (string == nullptr && (sequence == nullptr || sequence->is_dict_view())) {
     fail("cannot slice {}", object.type_name());
   }
-  const Selection chosen = select(length(heap, object), start, stop, step);
+  const Selection chosen = select_slice(length(heap, object), start, stop, step);
   if (sequence != nullptr) return sequence->slice(chosen.first, chosen.step, chosen.size);
   return String{select_characters(heap, string->text, chosen), string->markup};
 }

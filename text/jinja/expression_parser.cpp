@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/error.hpp"
 

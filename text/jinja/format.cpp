@@ -7,16 +7,16 @@
 
 #include <fmt/format.h>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/jinja/compare.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/operators.hpp"
 #include "text/jinja/print.hpp"
+#include "text/jinja/strings.hpp"
 
 namespace troupe::jinja {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
 constexpr std::string_view digits = "0123456789";
 
 bool has(std::string_view text, char byte) {

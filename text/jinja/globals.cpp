@@ -2,7 +2,7 @@
 #include <ctime>
 #include <string>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/jinja/access.hpp"
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/compare.hpp"

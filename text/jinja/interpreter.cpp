@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/jinja/access.hpp"
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/compare.hpp"

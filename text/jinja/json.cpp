@@ -6,8 +6,8 @@
 
 #include <boost/json/value.hpp>
 
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "text/jinja/compare.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/print.hpp"
@@ -15,7 +15,7 @@
 namespace troupe::jinja {
 namespace {
 
-std::string scalar_text(const Value& value) {
+std::string json_scalar(const Value& value) {
   if (value.is<None>()) return "null";
   if (const auto* flag = value.get<bool>()) return *flag ? "true" : "false";
   if (const auto* whole = value.get<std::int64_t>()) return std::to_string(*whole);
@@ -26,13 +26,13 @@ std::string scalar_text(const Value& value) {
   return float_text(*real);
 }
 
-std::string escaped(std::uint32_t code) {
+std::string json_escape(std::uint32_t code) {
   constexpr std::u32string_view special = U"\"\\\n\r\t\b\f";
   if (const std::size_t index = special.find(code); index != std::u32string_view::npos) {
     return {'\\', "\"\\nrtbf"[index]};
   }
   if (code <= 0xFFFF) return fmt::format("\\u{:04x}", code);
-  return escaped(0xD800 + ((code - 0x10000) >> 10)) + escaped(0xDC00 + (code & 0x3FF));
+  return json_escape(0xD800 + ((code - 0x10000) >> 10)) + json_escape(0xDC00 + (code & 0x3FF));
 }
 
 class Writer {
@@ -49,7 +49,7 @@ class Writer {
     } else if (const auto* dict = value.get<Dict>()) {
       write_object(dict->entries(), depth);
     } else {
-      out_ << scalar_text(value);
+      out_ << json_scalar(value);
     }
   }
 
@@ -67,7 +67,7 @@ class Writer {
       while (plain < text.size() && is_plain(text[plain])) ++plain;
       out_ << text.substr(0, plain);
       text.remove_prefix(plain);
-      if (!text.empty()) out_ << escaped(take_character(text));
+      if (!text.empty()) out_ << json_escape(take_character(text));
     }
     out_ << '"';
   }
@@ -97,7 +97,7 @@ class Writer {
       if (const auto* key = entry.key.get<String>()) {
         write_string(key->text);
       } else {
-        write_string(scalar_text(entry.key));
+        write_string(json_scalar(entry.key));
       }
       out_ << style_.key_separator;
       write(entry.value, depth + 1);

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <optional>
 
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/strings.hpp"
 
@@ -13,7 +13,6 @@ namespace troupe::jinja {
 namespace {
 
 using Kind = Token::Kind;
-constexpr std::size_t npos = std::string_view::npos;
 
 /// With LF for every line ending, and without the last of them. A byte-order mark goes too: it
 /// comes with a template that a shell has pasted from a file.

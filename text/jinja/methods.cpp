@@ -1,7 +1,7 @@
 // The methods of strings, lists, dicts and `loop`. None changes its object, as in Jinja's sandbox.
 #include <algorithm>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/jinja/access.hpp"
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/compare.hpp"
@@ -13,8 +13,6 @@
 
 namespace troupe::jinja {
 namespace {
-
-constexpr std::size_t npos = std::string_view::npos;
 
 /// `self[start:end]`, where a method searches.
 std::string_view window(const Call& call, const Argument& start, const Argument& end) {
@@ -102,12 +100,12 @@ Value count_parts(const Call& call) {
   return split(call.heap, text, part.text(), -1, Side::left).size() - 1;
 }
 
-Value replace_part(const Call& call) {
+Value replace_in_text(const Call& call) {
   const auto [old_part, new_part, count] = call.bind("old", "new", "count");
   return replace(call.heap, call.text(), old_part.text(), new_part.text(), count.integer_or(-1));
 }
 
-Value join(const Call& call) {
+Value join_texts(const Call& call) {
   const auto [iterable] = call.bind("iterable");
   const Sequence items = iterate(call.heap, iterable.required());
   TextBuilder out(call.heap);
@@ -118,7 +116,7 @@ Value join(const Call& call) {
   return out.finish();
 }
 
-Value format(const Call& call) {
+Value format_text(const Call& call) {
   return format_braces(call.heap, call.text(), call.arguments);
 }
 
@@ -132,7 +130,7 @@ Value zero_fill(const Call& call) {
 }
 
 template <Casing casing>
-Value recase(const Call& call) {
+Value recase_text(const Call& call) {
   call.bind();
   return change_case(call.heap, call.text(), casing);
 }
@@ -149,11 +147,11 @@ Value consists_of(const Call& call) {
 }
 
 constexpr auto string_methods = std::to_array<Builtin>({
-    {"capitalize", recase<Casing::capitalized>},
+    {"capitalize", recase_text<Casing::capitalized>},
     {"count", count_parts},
     {"endswith", has_affix<Side::right>},
     {"find", find<Side::left>},
-    {"format", format},
+    {"format", format_text},
     {"index", find_or_fail<Side::left>},
     {"isalnum", consists_of<is_letter, is_digit>},
     {"isalpha", consists_of<is_letter>},
@@ -161,13 +159,13 @@ constexpr auto string_methods = std::to_array<Builtin>({
     {"islower", is_cased<Casing::lower>},
     {"isspace", consists_of<is_space>},
     {"isupper", is_cased<Casing::upper>},
-    {"join", join},
-    {"lower", recase<Casing::lower>},
+    {"join", join_texts},
+    {"lower", recase_text<Casing::lower>},
     {"lstrip", strip_ends<Side::left>},
     {"partition", partition<Side::left>},
     {"removeprefix", remove_affix<Side::left>},
     {"removesuffix", remove_affix<Side::right>},
-    {"replace", replace_part},
+    {"replace", replace_in_text},
     {"rfind", find<Side::right>},
     {"rindex", find_or_fail<Side::right>},
     {"rpartition", partition<Side::right>},
@@ -177,8 +175,8 @@ constexpr auto string_methods = std::to_array<Builtin>({
     {"splitlines", lines},
     {"startswith", has_affix<Side::left>},
     {"strip", strip_ends<Side::both>},
-    {"title", recase<Casing::title>},
-    {"upper", recase<Casing::upper>},
+    {"title", recase_text<Casing::title>},
+    {"upper", recase_text<Casing::upper>},
     {"zfill", zero_fill},
 });
 

@@ -81,7 +81,7 @@ const Sequence* addable(const Value& value) {
   return sequence != nullptr && sequence->is_list_or_tuple() ? sequence : nullptr;
 }
 
-std::optional<Value> join(Heap& heap, const Value& left, const Value& right) {
+std::optional<Value> concatenate(Heap& heap, const Value& left, const Value& right) {
   if (left.is<String>() && right.is<String>()) {
     const String& head = *left.get<String>();
     const String& tail = *right.get<String>();
@@ -116,7 +116,7 @@ Value calculate(Heap& heap, Operator op, const Value& left, const Value& right) 
   if (left.number() && right.number()) return arithmetic(op, left, right);
   std::optional<Value> result;
   if (op == Operator::add) {
-    result = join(heap, left, right);
+    result = concatenate(heap, left, right);
   } else if (op == Operator::multiply && right.integer()) {
     result = repeat_value(heap, left, *right.integer());
   } else if (op == Operator::multiply && left.integer()) {

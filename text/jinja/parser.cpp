@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/jinja/error.hpp"
 #include "text/jinja/expression_parser.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/jinja/strings.hpp"
 
 namespace troupe::jinja {

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <unordered_set>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/jinja/access.hpp"
 #include "text/jinja/builtins.hpp"
 #include "text/jinja/compare.hpp"
@@ -250,7 +250,7 @@ Value select(const Call& call) {
   return generate(call.heap, kept.finish());
 }
 
-constexpr auto filters = std::to_array<Builtin>({
+constexpr auto sequence_filters = std::to_array<Builtin>({
     {"count", count},
     {"dictsort", dictsort},
     {"first", first},
@@ -275,7 +275,7 @@ constexpr auto filters = std::to_array<Builtin>({
 }  // namespace
 
 const Builtin* find_sequence_filter(std::string_view name) {
-  return find_builtin(filters, name);
+  return find_builtin(sequence_filters, name);
 }
 
 }  // namespace troupe::jinja

@@ -6,13 +6,11 @@
 
 #include <utf8proc.h>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/jinja/error.hpp"
 
 namespace troupe::jinja {
 namespace {
-
-constexpr std::size_t npos = std::string_view::npos;
 
 utf8proc_category_t category(char32_t character) {
   return utf8proc_category(static_cast<utf8proc_int32_t>(character));

@@ -11,6 +11,8 @@
 
 namespace troupe::jinja {
 
+inline constexpr std::size_t npos = std::string_view::npos;
+
 enum class Side : std::uint8_t { left, right, both };
 enum class Casing : std::uint8_t {
   lower,

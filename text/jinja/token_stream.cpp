@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/jinja/error.hpp"
 
 namespace troupe::jinja {

@@ -3,7 +3,7 @@
 #include <array>
 #include <limits>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "text/jinja/error.hpp"
 
 namespace troupe::jinja {

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/tokenizing/unicode.hpp"
 
 namespace troupe::tokenizing {

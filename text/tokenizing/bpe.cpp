@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <span>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/tokenizing/byte_spelling.hpp"
 
 namespace troupe::tokenizing {

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 
 namespace troupe::tokenizing {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "text/tokenizing/byte_spelling.hpp"
 #include "text/tokenizing/growth.hpp"
 #include "text/tokenizing/metaspace.hpp"
@@ -13,7 +13,6 @@ namespace troupe::tokenizing {
 namespace {
 
 using Parts = Decoder::Parts;
-using Step = Decoder::Step;
 
 std::string join(const Parts& parts) {
   std::string text;
@@ -21,7 +20,7 @@ std::string join(const Parts& parts) {
   return text;
 }
 
-Step for_each_part(const std::function<void(std::string&)>& change) {
+Decoder::Step for_each_part(const std::function<void(std::string&)>& change) {
   return {[change](Parts& parts) {
             for (std::string& part : parts) change(part);
           },
@@ -65,7 +64,7 @@ void decode_byte_tokens(Parts& parts) {
   parts = std::move(decoded);
 }
 
-Step replace_step(const Spec& spec, Growth& growth) {
+Decoder::Step replace_step(const Spec& spec, Growth& growth) {
   const Pattern pattern = Pattern::read(spec["pattern"]);
   const std::string content(spec["content"].string());
   growth.add_replacement(spec, pattern, content);
@@ -74,8 +73,8 @@ Step replace_step(const Spec& spec, Growth& growth) {
   });
 }
 
-Step strip_step(const Spec& spec, bool fused) {
-  Step step =
+Decoder::Step strip_step(const Spec& spec, bool fused) {
+  Decoder::Step step =
       for_each_part([mark = std::string(spec["content"].character()), start = spec["start"].index(),
                      stop = spec["stop"].index()](std::string& part) {
         for (int i = 0; i < start && part.starts_with(mark); ++i) part.erase(0, mark.size());
@@ -86,7 +85,7 @@ Step strip_step(const Spec& spec, bool fused) {
   return step;
 }
 
-Step metaspace_step(const Spec& spec) {
+Decoder::Step metaspace_step(const Spec& spec) {
   const Metaspace settings(spec);
   const Pattern mark = Pattern::literal(settings.mark);
   const bool prepended = settings.prepend != Metaspace::Prepend::never;
@@ -98,14 +97,14 @@ Step metaspace_step(const Spec& spec) {
           [mark](std::string& part) { part = mark.replace(part, " "); }};
 }
 
-Step spaces_between_step() {
+Decoder::Step spaces_between_step() {
   return {[](Parts& parts) {
             for (std::size_t i = 1; i < parts.size(); ++i) parts[i].insert(0, " ");
           },
           [](std::string& part) { part.insert(0, " "); }};
 }
 
-Step read_step(const Spec& spec, bool fused, Growth& growth) {
+Decoder::Step read_decoder_step(const Spec& spec, bool fused, Growth& growth) {
   const std::string_view type = spec["type"].string();
   if (type == "ByteLevel") return {decode_alphabet, unspell_alphabet, true};
   if (type == "ByteFallback") return {decode_byte_tokens, unspell_byte_token};
@@ -123,7 +122,7 @@ Decoder::Decoder(const Spec& spec) {
   bool fused = false;
   Growth growth;
   for (const Spec& component : spec.components("decoders")) {
-    steps_.push_back(read_step(component, fused, growth));
+    steps_.push_back(read_decoder_step(component, fused, growth));
     fused = fused || steps_.back().fuses;
   }
 }

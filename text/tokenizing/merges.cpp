@@ -12,8 +12,8 @@
 #include <boost/json/value.hpp>
 #include <fmt/format.h>
 
-#include "core/check.hpp"
-#include "core/json.hpp"
+#include "core/support/check.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe::tokenizing {
 namespace {

@@ -7,7 +7,7 @@
 namespace troupe::tokenizing {
 namespace {
 
-Normalizer::Step read_step(const Spec& spec, Growth& growth) {
+Normalizer::Step read_normalizer_step(const Spec& spec, Growth& growth) {
   const std::string_view type = spec["type"].string();
   if (type == "NFC") return to_nfc;
   if (type == "Prepend") {
@@ -31,7 +31,7 @@ Normalizer::Step read_step(const Spec& spec, Growth& growth) {
 Normalizer::Normalizer(const Spec& spec) {
   Growth growth;
   for (const Spec& component : spec.components("normalizers"))
-    steps_.push_back(read_step(component, growth));
+    steps_.push_back(read_normalizer_step(component, growth));
 }
 
 std::string Normalizer::apply(std::string_view text) const {

@@ -12,8 +12,8 @@
 #include <pcre2.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "text/tokenizing/unicode.hpp"
 
 namespace troupe::tokenizing {

@@ -7,8 +7,8 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/json_file.hpp"
+#include "core/support/json.hpp"
+#include "core/support/json_file.hpp"
 
 namespace troupe::tokenizing {
 namespace {

@@ -4,9 +4,9 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/json_file.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/json_file.hpp"
+#include "core/support/utf8.hpp"
 
 namespace troupe::tokenizing {
 

@@ -9,8 +9,8 @@
 
 #include <utf8proc.h>
 
-#include "core/check.hpp"
-#include "core/utf8.hpp"
+#include "core/support/check.hpp"
+#include "core/support/utf8.hpp"
 
 namespace troupe::tokenizing {
 namespace {

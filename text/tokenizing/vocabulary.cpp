@@ -5,7 +5,7 @@
 #include <boost/json/value.hpp>
 #include <fmt/format.h>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe::tokenizing {
 

@@ -6,10 +6,10 @@
 #include <boost/json/value.hpp>
 #include <fmt/chrono.h>
 
-#include "core/arithmetic.hpp"
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "model/text_file.hpp"
+#include "core/support/arithmetic.hpp"
+#include "core/support/json.hpp"
+#include "model/checkpoint/text_file.hpp"
 #include "tools/bench/load.hpp"
 #include "tools/bench/progress.hpp"
 #include "tools/bench/report.hpp"

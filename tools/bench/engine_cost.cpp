@@ -8,9 +8,9 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/engine.hpp"
-#include "actors/loading.hpp"
-#include "api/http_server.hpp"
-#include "api/router.hpp"
+#include "actors/setup/loading.hpp"
+#include "api/http/http_server.hpp"
+#include "api/routes/router.hpp"
 #include "tools/bench/cpu_time.hpp"
 #include "tools/bench/free_device.hpp"
 #include "tools/bench/load.hpp"

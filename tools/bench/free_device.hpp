@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "model/device.hpp"
+#include "model/device/device.hpp"
 
 namespace troupe::bench {
 

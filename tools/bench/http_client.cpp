@@ -9,14 +9,13 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-#include "core/check.hpp"
-#include "core/curl_handles.hpp"
 #include "core/error.hpp"
+#include "core/support/check.hpp"
 #include "metrics/loggers/descriptor.hpp"
+#include "net/curl_handles.hpp"
 #include "tools/bench/reply_reader.hpp"
 
 namespace troupe::bench {
-namespace {
 
 using Clock = std::chrono::steady_clock;
 using curl::set;
@@ -59,8 +58,6 @@ struct Transfer {
     }
   }
 };
-
-}  // namespace
 
 class HttpClient::Impl {
  public:

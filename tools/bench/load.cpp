@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "tools/bench/cpu_time.hpp"
 #include "tools/bench/progress.hpp"
 #include "tools/bench/reply_reader.hpp"

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe::bench {
 namespace {

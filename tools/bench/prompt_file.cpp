@@ -8,9 +8,9 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/utf8.hpp"
-#include "model/text_file.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
+#include "model/checkpoint/text_file.hpp"
 
 namespace troupe::bench {
 namespace {

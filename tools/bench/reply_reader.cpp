@@ -8,8 +8,8 @@
 #include <boost/json/parse.hpp>
 #include <fmt/core.h>
 
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 
 namespace troupe::bench {
 namespace {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "core/version.hpp"
 #include "tools/bench/report.hpp"
 

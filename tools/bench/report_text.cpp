@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "tools/bench/report.hpp"
 
 namespace troupe::bench {

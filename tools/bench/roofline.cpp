@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/check.hpp"
+#include "core/support/check.hpp"
 #include "model/config.hpp"
-#include "model/hub.hpp"
+#include "model/hub/hub.hpp"
 
 namespace troupe::bench {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "cpu/ceilings.hpp"
+#include "cpu/runtime/ceilings.hpp"
 #include "tools/bench/workload.hpp"
 
 namespace troupe {

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "core/curl_handles.hpp"
 #include "core/error.hpp"
-#include "core/json.hpp"
-#include "core/utf8.hpp"
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
+#include "net/curl_handles.hpp"
 
 namespace troupe::bench {
 namespace {

@@ -91,12 +91,12 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/TroupeConfig.cmake
               ${CMAKE_CURRENT_BINARY_DIR}/TroupeConfigVersion.cmake ${library_list}
         DESTINATION ${cmake_folder})
 
-install(FILES embed_example/CMakeLists.txt ../embed_example.cpp
-        DESTINATION ${data_folder}/embed_example)
+install(DIRECTORY embed_example DESTINATION ${data_folder})
 install(FILES kubernetes.yaml troupe.service DESTINATION ${data_folder})
 install(FILES ../monitoring/alerts.yml ../monitoring/grafana_dashboard.json
               ../monitoring/prometheus.yml DESTINATION ${data_folder}/monitoring)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${doc_folder})
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md
+        DESTINATION ${doc_folder})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${doc_folder})
 
 configure_file(bundle_libraries.cmake.in bundle_libraries.cmake @ONLY)

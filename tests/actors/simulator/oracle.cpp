@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/sampler.hpp"
+#include "model/runner/sampler.hpp"
 #include "tests/actors/expect.hpp"
 
 namespace troupe::test {

@@ -6,7 +6,7 @@
 
 #include <cublasLt.h>
 
-#include "model/convert.hpp"
+#include "model/device/convert.hpp"
 #include "tests/gpu/shim/state.hpp"
 
 namespace troupe::shim {
@@ -105,7 +105,7 @@ bool overlap(const void* a, std::size_t a_size, const void* b, std::size_t b_siz
   return a_start < b_start + b_size && b_start < a_start + a_size;
 }
 
-cublasStatus_t refuse(const char* rule) {
+cublasStatus_t refuse_blas(const char* rule) {
   violate(rule);
   return CUBLAS_STATUS_INVALID_VALUE;
 }
@@ -129,7 +129,7 @@ cublasStatus_t destroy(T* handle) {
 template <class T>
 cublasStatus_t set_attribute(T& attribute, const void* value, std::size_t size) {
   const Call call;
-  if (size != sizeof attribute) return refuse("an attribute has the wrong size");
+  if (size != sizeof attribute) return refuse_blas("an attribute has the wrong size");
   std::memcpy(&attribute, value, size);
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -157,7 +157,7 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* description,
                                         cudaDataType_t scale_type) {
   if (scale_type == CUDA_R_32F) return create(description, {});
   const Call call;
-  return refuse("float32 sums need float32 scales");
+  return refuse_blas("float32 sums need float32 scales");
 }
 
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t description) {
@@ -179,7 +179,7 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
                           stride};
   if (made.rows > 0 && made.columns > 0 && stride >= made.rows) return create(layout, made);
   const Call call;
-  return refuse("a matrix is empty, or its leading dimension is less than its rows");
+  return refuse_blas("a matrix is empty, or its leading dimension is less than its rows");
 }
 
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
@@ -208,11 +208,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatrixLayout_t d_layout, cublasLtMatmulPreference_t preference, int wanted,
     cublasLtMatmulHeuristicResult_t* results, int* found) {
   const Call call;
-  if (handle->gpu != host_thread().gpu) return refuse("the handle is not of the current GPU");
-  if (wanted < 1) return refuse("no algorithm is asked for");
+  if (handle->gpu != host_thread().gpu) return refuse_blas("the handle is not of the current GPU");
+  if (wanted < 1) return refuse_blas("no algorithm is asked for");
   const Problem problem{description->a_operation == CUBLAS_OP_T, *a_layout, *b_layout, *c_layout,
                         *d_layout};
-  if (const char* rule = problem.broken_rule()) return refuse(rule);
+  if (const char* rule = problem.broken_rule()) return refuse_blas(rule);
   const std::uint64_t bytes = std::min(wanted_workspace_bytes, preference->max_workspace_bytes);
   results[0] = {{problem.digest(), bytes}, bytes, CUBLAS_STATUS_SUCCESS};
   *found = 1;
@@ -228,25 +228,26 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
   const Call call;
   if (call.stream_status(stream) != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
   const int gpu = stream->gpu;
-  if (handle->gpu != gpu) return refuse("the handle is not of the current GPU");
+  if (handle->gpu != gpu) return refuse_blas("the handle is not of the current GPU");
   const Problem problem{description->a_operation == CUBLAS_OP_T, *a_layout, *b_layout, *c_layout,
                         *d_layout};
-  if (const char* rule = problem.broken_rule()) return refuse(rule);
-  if (*static_cast<const float*>(beta) != 0 || c != d) return refuse("only D = AB is emulated");
+  if (const char* rule = problem.broken_rule()) return refuse_blas(rule);
+  if (*static_cast<const float*>(beta) != 0 || c != d)
+    return refuse_blas("only D = AB is emulated");
   if (algo == nullptr || algo->shim_problem != problem.digest()) {
-    return refuse("the algorithm was not chosen for this product");
+    return refuse_blas("the algorithm was not chosen for this product");
   }
   if (!usable(gpu, a, problem.a.bytes()) || !usable(gpu, b, problem.b.bytes()) ||
       !usable(gpu, d, problem.d.bytes())) {
-    return refuse("a matrix is misaligned or outside the GPU's allocations");
+    return refuse_blas("a matrix is misaligned or outside the GPU's allocations");
   }
   if (overlap(d, problem.d.bytes(), a, problem.a.bytes()) ||
       overlap(d, problem.d.bytes(), b, problem.b.bytes())) {
-    return refuse("a product overwrites one of its factors");
+    return refuse_blas("a product overwrites one of its factors");
   }
   const std::size_t scratch = algo->shim_workspace_bytes;
   if (scratch > workspace_bytes || (scratch > 0 && !usable(gpu, workspace, workspace_bytes))) {
-    return refuse("the workspace is too small, misaligned or outside the GPU's allocations");
+    return refuse_blas("the workspace is too small, misaligned or outside the GPU's allocations");
   }
   enqueue_task(*stream, [=, scale = *static_cast<const float*>(alpha)] {
     std::fill_n(static_cast<unsigned char*>(workspace), scratch, poison);

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "model/tensor.hpp"
+#include "model/device/tensor.hpp"
 #include "tests/gpu/shim/simt.hpp"
 
 namespace troupe::shim {

@@ -6,8 +6,8 @@
 
 #include <nccl.h>
 
-#include "gpu/nccl_library.hpp"
-#include "model/convert.hpp"
+#include "gpu/runtime/nccl_library.hpp"
+#include "model/device/convert.hpp"
 #include "tests/gpu/shim/state.hpp"
 
 namespace troupe::shim {

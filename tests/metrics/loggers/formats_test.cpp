@@ -1,6 +1,6 @@
 #include <boost/json/value.hpp>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "metrics/loggers/console_logger.hpp"
 #include "metrics/loggers/json_lines_logger.hpp"
 #include "metrics/loggers/otlp_client.hpp"

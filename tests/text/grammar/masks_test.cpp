@@ -2,7 +2,7 @@
 #include <future>
 #include <random>
 
-#include "core/utf8.hpp"
+#include "core/support/utf8.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/text/grammar/speller.hpp"
 #include "text/grammar/error.hpp"

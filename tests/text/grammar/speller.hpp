@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/check.hpp"
 #include "core/error.hpp"
+#include "core/support/check.hpp"
 #include "core/token_mask.hpp"
 #include "tests/support/files.hpp"
 #include "text/grammar/compiler.hpp"

@@ -4,7 +4,7 @@
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/text/grammar/pcre.hpp"
 #include "tests/text/grammar/speller.hpp"

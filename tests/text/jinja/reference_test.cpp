@@ -2,7 +2,7 @@
 #include <boost/json/value.hpp>
 
 #include "core/error.hpp"
-#include "core/json.hpp"
+#include "core/support/json.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/files.hpp"
 #include "text/chat_template.hpp"

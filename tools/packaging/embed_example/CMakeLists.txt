@@ -1,4 +1,4 @@
-# A project that embeds Troupe. It is installed with embed_example.cpp beside it.
+# A project that embeds Troupe.
 cmake_minimum_required(VERSION 3.23)
 project(embed_example LANGUAGES CXX)
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "model/convert.hpp"
+#include "model/device/convert.hpp"
 
 struct __nv_bfloat16 {
   std::uint16_t shim_bits;

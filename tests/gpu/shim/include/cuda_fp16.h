@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "model/convert.hpp"
+#include "model/device/convert.hpp"
 
 struct __half {
   std::uint16_t shim_bits;

@@ -1,0 +1,113 @@
+#include "actors/setup/devices.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+
+#include "core/error.hpp"
+#include "cpu/cpu_device.hpp"
+#include "gpu/cuda_backend.hpp"
+#include "model/device/dtype_names.hpp"
+#include "model/device/group_check.hpp"
+#include "model/device/self_check.hpp"
+#include "model/layers/shard.hpp"
+
+namespace troupe {
+namespace {
+
+/// Every stream waits for the whole of a step. This many take a 135M model under 1 s on two cores.
+constexpr int cpu_token_budget = 512;
+constexpr int gpu_token_budget = 2048;
+
+Devices make_cpu_devices(const EngineOptions& options) {
+  const std::optional<DType> weights = parse_dtype(options.dtype);
+  const DType kv =
+      parse_dtype(options.kv_cache_dtype).value_or(weights == DType::f32 ? DType::f32 : DType::f16);
+  Devices devices{.weight_dtype = weights,
+                  .kv_cache_dtype = std::string(name_of(kv)),
+                  .default_token_budget = cpu_token_budget};
+  const CpuOptions cpu{.threads = options.threads,
+                       .kv_dtype = kv,
+                       .int8 = options.quantization == "int8",
+                       .num_groups = options.data_parallel_size,
+                       .narrow_products = true};
+  for (int replica = 0; replica < options.data_parallel_size; ++replica) {
+    devices.replicas.push_back(make_cpu_ranks(cpu, options.tensor_parallel_size));
+  }
+  return devices;
+}
+
+/// As in vLLM, a float32 checkpoint is served in 16 bits unless float32 is asked for by name.
+DType gpu_dtype(const EngineOptions& options, const ModelConfig& config) {
+  const DType dtype =
+      parse_dtype(options.dtype).value_or(config.dtype == DType::f32 ? DType::bf16 : config.dtype);
+  if (parse_dtype(options.kv_cache_dtype).value_or(dtype) == dtype) return dtype;
+  throw SetupError(
+      fmt::format("--kv-cache-dtype is {}, but on a GPU it must be auto or the same as --dtype, {}",
+                  options.kv_cache_dtype, name_of(dtype)));
+}
+
+/// A device that has been checked can load no model, so each GPU gets one just for this.
+void check_gpus(CudaOptions cuda, int count, const ModelConfig& config) {
+  cuda.use_graphs = cuda.replays_graphs();  // Lone ranks would, even where the group will not.
+  cuda.num_ranks = 1;
+  for (cuda.first_gpu = 0; cuda.first_gpu < count; ++cuda.first_gpu) {
+    check_device(*make_cuda_ranks(cuda).front(),
+                 *make_cpu_device({.threads = 1, .kv_dtype = DType::f32}), config, cuda.dtype);
+  }
+}
+
+Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config, int num_gpus) {
+  if (!options.quantization.empty()) {
+    throw SetupError(fmt::format(
+        "--quantization is {}, but only the CPU has it; leave it out, or use --device cpu",
+        options.quantization));
+  }
+  const int num_needed = options.tensor_parallel_size * options.data_parallel_size;
+  if (num_gpus < num_needed) {
+    throw SetupError(fmt::format(
+        "--tensor-parallel-size {} times --data-parallel-size {} needs {} GPUs, but the driver "
+        "sees {}; lower them, or check CUDA_VISIBLE_DEVICES",
+        options.tensor_parallel_size, options.data_parallel_size, num_needed, num_gpus));
+  }
+  CudaOptions cuda{
+      .num_ranks = options.tensor_parallel_size,
+      .dtype = gpu_dtype(options, config),
+      .memory_utilization = options.gpu_memory_utilization,
+      .use_graphs = !options.enforce_eager,
+      // It also bounds NCCL's start. A stalled step is the scheduler's to notice.
+      .collective_timeout = std::max<Duration>(options.step_timeout, std::chrono::minutes(1))};
+  check_gpus(cuda, num_needed, config);
+  Devices devices{.weight_dtype = cuda.dtype,
+                  .kv_cache_dtype = std::string(name_of(cuda.dtype)),
+                  .steps_in_flight = 2,
+                  .default_token_budget = gpu_token_budget};
+  for (; cuda.first_gpu < num_needed; cuda.first_gpu += cuda.num_ranks) {
+    if (cuda.num_ranks > 1) check_group(make_cuda_ranks(cuda));
+    devices.replicas.push_back(make_cuda_ranks(cuda));
+  }
+  return devices;
+}
+
+}  // namespace
+
+Devices make_devices(const EngineOptions& options, const ModelConfig& config) {
+  divide_model(config, {.size = options.tensor_parallel_size});  // Refuses a size that cannot work.
+  if (options.device == "cpu") {
+    spdlog::info("using the CPU, as --device says");
+    return make_cpu_devices(options);
+  }
+  const CudaProbe probe = probe_cuda();
+  if (probe.num_gpus > 0) {
+    spdlog::info("using CUDA, since the driver sees {} GPU(s)", probe.num_gpus);
+    return make_gpu_devices(options, config, probe.num_gpus);
+  }
+  if (options.device == "cuda")
+    throw SetupError(fmt::format("--device is cuda, but there is no GPU ({}); use --device cpu",
+                                 probe.why_none));
+  spdlog::info("using the CPU, since there is no GPU ({})", probe.why_none);
+  return make_cpu_devices(options);
+}
+
+}  // namespace troupe

@@ -1,0 +1,27 @@
+// Chooses the hardware that the options ask for, and makes a device for every rank of every
+// replica.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/engine_options.hpp"
+#include "model/config.hpp"
+#include "model/device/device.hpp"
+
+namespace troupe {
+
+struct Devices {
+  std::vector<std::vector<std::unique_ptr<Device>>> replicas;  ///< Each in rank order.
+  std::optional<DType> weight_dtype;                           ///< Unset keeps the checkpoint's.
+  std::string kv_cache_dtype;
+  int steps_in_flight = 1;
+  int default_token_budget = 0;
+};
+
+/// Throws a SetupError that says what to change.
+Devices make_devices(const EngineOptions& options, const ModelConfig& config);
+
+}  // namespace troupe

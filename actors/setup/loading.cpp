@@ -1,0 +1,224 @@
+#include "actors/setup/loading.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <random>
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include "actors/engine.hpp"
+#include "actors/setup/option_checks.hpp"
+#include "core/error.hpp"
+#include "core/support/utf8.hpp"
+#include "core/version.hpp"
+#include "metrics/loggers/built_in.hpp"
+#include "model/checkpoint/generation_config.hpp"
+#include "model/checkpoint/text_file.hpp"
+#include "model/hub/hub.hpp"
+#include "text/prompt_encoder.hpp"
+
+namespace troupe {
+namespace {
+
+std::shared_ptr<LoggerSet> make_loggers(const EngineOptions& options) {
+  auto loggers = std::make_shared<LoggerSet>();
+  if (!options.disable_log_stats) loggers->add(make_console_logger());
+  if (!options.otlp_traces_endpoint.empty())
+    loggers->add(make_trace_logger(options.otlp_traces_endpoint));
+  for (const std::string& spec : options.stat_loggers) loggers->add(make_json_lines_logger(spec));
+  return loggers;
+}
+
+/// As in vLLM, the flag's value is the template itself if it looks like one, else a file's name.
+std::string read_template_option(const std::string& value) {
+  std::error_code ignored;
+  const bool is_literal =
+      value.find_first_of("{\n") != std::string::npos && !std::filesystem::exists(value, ignored);
+  return is_literal ? value : read_text_file(value);
+}
+
+std::shared_ptr<const PromptEncoder> load_encoder(const EngineOptions& options,
+                                                  const ModelFolder& model) {
+  const ModelFolder folder =
+      options.tokenizer.empty()
+          ? model
+          : locate_model(options.tokenizer, {.cache_dir = options.download_dir, .weights = false});
+  TemplateOptions templates{.max_nesting = options.limits.max_nesting};
+  if (!options.chat_template.empty())
+    templates.source = read_template_option(options.chat_template);
+  auto encoder = std::make_shared<const PromptEncoder>(read_prompt_encoder(
+      folder.path().string(), [&](std::string_view name) { return folder.read_if_present(name); },
+      templates));
+  if (encoder->config.chat_template && !encoder->chat_template)
+    spdlog::warn("{}", encoder->why_no_template);
+  return encoder;
+}
+
+SamplingRules load_sampling_defaults(const std::string& source, const std::string& own_json) {
+  if (source == "vllm") return {};
+  if (source != "auto")
+    return parse_sampling_defaults(ModelFolder(source).read("generation_config.json"));
+  try {
+    return parse_sampling_defaults(own_json);
+  } catch (const SetupError& error) {
+    throw SetupError(fmt::format(
+        "{}; --generation-config vllm ignores the model's sampling defaults", error.what()));
+  }
+}
+
+/// The end tokens are the model's own, wherever the other defaults come from.
+SamplingRules load_defaults(const ModelFolder& model, const std::string& config_json,
+                            const std::string& source) {
+  const std::string own = model.read_if_present("generation_config.json").value_or("{}");
+  std::vector<TokenId> end_tokens = parse_end_tokens(own, config_json);
+  SamplingRules defaults = load_sampling_defaults(source, own);
+  defaults.end_tokens = std::move(end_tokens);
+  return defaults;
+}
+
+int requested_length(const EngineOptions& options, const ModelConfig& config) {
+  const int length = options.max_model_len.value_or(config.default_positions());
+  if (!options.max_model_len && length < config.max_positions) {
+    spdlog::info(
+        "the context is {} tokens; --max-model-len allows up to {}, with LongRoPE's long "
+        "factors for every request",
+        length, config.max_positions);
+  }
+  if (length <= config.max_positions) return length;
+  throw SetupError(fmt::format("--max-model-len {} is more than the model's context of {} tokens",
+                               length, config.max_positions));
+}
+
+/// The context that is served: every sequence of this length fits the KV cache alone.
+int fitted_length(const EngineOptions& options, int requested, int num_blocks) {
+  const std::int64_t capacity = std::int64_t{num_blocks} * options.block_size;
+  if (requested <= capacity) return requested;
+  const std::string shortfall =
+      fmt::format("the KV cache holds {} tokens, less than a context of {}", capacity, requested);
+  if (options.max_model_len) {
+    throw SetupError(
+        shortfall +
+        "; lower --max-model-len, or raise --kv-cache-memory-bytes or --num-gpu-blocks-override");
+  }
+  spdlog::warn("{}, so requests are limited to {} tokens; --kv-cache-memory-bytes makes it larger",
+               shortfall, capacity);
+  return static_cast<int>(capacity);
+}
+
+std::uint64_t random_seed() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<std::uint64_t>()(entropy);
+}
+
+std::vector<Ranks> load_replicas(Devices& devices, const ModelConfig& config, Weights& weights,
+                                 RunnerOptions options) {
+  std::vector<Ranks> replicas;
+  for (auto& group : devices.replicas) {
+    Ranks& ranks = replicas.emplace_back();
+    for (auto& device : group) {
+      options.shard = {static_cast<int>(ranks.size()), static_cast<int>(group.size())};
+      ranks.push_back(std::make_shared<ModelRunner>(std::move(device), config, weights, options));
+    }
+  }
+  return replicas;
+}
+
+/// A block's id names it on every rank, and any replica must be able to take any request.
+int fewest_blocks(const std::vector<Ranks>& replicas) {
+  int fewest = std::numeric_limits<int>::max();
+  for (const Ranks& ranks : replicas) {
+    for (const auto& runner : ranks) fewest = std::min(fewest, runner->num_blocks());
+  }
+  return fewest;
+}
+
+/// Loads the weights, and fills in all that depends on the devices.
+void load_model(const EngineOptions& options, const ModelFolder& folder, const ModelConfig& config,
+                const DeviceSource& source, EngineParts& parts) {
+  const int length = requested_length(options, config);
+  Devices devices = source(options, config);
+  const std::string description = devices.replicas[0][0]->description();
+  const int budget = options.max_num_batched_tokens.value_or(devices.default_token_budget);
+  // Every running choice must be able to decode in every step.
+  const int num_slots = std::min(options.max_num_seqs, budget);
+  const auto weights = options.load_format == "dummy"
+                           ? make_random_weights(config, devices.weight_dtype)
+                           : open_safetensors(folder, devices.weight_dtype);
+  parts.replicas = load_replicas(devices, config, *weights,
+                                 {.block_size = options.block_size,
+                                  .max_rows = budget,
+                                  .max_slots = num_slots,
+                                  .max_positions = length,
+                                  .num_tokens = parts.policy.num_tokens,
+                                  .num_blocks = options.num_gpu_blocks_override,
+                                  .kv_bytes = options.kv_cache_memory_bytes});
+  const int num_blocks = fewest_blocks(parts.replicas);
+  parts.policy.max_model_len = fitted_length(options, length, num_blocks);
+  parts.scheduler = {.num_blocks = num_blocks,
+                     .block_size = options.block_size,
+                     .max_num_seqs = num_slots,
+                     .max_num_batched_tokens = budget,
+                     .max_steps_in_flight = devices.steps_in_flight,
+                     .enable_prefix_caching = options.enable_prefix_caching,
+                     .admission = options.admission_policy == "forecast"
+                                      ? AdmissionPolicy::forecast
+                                      : AdmissionPolicy::optimistic,
+                     .hash_seed = random_seed()};
+  if (options.max_queue_time) parts.scheduler.max_queue_time = bounded(*options.max_queue_time);
+  parts.info = {// A folder's name may be any bytes, and this one goes into JSON and labels.
+                .model_name = to_valid_utf8(
+                    options.served_model_name.empty() ? options.model : options.served_model_name),
+                .version = std::string(version()),
+                .device = description,
+                .tensor_parallel_size = options.tensor_parallel_size,
+                .data_parallel_size = options.data_parallel_size,
+                .max_model_len = parts.policy.max_model_len,
+                .max_num_seqs = num_slots,
+                .max_num_batched_tokens = budget,
+                .block_size = options.block_size,
+                .num_blocks = num_blocks,
+                .kv_cache_dtype = devices.kv_cache_dtype,
+                .enable_prefix_caching = options.enable_prefix_caching,
+                .has_chat_template = parts.encoder->chat_template.has_value(),
+                .objectives = {options.slo_ttft, options.slo_tpot},
+                .num_gpu_blocks_override = options.num_gpu_blocks_override,
+                .admission_policy = options.admission_policy,
+                .scheduling_policy = options.scheduling_policy};
+}
+
+}  // namespace
+
+EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& source) {
+  check_options(options);
+  const auto loggers = make_loggers(options);  // A mistake in one shows before a long download.
+  const ModelFolder folder = locate_model(
+      options.model, {options.revision, options.download_dir, options.load_format != "dummy"});
+  const std::string config_json = folder.read("config.json");
+  const ModelConfig config = parse_model_config(config_json);
+  spdlog::info("the model's type is {}, and it has {} layers", config.family, config.num_layers);
+  const auto encoder = load_encoder(options, folder);
+
+  EngineParts parts{
+      .encoder = encoder,
+      .policy = {.limits = options.limits,
+                 .num_tokens = std::min(encoder->tokenizer.size(), config.vocab_size),
+                 .defaults = load_defaults(folder, config_json, options.generation_config)},
+      .stats = {.legacy_metrics = options.legacy_metrics, .loggers = loggers},
+      .queue = {.max_choices = options.max_num_queued_reqs,
+                .max_prompt_tokens = options.max_num_queued_tokens,
+                .allows_priority = options.scheduling_policy == "priority"},
+      .step_timeout = bounded(options.step_timeout),
+      .seed = options.seed.value_or(random_seed())};
+  std::vector<TokenId>& end_tokens = parts.policy.defaults.end_tokens;
+  if (const auto token = encoder->end_token()) end_tokens.push_back(*token);
+  int& max_logprobs = parts.policy.limits.max_logprobs;
+  if (max_logprobs < 0 || max_logprobs > parts.policy.num_tokens)
+    max_logprobs = parts.policy.num_tokens;
+  std::erase_if(end_tokens, [&](TokenId token) { return token >= parts.policy.num_tokens; });
+  load_model(options, folder, config, source, parts);
+  loggers->reopen_files();  // One may have been rotated while there was no engine to tell.
+  return parts;
+}
+
+}  // namespace troupe

@@ -1,0 +1,90 @@
+#include "actors/setup/option_checks.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/error.hpp"
+#include "core/support/json.hpp"
+#include "model/device/dtype_names.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr int max_workers = 256;
+constexpr int max_block_size = 1024;
+constexpr int block_size_unit = 16;  ///< The CPU keeps KV in strips of this many positions.
+constexpr int min_nesting = 4;
+constexpr int max_nesting = 256;  ///< The parsers recurse, so their stacks set this.
+
+void require_one_of(std::string_view flag, const std::string& value,
+                    std::initializer_list<std::string_view> supported) {
+  if (std::ranges::count(supported, value) > 0) return;
+  throw SetupError(fmt::format("{} {} is not supported; use one of: {}", flag, quote(value),
+                               fmt::join(supported, ", ")));
+}
+
+void require_dtype(std::string_view flag, const std::string& value) {
+  if (parse_dtype(value)) return;
+  require_one_of(flag, value,
+                 {"auto", name_of(DType::f32), name_of(DType::f16), name_of(DType::bf16)});
+}
+
+void require_at_least(std::int64_t least, std::string_view flag,
+                      std::optional<std::int64_t> value) {
+  if (value && *value < least)
+    throw SetupError(fmt::format("{} must be at least {}, got {}", flag, least, *value));
+}
+
+void require_at_most(std::int64_t most, std::string_view flag, std::int64_t value) {
+  if (value > most)
+    throw SetupError(fmt::format("{} must be at most {}, got {}", flag, most, value));
+}
+
+void check_limits(const RequestLimits& limits) {
+  require_at_least(1, "--max-choices", limits.max_choices);
+  require_at_least(0, "--max-stop-strings", limits.max_stop_strings);
+  require_at_least(0, "--max-stop-string-bytes", limits.max_stop_string_bytes);
+  require_at_least(0, "--max-stop-token-ids", limits.max_stop_token_ids);
+  require_at_least(0, "--max-logit-biases", limits.max_logit_biases);
+  require_at_least(-1, "--max-logprobs", limits.max_logprobs);
+  require_at_least(0, "--max-prompt-logprobs", limits.max_prompt_logprobs);
+  require_at_least(min_nesting, "--max-nesting", limits.max_nesting);
+  require_at_most(max_nesting, "--max-nesting", limits.max_nesting);
+}
+
+}  // namespace
+
+void check_options(const EngineOptions& options) {
+  require_one_of("--device", options.device, {"auto", "cpu", "cuda"});
+  require_one_of("--load-format", options.load_format, {"auto", "safetensors", "dummy"});
+  require_dtype("--dtype", options.dtype);
+  require_dtype("--kv-cache-dtype", options.kv_cache_dtype);
+  require_one_of("--admission-policy", options.admission_policy, {"forecast", "optimistic"});
+  require_one_of("--scheduling-policy", options.scheduling_policy, {"fcfs", "priority"});
+  if (!options.quantization.empty())
+    require_one_of("--quantization", options.quantization, {"int8"});
+  require_at_least(1, "--tensor-parallel-size", options.tensor_parallel_size);
+  require_at_least(1, "--data-parallel-size", options.data_parallel_size);
+  require_at_least(1, "--max-model-len", options.max_model_len);
+  require_at_least(1, "--max-num-seqs", options.max_num_seqs);
+  require_at_least(1, "--max-num-batched-tokens", options.max_num_batched_tokens);
+  require_at_least(1, "--max-num-queued-reqs", options.max_num_queued_reqs);
+  require_at_least(1, "--max-num-queued-tokens", options.max_num_queued_tokens);
+  require_at_least(1, "--block-size", options.block_size);
+  require_at_least(1, "--num-gpu-blocks-override", options.num_gpu_blocks_override);
+  require_at_least(1, "--kv-cache-memory-bytes", options.kv_cache_memory_bytes);
+  require_at_most(max_workers, "--tensor-parallel-size times --data-parallel-size",
+                  std::int64_t{options.tensor_parallel_size} * options.data_parallel_size);
+  require_at_most(max_block_size, "--block-size", options.block_size);
+  if (options.block_size % block_size_unit != 0) {
+    throw SetupError(fmt::format("--block-size must be a multiple of {}, got {}", block_size_unit,
+                                 options.block_size));
+  }
+  check_limits(options.limits);
+  if (options.step_timeout <= Duration::zero()) throw SetupError("--step-timeout must be above 0");
+  if (options.max_queue_time && *options.max_queue_time <= Duration::zero())
+    throw SetupError("--max-queue-time must be above 0; leave it out for no limit");
+}
+
+}  // namespace troupe

@@ -1,0 +1,92 @@
+#include "api/http/exchange.hpp"
+
+#include <boost/json/value.hpp>
+
+#include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
+
+namespace troupe {
+namespace {
+
+namespace json = boost::json;
+
+std::string_view error_type(int status) {
+  if (status == 401) return "AuthenticationError";
+  if (status == 403) return "PermissionDeniedError";
+  if (status == 404) return "NotFoundError";
+  if (status == 503) return "ServiceUnavailableError";
+  return status < 500 ? "BadRequestError" : "InternalServerError";
+}
+
+int status_of(RejectReason reason) {
+  if (reason == RejectReason::unknown_model) return 404;
+  return reason == RejectReason::queue_full || reason == RejectReason::unavailable ? 503 : 400;
+}
+
+}  // namespace
+
+json::object error_object(int status, std::string_view message, std::string_view field) {
+  return {{"error",
+           {{"message", to_valid_utf8(message)},
+            {"type", error_type(status)},
+            {"param", field.empty() ? json::value() : json::value(field)},
+            {"code", status}}}};
+}
+
+Exchange::Exchange(HttpRequest request, std::shared_ptr<Responder> responder,
+                   BeforeReply before_reply)
+    : request_(std::move(request)),
+      responder_(std::move(responder)),
+      before_reply_(std::move(before_reply)) {}
+
+json::object Exchange::take_json_body(int max_nesting) {
+  try {
+    json::value body = parse_json(std::exchange(request_.body, {}), max_nesting, "--max-nesting");
+    if (!body.is_object()) throw RequestError("", "the request's body must be a JSON object");
+    return std::move(body.get_object());
+  } catch (const JsonError& error) {
+    throw RequestError("", std::string("the request's body is not valid JSON: ") + error.what());
+  }
+}
+
+void Exchange::add_header(std::string name, std::string value) {
+  headers_.emplace_back(std::move(name), std::move(value));
+}
+
+void Exchange::send(int status, std::string content_type, std::string body) {
+  before_reply_(status, headers_);
+  if (status == 503) add_header("Retry-After", "1");
+  responder_->send({status, std::move(content_type), std::move(body), headers_});
+}
+
+void Exchange::send_json(const json::value& body, int status) {
+  send(status, "application/json", to_json_text(body));
+}
+
+void Exchange::send_json_later(std::int64_t num_bytes, std::function<std::string()> write) {
+  try {
+    responder_->share().claim(num_bytes, "its reply");
+  } catch (const RequestError& error) {
+    return send_error(error);
+  }
+  responder_->post(lane_for(num_bytes), [self = shared_from_this(), write = std::move(write)] {
+    self->send(200, "application/json", write());
+  });
+}
+
+void Exchange::send_error(int status, std::string_view message, std::string_view field) {
+  send_json(error_object(status, message, field), status);
+}
+
+void Exchange::send_error(const RequestError& error) {
+  send_error(status_of(error.reason()), error.what(), error.field());
+}
+
+void Exchange::begin_event_stream() {
+  before_reply_(200, headers_);
+  add_header("Cache-Control", "no-cache");
+  responder_->begin_stream(
+      {.content_type = "text/event-stream; charset=utf-8", .headers = headers_});
+}
+
+}  // namespace troupe

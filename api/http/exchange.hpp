@@ -1,0 +1,51 @@
+// One HTTP request and its reply, which is counted in the metrics as it goes out.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <boost/json/fwd.hpp>
+
+#include "api/http/http.hpp"
+#include "core/error.hpp"
+
+namespace troupe {
+
+/// OpenAI's `{"error": {...}}`.
+boost::json::object error_object(int status, std::string_view message, std::string_view field = {});
+
+/// Any thread may use it, one at a time.
+class Exchange : public std::enable_shared_from_this<Exchange> {
+ public:
+  /// Told the reply's status just before it is sent. It may add headers.
+  using BeforeReply = std::function<void(int, Headers&)>;
+
+  Exchange(HttpRequest request, std::shared_ptr<Responder> responder, BeforeReply before_reply);
+
+  const HttpRequest& request() const { return request_; }
+  Responder& responder() const { return *responder_; }
+  /// Parses the body and frees it. Throws RequestError unless it is a JSON object.
+  boost::json::object take_json_body(int max_nesting);
+
+  void add_header(std::string name, std::string value);
+  void send(int status, std::string content_type, std::string body);
+  void send_json(const boost::json::value& body, int status = 200);
+  /// Writes a JSON reply on the lane that suits about `num_bytes`, and not on the caller's thread.
+  /// Sends an error instead if there is no room to hold it.
+  void send_json_later(std::int64_t num_bytes, std::function<std::string()> write);
+  void send_error(int status, std::string_view message, std::string_view field = {});
+  void send_error(const RequestError& error);
+
+  void begin_event_stream();
+
+ private:
+  HttpRequest request_;
+  std::shared_ptr<Responder> responder_;
+  BeforeReply before_reply_;
+  Headers headers_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,243 @@
+#include "api/http/http_connection.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "api/http/ticket.hpp"
+#include "core/error.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr std::size_t read_size = 4 << 10;
+constexpr std::size_t body_read_size = 64 << 10;
+/// A body up to this size is copied behind its headers, to go in one write.
+constexpr std::size_t max_copied_bytes = 64 << 10;
+
+}  // namespace
+
+void Connection::serve(boost::asio::ip::tcp::socket socket, Site& site) {
+  std::make_shared<Connection>(std::move(socket), site)->read_request();
+}
+
+Connection::Connection(boost::asio::ip::tcp::socket socket, Site& site)
+    : transport_(std::move(socket), site.tls),
+      deadline_(transport_.executor()),
+      site_(site),
+      reader_(site.options.max_header_bytes, site.options.max_body_bytes),
+      outbox_(site.backlogs, [this] { cut_off(); }) {}
+
+/// A completion handler that keeps the connection alive, and is skipped once it has closed.
+Transport::Handler Connection::then(void (Connection::*next)(boost::system::error_code,
+                                                             std::size_t)) {
+  return [self = shared_from_this(), next](boost::system::error_code error, std::size_t size) {
+    if (self->stage_ != Stage::closed) self->guard([&] { ((*self).*next)(error, size); });
+  };
+}
+
+void Connection::guard(const std::function<void()>& task) {
+  try {
+    task();
+  } catch (const std::exception& error) {
+    spdlog::error("closing a connection after an internal error: {}", error.what());
+    close();
+  }
+}
+
+void Connection::read_request() {
+  stage_ = Stage::reading;
+  share_ = std::make_shared<BufferShare>(site_.budget);
+  restart_timeout();
+  if (reader_.num_bytes_waiting() == 0) return read_more();
+  advance_request();
+}
+
+/// No request follows this one. A client may not read its reply until all its body is sent.
+bool Connection::discards_input() const {
+  return stage_ != Stage::reading && !framing_.keep_alive;
+}
+
+/// A read that began during a reply stays under way, and brings the next request.
+void Connection::read_more() {
+  if (std::exchange(is_reading_, true)) return;
+  const bool is_in_body = discards_input() || reader_.has_head();
+  received_.resize(is_in_body ? body_read_size : read_size);
+  received_.shrink_to_fit();
+  transport_.read_some(boost::asio::buffer(received_), then(&Connection::on_read));
+}
+
+void Connection::on_read(boost::system::error_code error, std::size_t size) {
+  is_reading_ = false;
+  if (error && stage_ == Stage::flushing) return;  // The next read meets the same end.
+  if (error) return close();
+  if (discards_input()) return read_more();
+  reader_.feed({received_.data(), size});
+  if (stage_ == Stage::reading) return advance_request();
+  watch_for_disconnect();
+}
+
+void Connection::advance_request() {
+  // The time to send a request runs from its first byte, however long the connection was idle.
+  if (!reader_.has_begun()) restart_timeout();
+  try {
+    if (!take_input()) return read_more();
+  } catch (const HttpError& error) {
+    return refuse(error.status(), error.what());
+  } catch (const RequestError& error) {
+    return refuse(error.reason() == RejectReason::queue_full ? 503 : 413, error.what());
+  }
+  site_.handler.handle(reader_.take(), begin_reply());
+  watch_for_disconnect();
+}
+
+/// Says whether the request is ready for the handler.
+bool Connection::take_input() {
+  using Progress = RequestReader::Progress;
+  Progress progress = reader_.advance();
+  const bool is_at_body = progress == Progress::head;
+  if (is_at_body && !site_.handler.wants_body(reader_.head())) {
+    framing_ = reader_.framing();
+    framing_.keep_alive = false;
+    return true;
+  }
+  if (is_at_body) progress = reader_.advance();
+  // All of it at once if its length is given, so that a refusal comes before it is sent.
+  share_->claim(static_cast<std::int64_t>(reader_.body_size()) - share_->size_bytes(), "its body");
+  if (progress == Progress::whole) {
+    framing_ = reader_.framing();
+    return true;
+  }
+  if (is_at_body && reader_.expects_continue()) {
+    outbox_.pending() += continue_reply;
+    flush();
+  }
+  return false;
+}
+
+void Connection::refuse(int status, const std::string& message) {
+  reader_.take();  // The client may keep the connection open for long.
+  framing_ = {};
+  site_.handler.refuse(status, message, begin_reply());
+}
+
+/// A read that ends in an error is the only sign that a client has left. Bytes of a pipelined
+/// request are kept for later, up to a bound.
+void Connection::watch_for_disconnect() {
+  const bool has_room =
+      discards_input() || reader_.num_bytes_waiting() <= site_.options.max_header_bytes;
+  if (stage_ == Stage::replying && has_room) read_more();
+}
+
+std::shared_ptr<Responder> Connection::begin_reply() {
+  stage_ = Stage::replying;
+  deadline_.lift();
+  ++site_.num_replies_under_way;
+  return std::make_shared<Ticket>(shared_from_this(), ++num_requests_, share_, site_.lanes);
+}
+
+bool Connection::is_replying_to(std::uint64_t request) const {
+  return request == num_requests_ && stage_ == Stage::replying;
+}
+
+void Connection::on_disconnect(std::uint64_t request, const std::function<void()>& callback) {
+  if (is_replying_to(request)) on_disconnect_ = callback;
+  if (request == num_requests_ && stage_ == Stage::closed) callback();
+}
+
+void Connection::send(HttpReply reply) {
+  std::string& pending = outbox_.pending();
+  pending += reply_head(reply, framing_, reply.body.size());
+  if (framing_.omits_body) return end_reply();
+  if (reply.body.size() > max_copied_bytes) flush();
+  pending = pending.empty() ? std::move(reply.body) : std::move(pending) + reply.body;
+  end_reply();
+}
+
+void Connection::begin_stream(const HttpReply& head) {
+  framing_.keep_alive = framing_.keep_alive && framing_.can_chunk;
+  outbox_.begin_stream();
+  outbox_.pending() += reply_head(head, framing_, std::nullopt);
+  flush();
+}
+
+void Connection::write(std::string_view data) {
+  if (data.empty()) return;
+  const TimePoint now = std::chrono::steady_clock::now();
+  if (outbox_.is_left_unread(site_.options.max_unread_bytes, now)) {
+    spdlog::warn("closing a stream whose client left over {} bytes unread (--max-unread-bytes)",
+                 site_.options.max_unread_bytes);
+    return close();
+  }
+  append_chunk(outbox_.pending(), data, framing_);
+  flush();
+  site_.backlogs.trim(now);
+}
+
+void Connection::end_stream() {
+  append_chunk(outbox_.pending(), "", framing_);
+  end_reply();
+}
+
+void Connection::end_reply() {
+  stage_ = Stage::flushing;
+  on_disconnect_ = nullptr;
+  restart_timeout();
+  flush();
+  conclude_if_written();
+}
+
+void Connection::flush() {
+  const std::string_view bytes = outbox_.begin_write(std::chrono::steady_clock::now());
+  if (bytes.empty()) return;
+  transport_.write_some({bytes.data(), bytes.size()}, then(&Connection::on_written));
+}
+
+void Connection::on_written(boost::system::error_code error, std::size_t size) {
+  if (error) return close();
+  if (stage_ == Stage::flushing) restart_timeout();
+  outbox_.end_write(size);
+  flush();
+  conclude_if_written();
+}
+
+void Connection::conclude_if_written() {
+  if (stage_ != Stage::flushing || !outbox_.is_empty()) return;
+  --site_.num_replies_under_way;
+  outbox_.end_reply();
+  share_.reset();
+  if (framing_.keep_alive) return read_request();
+  stage_ = Stage::lingering;
+  transport_.end_output();
+  read_more();
+}
+
+void Connection::restart_timeout() {
+  deadline_.set(site_.options.client_timeout, [self = shared_from_this()] { self->time_out(); });
+}
+
+void Connection::time_out() {
+  if (stage_ == Stage::flushing || (stage_ == Stage::reading && reader_.has_begun())) {
+    spdlog::warn("closing a connection whose client took over {} s to {} (--client-timeout)",
+                 to_seconds(site_.options.client_timeout),
+                 stage_ == Stage::reading ? "send its request" : "read more of its reply");
+  }
+  close();
+}
+
+void Connection::cut_off() {
+  spdlog::warn(
+      "closing the stream that is furthest behind, since clients have left over {} bytes unread "
+      "in all (--max-buffered-bytes)",
+      site_.options.max_buffered_bytes);
+  close();
+}
+
+void Connection::close() {
+  if (stage_ == Stage::replying || stage_ == Stage::flushing) --site_.num_replies_under_way;
+  stage_ = Stage::closed;
+  deadline_.lift();
+  transport_.close();
+  outbox_.end_reply();
+  if (on_disconnect_) std::exchange(on_disconnect_, nullptr)();
+}
+
+}  // namespace troupe

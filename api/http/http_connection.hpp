@@ -1,0 +1,86 @@
+// One client's connection: its requests, one after another, and their replies.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <boost/asio/ip/tcp.hpp>
+
+#include "api/http/deadline.hpp"
+#include "api/http/http_codec.hpp"
+#include "api/http/outbox.hpp"
+#include "api/http/site.hpp"
+
+namespace troupe {
+
+/// Lives on the server's thread. Other threads reach it through a Ticket.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  /// Returns at once. The connection keeps itself alive until it closes.
+  static void serve(boost::asio::ip::tcp::socket socket, Site& site);
+
+  Connection(boost::asio::ip::tcp::socket socket, Site& site);
+
+  // A request is known by its number on the connection.
+  bool is_replying_to(std::uint64_t request) const;
+  /// As `Responder::on_disconnect`.
+  void on_disconnect(std::uint64_t request, const std::function<void()>& callback);
+
+  // As Responder's, for the request that it is replying to.
+  void send(HttpReply reply);
+  void begin_stream(const HttpReply& head);
+  void write(std::string_view data);
+  void end_stream();
+
+  /// Closes the connection if the task throws.
+  void guard(const std::function<void()>& task);
+  void close();
+
+ private:
+  enum class Stage : std::uint8_t {
+    reading,
+    replying,
+    flushing,   ///< The reply is complete but not yet written.
+    lingering,  ///< Discards input, since closing on unread bytes could reset the reply away.
+    closed,
+  };
+
+  Transport::Handler then(void (Connection::*next)(boost::system::error_code, std::size_t));
+
+  void read_request();
+  bool discards_input() const;
+  void read_more();
+  void on_read(boost::system::error_code error, std::size_t size);
+  void advance_request();
+  bool take_input();
+  void refuse(int status, const std::string& message);
+  void watch_for_disconnect();
+
+  std::shared_ptr<Responder> begin_reply();
+  void end_reply();
+  void flush();
+  void on_written(boost::system::error_code error, std::size_t size);
+  void conclude_if_written();
+
+  void restart_timeout();
+  void time_out();
+  void cut_off();
+
+  Transport transport_;
+  Deadline deadline_;
+  Site& site_;
+  Stage stage_ = Stage::reading;
+  std::uint64_t num_requests_ = 0;
+  std::shared_ptr<BufferShare> share_;
+  std::string received_;  ///< With the socket, while the reader may work on what came before.
+  bool is_reading_ = false;
+  RequestReader reader_;
+  Framing framing_;
+  Outbox outbox_;
+  std::function<void()> on_disconnect_;
+};
+
+}  // namespace troupe

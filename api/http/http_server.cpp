@@ -1,0 +1,109 @@
+#include "api/http/http_server.hpp"
+
+#include <sstream>
+#include <thread>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+
+#include "api/http/http_connection.hpp"
+#include "core/error.hpp"
+
+namespace troupe {
+
+namespace asio = boost::asio;
+using Tcp = asio::ip::tcp;
+using ErrorCode = boost::system::error_code;
+
+class HttpServer::Impl {
+ public:
+  Impl(const HttpOptions& options, HttpHandler& handler) : site_{options, handler} {
+    listen(options);
+    asio::post(context_, [this] { accept(); });
+  }
+
+  std::string url() const {
+    std::ostringstream text;
+    text << (site_.tls ? "https://" : "http://") << endpoint_;
+    return text.str();
+  }
+
+  void stop(Duration grace) {
+    const TimePoint deadline = std::chrono::steady_clock::now() + grace;
+    while (site_.num_replies_under_way > 0 && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+    site_.lanes.stop();
+  }
+
+ private:
+  void listen(const HttpOptions& options) {
+    try {
+      const auto found = Tcp::resolver(context_).resolve(options.host, std::to_string(options.port),
+                                                         Tcp::resolver::passive);
+      const Tcp::endpoint wanted = found.begin()->endpoint();
+      acceptor_.open(wanted.protocol());
+      acceptor_.set_option(Tcp::acceptor::reuse_address(true));
+      acceptor_.bind(wanted);
+      acceptor_.listen();
+      endpoint_ = acceptor_.local_endpoint();
+    } catch (const boost::system::system_error& error) {
+      const bool is_port =
+          error.code() == asio::error::address_in_use || error.code() == asio::error::access_denied;
+      throw SetupError(fmt::format("cannot listen on {} port {}: {}; choose another with {}",
+                                   options.host, options.port, error.code().message(),
+                                   is_port ? "--port" : "--host"));
+    }
+  }
+
+  void accept() {
+    acceptor_.async_accept([this](ErrorCode error, Tcp::socket socket) {
+      if (error) return accept_later(error);
+      std::ignore = socket.set_option(Tcp::no_delay(true), error);  // A token is sent at once.
+      try {
+        Connection::serve(std::move(socket), site_);
+      } catch (const std::exception& failure) {
+        spdlog::warn("cannot serve a connection: {}", failure.what());
+      }
+      accept();
+    });
+  }
+
+  /// Out of descriptors, most likely. Clients wait in the kernel's backlog meanwhile.
+  void accept_later(ErrorCode error) {
+    if (const TimePoint now = std::chrono::steady_clock::now(); now >= next_warning_) {
+      spdlog::warn("cannot accept a connection: {}; clients wait until others close",
+                   error.message());
+      next_warning_ = now + std::chrono::seconds(10);
+    }
+    retry_timer_.expires_after(std::chrono::milliseconds(100));
+    retry_timer_.async_wait([this](ErrorCode) { accept(); });
+  }
+
+  Site site_;
+  asio::io_context& context_ = site_.lanes.context();
+  Tcp::acceptor acceptor_{context_};
+  asio::steady_timer retry_timer_{context_};
+  TimePoint next_warning_;
+  Tcp::endpoint endpoint_;
+};
+
+HttpServer::HttpServer(const HttpOptions& options, HttpHandler& handler)
+    : impl_(std::make_unique<Impl>(options, handler)) {}
+
+HttpServer::~HttpServer() {
+  stop(Duration::zero());
+}
+
+std::string HttpServer::url() const {
+  return impl_->url();
+}
+
+void HttpServer::stop(Duration grace) {
+  impl_->stop(grace);
+}
+
+}  // namespace troupe

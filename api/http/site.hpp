@@ -1,0 +1,24 @@
+// What the connections of one server share.
+#pragma once
+
+#include <atomic>
+
+#include "api/http/backlogs.hpp"
+#include "api/http/http_server.hpp"
+#include "api/http/lanes.hpp"
+#include "api/http/transport.hpp"
+
+namespace troupe {
+
+struct Site {
+  HttpOptions options;
+  HttpHandler& handler;
+  TlsContext tls = load_tls_context(options.ssl_certfile, options.ssl_keyfile);
+  BufferBudget budget{options.max_buffered_bytes};
+  /// Apart from the budget, so that slow readers cost no request its room, nor the reverse.
+  Backlogs backlogs{options.max_buffered_bytes};
+  std::atomic<int> num_replies_under_way = 0;
+  Lanes lanes;  ///< Last, since its queues hold connections.
+};
+
+}  // namespace troupe

@@ -1,0 +1,179 @@
+#include "api/routes/generation.hpp"
+
+#include <future>
+
+#include <boost/json/value.hpp>
+
+#include "actors/server_port.hpp"
+#include "api/chat/message_writer.hpp"
+#include "api/openai/reply_size.hpp"
+#include "api/openai/reply_writer.hpp"
+#include "core/support/json.hpp"
+
+namespace troupe {
+namespace {
+
+namespace json = boost::json;
+
+std::string event_of(json::object data) {
+  return "data: " + to_json_text(std::move(data)) + "\n\n";
+}
+
+json::object failure_of(const RequestRecord& record) {
+  return error_object(500, "the request could not be finished: " + record.error);
+}
+
+/// Gathers outputs on the engine's threads, so that the server's wakes only once.
+class WholeReply {
+ public:
+  WholeReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, ReplySize size,
+             const Tokenizer& tokenizer, std::function<void()> cancel)
+      : exchange_(std::move(exchange)),
+        options_(std::move(options)),
+        size_(size),
+        tokenizer_(tokenizer),
+        cancel_(std::move(cancel)) {}
+
+  static RequestCallbacks callbacks(const std::shared_ptr<WholeReply>& self) {
+    return {.on_accepted =
+                [self](PromptTokens prompts) {
+                  self->choices_.resize(prompts.size() * self->options_.n);
+                  self->prompts_ = std::move(prompts);
+                },
+            .on_outputs =
+                [self](std::vector<ChoiceOutput> outputs) { self->gather(std::move(outputs)); },
+            .on_finished = [self](RequestRecord record) { finish(self, std::move(record)); }};
+  }
+
+ private:
+  void gather(std::vector<ChoiceOutput> outputs) {
+    if (overflow_) return;
+    const std::int64_t bytes_per_token = std::int64_t{sizeof(ChoiceOutput)} + size_.of_token();
+    try {
+      exchange_->responder().share().grow(std::ssize(outputs) * bytes_per_token,
+                                          "a reply that is not streamed");
+    } catch (const RequestError& error) {
+      overflow_ = error;
+      choices_.clear();
+      return cancel_();
+    }
+    for (ChoiceOutput& output : outputs) choices_[output.index].push_back(std::move(output));
+  }
+
+  static void finish(const std::shared_ptr<WholeReply>& self, RequestRecord record) {
+    const std::shared_ptr<Exchange>& exchange = self->exchange_;
+    if (self->overflow_) {
+      exchange->send_error(*self->overflow_);
+    } else if (record.outcome == FinishReason::error) {
+      exchange->send_json(failure_of(record), 500);
+    } else if (record.outcome != FinishReason::abort) {  // Or else its client has left.
+      const Lane lane = lane_for(self->size_.of_whole(record));
+      exchange->responder().post(lane, [self, record = std::move(record)] {
+        ReplyWriter writer(std::move(self->options_), self->tokenizer_, self->prompts_);
+        self->exchange_->send(200, "application/json",
+                              writer.whole(std::move(self->choices_), record));
+      });
+    }
+  }
+
+  std::shared_ptr<Exchange> exchange_;
+  ReplyOptions options_;
+  ReplySize size_;
+  const Tokenizer& tokenizer_;
+  std::function<void()> cancel_;
+  PromptTokens prompts_;
+  std::vector<std::vector<ChoiceOutput>> choices_;
+  std::optional<RequestError> overflow_;
+};
+
+/// Lives on one lane: the background, if its choices repeat a prompt that may be long.
+class StreamedReply {
+ public:
+  StreamedReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, ReplySize size,
+                const Tokenizer& tokenizer)
+      : exchange_(std::move(exchange)),
+        options_(std::move(options)),
+        lane_(size.repeats_request() ? Lane::background : Lane::server),
+        tokenizer_(tokenizer) {}
+
+  static RequestCallbacks callbacks(const std::shared_ptr<StreamedReply>& self) {
+    return {.on_accepted = posting(self, &StreamedReply::begin),
+            .on_outputs = posting(self, &StreamedReply::write),
+            .on_finished = posting(self, &StreamedReply::finish)};
+  }
+
+ private:
+  template <class Argument>
+  static std::function<void(Argument)> posting(const std::shared_ptr<StreamedReply>& self,
+                                               void (StreamedReply::*method)(const Argument&)) {
+    return [self, method](Argument argument) {
+      self->exchange_->responder().post(
+          self->lane_,
+          [self, method, argument = std::move(argument)] { ((*self).*method)(argument); });
+    };
+  }
+
+  void begin(const PromptTokens& prompts) {
+    num_open_ = static_cast<int>(prompts.size()) * options_.n;
+    writer_.emplace(options_, tokenizer_, prompts);
+    exchange_->begin_event_stream();
+  }
+
+  void write(const std::vector<ChoiceOutput>& outputs) {
+    std::string events;
+    for (const ChoiceOutput& output : outputs) {
+      json::object chunk = writer_->chunk(output);
+      if (output.finish_reason && --num_open_ == 0 && !options_.include_usage) {
+        last_chunk_ = std::move(chunk);
+      } else {
+        events += event_of(std::move(chunk));
+      }
+    }
+    exchange_->responder().write(std::move(events));
+  }
+
+  void finish(const RequestRecord& record) {
+    json::object last = std::move(last_chunk_);
+    if (record.outcome == FinishReason::error) {
+      last = failure_of(record);
+    } else if (options_.include_usage) {
+      last = writer_->usage_chunk(record);
+    } else {
+      writer_->add_metrics(last, record);
+    }
+    exchange_->responder().write(event_of(std::move(last)) + "data: [DONE]\n\n");
+    exchange_->responder().end_stream();
+  }
+
+  std::shared_ptr<Exchange> exchange_;
+  ReplyOptions options_;
+  Lane lane_;
+  const Tokenizer& tokenizer_;
+  std::optional<ReplyWriter> writer_;
+  int num_open_ = 0;
+  json::object last_chunk_;  ///< Held for the metrics, where no usage chunk will carry them.
+};
+
+}  // namespace
+
+void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange) {
+  if (has_special_tags(parsed.reply.message, engine.tokenizer()))
+    parsed.request.skip_special_tokens = false;
+  const ReplySize size(parsed.request, parsed.reply, engine.tokenizer());
+  claim_room(parsed.request, size, ServerPort(engine).limits(), exchange->responder().share());
+  std::promise<RequestId> id;  // An output may come before `submit` has returned.
+  const auto cancel = [&engine, known = id.get_future().share()] { engine.cancel(known.get()); };
+  RequestCallbacks callbacks =
+      parsed.reply.stream
+          ? StreamedReply::callbacks(std::make_shared<StreamedReply>(
+                exchange, std::move(parsed.reply), size, engine.tokenizer()))
+          : WholeReply::callbacks(std::make_shared<WholeReply>(exchange, std::move(parsed.reply),
+                                                               size, engine.tokenizer(), cancel));
+  callbacks.on_rejected = [exchange](const RequestError& error) { exchange->send_error(error); };
+  parsed.request.arrival = exchange->request().arrival;
+  parsed.request.traceparent = exchange->request().header("traceparent");
+  id.set_value(engine.submit(std::move(parsed.request), std::move(callbacks)));
+  exchange->responder().on_disconnect(cancel);
+}
+
+}  // namespace troupe

@@ -1,0 +1,151 @@
+// The routes that use the model or its tokenizer.
+#include <algorithm>
+#include <ctime>
+
+#include <boost/json/value.hpp>
+#include <fmt/core.h>
+
+#include "actors/server_port.hpp"
+#include "api/openai/prompt_parsing.hpp"
+#include "api/openai/reply_size.hpp"
+#include "api/routes/generation.hpp"
+#include "api/routes/routes.hpp"
+#include "core/intake/validation.hpp"
+#include "core/support/json.hpp"
+
+namespace troupe::route {
+namespace {
+
+namespace json = boost::json;
+
+/// The body of a request that may name a model.
+json::value read_body(const Call& call) {
+  json::value body = call.exchange->take_json_body(ServerPort(call.engine()).limits().max_nesting);
+  const std::string model = Field(body)["model"].string().value_or("");
+  const std::vector<std::string>& served = call.options.model_names;
+  if (model.empty() || std::ranges::count(served, model) > 0) return body;
+  throw RequestError("model",
+                     fmt::format("the model {} does not exist; this server has {}", quote(model),
+                                 quote(served.front())),
+                     RejectReason::unknown_model);
+}
+
+void start_generation(const Call& call, Endpoint endpoint) {
+  Engine& engine = call.engine();
+  try {
+    const json::value body = read_body(call);
+    GenerationRequest parsed = parse_generation_request(
+        endpoint, Field(body), call.exchange->request().header("x-request-id"),
+        ServerPort(engine).limits(), call.options.chat);
+    parsed.reply.model = call.options.model_names.front();
+    parsed.reply.include_metrics = call.options.per_request_metrics;
+    generate(engine, std::move(parsed), call.exchange);
+  } catch (const RequestError& error) {
+    ServerPort(engine).count_rejection(error.reason());
+    throw;
+  }
+}
+
+Prompt parse_single_prompt(const Field& body, int max_nesting) {
+  refuse_unsupported_fields(body);
+  if (body["messages"]) return parse_chat(body, max_nesting);
+  if (!body["prompt"]) body["prompt"].fail("or messages is required");
+  return {*body["prompt"].string(), body["add_special_tokens"].boolean()};
+}
+
+/// The reply of /tokenize, written straight as text: as a tree of JSON values it would take
+/// several times the memory.
+struct TokensReply {
+  const Engine& engine;
+  std::vector<TokenId> tokens;
+  bool with_spellings;
+
+  std::int64_t size_bytes() const {
+    std::int64_t size = std::ssize(tokens) * bytes_per_value;
+    if (!with_spellings) return size;
+    constexpr int punctuation = 3;
+    for (const TokenId token : tokens)
+      size += escaped_size(engine.tokenizer().spelling(token)) + punctuation;
+    return size;
+  }
+
+  std::string text(std::int64_t num_bytes) const {
+    std::string out = fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[)", tokens.size(),
+                                  engine.info().max_model_len);
+    out.reserve(2 * out.size() + num_bytes);
+    for (const char* separator = ""; const TokenId token : tokens)
+      out.append(std::exchange(separator, ",")).append(std::to_string(token));
+    if (with_spellings) {
+      out += R"(],"token_strs":[)";
+      for (const char* separator = ""; const TokenId token : tokens)
+        out.append(std::exchange(separator, ","))
+            .append(to_json_text(json::value(engine.tokenizer().spelling(token))));
+    }
+    out += "]}";
+    return out;
+  }
+};
+
+}  // namespace
+
+void completions(const Call& call) {
+  start_generation(call, Endpoint::completions);
+}
+
+void chat_completions(const Call& call) {
+  start_generation(call, Endpoint::chat);
+}
+
+void models(const Call& call) {
+  json::array entries;
+  for (const std::string& name : call.options.model_names) {
+    entries.push_back({{"id", name},
+                       {"object", "model"},
+                       {"created", std::time(nullptr)},
+                       {"owned_by", "troupe"},
+                       {"root", call.options.model_source},
+                       {"parent", nullptr},
+                       {"max_model_len", call.engine().info().max_model_len}});
+  }
+  call.exchange->send_json({{"object", "list"}, {"data", std::move(entries)}});
+}
+
+void tokenize(const Call& call) {
+  Engine& engine = call.engine();
+  const json::value body = read_body(call);
+  const bool with_spellings = Field(body)["return_token_strs"].boolean().value_or(false);
+  engine.tokenize(parse_single_prompt(Field(body), ServerPort(call.engine()).limits().max_nesting),
+                  [exchange = call.exchange, &engine, with_spellings](auto result) {
+                    if (const auto* error = std::get_if<RequestError>(&result))
+                      return exchange->send_error(*error);
+                    TokensReply reply{engine, std::get<0>(std::move(result)), with_spellings};
+                    const std::int64_t num_bytes = reply.size_bytes();
+                    exchange->send_json_later(num_bytes, [reply = std::move(reply), num_bytes] {
+                      return reply.text(num_bytes);
+                    });
+                  });
+}
+
+void detokenize(const Call& call) {
+  const Tokenizer& tokenizer = call.engine().tokenizer();
+  const json::value body = read_body(call);
+  const std::vector<TokenId> tokens = *Field(body)["tokens"].required().integers();
+  validate_token_ids("tokens", tokens, tokenizer.size());
+  call.exchange->responder().share().claim(escaped_size(tokens, tokenizer), "its reply");
+  call.exchange->send_json(json::object{{"prompt", tokenizer.decode(tokens)}});
+}
+
+void tokenizer_info(const Call& call) {
+  const TokenizerConfig& config = ServerPort(call.engine()).tokenizer_config();
+  json::object reply;
+  for (const auto& [name, token] : config.special_tokens) reply[name] = token;
+  if (config.chat_template) reply["chat_template"] = *config.chat_template;
+  call.exchange->send_json(reply);
+}
+
+void reset_prefix_cache(const Call& call) {
+  call.engine().reset_prefix_cache();
+  call.exchange->send_json(json::object{{"success", true}});
+}
+
+}  // namespace troupe::route

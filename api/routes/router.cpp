@@ -1,0 +1,159 @@
+#include "api/routes/router.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <fmt/core.h>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include "actors/server_port.hpp"
+#include "api/routes/load_header.hpp"
+#include "core/support/json.hpp"
+
+namespace troupe {
+namespace {
+
+enum class Access : std::uint8_t { open, api_key };
+
+struct Route {
+  std::string_view method;
+  std::string_view pattern;
+  Access access;
+  void (*handle)(const Call&);
+
+  /// The pattern up to its parameter, which takes the rest of the path.
+  std::string_view prefix() const { return pattern.substr(0, pattern.find('{')); }
+  bool matches(std::string_view path) const {
+    return prefix() == pattern ? path == pattern : path.starts_with(prefix());
+  }
+  bool allows(std::string_view wanted) const {
+    return wanted == method || (wanted == "HEAD" && method == "GET");
+  }
+};
+
+constexpr std::array routes{
+    Route{"POST", "/v1/completions", Access::api_key, route::completions},
+    Route{"POST", "/v1/chat/completions", Access::api_key, route::chat_completions},
+    Route{"GET", "/v1/models", Access::api_key, route::models},
+    Route{"POST", "/tokenize", Access::api_key, route::tokenize},
+    Route{"POST", "/detokenize", Access::api_key, route::detokenize},
+    Route{"GET", "/tokenizer_info", Access::api_key, route::tokenizer_info},
+    Route{"POST", "/reset_prefix_cache", Access::api_key, route::reset_prefix_cache},
+    Route{"GET", "/load", Access::api_key, route::load},
+    Route{"GET", "/health", Access::open, route::health},
+    Route{"GET", "/ping", Access::open, route::health},
+    Route{"GET", "/live", Access::open, route::live},
+    Route{"GET", "/version", Access::open, route::version},
+    Route{"GET", "/metrics", Access::open, route::metrics},
+    Route{"GET", "/dashboard", Access::open, route::dashboard},
+    Route{"GET", "/metrics.json", Access::api_key, route::metrics_json},
+    Route{"GET", "/requests", Access::api_key, route::requests},
+    Route{"GET", "/requests/{id}", Access::api_key, route::request},
+};
+
+/// Null if there is none.
+const Route* find_route(std::string_view path) {
+  const auto* route =
+      std::ranges::find_if(routes, [&](const Route& each) { return each.matches(path); });
+  return route == routes.end() ? nullptr : route;
+}
+
+/// The `handler` label of a request that matches no route.
+constexpr std::string_view no_handler = "none";
+
+/// A label never takes a value from a request.
+std::string method_label(const std::string& method) {
+  constexpr std::array known{"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH"};
+  return std::ranges::count(known, method) > 0 ? method : "OTHER";
+}
+
+/// Compares digests, so that the time taken tells nothing of the key or of its length.
+bool is_same_secret(std::string_view left, std::string_view right) {
+  const auto digest = [](std::string_view text) {
+    std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
+    SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data());
+    return bytes;
+  };
+  return CRYPTO_memcmp(digest(left).data(), digest(right).data(), SHA256_DIGEST_LENGTH) == 0;
+}
+
+}  // namespace
+
+Engine& Call::engine() const {
+  if (engine_if_loaded == nullptr)
+    throw RequestError("", "the model is still loading", RejectReason::unavailable);
+  return *engine_if_loaded;
+}
+
+bool Router::wants_body(const HttpRequest& head) const {
+  const Route* route = find_route(head.path);
+  return route != nullptr && route->allows(head.method) && head.method == "POST" &&
+         (route->access == Access::open || is_authorized(head));
+}
+
+void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
+  const Route* route = find_route(request.path);
+  const bool is_known = route != nullptr;
+  const auto exchange = make_exchange(std::move(request), std::move(responder),
+                                      is_known ? route->pattern : no_handler);
+  if (apply_cors(options_.cors, *exchange)) return;
+  if (!is_known)
+    return exchange->send_error(
+        404, fmt::format("there is no route {}", quote(exchange->request().path)));
+  if (!route->allows(exchange->request().method)) {
+    exchange->add_header("Allow", std::string(route->method));
+    return exchange->send_error(405,
+                                fmt::format("{} takes only {}", route->pattern, route->method));
+  }
+  if (route->access == Access::api_key && !is_authorized(exchange->request())) {
+    exchange->add_header("WWW-Authenticate", "Bearer");
+    return exchange->send_error(
+        401, "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\"");
+  }
+  const auto run = [this, route, exchange] {
+    try {
+      const std::string_view path = exchange->request().path;
+      route->handle(
+          {options_, exposition_, engine_, exchange, path.substr(route->prefix().size())});
+    } catch (const RequestError& error) {
+      exchange->send_error(error);
+    }
+  };
+  const bool is_small = std::ssize(exchange->request().body) <= BufferShare::small_bytes;
+  exchange->responder().post(is_small ? Lane::server : Lane::large_body, run);
+}
+
+void Router::refuse(int status, const std::string& message, std::shared_ptr<Responder> responder) {
+  make_exchange({}, std::move(responder), no_handler)->send_error(status, message);
+}
+
+std::shared_ptr<Exchange> Router::make_exchange(HttpRequest request,
+                                                std::shared_ptr<Responder> responder,
+                                                std::string_view handler) const {
+  auto before_reply = [this, method = method_label(request.method), handler,
+                       format = std::string(request.header("endpoint-load-metrics-format"))](
+                          int status, Headers& headers) {
+    Engine* engine = engine_;
+    if (engine == nullptr) return;
+    const ServerPort port(*engine);
+    port.count_http_reply({method, status, std::string(handler)});
+    if (auto load = load_header(format, port.gauges()))
+      headers.emplace_back("endpoint-load-metrics", std::move(*load));
+  };
+  return std::make_shared<Exchange>(std::move(request), std::move(responder),
+                                    std::move(before_reply));
+}
+
+bool Router::is_authorized(const HttpRequest& request) const {
+  constexpr std::string_view scheme = "Bearer ";
+  const std::string_view header = request.header("authorization");
+  if (options_.api_keys.empty()) return true;
+  if (!boost::istarts_with(header, scheme)) return false;
+  return std::ranges::count_if(options_.api_keys, [&](const std::string& key) {
+           return is_same_secret(header.substr(scheme.size()), key);
+         }) > 0;
+}
+
+}  // namespace troupe

@@ -1,0 +1,34 @@
+// Sends each HTTP request to its route, past the API key.
+#pragma once
+
+#include <atomic>
+#include <string_view>
+
+#include "api/http/http.hpp"
+#include "api/routes/routes.hpp"
+
+namespace troupe {
+
+class Router final : public HttpHandler {
+ public:
+  explicit Router(ApiOptions options) : options_(std::move(options)) {}
+
+  /// Until this is called the model counts as loading. `engine` must outlive the server's thread.
+  void attach(Engine& engine) { engine_ = &engine; }
+
+  bool wants_body(const HttpRequest& head) const override;
+  void handle(HttpRequest request, std::shared_ptr<Responder> responder) override;
+  void refuse(int status, const std::string& message,
+              std::shared_ptr<Responder> responder) override;
+
+ private:
+  std::shared_ptr<Exchange> make_exchange(HttpRequest request, std::shared_ptr<Responder> responder,
+                                          std::string_view handler) const;
+  bool is_authorized(const HttpRequest& request) const;
+
+  ApiOptions options_;
+  Exposition exposition_;
+  std::atomic<Engine*> engine_ = nullptr;
+};
+
+}  // namespace troupe

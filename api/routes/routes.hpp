@@ -1,0 +1,59 @@
+// What each route does.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "actors/engine.hpp"
+#include "api/chat/chat_options.hpp"
+#include "api/http/cors.hpp"
+#include "api/http/exchange.hpp"
+#include "metrics/exposition.hpp"
+
+namespace troupe {
+
+struct ApiOptions {
+  std::vector<std::string> model_names;  ///< What `model` may be. Replies give the first.
+  std::string model_source;              ///< The folder or hub name.
+  std::vector<std::string> api_keys;     ///< Empty leaves every route open.
+  bool per_request_metrics = true;
+  ChatOptions chat;
+  CorsOptions cors;
+};
+
+/// A request that has reached its route. A route throws RequestError, or replies sooner or later.
+struct Call {
+  const ApiOptions& options;
+  Exposition& exposition;  ///< For use on the server's lane alone.
+  Engine* engine_if_loaded;
+  std::shared_ptr<Exchange> exchange;
+  std::string_view parameter;  ///< The end of the path, where the route's pattern has one.
+
+  /// Throws a RequestError while the model loads.
+  Engine& engine() const;
+};
+
+namespace route {
+
+void completions(const Call& call);
+void chat_completions(const Call& call);
+void models(const Call& call);
+void tokenize(const Call& call);
+void detokenize(const Call& call);
+void tokenizer_info(const Call& call);
+void reset_prefix_cache(const Call& call);
+
+void health(const Call& call);
+void live(const Call& call);
+void version(const Call& call);
+void load(const Call& call);
+
+void metrics(const Call& call);
+void metrics_json(const Call& call);
+void requests(const Call& call);
+void request(const Call& call);
+void dashboard(const Call& call);
+
+}  // namespace route
+}  // namespace troupe

@@ -1,0 +1,30 @@
+// What admission knows of the choices that wait and of those that run.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/ids.hpp"
+
+namespace troupe {
+
+/// Choices that compute one sequence together and fork at its end. A running choice is a wave of
+/// one.
+struct Wave {
+  int num_choices = 1;
+  std::int64_t priority = 0;  ///< Lower is more important.
+  int prompt_tokens = 0;
+  int min_tokens = 0;
+  int max_tokens = 0;
+  bool may_end_early = true;  ///< Or else its choices run to `max_tokens`.
+  bool was_scheduled = false;
+  int num_positions = 0;            ///< Those that it holds when it next draws a token.
+  int num_outputs = 0;              ///< The tokens that have come back from the worker.
+  std::span<const BlockId> blocks;  ///< Those that it has, or has found in the cache.
+
+  // Of a waiting wave only.
+  int num_tokens_left = 0;      ///< Before it forks, once the step being planned is done.
+  std::int64_t num_behind = 0;  ///< Waiting choices that are as important as its first.
+};
+
+}  // namespace troupe

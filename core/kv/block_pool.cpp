@@ -1,0 +1,125 @@
+#include "core/kv/block_pool.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <xxhash.h>
+
+#include "core/support/check.hpp"
+
+namespace troupe {
+namespace {
+
+BlockHash hash_bytes(std::span<const std::byte> bytes, std::uint64_t seed) {
+  const XXH128_hash_t hash = XXH3_128bits_withSeed(bytes.data(), bytes.size(), seed);
+  return {hash.low64, hash.high64};
+}
+
+BlockId pop(std::vector<BlockId>& ids) {
+  const BlockId id = ids.back();
+  ids.pop_back();
+  return id;
+}
+
+}  // namespace
+
+BlockHash root_hash(std::string_view salt, std::uint64_t seed) {
+  return hash_bytes(std::as_bytes(std::span(salt)), seed);
+}
+
+BlockHash chain_hash(const BlockHash& parent, std::span<const TokenId> tokens) {
+  const std::array pair{parent, hash_bytes(std::as_bytes(tokens), parent.low)};
+  return hash_bytes(std::as_bytes(std::span(pair)), 0);
+}
+
+BlockPool::BlockPool(int num_blocks, bool keep_unowned)
+    : num_blocks_(num_blocks), keep_unowned_(keep_unowned) {}
+
+KvUsage BlockPool::usage() const {
+  const auto num_untouched = num_blocks_ - std::ssize(blocks_);
+  return {.used = num_used_,
+          .cached = static_cast<int>(cached_.size()),
+          .free = static_cast<int>(std::ssize(warm_) + std::ssize(cold_) + num_untouched)};
+}
+
+std::optional<BlockId> BlockPool::find(const BlockHash& hash,
+                                       std::span<const TokenId> tokens) const {
+  const auto found = published_.find(hash);
+  if (found == published_.end() || !std::ranges::equal(blocks_[found->second].tokens, tokens)) {
+    return std::nullopt;
+  }
+  return found->second;
+}
+
+BlockId BlockPool::allocate() {
+  TROUPE_CHECK(num_available() > 0);
+  const BlockId id = take_unowned();
+  blocks_[id].num_owners = 1;
+  ++num_used_;
+  return id;
+}
+
+BlockId BlockPool::take_unowned() {
+  if (!warm_.empty()) return pop(warm_);
+  if (!cold_.empty()) return pop(cold_);
+  if (std::ssize(blocks_) < num_blocks_) {
+    blocks_.emplace_back();
+    return static_cast<BlockId>(blocks_.size() - 1);
+  }
+  const BlockId id = cached_.front();
+  cached_.pop_front();
+  unpublish(blocks_[id]);
+  return id;
+}
+
+void BlockPool::share(BlockId id) {
+  Block& block = blocks_[id];
+  if (block.num_owners++ > 0) return;
+  TROUPE_CHECK(block.hash.has_value());
+  cached_.erase(block.place);
+  ++num_used_;
+}
+
+void BlockPool::release(BlockId id) {
+  Block& block = blocks_[id];
+  TROUPE_CHECK(block.num_owners > 0);
+  if (--block.num_owners > 0) return;
+  --num_used_;
+  if (block.hash && keep_unowned_) {
+    block.place = cached_.insert(cached_.end(), id);
+  } else {
+    unpublish(block);
+    warm_.push_back(id);
+  }
+}
+
+void BlockPool::publish(BlockId id, const BlockHash& hash, std::span<const TokenId> tokens) {
+  Block& block = blocks_[id];
+  TROUPE_CHECK(block.num_owners > 0);
+  if (block.hash || !published_.try_emplace(hash, id).second) return;
+  block.hash = hash;
+  block.tokens.assign(tokens.begin(), tokens.end());
+}
+
+void BlockPool::evict_all() {
+  for (const BlockId id : cached_) {
+    unpublish(blocks_[id]);
+    warm_.push_back(id);
+  }
+  cached_.clear();
+}
+
+void BlockPool::unpublish(Block& block) {
+  if (block.hash) published_.erase(*block.hash);
+  block.hash.reset();
+}
+
+std::vector<BlockId> BlockPool::take_surplus(int num_kept) {
+  if (std::ssize(warm_) <= num_kept) return {};
+  std::vector<BlockId> surplus(warm_.begin() + num_kept, warm_.end());
+  warm_.resize(num_kept);
+  cold_.insert(cold_.end(), surplus.begin(), surplus.end());
+  return surplus;
+}
+
+}  // namespace troupe

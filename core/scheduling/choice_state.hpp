@@ -1,0 +1,110 @@
+// What the scheduler knows about a request, its prompts and its choices.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/accepted_request.hpp"
+#include "core/admission/wave.hpp"
+#include "core/kv/block_pool.hpp"
+#include "core/kv/sequence.hpp"
+#include "core/logprobs.hpp"
+
+namespace troupe {
+
+/// What the n choices of one prompt have in common.
+struct PromptState {
+  AcceptedPrompt accepted;
+  BlockHash root;
+  bool may_end_early = true;  ///< Or else its choices run to `max_tokens`.
+  int num_scores_planned = 0;
+  std::shared_ptr<std::vector<Logprobs>> scores;  ///< Null unless prompt logprobs are wanted.
+
+  int size() const { return static_cast<int>(accepted.tokens->size()); }
+  const SamplingRules& rules() const { return *accepted.rules; }
+  int max_tokens() const { return accepted.max_tokens; }
+  bool needs_scores() const { return scores && num_scores_planned < size() - 1; }
+};
+
+enum class Stage : std::uint8_t {
+  waiting,
+  running,
+  following,  ///< Holds a slot while the first choice of its wave computes the prompt.
+  ended,
+};
+
+/// Choices are admitted from the lowest turn up, and preempted from the highest down.
+struct Turn {
+  std::int64_t priority = 0;
+  std::uint64_t number = 0;  ///< In the order of arrival.
+
+  auto operator<=>(const Turn&) const = default;
+};
+
+struct ChoiceState {
+  ChoiceId id;
+  Turn turn;
+  PromptState* prompt = nullptr;
+  bool is_first_sample = false;  ///< Of its prompt: the one that looks for a cached prefix.
+  std::uint64_t seed = 0;
+
+  Stage stage = Stage::waiting;
+  std::list<ChoiceState*>::iterator place;  ///< Among the running.
+  Slot slot{};
+  bool was_scheduled = false;
+  bool is_prefilled = false;  ///< A planned step has reached the end of the prompt.
+  std::vector<ChoiceState*> followers;
+
+  /// Made when the choice is first considered, so that a long queue holds each prompt once.
+  std::optional<Sequence> sequence;
+  int num_computed = 0;         ///< Positions in the cache, or in a step in flight.
+  int max_computed = 0;         ///< The most that it ever had: below this is recomputation.
+  int num_prompt_computed = 0;  ///< Prompt positions that it was the first to compute.
+  int num_pending = 0;          ///< Tokens being drawn by steps in flight.
+  int num_steps_in_flight = 0;
+
+  /// The length that `num_computed` chases.
+  int length() const { return sequence->size() + num_pending; }
+  int num_outputs() const { return length() - prompt->size(); }
+  int num_confirmed_outputs() const { return sequence->size() - prompt->size(); }
+  /// None where the last token that it may have is already being drawn.
+  int num_to_compute() const {
+    const bool is_full = is_prefilled && num_outputs() >= prompt->max_tokens();
+    return is_full ? 0 : length() - num_computed;
+  }
+  /// Whether a sibling that forks from it needs a copy of its last block.
+  bool fork_copies_block() const {
+    return prompt->max_tokens() > 1 && sequence->ends_in_partial_block();
+  }
+  /// As admission sees it.
+  Wave as_wave() const {
+    return {.priority = turn.priority,
+            .prompt_tokens = prompt->size(),
+            .min_tokens = prompt->rules().min_tokens,
+            .max_tokens = prompt->max_tokens(),
+            .may_end_early = prompt->may_end_early,
+            .was_scheduled = was_scheduled,
+            .num_positions = num_pending > 0 ? num_computed : length(),
+            .num_outputs = num_confirmed_outputs(),
+            .blocks = sequence->blocks()};
+  }
+};
+
+inline std::vector<Wave> waves_of(const std::list<ChoiceState*>& choices) {
+  std::vector<Wave> waves;
+  waves.reserve(choices.size());
+  for (const ChoiceState* choice : choices) waves.push_back(choice->as_wave());
+  return waves;
+}
+
+struct RequestState {
+  std::vector<PromptState> prompts;
+  std::vector<ChoiceState> choices;
+  int num_live = 0;  ///< Choices that have not ended, or that a step in flight still names.
+};
+
+}  // namespace troupe

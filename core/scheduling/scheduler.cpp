@@ -1,0 +1,370 @@
+#include "core/scheduling/scheduler.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "core/dead_end.hpp"
+#include "core/support/check.hpp"
+
+namespace troupe {
+namespace {
+
+/// Positions' worth of free blocks that keep their memory, so that a steady load faults in no
+/// pages.
+constexpr int warm_positions = 512;
+
+}  // namespace
+
+Scheduler::Scheduler(const SchedulerConfig& config)
+    : config_(config), pool_(config.num_blocks, config.enable_prefix_caching) {
+  TROUPE_CHECK(config.max_num_seqs > 0 && config.max_num_seqs <= config.max_num_batched_tokens);
+  // With a third step, a slot's last drawn token would no longer say which input is meant.
+  TROUPE_CHECK(config.max_steps_in_flight == 1 || config.max_steps_in_flight == 2);
+  for (int slot = config.max_num_seqs - 1; slot >= 0; --slot) free_slots_.push_back(Slot{slot});
+  if (config.admission == AdmissionPolicy::forecast) forecast_.emplace(config);
+}
+
+void Scheduler::add(const AcceptedRequest& request, TimePoint now) {
+  RequestState& state = requests_[request.id];
+  TROUPE_CHECK(state.choices.empty());
+  const BlockHash shared_root = root_hash(request.cache_salt, config_.hash_seed);
+  for (const AcceptedPrompt& accepted : request.prompts) {
+    PromptState& prompt = state.prompts.emplace_back(PromptState{accepted, shared_root});
+    if (!config_.enable_prefix_caching) {
+      // A chain of its own: a later wave still finds the blocks of its running siblings.
+      prompt.root = {static_cast<std::uint64_t>(request.id), state.prompts.size()};
+    }
+    prompt.may_end_early =
+        !accepted.rules->end_tokens.empty() || !request.stop.empty() || accepted.rules->grammar;
+    if (accepted.rules->prompt_logprobs) prompt.scores = std::make_shared<std::vector<Logprobs>>();
+  }
+  if (config_.max_queue_time) expiries_[num_turns_] = {request.id, now + *config_.max_queue_time};
+  state.num_live = request.num_choices();
+  state.choices.resize(request.num_choices());
+  for (int index = 0; ChoiceState & choice : state.choices) {
+    choice.id = {request.id, index};
+    choice.turn = {request.priority, num_turns_++};
+    choice.prompt = &state.prompts[index / request.n];
+    choice.is_first_sample = index % request.n == 0;
+    choice.seed = request.seed + index++;
+    waiting_.emplace_hint(waiting_.end(), choice.turn, &choice);
+    emit(choice, event::Queued{}, now);
+  }
+}
+
+void Scheduler::stop(ChoiceId id) {
+  const auto found = requests_.find(id.request);
+  if (found == requests_.end()) return;
+  ChoiceState& choice = found->second.choices.at(id.index);
+  if (choice.stage == Stage::ended) return;
+  TROUPE_CHECK(choice.is_prefilled);  // So it is in no wave.
+  end(choice, FinishReason::stop);
+}
+
+void Scheduler::abort(RequestId id) {
+  const auto found = requests_.find(id);
+  if (found != requests_.end()) end_all(found->second, {FinishReason::abort});
+}
+
+std::optional<TimePoint> Scheduler::next_expiry() const {
+  if (expiries_.empty()) return std::nullopt;
+  return expiries_.begin()->second.time;
+}
+
+void Scheduler::expire(TimePoint now) {
+  while (!expiries_.empty() && expiries_.begin()->second.time <= now) {
+    end_all(requests_.at(expiries_.begin()->second.request),
+            {FinishReason::error,
+             fmt::format("the request was still queued after {} s (--max-queue-time)",
+                         to_seconds(*config_.max_queue_time))});
+  }
+}
+
+void Scheduler::reset_prefix_cache() {
+  ++config_.hash_seed;  // Blocks that are in use stay, but on chains that no later request starts.
+  pool_.evict_all();
+}
+
+std::optional<StepPlan> Scheduler::plan(TimePoint now) {
+  if (std::ssize(in_flight_) >= config_.max_steps_in_flight) return std::nullopt;
+
+  std::vector<Share> shares = share_budget();
+  short_of_kv_ = !has_blocks_for(shares);
+  // A step in flight may free the blocks, and the blocks that it names cannot be taken.
+  if (short_of_kv_ && !in_flight_.empty()) return std::nullopt;
+  while (!has_blocks_for(shares)) {
+    preempt_last_in_turn(now);
+    shares = share_budget();
+  }
+
+  StepBuilder step(pool_);
+  for (const Share& share : shares) compute(step, *share.choice, share.num_tokens);
+  if (!short_of_kv_ || running_.empty()) admit_waiting(step, now);
+  if (step.num_rows() == 0) {
+    TROUPE_CHECK(!in_flight_.empty() || (waiting_.empty() && running_.empty()));
+    return std::nullopt;
+  }
+  in_flight_.push_back(step.take_notes());
+  return step.take_plan();
+}
+
+/// Only the last to be admitted can be part-way through a prompt, so no decode goes without.
+std::vector<Scheduler::Share> Scheduler::share_budget() const {
+  std::vector<Share> shares;
+  int budget = config_.max_num_batched_tokens;
+  for (ChoiceState* choice : running_) {
+    const int num_tokens = std::min(choice->num_to_compute(), budget);
+    if (num_tokens == 0) continue;
+    shares.push_back({choice, num_tokens, StepBuilder::blocks_needed(*choice, num_tokens)});
+    budget -= num_tokens;
+  }
+  return shares;
+}
+
+bool Scheduler::has_blocks_for(std::span<const Share> shares) const {
+  int num_blocks = 0;
+  for (const Share& share : shares) num_blocks += share.num_blocks;
+  return num_blocks <= pool_.num_available();
+}
+
+/// Nothing overtakes the first in turn, so however much it needs, room comes as the others end.
+void Scheduler::admit_waiting(StepBuilder& step, TimePoint now) {
+  while (!waiting_.empty() && !free_slots_.empty() &&
+         step.num_rows() < config_.max_num_batched_tokens) {
+    short_of_kv_ = !admit_wave(step, now);
+    if (short_of_kv_) return;
+  }
+}
+
+/// Admits the first waiting choice, if all its tokens fit now and the forecast allows, with the
+/// siblings that fit too. False if it, or a sibling that the forecast held back, has to wait.
+bool Scheduler::admit_wave(StepBuilder& step, TimePoint now) {
+  ChoiceState& leader = *waiting_.begin()->second;
+  std::vector<BlockId> prefix = find_prefix(leader);
+  const auto num_owned =
+      std::ranges::count_if(prefix, [&](BlockId id) { return pool_.is_owned(id); });
+  const int num_blocks =
+      leader.sequence->blocks_missing(leader.length()) - static_cast<int>(num_owned);
+  if (num_blocks > pool_.num_available()) return false;
+
+  std::vector<ChoiceState*> followers = find_followers(leader, pool_.num_available() - num_blocks);
+  const int num_missing = leader.length() - static_cast<int>(prefix.size()) * config_.block_size;
+  const int num_tokens = std::min(num_missing, config_.max_num_batched_tokens - step.num_rows());
+  Wave wave = leader.as_wave();
+  wave.num_choices += static_cast<int>(followers.size());
+  wave.blocks = prefix;
+  wave.num_tokens_left = num_missing - num_tokens;
+  if (waiting_.rbegin()->first.priority == wave.priority)
+    wave.num_behind = std::ssize(waiting_) - 1;
+  const int num_admitted =
+      forecast_ ? forecast_->num_admissible(wave, waves_of(running_)) : wave.num_choices;
+  if (num_admitted == 0) return false;
+
+  followers.resize(num_admitted - 1);
+  leader.followers = std::move(followers);
+  start_wave(step, leader, std::move(prefix), now);
+  compute(step, leader, num_tokens);
+  return num_admitted == wave.num_choices;
+}
+
+std::vector<BlockId> Scheduler::find_prefix(ChoiceState& choice) {
+  const PromptState& prompt = *choice.prompt;
+  if (!choice.sequence)
+    choice.sequence.emplace(*prompt.accepted.tokens, prompt.root, config_.block_size);
+  // The last position is always computed, for its logits; so is every position yet to be scored.
+  const int max_positions = prompt.needs_scores() ? prompt.num_scores_planned : choice.length() - 1;
+  return choice.sequence->find_prefix(pool_, max_positions);
+}
+
+/// The siblings next in turn that a slot and a block are free for.
+std::vector<ChoiceState*> Scheduler::find_followers(const ChoiceState& leader,
+                                                    int spare_blocks) const {
+  std::vector<ChoiceState*> followers;
+  if (leader.is_prefilled) return followers;
+  // A choice that draws more than one token needs a block of its own at once.
+  const bool needs_block = leader.prompt->max_tokens() > 1;
+  const auto num_slots = std::ssize(free_slots_) - 1;
+  const auto room = needs_block ? std::min<std::ptrdiff_t>(num_slots, spare_blocks) : num_slots;
+  for (auto next = waiting_.upper_bound(leader.turn);
+       std::ssize(followers) < room && next != waiting_.end() &&
+       next->second->prompt == leader.prompt;
+       ++next) {
+    followers.push_back(next->second);
+  }
+  return followers;
+}
+
+void Scheduler::start_wave(StepBuilder& step, ChoiceState& leader, std::vector<BlockId> prefix,
+                           TimePoint now) {
+  leader.num_computed = static_cast<int>(prefix.size()) * config_.block_size;
+  leader.max_computed = std::max(leader.max_computed, leader.num_computed);
+  leader.sequence->adopt(pool_, std::move(prefix));
+  if (leader.is_first_sample && !leader.was_scheduled && config_.enable_prefix_caching &&
+      !leader.prompt->scores) {
+    report_.totals.prefix_query_tokens += leader.prompt->size();
+    report_.totals.prefix_hit_tokens += leader.num_computed;
+  }
+  leader.stage = Stage::running;
+  leader.place = running_.insert(running_.end(), &leader);
+  seat(step, leader, now);
+  for (ChoiceState* follower : leader.followers) {
+    follower->stage = Stage::following;
+    seat(step, *follower, now);
+  }
+}
+
+void Scheduler::seat(StepBuilder& step, ChoiceState& choice, TimePoint now) {
+  choice.slot = free_slots_.back();
+  free_slots_.pop_back();
+  waiting_.erase(choice.turn);
+  if (!std::exchange(choice.was_scheduled, true)) note_dequeued(choice);
+  step.seat(choice);
+  emit(choice, event::Scheduled{}, now);
+}
+
+void Scheduler::compute(StepBuilder& step, ChoiceState& choice, int num_tokens) {
+  step.compute(choice, num_tokens);
+  if (!choice.is_prefilled) return;
+  const auto after = std::next(choice.place);
+  for (ChoiceState* follower : std::exchange(choice.followers, {})) {
+    follower->stage = Stage::running;
+    follower->place = running_.insert(after, follower);
+  }
+}
+
+/// A wave that has not forked goes back as its single choices, and forms again on admission.
+void Scheduler::preempt_last_in_turn(TimePoint now) {
+  ChoiceState& leader = **std::ranges::max_element(running_, {}, &ChoiceState::turn);
+  running_.erase(leader.place);
+  leader.sequence->release(pool_);
+  leader.num_computed = 0;
+  std::vector<ChoiceState*> wave = std::exchange(leader.followers, {});
+  wave.insert(wave.begin(), &leader);
+  for (ChoiceState* choice : wave) {
+    choice->stage = Stage::waiting;
+    waiting_.emplace(choice->turn, choice);
+    free_slots_.push_back(choice->slot);
+    emit(*choice, event::Preempted{}, now);
+  }
+}
+
+void Scheduler::note_dequeued(const ChoiceState& choice) {
+  ++queue_change_.num_dequeued;
+  if (choice.is_first_sample) queue_change_.num_dequeued_tokens += choice.prompt->size();
+  expiries_.erase(choice.turn.number);
+}
+
+void Scheduler::apply(const StepResult& result, std::vector<Duration> rank_durations) {
+  TROUPE_CHECK(!in_flight_.empty() && !report_.totals.step);
+  const StepNotes notes = std::move(in_flight_.front());
+  in_flight_.pop_front();
+  report_.totals.step = notes.work;
+  report_.totals.step->duration = rank_durations.at(0);
+  report_.totals.step->rank_durations = std::move(rank_durations);
+
+  std::size_t next_draw = 0;
+  std::size_t next_score = 0;
+  for (const StepEntry& entry : notes.entries) {
+    for (int i = 0; i < entry.num_scores; ++i) {
+      entry.choice->prompt->scores->push_back(result.scored.at(next_score++));
+    }
+    apply_entry(entry, entry.draws ? &result.drawn.at(next_draw++) : nullptr);
+  }
+}
+
+void Scheduler::apply_entry(const StepEntry& entry, const DrawnToken* drawn) {
+  ChoiceState& choice = *entry.choice;
+  choice.sequence->publish(pool_, entry.num_computed);
+  --choice.num_steps_in_flight;
+  if (choice.stage == Stage::ended) {
+    if (drawn != nullptr) ++report_.totals.discarded_tokens;
+    retire_if_done(choice);
+    return;
+  }
+  if (entry.num_recomputed > 0) emit(choice, event::Recomputed{entry.num_recomputed});
+  if (entry.ends_prefill) report_prefill(choice);
+  if (const auto reason = drawn != nullptr ? dead_end_reason(drawn->token) : std::nullopt) {
+    emit(choice, event::Ended{*reason});
+    end(choice, *reason);
+  } else if (drawn != nullptr) {
+    accept_token(choice, *drawn);
+  } else if (entry.ends_prefill) {  // It asked for no tokens.
+    emit(choice, event::Ended{FinishReason::length});
+    end(choice, FinishReason::length);
+  }
+}
+
+void Scheduler::report_prefill(const ChoiceState& choice) {
+  const int num_reused = choice.prompt->size() - choice.num_prompt_computed;
+  emit(choice, event::Prefilled{.cached_tokens = choice.is_first_sample ? num_reused : 0,
+                                .shared_tokens = choice.is_first_sample ? 0 : num_reused,
+                                .prompt_logprobs = choice.prompt->scores});
+}
+
+void Scheduler::accept_token(ChoiceState& choice, const DrawnToken& drawn) {
+  choice.sequence->append(drawn.token);
+  --choice.num_pending;
+  const SamplingRules& rules = choice.prompt->rules();
+  std::optional<FinishReason> reason;
+  if (choice.num_confirmed_outputs() == choice.prompt->max_tokens()) reason = FinishReason::length;
+  if (std::ranges::binary_search(rules.end_tokens, drawn.token)) reason = FinishReason::stop;
+  emit(choice, event::Sampled{drawn.token, drawn.logprobs, reason});
+  if (reason) end(choice, *reason);
+}
+
+void Scheduler::end_all(RequestState& request, const event::Ended& ended) {
+  for (ChoiceState& choice : request.choices) {
+    if (choice.stage == Stage::ended) continue;
+    emit(choice, ended);
+    end(choice, ended.reason);
+  }
+}
+
+void Scheduler::end(ChoiceState& choice, FinishReason reason) {
+  if (forecast_ && choice.is_prefilled)
+    forecast_->note_end(choice.as_wave(), reason == FinishReason::stop);
+  if (choice.stage == Stage::running) running_.erase(choice.place);
+  if (choice.stage == Stage::waiting) {
+    waiting_.erase(choice.turn);
+  } else {
+    free_slots_.push_back(choice.slot);
+  }
+  if (!choice.was_scheduled) note_dequeued(choice);
+  ++queue_change_.num_ended;
+  choice.stage = Stage::ended;
+  retire_if_done(choice);
+}
+
+/// An ended choice keeps its blocks for as long as a step in flight names them.
+void Scheduler::retire_if_done(ChoiceState& choice) {
+  if (choice.num_steps_in_flight > 0) return;
+  if (choice.sequence) choice.sequence->release(pool_);
+  choice.sequence.reset();
+  if (--requests_.at(choice.id.request).num_live == 0) done_.push_back(choice.id.request);
+}
+
+StepReport Scheduler::take_report() {
+  for (const RequestId id : std::exchange(done_, {})) requests_.erase(id);
+  report_.totals.kv = pool_.usage();
+  report_.totals.short_of_kv = short_of_kv_;
+  // The audit: with no request left, every block and slot is back.
+  TROUPE_CHECK(report_.totals.kv.total() == config_.num_blocks);
+  TROUPE_CHECK(!requests_.empty() ||
+               (report_.totals.kv.used == 0 && std::ssize(free_slots_) == config_.max_num_seqs));
+  return std::exchange(report_, {});
+}
+
+std::optional<QueueChange> Scheduler::take_queue_change() {
+  const bool was_short_of_kv = std::exchange(queue_change_.is_short_of_kv, short_of_kv_);
+  if (queue_change_.num_dequeued + queue_change_.num_ended == 0 && was_short_of_kv == short_of_kv_)
+    return std::nullopt;
+  return std::exchange(queue_change_, {.is_short_of_kv = short_of_kv_});
+}
+
+std::vector<BlockId> Scheduler::take_surplus_blocks() {
+  return pool_.take_surplus(warm_positions / config_.block_size);
+}
+
+}  // namespace troupe

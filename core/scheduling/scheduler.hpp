@@ -1,0 +1,111 @@
+// Decides which tokens each step computes: continuous batching, chunked prefill, prefix caching,
+// forking and preemption, under one token budget.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <map>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "core/accepted_request.hpp"
+#include "core/admission/admission_forecast.hpp"
+#include "core/kv/block_pool.hpp"
+#include "core/report.hpp"
+#include "core/scheduler_config.hpp"
+#include "core/scheduling/choice_state.hpp"
+#include "core/scheduling/step_builder.hpp"
+#include "core/step.hpp"
+#include "core/time.hpp"
+
+namespace troupe {
+
+class Scheduler {
+ public:
+  explicit Scheduler(const SchedulerConfig& config);
+
+  /// Each of its sequences must fit the KV cache alone.
+  void add(const AcceptedRequest& request, TimePoint now);
+  /// Ends a choice whose end the detokenizer has already reported. Does nothing to an ended one.
+  void stop(ChoiceId id);
+  /// Ends what is left of a request.
+  void abort(RequestId id);
+  /// When `expire` next has something to do, if nothing starts before then.
+  std::optional<TimePoint> next_expiry() const;
+  /// Ends as errors the requests that have waited for `max_queue_time` with no choice started.
+  void expire(TimePoint now);
+  /// Requests added from now on share no block with those added before.
+  void reset_prefix_cache();
+
+  bool has_step_in_flight() const { return !in_flight_.empty(); }
+  /// The next step, or nothing if there is no work or a step in flight has to land first.
+  std::optional<StepPlan> plan(TimePoint now);
+  /// Applies the result of the oldest step in flight.
+  void apply(const StepResult& result, std::vector<Duration> rank_durations);
+
+  /// What has changed since the last call. Call it after each `apply`: a report holds one step.
+  StepReport take_report();
+  /// Nothing if nothing has changed since the last call.
+  std::optional<QueueChange> take_queue_change();
+  /// Free blocks whose memory the worker may give back.
+  std::vector<BlockId> take_surplus_blocks();
+
+ private:
+  /// A running choice's part of the budget.
+  struct Share {
+    ChoiceState* choice;
+    int num_tokens;
+    int num_blocks;
+  };
+
+  struct Expiry {
+    RequestId request;
+    TimePoint time;
+  };
+
+  std::vector<Share> share_budget() const;
+  bool has_blocks_for(std::span<const Share> shares) const;
+  void admit_waiting(StepBuilder& step, TimePoint now);
+  bool admit_wave(StepBuilder& step, TimePoint now);
+  std::vector<BlockId> find_prefix(ChoiceState& choice);
+  std::vector<ChoiceState*> find_followers(const ChoiceState& leader, int spare_blocks) const;
+  void start_wave(StepBuilder& step, ChoiceState& leader, std::vector<BlockId> prefix,
+                  TimePoint now);
+  void seat(StepBuilder& step, ChoiceState& choice, TimePoint now);
+  void compute(StepBuilder& step, ChoiceState& choice, int num_tokens);
+  void preempt_last_in_turn(TimePoint now);
+  void note_dequeued(const ChoiceState& choice);
+
+  void apply_entry(const StepEntry& entry, const DrawnToken* drawn);
+  void report_prefill(const ChoiceState& choice);
+  void accept_token(ChoiceState& choice, const DrawnToken& drawn);
+  void end_all(RequestState& request, const event::Ended& ended);
+  void end(ChoiceState& choice, FinishReason reason);
+  void retire_if_done(ChoiceState& choice);
+
+  template <class Event>
+  void emit(const ChoiceState& choice, Event event, TimePoint time = {}) {
+    report_.events.push_back({choice.id, time, std::move(event)});
+  }
+
+  SchedulerConfig config_;
+  BlockPool pool_;
+  std::optional<AdmissionForecast> forecast_;  ///< Unset under the optimistic policy.
+  std::unordered_map<RequestId, RequestState> requests_;
+  std::vector<RequestId> done_;  ///< Requests to forget once nothing is walking their choices.
+  std::uint64_t num_turns_ = 0;
+  std::map<Turn, ChoiceState*> waiting_;
+  std::list<ChoiceState*> running_;  ///< In the order of admission.
+  /// Requests that can expire, by the turn number of their first choice, so soonest first.
+  std::map<std::uint64_t, Expiry> expiries_;
+  std::vector<Slot> free_slots_;
+  std::deque<StepNotes> in_flight_;
+  StepReport report_;
+  bool short_of_kv_ = false;
+  QueueChange queue_change_;
+};
+
+}  // namespace troupe

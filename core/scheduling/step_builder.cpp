@@ -1,0 +1,116 @@
+#include "core/scheduling/step_builder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/support/check.hpp"
+
+namespace troupe {
+
+int StepBuilder::blocks_needed(const ChoiceState& choice, int num_tokens) {
+  const int end = choice.num_computed + num_tokens;
+  const bool copies = end == choice.length() && choice.fork_copies_block();
+  return choice.sequence->blocks_missing(end) +
+         (copies ? static_cast<int>(choice.followers.size()) : 0);
+}
+
+void StepBuilder::seat(const ChoiceState& choice) {
+  const AcceptedPrompt& prompt = choice.prompt->accepted;
+  SlotStart start{.slot = choice.slot,
+                  .rules = prompt.rules,
+                  .seed = choice.seed,
+                  .prompt = prompt.tokens,
+                  .max_tokens = prompt.max_tokens};
+  if (choice.is_prefilled) {
+    const auto output = choice.sequence->tokens().subspan(choice.prompt->size());
+    start.output.assign(output.begin(), output.end());
+  }
+  plan_.starts.push_back(std::move(start));
+}
+
+void StepBuilder::compute(ChoiceState& choice, int num_tokens) {
+  add_rows(choice, num_tokens);
+  const int num_scores = add_scores(*choice.prompt);
+  const int num_recomputed = count_work(choice, num_tokens);
+  const bool forks = choice.num_computed == choice.length();
+  add_entry({.choice = &choice, .num_recomputed = num_recomputed, .num_scores = num_scores});
+  if (!forks) return;
+  for (ChoiceState* follower : choice.followers) fork(choice, *follower);
+}
+
+void StepBuilder::add_rows(ChoiceState& choice, int num_tokens) {
+  Sequence& sequence = *choice.sequence;
+  const int end = choice.num_computed + num_tokens;
+  sequence.grow(pool_, end);
+  plan_.segments.push_back({.first_row = num_rows(),
+                            .num_rows = num_tokens,
+                            .first_position = choice.num_computed,
+                            .table_offset = static_cast<int>(plan_.block_tables.size())});
+  plan_.block_tables.insert(plan_.block_tables.end(), sequence.blocks().begin(),
+                            sequence.blocks().end());
+  for (int position = choice.num_computed; position < end; ++position) {
+    const bool is_pending = position >= sequence.size();
+    if (is_pending) plan_.pending_inputs.push_back({.row = num_rows(), .slot = choice.slot});
+    plan_.tokens.push_back(is_pending ? 0 : sequence.tokens()[position]);
+  }
+}
+
+/// The logits at a position score the token after it.
+int StepBuilder::add_scores(PromptState& prompt) {
+  if (!prompt.needs_scores()) return 0;
+  const Segment& segment = plan_.segments.back();
+  const int first = prompt.num_scores_planned;
+  TROUPE_CHECK(first >= segment.first_position);
+  const int end = std::min(segment.first_position + segment.num_rows, prompt.size() - 1);
+  for (int position = first; position < end; ++position) {
+    plan_.scores.push_back({.row = segment.first_row + position - segment.first_position,
+                            .token = (*prompt.accepted.tokens)[position + 1],
+                            .num_top = *prompt.rules().prompt_logprobs});
+  }
+  prompt.num_scores_planned = std::max(first, end);
+  return prompt.num_scores_planned - first;
+}
+
+/// Advances the choice, and returns how many of the tokens are recomputed.
+int StepBuilder::count_work(ChoiceState& choice, int num_tokens) {
+  const int first = choice.num_computed;
+  const int end = first + num_tokens;
+  const int first_new = std::clamp(choice.max_computed, first, end);
+  const int first_output = std::clamp(choice.prompt->size(), first_new, end);
+  notes_.work.recomputed_tokens += first_new - first;
+  notes_.work.prefill_tokens += first_output - first_new;
+  notes_.work.decode_tokens += end - first_output;
+  choice.num_prompt_computed += first_output - first_new;
+  choice.num_computed = end;
+  choice.max_computed = std::max(choice.max_computed, end);
+  return first_new - first;
+}
+
+void StepBuilder::fork(const ChoiceState& leader, ChoiceState& follower) {
+  follower.sequence = leader.sequence->fork(pool_);
+  follower.num_computed = follower.max_computed = leader.num_computed;
+  if (leader.fork_copies_block()) {
+    follower.sequence->grow(pool_, follower.num_computed);
+    plan_.copies.push_back(
+        {.from = leader.sequence->blocks().back(), .to = follower.sequence->blocks().back()});
+  }
+  add_entry({.choice = &follower});
+}
+
+/// A choice that has caught up with its length draws from the last row written.
+void StepBuilder::add_entry(StepEntry entry) {
+  ChoiceState& choice = *entry.choice;
+  ++choice.num_steps_in_flight;
+  entry.num_computed = choice.num_computed;
+  if (choice.num_computed == choice.length()) {
+    entry.ends_prefill = !std::exchange(choice.is_prefilled, true);
+    entry.draws = choice.prompt->max_tokens() > 0;
+  }
+  if (entry.draws) {
+    plan_.draws.push_back({.row = num_rows() - 1, .slot = choice.slot});
+    ++choice.num_pending;
+  }
+  notes_.entries.push_back(entry);
+}
+
+}  // namespace troupe

@@ -1,0 +1,56 @@
+// Writes a step's plan, together with the notes needed to apply its result.
+#pragma once
+
+#include <vector>
+
+#include "core/kv/block_pool.hpp"
+#include "core/report.hpp"
+#include "core/scheduling/choice_state.hpp"
+#include "core/step.hpp"
+
+namespace troupe {
+
+/// One choice's part in a step.
+struct StepEntry {
+  ChoiceState* choice = nullptr;
+  int num_computed = 0;  ///< Once the step is done.
+  int num_recomputed = 0;
+  int num_scores = 0;
+  bool ends_prefill = false;
+  bool draws = false;
+};
+
+struct StepNotes {
+  std::vector<StepEntry> entries;  ///< In the order of the plan's draws and scores.
+  StepWork work;
+};
+
+class StepBuilder {
+ public:
+  explicit StepBuilder(BlockPool& pool) : pool_(pool) {}
+
+  int num_rows() const { return static_cast<int>(plan_.tokens.size()); }
+  /// How many blocks `compute` will allocate.
+  static int blocks_needed(const ChoiceState& choice, int num_tokens);
+
+  /// Gives the worker the sampling state of a choice that has just taken a slot.
+  void seat(const ChoiceState& choice);
+  /// Computes a choice's next tokens. If they are its last, it draws and its followers fork.
+  void compute(ChoiceState& choice, int num_tokens);
+
+  StepPlan take_plan() { return std::move(plan_); }
+  StepNotes take_notes() { return std::move(notes_); }
+
+ private:
+  void add_rows(ChoiceState& choice, int num_tokens);
+  int add_scores(PromptState& prompt);
+  int count_work(ChoiceState& choice, int num_tokens);
+  void fork(const ChoiceState& leader, ChoiceState& follower);
+  void add_entry(StepEntry entry);
+
+  BlockPool& pool_;
+  StepPlan plan_;
+  StepNotes notes_;
+};
+
+}  // namespace troupe

@@ -1,0 +1,49 @@
+// The arithmetic of attention: a few queries over one tile of positions, and joining the tiles.
+//
+// Each tile's softmax is taken on its own, and a query's tiles are folded together in position
+// order. So the bits are the same whether one thread does all the tiles or each goes to another,
+// and a pass over a shared prefix can hand its totals to a private one between any two tiles.
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/attention/kv_cache.hpp"
+#include "cpu/runtime/arithmetic.hpp"
+
+namespace troupe::cpu {
+
+/// Tile t covers the positions from t * tile_positions, whatever the step.
+inline constexpr int tile_positions = 128;
+inline constexpr int tile_strips = tile_positions / strip_positions;
+
+/// From one query to the next, in floats. The spare line spreads them over the cache sets.
+inline constexpr int query_stride = max_head_size + line_floats;
+
+/// One query's softmax over some positions, before the division.
+struct alignas(cache_line_bytes) Partial {
+  float weighted[max_head_size];  ///< The sum of weight * value.
+  float max_score;                ///< A position's weight is 2^(score - max_score).
+  float weight;                   ///< The sum of the weights; 0 if no position has been seen.
+};
+
+struct AttentionTile {
+  const float* queries;  ///< [count, query_stride], scaled so that scores are in base 2.
+  const Range* visible;  ///< [count]: the positions that each sees.
+  int count;
+  int first_position;
+  int head_size;
+  DType dtype;
+  const std::byte* const* strips;       ///< [tile_strips]; only those that are visible are read.
+  const std::byte* const* next_strips;  ///< The same for the tile to prefetch.
+};
+
+/// Folds the tile into one Partial for each query.
+void attend_tile(const AttentionTile& tile, Partial* totals);
+
+/// Folds in the positions that follow those of `total`.
+void fold_partial(const Partial& next, int head_size, Partial& total);
+
+/// Writes the mean of the values, [head_size].
+void finish_partial(const Partial& total, int head_size, float* out);
+
+}  // namespace troupe::cpu

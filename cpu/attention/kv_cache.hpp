@@ -1,0 +1,52 @@
+// The paged keys and values, and how they are laid out.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "cpu/runtime/memory.hpp"
+#include "model/device/device.hpp"
+
+namespace troupe::cpu {
+
+/// A strip holds one KV head of one layer at this many positions: the keys as [head size,
+/// positions], then the values as [positions, head size]. So both products of attention run their
+/// vectors across the columns, and neither sums across lanes.
+inline constexpr int strip_positions = 16;
+inline constexpr int max_head_size = 256;
+
+/// [blocks, layers, KV heads, strips in a block]. A block is contiguous and on small pages, so the
+/// memory committed is that of the blocks in use, whichever they are.
+class KvCache {
+ public:
+  /// Throws SetupError for a head size that the kernels lack.
+  static std::int64_t block_bytes(const AttentionShape& shape, DType dtype);
+
+  KvCache(const AttentionShape& shape, DType dtype, int num_blocks);
+
+  const AttentionShape& shape() const { return shape_; }
+  DType dtype() const { return dtype_; }
+  bool has(BlockId block) const { return block >= 0 && block < num_blocks_; }
+
+  /// The strip that holds `position` of the sequence whose blocks are `table`.
+  std::byte* strip(const BlockId* table, int position, int layer, int kv_head) const {
+    const int in_block =
+        (layer * shape_.num_kv_heads + kv_head) * shape_.block_size + position % shape_.block_size;
+    return memory_.data() + table[position / shape_.block_size] * block_bytes_ +
+           in_block / strip_positions * strip_bytes_;
+  }
+
+  void copy(BlockCopy copy) const;
+  void discard(std::span<const BlockId> blocks) const;
+
+ private:
+  AttentionShape shape_;
+  DType dtype_;
+  int num_blocks_;
+  std::int64_t block_bytes_;
+  std::int64_t strip_bytes_;
+  Mapping memory_;
+};
+
+}  // namespace troupe::cpu

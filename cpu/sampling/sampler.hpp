@@ -1,0 +1,32 @@
+// Turns a row of logits into a token and its logprobs.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/step.hpp"
+#include "cpu/runtime/memory.hpp"
+#include "cpu/runtime/rows.hpp"
+#include "cpu/runtime/thread_pool.hpp"
+#include "model/device/sample_job.hpp"
+
+namespace troupe::cpu {
+
+/// A logit that is not finite counts as the nearest finite number, and NaN as the least. The draw
+/// walks the tokens that are left in id order. If every token is banned, the result is token 0.
+class Sampler {
+ public:
+  explicit Sampler(ThreadPool& pool) : pool_(pool) {}
+
+  /// Makes room for rows of logits this wide.
+  void reserve(int width);
+
+  void run(const Rows& logits, const SampleJob& job, std::span<DrawnToken> results);
+
+ private:
+  ThreadPool& pool_;
+  std::int64_t stride_ = 0;
+  Mapping scratch_;  ///< [threads, 3, stride_]
+};
+
+}  // namespace troupe::cpu

@@ -1,0 +1,181 @@
+#include "gpu/kernels/kernel_tools.cuh"
+#include "gpu/kernels/row_kernels.hpp"
+
+namespace troupe::cuda {
+namespace {
+
+constexpr int pack_threads = 128;
+constexpr int norm_threads = 256;
+
+/// A thread for each pack of each row.
+Geometry thread_per_pack(int rows, int packs) {
+  return {dim3(rows, divide_up(packs, pack_threads)), pack_threads};
+}
+
+__device__ __forceinline__ std::int64_t own_row() {
+  return blockIdx.x;
+}
+
+__device__ __forceinline__ int own_pack() {
+  return static_cast<int>(blockIdx.y) * pack_threads + thread_index();
+}
+
+template <class T>
+__global__ void embed(EmbedArgs args) {
+  const int column = own_pack() * pack_size;
+  if (column >= args.stride) return;
+  const RowInput input = args.inputs[own_row()];
+  const std::int64_t stride = args.stride;
+  Pack sum = load_pack(static_cast<const T*>(args.tokens) + input.token * stride + column);
+  scale_by(sum, args.token_scale);
+  if (args.positions != nullptr) {
+    const T* table = static_cast<const T*>(args.positions);
+    add_to(sum, load_pack(table + input.position * stride + column));
+  }
+  store_pack(sum, args.out + own_row() * stride + column);
+}
+
+/// The mean over a row of `term(value)`. Each thread reads only the packs that it writes.
+template <class T, class Term>
+__device__ __forceinline__ float row_mean(const T* row, int width, Term term) {
+  float sum = 0;
+  for (int column = thread_index() * pack_size; column < width;
+       column += norm_threads * pack_size) {
+    const Pack pack = load_pack(row + column);
+#pragma unroll
+    for (int i = 0; i < pack_size; ++i) sum += column + i < width ? term(pack.at[i]) : 0.0F;
+  }
+  return reduce_block<norm_threads>(sum, Sum()) / static_cast<float>(width);
+}
+
+/// A normed delta is added in f32, since it may be too large for f16.
+template <class T>
+__device__ __forceinline__ void add_delta(const AddNormArgs& args, const T* delta,
+                                          float* residual) {
+  float scale = 1;
+  if (args.delta_weight != nullptr) {
+    scale = 1 / sqrtf(row_mean(delta, args.width, [](float x) { return x * x; }) + args.epsilon);
+  }
+  for (int column = thread_index() * pack_size; column < args.width;
+       column += norm_threads * pack_size) {
+    Pack sum = load_pack(delta + column);
+    if (args.delta_weight != nullptr) {
+      const Pack weight = load_pack(args.delta_weight + column);
+#pragma unroll
+      for (int i = 0; i < pack_size; ++i) sum.at[i] *= scale * weight.at[i];
+    }
+    add_to(sum, load_pack(residual + column));
+    store_pack(sum, residual + column);
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(norm_threads) add_norm(AddNormArgs args) {
+  constexpr int step = norm_threads * pack_size;
+  const int first = thread_index() * pack_size;
+  const std::int64_t start = own_row() * args.stride;
+  float* residual = args.residual + start;
+  if (args.delta != nullptr) add_delta(args, static_cast<const T*>(args.delta) + start, residual);
+  const float mean = args.kind == NormKind::layer
+                         ? row_mean(residual, args.width, [](float x) { return x; })
+                         : 0.0F;
+  const float variance =
+      row_mean(residual, args.width, [mean](float x) { return (x - mean) * (x - mean); });
+  const float scale = 1 / sqrtf(variance + args.epsilon);
+  for (int column = first; column < args.width; column += step) {
+    Pack pack = load_pack(residual + column);
+    const Pack weight = load_pack(args.weight + column);
+#pragma unroll
+    for (int i = 0; i < pack_size; ++i) pack.at[i] = (pack.at[i] - mean) * scale * weight.at[i];
+    if (args.bias != nullptr) add_to(pack, load_pack(args.bias + column));
+    store_pack(pack, static_cast<T*>(args.out) + start + column);
+  }
+}
+
+__device__ __forceinline__ float activated(float x, Activation activation) {
+  constexpr float root_of_2_over_pi = 0.79788456F;
+  if (activation == Activation::silu) return x / (1 + expf(-x));
+  if (activation == Activation::relu) return x < 0 ? 0.0F : x;
+  if (activation == Activation::gelu_tanh) {
+    return 0.5F * x * (1 + tanhf(root_of_2_over_pi * (x + 0.044715F * x * x * x)));
+  }
+  return x;
+}
+
+template <class T>
+__global__ void activate(ActivateArgs args) {
+  const int column = own_pack() * pack_size;
+  if (column >= args.stride) return;
+  const int gate_offset = args.gated ? args.stride : 0;
+  const T* row = static_cast<const T*>(args.products) + own_row() * (args.stride + gate_offset);
+  const auto biased = [row, bias = args.bias](int at) {
+    Pack pack = load_pack(row + at);
+    if (bias != nullptr) add_to(pack, load_pack(bias + at));
+    return pack;
+  };
+  Pack result = biased(gate_offset + column);
+#pragma unroll
+  for (float& value : result.at) value = activated(value, args.activation);
+  if (args.gated) {
+    const Pack factor = biased(column);
+#pragma unroll
+    for (int i = 0; i < pack_size; ++i) result.at[i] *= factor.at[i];
+  }
+  store_pack(result, static_cast<T*>(args.out) + own_row() * args.stride + column);
+}
+
+template <class T>
+__global__ void convert(ConvertArgs args) {
+  const int column = own_pack() * pack_size;
+  if (column >= args.stride) return;
+  const std::int64_t at = own_row() * args.stride + column;
+  T* narrow = static_cast<T*>(args.narrow) + at;
+  if (args.widening) {
+    store_pack(load_pack(narrow), args.wide + at);
+  } else {
+    store_pack(load_pack(args.wide + at), narrow);
+  }
+}
+
+__global__ void gather(GatherArgs args) {
+  const int byte = own_pack() * static_cast<int>(sizeof(uint4));
+  if (byte >= args.row_bytes) return;
+  const std::int64_t source = args.sources[own_row()];
+  store_bits(load_bits(args.in + source * args.row_bytes + byte),
+             args.out + own_row() * args.row_bytes + byte);
+}
+
+}  // namespace
+
+void enqueue(const EmbedArgs& args, cudaStream_t stream) {
+  with_element(args.dtype, [&]<class T>(T) {
+    launch(embed<T>, thread_per_pack(args.rows, args.stride / pack_size), args, stream);
+  });
+}
+
+void enqueue(const AddNormArgs& args, cudaStream_t stream) {
+  with_element(args.dtype, [&]<class T>(T) {
+    launch(add_norm<T>, {dim3(args.rows), norm_threads}, args, stream);
+  });
+}
+
+void enqueue(const ActivateArgs& args, cudaStream_t stream) {
+  const Geometry geometry = thread_per_pack(args.rows, args.stride / pack_size);
+  if (args.dtype == DType::f32) {
+    launch(activate<float>, geometry, args, stream);
+  } else {
+    with_element(args.dtype, [&]<class T>(T) { launch(activate<T>, geometry, args, stream); });
+  }
+}
+
+void enqueue(const ConvertArgs& args, cudaStream_t stream) {
+  with_element(args.dtype, [&]<class T>(T) {
+    launch(convert<T>, thread_per_pack(args.rows, args.stride / pack_size), args, stream);
+  });
+}
+
+void enqueue(const GatherArgs& args, cudaStream_t stream) {
+  launch(gather, thread_per_pack(args.rows, args.row_bytes / sizeof(uint4)), args, stream);
+}
+
+}  // namespace troupe::cuda

@@ -1,0 +1,83 @@
+// The kernels that treat each row of a buffer by itself.
+//
+// `dtype` is the device's 16-bit type, which every untyped pointer has unless it says otherwise.
+// Rows are `stride` elements apart, a whole number of packs; the padding holds nothing of meaning.
+#pragma once
+
+#include <cstdint>
+
+#include <cuda_runtime.h>
+
+#include "model/device/device.hpp"
+
+namespace troupe::cuda {
+
+/// One row of the uploaded batch.
+struct RowInput {
+  TokenId token = 0;
+  std::int32_t position = 0;
+  std::int32_t table_offset = 0;
+};
+
+struct EmbedArgs {
+  DType dtype;
+  int rows;
+  int stride;
+  const RowInput* inputs;
+  const void* tokens;
+  float token_scale;
+  const void* positions;  ///< May be null.
+  float* out;
+};
+
+struct AddNormArgs {
+  DType dtype;
+  int rows;
+  int width;
+  int stride;
+  NormKind kind;
+  float epsilon;
+  const float* weight;
+  const float* bias;          ///< May be null.
+  const float* delta_weight;  ///< Null if the delta is added as it is.
+  float* residual;
+  const void* delta;  ///< May be null, or `out`.
+  void* out;
+};
+
+/// What follows a matrix product: the bias, the activation and the gate.
+struct ActivateArgs {
+  DType dtype;  ///< May be f32 here.
+  int rows;
+  int stride;
+  Activation activation;
+  bool gated;            ///< Then a row of `products`, and `bias`, go on with the gate's `stride`.
+  const float* bias;     ///< May be null.
+  const void* products;  ///< May be `out`, if there is no gate.
+  void* out;
+};
+
+struct ConvertArgs {
+  DType dtype;
+  int rows;
+  int stride;
+  bool widening;  ///< From `narrow` to `wide`, or else the other way.
+  void* narrow;
+  float* wide;
+};
+
+struct GatherArgs {
+  int rows;
+  int row_bytes;
+  const std::int32_t* sources;  ///< [rows]
+  const std::byte* in;
+  std::byte* out;
+};
+
+void enqueue(const EmbedArgs& args, cudaStream_t stream);
+void enqueue(const AddNormArgs& args, cudaStream_t stream);
+void enqueue(const ActivateArgs& args, cudaStream_t stream);
+void enqueue(const ConvertArgs& args, cudaStream_t stream);
+void enqueue(const GatherArgs& args, cudaStream_t stream);
+
+}  // namespace troupe::cuda

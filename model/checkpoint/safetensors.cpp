@@ -1,0 +1,154 @@
+// Weights from safetensors files. A tensor is mapped only while someone holds it.
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <deque>
+#include <unordered_map>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/error.hpp"
+#include "core/support/json.hpp"
+#include "model/checkpoint/checkpoint_files.hpp"
+#include "model/checkpoint/file.hpp"
+#include "model/checkpoint/safetensors_header.hpp"
+#include "model/checkpoint/scratch_pages.hpp"
+#include "model/checkpoint/weights.hpp"
+#include "model/device/convert.hpp"
+
+namespace troupe {
+namespace {
+
+[[noreturn]] void fail_without_weights(const ModelFolder& folder) {
+  const std::string fault =
+      fmt::format("the model folder {} has neither {} nor {}", folder.path().string(),
+                  single_weights_file, weights_index_file);
+  const bool pickled =
+      folder.contains("pytorch_model.bin") || folder.contains("pytorch_model.bin.index.json");
+  throw SetupError(pickled ? fmt::format("{}. {}", fault, pickle_advice) : fault);
+}
+
+std::vector<std::string> find_weight_files(const ModelFolder& folder) {
+  if (folder.contains(single_weights_file)) return {std::string(single_weights_file)};
+  if (!folder.contains(weights_index_file)) fail_without_weights(folder);
+  std::vector<std::string> files = list_weight_files(folder.read(weights_index_file));
+  for (const std::string& file : files) {
+    if (folder.contains(file)) continue;
+    throw SetupError(fmt::format("the model folder {} lacks the shard {}, which {} lists",
+                                 folder.path().string(), file, weights_index_file));
+  }
+  return files;
+}
+
+void require_f16_range(const std::string& name, std::span<const float> values) {
+  constexpr float rounds_to_infinity = 65520;
+  const auto large = std::ranges::find_if(
+      values, [](float value) { return std::abs(value) >= rounds_to_infinity; });
+  if (large == values.end()) return;
+  throw SetupError(fmt::format(
+      "the tensor {} holds {}, but float16 ends at 65504; use --dtype bfloat16 or float32", name,
+      *large));
+}
+
+Tensor convert(const std::string& name, const TensorView& from, DType dtype) {
+  const std::int64_t row_bytes = from.cols * size_of(dtype);
+  const auto pages = map_scratch_pages(from.rows * row_bytes);
+  std::vector<float> values(from.cols);
+  for (std::int64_t row = 0; row < from.rows; ++row) {
+    widen(from.at(row, 0), from.dtype, values);
+    if (dtype == DType::f16) require_f16_range(name, values);
+    narrow(values, dtype, pages.get() + row * row_bytes);
+  }
+  return {{pages.get(), dtype, from.rows, from.cols, from.cols}, pages};
+}
+
+class Safetensors final : public Weights {
+ public:
+  Safetensors(const ModelFolder& folder, std::optional<DType> convert_to)
+      : folder_(folder.path().string()), convert_to_(convert_to) {
+    for (const std::string& name : find_weight_files(folder)) {
+      add_tensors(files_.emplace_back(folder.path() / name, File::Mode::read));
+    }
+  }
+
+  bool contains(const std::string& name) const override { return tensors_.contains(name); }
+
+  Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const override {
+    const Location& location = find(name, {rows, cols});
+    const auto bytes = map_finite(location);
+    const TensorView view{bytes.get(), *location.entry.dtype, rows, cols, cols};
+    if (convert_to_ && convert_to_ != view.dtype) return convert(name, view, *convert_to_);
+    return {view, bytes};
+  }
+
+  std::vector<float> vector(const std::string& name, std::int64_t size) const override {
+    const Location& location = find(name, {size});
+    std::vector<float> values(size);
+    widen(map_finite(location).get(), *location.entry.dtype, values);
+    return values;
+  }
+
+ private:
+  struct Location {
+    Location(const File& file, TensorEntry entry) : file(&file), entry(std::move(entry)) {}
+
+    const File* file;
+    TensorEntry entry;
+    mutable std::atomic<bool> is_checked = false;  ///< Each rank reads it, and one check is enough.
+  };
+
+  /// Rounding to int8 or to the KV cache's type can make a NaN finite, so no logit need show it.
+  static std::shared_ptr<const std::byte> map_finite(const Location& location) {
+    const TensorEntry& entry = location.entry;
+    auto bytes = location.file->map(entry.offset, entry.bytes);
+    if (!location.is_checked && !all_finite(std::span(bytes.get(), entry.bytes), *entry.dtype)) {
+      throw SetupError(
+          fmt::format("the tensor {} in {} holds NaN or infinity; the checkpoint is damaged",
+                      entry.name, location.file->path().string()));
+    }
+    location.is_checked = true;
+    return bytes;
+  }
+
+  void add_tensors(const File& file) {
+    for (const TensorEntry& entry : read_safetensors_header(file)) {
+      const auto [place, added] = tensors_.try_emplace(entry.name, file, entry);
+      if (added) continue;
+      throw SetupError(fmt::format("the tensor {} is in both {} and {}", quote(entry.name),
+                                   place->second.file->path().string(), file.path().string()));
+    }
+  }
+
+  const Location& find(const std::string& name, const std::vector<std::int64_t>& shape) const {
+    const auto found = tensors_.find(name);
+    if (found == tensors_.end()) {
+      throw SetupError(fmt::format("the checkpoint in {} has no tensor {}", folder_, name));
+    }
+    const TensorEntry& entry = found->second.entry;
+    if (!entry.dtype) {
+      throw SetupError(
+          fmt::format("the tensor {} has type {}, but only BF16, F16 and F32 are supported", name,
+                      quote(entry.dtype_name)));
+    }
+    if (entry.shape != shape) {
+      throw SetupError(fmt::format("the tensor {} has shape [{}], but config.json implies [{}]",
+                                   name, fmt::join(entry.shape, ", "), fmt::join(shape, ", ")));
+    }
+    return found->second;
+  }
+
+  std::string folder_;
+  std::optional<DType> convert_to_;
+  std::deque<File> files_;
+  std::unordered_map<std::string, Location> tensors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Weights> open_safetensors(const ModelFolder& folder,
+                                          std::optional<DType> convert_to) {
+  return std::make_unique<Safetensors>(folder, convert_to);
+}
+
+}  // namespace troupe

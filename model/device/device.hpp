@@ -1,0 +1,177 @@
+// The contract between the transformer and the hardware that runs it.
+//
+// A device owns all memory, and chooses how weights are packed and how KV is laid out. Set-up calls
+// allocate; nothing else does. Ops only enqueue work, which runs in order. What changes from step
+// to step reaches the forward ops through `upload` alone, so they can be recorded once and
+// replayed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/ids.hpp"
+#include "core/step.hpp"
+#include "model/device/sample_job.hpp"
+#include "model/device/tensor.hpp"
+
+namespace troupe {
+
+// Opaque handles, valid for the life of the device that gave them.
+enum class Buffer : std::int32_t {};  ///< Activations, [rows, width].
+enum class Matrix : std::int32_t {};  ///< Packed weights, [outputs, inputs], and their bias.
+enum class Norm : std::int32_t {};
+enum class Rope : std::int32_t {};
+enum class Graph : std::int32_t {};
+
+enum class Activation : std::uint8_t { none, silu, gelu_tanh, relu };
+
+/// y = activation(W x + bias); with a gate, y = activation(G x + gate_bias) * (W x + bias).
+struct MatrixSpec {
+  std::vector<TensorView> parts;  ///< W, as pieces [outputs, inputs] stacked along the outputs.
+  std::vector<float> bias;        ///< Empty, or one per output.
+  std::optional<TensorView> gate;
+  std::vector<float> gate_bias;
+  Activation activation = Activation::none;
+  float embedding_scale = 1;  ///< Multiplies a token's row in `embed`, and nothing in `linear`.
+  /// Empty, or one per input: how large it tends to be, whatever its sign. It guides rounding only.
+  std::vector<float> input_sizes;
+};
+
+enum class NormKind : std::uint8_t { rms, layer };
+
+struct NormSpec {
+  NormKind kind = NormKind::rms;
+  float epsilon = 0;
+  std::vector<float> weight;
+  std::vector<float> bias;  ///< Empty, or as long as `weight`.
+  /// Empty, or as long as `weight`: then `add_norm` first gives the delta an RMS norm of its own,
+  /// with this weight and the same epsilon.
+  std::vector<float> delta_weight;
+};
+
+/// RMS norms without bias, as wide as one head.
+struct HeadNorms {
+  Norm query{};
+  Norm key{};
+};
+
+/// Rotates elements i and i + n of each head, for i below n, by position * inverse_frequencies[i],
+/// where n is the number of frequencies. The angle is a float32 product, as in `transformers`.
+struct RopeSpec {
+  std::vector<float> inverse_frequencies;
+  int max_positions = 0;
+  float scale = 1;  ///< Multiplies the cosines and sines, and so the elements that are rotated.
+};
+
+/// This rank's share of attention.
+struct AttentionShape {
+  int num_layers = 0;
+  int num_heads = 0;
+  int num_kv_heads = 0;
+  int head_size = 0;
+  int block_size = 0;  ///< Positions in a block.
+};
+
+/// The most that a step will ask of a device.
+struct StepLimits {
+  int num_blocks = 0;  ///< Ids 0 to num_blocks - 1, the padding rows' block among them.
+  int max_rows = 0;
+  int max_segments = 0;
+  int max_positions = 0;  ///< Of one sequence.
+};
+
+/// A step's inputs. Rows that pad a decode step are segments too, at position 0 of a reserved
+/// block.
+struct Batch {
+  std::span<const TokenId> tokens;          ///< [rows]
+  std::span<const std::int32_t> positions;  ///< [rows]
+  std::span<const Segment> segments;
+  std::span<const BlockId> block_tables;
+};
+
+struct AttentionOptions {
+  float scale = 1;  ///< Multiplies each query-key product.
+  int window = 0;   ///< A row sees this many positions, its own included; 0 is all.
+};
+
+/// Bounds on the logits that are computed at once. The output head is read again for each slice.
+struct LogitSlice {
+  int max_rows = 64;
+  std::int64_t max_bytes = 16 << 20;
+};
+
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  /// For the start-up line, such as "cpu (AVX2, 8 threads)".
+  virtual std::string description() const = 0;
+
+  // Set-up. What is loaded is copied. A shape or type that the device lacks is a SetupError.
+
+  virtual Matrix load_matrix(const MatrixSpec& spec) = 0;
+  virtual Norm load_norm(const NormSpec& spec) = 0;
+  virtual Rope load_rope(const RopeSpec& spec) = 0;
+  virtual Buffer allocate(int max_rows, int width) = 0;
+  virtual LogitSlice logit_slice() const { return {}; }
+  virtual std::int64_t kv_block_bytes(const AttentionShape& shape) const = 0;
+  /// What the KV cache should take when the user does not say. Asked once the weights are loaded.
+  virtual std::int64_t default_kv_bytes() const = 0;
+  /// Allocates the KV cache and the buffers behind `upload`. Called once, before any op.
+  virtual void reserve(const AttentionShape& shape, const StepLimits& limits) = 0;
+
+  // The forward pass. Each op works on the first `rows` rows of its buffers.
+
+  /// Copies the batch to buffers at fixed addresses, where the ops below read it.
+  virtual void upload(const Batch& batch) = 0;
+  /// out = tokens[token] + positions[position]. `tokens` may also serve as the output head.
+  virtual void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) = 0;
+  /// residual += delta, if there is one; out = norm(residual). `out` may be `delta`.
+  virtual void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
+                        int rows) = 0;
+  virtual void linear(Buffer in, Matrix matrix, Buffer out, int rows) = 0;
+  /// A row of `qkv` is the query heads, then the key heads, then the value heads. Norms and then
+  /// rotates each query and key; leaves the queries in place, and writes the rest to the cache.
+  virtual void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
+                              int layer, int rows) = 0;
+  /// Causal attention of the queries in `qkv` over the cache. `out` is [rows, heads * head size].
+  virtual void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
+                      int rows) = 0;
+  /// Sums a buffer over the ranks of a tensor-parallel group. A lone rank has nothing to add.
+  virtual void all_reduce(Buffer buffer, int rows) = 0;
+
+  // Graphs. Only forward ops are recorded, and recording does not run them.
+
+  /// The row counts, ascending, that decode steps are padded to and replayed at. Empty for none.
+  virtual std::vector<int> graph_sizes() const { return {}; }
+  virtual void begin_graph() {}
+  virtual Graph end_graph() { return {}; }
+  virtual void replay(Graph /*graph*/) {}
+
+  // After the forward pass. Spans are read before the call returns.
+
+  /// Copies whole blocks, in every layer.
+  virtual void copy_blocks(std::span<const BlockCopy> copies) = 0;
+  /// Says that these blocks hold nothing of value, so their memory may go back to the system.
+  virtual void discard_blocks(std::span<const BlockId> blocks) = 0;
+  /// out[i] = in[rows[i]]
+  virtual void gather(Buffer in, std::span<const std::int32_t> rows, Buffer out) = 0;
+  /// Leaves `logits` as they are. `results`, one per task, is filled by the next `synchronize`.
+  virtual void sample(Buffer logits, const SampleJob& job, std::span<DrawnToken> results) = 0;
+  /// Waits for all enqueued work, and throws if any of it failed.
+  virtual void synchronize() = 0;
+  /// Waits, then returns a buffer's first rows as [rows, width]. For checks, not for steps.
+  virtual std::vector<float> read(Buffer buffer, int rows) = 0;
+
+  /// Says that a rank of the group has gone, so that a call which waits for it throws rather than
+  /// hangs. Alone of these methods, it may be called from any thread at any time.
+  virtual void abandon() noexcept {}
+};
+
+}  // namespace troupe

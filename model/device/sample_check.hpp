@@ -1,0 +1,19 @@
+// The check that every device makes of a sampling task before it indexes memory with it.
+#pragma once
+
+#include "core/support/check.hpp"
+#include "core/token_mask.hpp"
+#include "model/device/sample_job.hpp"
+
+namespace troupe {
+
+/// The logits are [rows, width].
+inline void check_task(const SampleTask& task, const SampleJob& job, int rows, int width) {
+  TROUPE_CHECK(task.row >= 0 && task.row < rows);
+  TROUPE_CHECK(task.forced < width);
+  TROUPE_CHECK(task.first_edit >= 0 && task.num_edits >= 0);
+  TROUPE_CHECK(task.first_edit + task.num_edits <= std::ssize(job.edits));
+  TROUPE_CHECK(task.mask < 0 || (task.mask + 1) * mask_words(job.num_tokens) <= job.masks.size());
+}
+
+}  // namespace troupe

@@ -1,0 +1,162 @@
+#include "model/hub/hub.hpp"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <optional>
+#include <system_error>
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include "core/error.hpp"
+#include "core/support/json.hpp"
+#include "model/checkpoint/checkpoint_files.hpp"
+#include "model/checkpoint/text_file.hpp"
+#include "model/hub/hub_cache.hpp"
+#include "model/hub/hub_client.hpp"
+#include "model/hub/hub_names.hpp"
+#include "model/hub/hub_settings.hpp"
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Any of these may be missing, as far as downloading goes.
+constexpr std::array small_files{
+    "config.json",           "generation_config.json",  "tokenizer.json",
+    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
+
+/// Few models have it and few programs note its absence, so a cache counts as whole without it.
+/// It is therefore fetched before the files that make a cache whole.
+constexpr const char* tool_template_file = "additional_chat_templates/tool_use.jinja";
+
+/// What stands in for a missing tokenizer.json.
+constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt", "added_tokens.json"};
+
+/// Says whether a file is in the snapshot, having brought it there if it can.
+using Obtain = std::function<bool(const std::string& name)>;
+
+class HubModel {
+ public:
+  HubModel(const std::string& name, const HubOptions& options)
+      : name_(name),
+        options_(options),
+        settings_(read_hub_settings()),
+        cache_dir_(options.cache_dir.empty() ? settings_.cache_dir : options.cache_dir),
+        cache_(cache_dir_, name) {}
+
+  fs::path locate() {
+    const std::optional<std::string> cached = cache_.find_commit(options_.revision);
+    const bool usable = cached && is_usable(*cached);
+    if (usable && (settings_.offline || is_whole(*cached))) return cache_.snapshot(*cached);
+    if (settings_.offline) {
+      throw SetupError(fmt::format(
+          "{} is not a folder, its revision {} is not wholly in the cache {}, and HF_HUB_OFFLINE "
+          "forbids downloading it",
+          name_, options_.revision, cache_dir_.string()));
+    }
+    try {
+      // What a usable commit lacks is asked for at that commit, so that the model never changes.
+      return cache_.snapshot(download(usable ? cached : std::nullopt));
+    } catch (const SetupError& error) {
+      if (!usable) throw;
+      spdlog::warn("Using the cached {}, which may lack optional files: {}", name_, error.what());
+      return cache_.snapshot(*cached);
+    }
+  }
+
+ private:
+  /// What the snapshot lacks of the files that nothing works without, or nothing.
+  std::optional<std::string> obtain_essentials(const std::string& commit,
+                                               const Obtain& obtain) const {
+    if (!obtain("config.json")) {
+      // A repository may hold just a tokenizer.
+      if (!options_.weights && (obtain("tokenizer.json") || obtain("vocab.json")))
+        return std::nullopt;
+      return "config.json";
+    }
+    return options_.weights ? obtain_weights(commit, obtain) : std::nullopt;
+  }
+
+  std::optional<std::string> obtain_weights(const std::string& commit, const Obtain& obtain) const {
+    const std::string index(weights_index_file);
+    if (obtain(std::string(single_weights_file))) return std::nullopt;
+    if (!obtain(index)) return fmt::format("safetensors weights. {}", pickle_advice);
+    for (const std::string& shard :
+         list_weight_files(read_text_file(cache_.snapshot(commit) / index))) {
+      if (!obtain(shard)) return fmt::format("{}, which {} lists", shard, index);
+    }
+    return std::nullopt;
+  }
+
+  bool is_usable(const std::string& commit) const {
+    return !obtain_essentials(
+        commit, [&](const std::string& name) { return cache_.has_file(commit, name); });
+  }
+
+  /// Another program may have cached only the files that it wanted.
+  bool is_whole(const std::string& commit) const {
+    const auto is_settled = [&](const char* name) {
+      return cache_.has_file(commit, name) || cache_.is_known_missing(commit, name);
+    };
+    return std::ranges::all_of(small_files, is_settled) &&
+           (cache_.has_file(commit, "tokenizer.json") ||
+            std::ranges::all_of(older_tokenizer_files, is_settled));
+  }
+
+  bool fetch(HubClient& client, const std::string& commit, const std::string& name) {
+    if (cache_.has_file(commit, name)) return true;
+    const FileLookup found = client.describe(commit, name);
+    if (const std::optional<RemoteFile>& remote = found.file) {
+      cache_.add_file(commit, name, remote->etag, remote->size,
+                      [&](File& partial) { client.download(*remote, partial); });
+    } else if (found.is_surely_missing) {
+      cache_.mark_missing(commit, name);
+    }
+    return found.file.has_value();
+  }
+
+  /// The revision is recorded last, so a failure leaves it pointing at what worked before.
+  std::string download(const std::optional<std::string>& known_commit) try {
+    HubClient client(settings_, name_);
+    std::string commit = known_commit ? *known_commit : client.resolve(options_.revision);
+    const Obtain obtain = [&](const std::string& name) { return fetch(client, commit, name); };
+    obtain(tool_template_file);
+    for (const char* name : small_files) obtain(name);
+    if (!cache_.has_file(commit, "tokenizer.json")) {
+      for (const char* name : older_tokenizer_files) obtain(name);
+    }
+    if (const auto missing = obtain_essentials(commit, obtain)) {
+      throw SetupError(fmt::format("the model {} has no {}", name_, *missing));
+    }
+    if (!is_commit(options_.revision)) cache_.set_commit(options_.revision, commit);
+    return commit;
+  } catch (const fs::filesystem_error& error) {
+    throw SetupError(fmt::format("cannot write {} in the cache {}: {}", error.path1().string(),
+                                 cache_dir_.string(), error.code().message()));
+  }
+
+  const std::string& name_;
+  const HubOptions& options_;
+  HubSettings settings_;
+  fs::path cache_dir_;
+  HubCache cache_;
+};
+
+}  // namespace
+
+ModelFolder locate_model(const std::string& folder_or_hub_name, const HubOptions& options) {
+  std::error_code ignored;
+  if (fs::exists(folder_or_hub_name, ignored) || !is_repository_name(folder_or_hub_name)) {
+    return ModelFolder(folder_or_hub_name);
+  }
+  if (!is_revision_name(options.revision)) {
+    throw SetupError(fmt::format("--revision is {}, but it must be a branch, a tag or a commit",
+                                 quote(options.revision)));
+  }
+  return ModelFolder(HubModel(folder_or_hub_name, options).locate());
+}
+
+}  // namespace troupe

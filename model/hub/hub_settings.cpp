@@ -1,0 +1,81 @@
+#include "model/hub/hub_settings.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <initializer_list>
+#include <optional>
+
+#include <pwd.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "model/checkpoint/text_file.hpp"
+
+namespace troupe {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The first of these that is set and not empty.
+std::optional<std::string> variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') return value;
+  }
+  return std::nullopt;
+}
+
+bool is_on(std::initializer_list<const char*> names) {
+  const std::string value = variable(names).value_or("");
+  return std::ranges::any_of(std::initializer_list<const char*>{"1", "on", "yes", "true"},
+                             [&](const char* on) { return ::strcasecmp(value.c_str(), on) == 0; });
+}
+
+/// At most a day: libcurl refuses a time-out whose milliseconds overflow an int.
+std::chrono::seconds timeout(const char* name) {
+  const long long seconds = std::strtoll(variable({name}).value_or("").c_str(), nullptr, 10);
+  return std::chrono::seconds(seconds > 0 ? std::min(seconds, 86'400LL) : 10);
+}
+
+fs::path user_home() {
+  if (const auto home = variable({"HOME"})) return *home;
+  const passwd* user = ::getpwuid(::getuid());
+  return user != nullptr ? user->pw_dir : ".";
+}
+
+fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
+  const std::optional<std::string> value = variable(names);
+  if (!value) return fallback;
+  return value->starts_with("~/") ? user_home() / value->substr(2) : fs::path(*value);
+}
+
+std::string read_token(const fs::path& hub_home) {
+  if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
+  std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}).value_or("");
+  const fs::path file = path_variable({"HF_TOKEN_PATH"}, hub_home / "token");
+  // In a shared cache the file may be someone else's.
+  if (token.empty() && ::access(file.c_str(), R_OK) == 0) token = read_text_file(file);
+  std::erase_if(token, [](unsigned char character) { return character <= ' '; });
+  return token;
+}
+
+}  // namespace
+
+HubSettings read_hub_settings() {
+  const fs::path caches = path_variable({"XDG_CACHE_HOME"}, user_home() / ".cache");
+  const fs::path hub_home = path_variable({"HF_HOME"}, caches / "huggingface");
+  std::string endpoint = variable({"HF_ENDPOINT"}).value_or("https://huggingface.co");
+  while (endpoint.ends_with('/')) endpoint.pop_back();
+  return {
+      .endpoint = endpoint,
+      .cache_dir = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home / "hub"),
+      .token = read_token(hub_home),
+      .ca_bundle = variable({"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"}).value_or(""),
+      .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
+      .show_progress = !is_on({"HF_HUB_DISABLE_PROGRESS_BARS"}),
+      .metadata_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),
+      .download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
+  };
+}
+
+}  // namespace troupe

@@ -1,0 +1,243 @@
+#include "model/config.hpp"
+
+#include <boost/json/value.hpp>
+
+#include "core/support/json.hpp"
+#include "model/checkpoint/generation_config.hpp"
+#include "model/families/families.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/files.hpp"
+
+namespace troupe::test {
+namespace {
+
+constexpr const char* llama = R"({"model_type": "llama", "vocab_size": 100, "hidden_size": 64,
+    "intermediate_size": 96, "num_hidden_layers": 3, "num_attention_heads": 16})";
+constexpr const char* gpt2 =
+    R"({"model_type": "gpt2", "vocab_size": 100, "n_embd": 64, "n_layer": 3, "n_head": 4})";
+constexpr const char* opt = R"({"model_type": "opt", "vocab_size": 100, "hidden_size": 64,
+    "ffn_dim": 96, "num_hidden_layers": 3, "num_attention_heads": 4})";
+constexpr const char* gemma3 = R"({"model_type": "gemma3"})";
+
+ModelConfig parse_with(const char* base, const std::string& fields) {
+  boost::json::value config = parse_json(base);
+  const boost::json::value changes = parse_json("{" + fields + "}");
+  for (const auto& field : changes.as_object()) config.as_object()[field.key()] = field.value();
+  return parse_model_config(to_json_text(config));
+}
+
+/// Every setting that a config.json can change.
+std::string describe(const ModelConfig& c) {
+  const auto list = [](const auto& values) {
+    return boost::json::array(values.begin(), values.end());
+  };
+  return to_json_text({c.vocab_size,
+                       c.max_positions,
+                       c.hidden_size,
+                       c.mlp_size,
+                       c.num_layers,
+                       c.num_heads,
+                       c.num_kv_heads,
+                       c.head_size,
+                       c.embedding_scale,
+                       c.attention.scale,
+                       c.attention.window,
+                       list(c.sliding),
+                       list(c.rope.frequencies),
+                       c.rope.scale,
+                       list(c.sliding_rope.value_or(RopeConfig()).frequencies),
+                       c.norm_epsilon,
+                       static_cast<int>(c.activation),
+                       c.qkv_bias,
+                       c.attention_out_bias,
+                       c.mlp_bias,
+                       c.tied_embeddings});
+}
+
+}  // namespace
+
+TEST_CASE("a config with only its type means what transformers spells out for that type") {
+  const boost::json::array spelled =
+      parse_json(read_file(fixture("models/defaults.json"))).as_array();
+  REQUIRE(spelled.size() == families().size());
+  for (const boost::json::value& config : spelled) {
+    const std::string bare = R"({"model_type": )" + to_json_text(config.at("model_type")) + "}";
+    CAPTURE(bare);
+    CHECK(describe(parse_model_config(bare)) == describe(parse_model_config(to_json_text(config))));
+  }
+}
+
+TEST_CASE("a Llama config takes the defaults of transformers") {
+  const ModelConfig config = parse_with(llama, R"("sliding_window": 7, "rope_scaling": null)");
+  CHECK(config.family == "llama");
+  CHECK(config.num_kv_heads == 16);
+  CHECK(config.head_size == 4);
+  CHECK(config.max_positions == 2048);
+  CHECK(config.norm_epsilon == 1e-6F);
+  CHECK(config.rope.frequencies == std::vector{1.0F, 0.01F});
+  CHECK(config.attention.scale == 0.5F);
+  CHECK(config.attention.window == 0);
+  CHECK_FALSE(config.tied_embeddings);
+}
+
+TEST_CASE("Mistral's window and KV heads have defaults, which null turns off") {
+  const ModelConfig absent = parse_with(llama, R"("model_type": "mistral")");
+  CHECK(absent.attention.window == 4096);
+  CHECK(absent.num_kv_heads == 8);
+  const ModelConfig null = parse_with(
+      llama, R"("model_type": "mistral", "sliding_window": null, "num_key_value_heads": null)");
+  CHECK(null.attention.window == 0);
+  CHECK(null.num_kv_heads == 16);
+}
+
+TEST_CASE("a GPT-2 config takes the defaults of transformers") {
+  const ModelConfig config = parse_with(gpt2, R"("n_inner": null)");
+  CHECK(config.mlp_size == 256);
+  CHECK(config.max_positions == 1024);
+  CHECK(config.attention.scale == 0.25F);
+  CHECK(config.rope.frequencies.empty());
+  CHECK(config.tied_embeddings);
+  CHECK(parse_with(gpt2, R"("scale_attn_weights": false)").attention.scale == 1);
+  CHECK(parse_with(gpt2, R"("num_attention_heads": 2)").head_size == 32);
+}
+
+TEST_CASE("Qwen's window counts only when it is turned on, and then from max_window_layers") {
+  const std::string qwen =
+      R"("model_type": "qwen2", "num_key_value_heads": 2, "max_window_layers": 1)";
+  CHECK(parse_with(llama, qwen).attention.window == 0);
+  const ModelConfig config = parse_with(llama, qwen + R"(, "use_sliding_window": true)");
+  CHECK(config.attention.window == 4096);
+  CHECK(config.sliding == std::vector{false, true, true});
+}
+
+TEST_CASE("Gemma 3 scales the rope of its full layers only, and its context is already scaled") {
+  const ModelConfig config =
+      parse_with(gemma3, R"("architectures": ["Gemma3ForConditionalGeneration"],
+      "text_config": {"hidden_size": 2560, "rope_scaling": {"rope_type": "linear", "factor": 8}})");
+  CHECK(config.max_positions == 131'072);
+  CHECK(config.rope.frequencies.front() == 1.0F / 8);
+  CHECK(config.sliding_rope.value().frequencies.front() == 1);
+}
+
+TEST_CASE("YaRN's context is the original one times the factor") {
+  const ModelConfig config = parse_with(llama, R"("max_position_embeddings": 40960, "rope_scaling":
+      {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768, "attention_factor": 2})");
+  CHECK(config.max_positions == 131'072);
+  CHECK(config.default_positions() == 131'072);
+  CHECK(config.rope.scale == 2);
+}
+
+TEST_CASE("both generations of config.json mean the same") {
+  const ModelConfig config = parse_with(
+      llama,
+      GENERATE(
+          as<std::string>(),
+          R"("torch_dtype": "bfloat16", "rope_theta": 64, "rope_scaling": {"type": "linear", "factor": 4})",
+          R"("dtype": "bfloat16", "rope_parameters": {"rope_type": "linear", "rope_theta": 64.0, "factor": 4.0})"));
+  CHECK(config.dtype == DType::bf16);
+  CHECK(config.rope.frequencies == std::vector{1.0F / 4, 1.0F / 8 / 4});
+  CHECK(config.max_positions == 4 * 2048);
+}
+
+TEST_CASE("a refusal names the field, its value and what would do") {
+  const auto row = GENERATE(table<const char*, std::string, std::string>({
+      {llama, R"("model_type": "bert")",
+       R"("bert", but the supported types are gemma3, gemma3_text, gpt2, llama)"},
+      {llama, R"("hidden_size": null)", "config.json: hidden_size is null"},
+      {llama, R"("hidden_size": "64")", R"(hidden_size is "64", but it must be a whole number)"},
+      {llama, R"("num_hidden_layers": 0)", "is 0, but it must be a whole number from 1 to 4096"},
+      {llama, R"("vocab_size": 1.5)", "vocab_size is 1.5"},
+      {llama, R"("vocab_size": 18446744073709551615)", "vocab_size is 18446744073709551615"},
+      {llama, R"("rms_norm_eps": -1)", "rms_norm_eps is -1"},
+      {llama, R"("mlp_bias": 1)", "true or false"},
+      {llama, R"("num_key_value_heads": 5)", "must divide num_attention_heads, 16"},
+      {llama, R"("num_attention_heads": 5)", "must divide the width, 64"},
+      {llama, R"("head_dim": 7)", "even size"},
+      {llama, R"("hidden_act": "gelu")", R"("gelu", but only silu)"},
+      {llama, R"("dtype": "float8_e4m3fn")", "only bfloat16, float16 and float32"},
+      {llama, R"("quantization_config": {"bits": 4})", "quantization_config"},
+      {llama, R"("architectures": ["LlamaForSequenceClassification"])", "causal language models"},
+      {llama, R"("architectures": ["Qwen2ForProcessRewardModel"])", "causal language models"},
+      {llama, R"("architectures": ["LlamaRewardModel"])", "causal language models"},
+      {llama, R"("partial_rotary_factor": 0.5)", "only 1 is supported"},
+      {llama, R"("rope_parameters": {"partial_rotary_factor": 0.5})", "only 1 is supported"},
+      {llama, R"("rope_parameters": {"rope_type": "dynamic"})", "llama3, yarn and longrope"},
+      {llama, R"("rope_parameters": {"full_attention": {}})", "differ between layers"},
+      {llama, R"("rope_scaling": {"type": "llama3"})", "rope_scaling.factor is missing"},
+      {llama, R"("rope_scaling": {"factor": 4})", "rope_scaling.rope_type is missing"},
+      {llama, R"("rope_parameters": {"long_factor": [1, 2]})", "rope_type is missing"},
+      {llama, R"("model_type": "mistral", "layer_types": ["full_attention"])", "all 3 layers"},
+      {llama, R"("model_type": "mistral", "layer_types": ["chunked_attention"])",
+       "only full_attention"},
+      {llama,
+       R"("model_type": "qwen3", "num_key_value_heads": 2, "layer_types": ["sliding_attention"])",
+       "no sliding_window is in use"},
+      {llama, R"("model_type": "qwen2", "dual_chunk_attention_config": {})",
+       "dual_chunk_attention"},
+      {llama, R"("model_type": "phi3", "partial_rotary_factor": 0.75)", "even part of a head of 4"},
+      {llama, R"("model_type": "phi3", "rope_scaling": {"type": "yarn", "short_factor": [1]})",
+       "short_factor is [1], but it must be a list of 2 numbers"},
+      {llama, R"("rope_scaling": {"type": "longrope", "long_mscale": 1.2})", "long_mscale is 1.2"},
+      {llama, R"("per_layer_config": {"1": {"head_dim": 8}})", "per_layer_config is {"},
+      {gemma3, R"("text_config": [])", "text_config is [], but it must be an object"},
+      {gemma3, R"("text_config": {"is_causal": false})", "text_config.is_causal is false"},
+      {gemma3, R"("text_config": {"hidden_activation": null})", "hidden_activation is null"},
+      {gemma3, R"("text_config": {"final_logit_softcapping": 30})",
+       "text_config.final_logit_softcapping is 30"},
+      {gemma3, R"("text_config": {"attn_logit_softcapping": 50})", "attn_logit_softcapping is 50"},
+      {gemma3, R"("text_config": {"use_bidirectional_attention": true})", "use_bidirectional"},
+      {gemma3, R"("text_config": {"quantization_config": {}})", "quantization_config"},
+      {gemma3, R"("text_config": {"rope_parameters": {"rope_theta": 9}})", "its keys must be"},
+      {opt, R"("do_layer_norm_before": false)", "do_layer_norm_before is false, but only true"},
+      {opt, R"("word_embed_proj_dim": 32)", "is 32, but only the hidden_size, 64"},
+      {opt, R"("_remove_final_layer_norm": true)", "_remove_final_layer_norm"},
+      {opt, R"("layer_norm_elementwise_affine": false)", "layer_norm_elementwise_affine"},
+      {gpt2, R"("scale_attn_by_inverse_layer_idx": true)", "only false is supported"},
+  }));
+  CHECK_THROWS_WITH(parse_with(std::get<0>(row), std::get<1>(row)), contains(std::get<2>(row)));
+}
+
+TEST_CASE("a class with a head for text, or a family's bare one, is accepted") {
+  const std::string name = GENERATE(as<std::string>(), "LlamaForCausalLM", "LlamaModel",
+                                    "GPT2LMHeadModel", "Gemma3ForConditionalGeneration");
+  CHECK(parse_with(llama, R"("architectures": [")" + name + "\"]").num_layers == 3);
+}
+
+TEST_CASE("a config that is no JSON object is refused by name") {
+  CHECK_THROWS_WITH(parse_model_config("{\n,"), contains("config.json is not valid JSON"));
+  CHECK_THROWS_WITH(parse_model_config("[]"), contains("config.json does not hold a JSON object"));
+}
+
+TEST_CASE("end tokens are the union of both files") {
+  CHECK(parse_end_tokens(R"({"eos_token_id": [9, 2]})", R"({"eos_token_id": 5})") ==
+        std::vector{2, 5, 9});
+  CHECK(parse_end_tokens("{}", R"({"text_config": {"eos_token_id": 3}})") == std::vector{3});
+  CHECK(parse_end_tokens("{}", R"({"eos_token_id": [4, 4]})") == std::vector{4});
+  CHECK(parse_end_tokens(R"({"eos_token_id": -1})", R"({"eos_token_id": null})").empty());
+}
+
+TEST_CASE("sampling defaults are neutral but where the checkpoint gives them") {
+  const SamplingRules rules =
+      parse_sampling_defaults(R"({"temperature": 0.5, "top_p": 0.25, "top_k": -1, "min_p": null})");
+  CHECK(rules.temperature == 0.5F);
+  CHECK(rules.top_p == 0.25F);
+  CHECK(rules.top_k == 0);
+  CHECK(rules.min_p == 0);
+  CHECK(rules.repetition_penalty == 1);
+}
+
+TEST_CASE("a bad generation setting is refused by name, and only where it is used") {
+  const std::string key =
+      GENERATE(as<std::string>(), "temperature", "top_p", "top_k", "min_p", "repetition_penalty");
+  const std::string file = R"({"eos_token_id": 2, ")" + key + "\": -2.5}";
+  CHECK_THROWS_WITH(parse_sampling_defaults(file),
+                    contains("generation_config.json: " + key + " is -2.5"));
+  CHECK(parse_end_tokens(file, "{}") == std::vector{2});
+}
+
+TEST_CASE("a bad end token is refused by name") {
+  CHECK_THROWS_WITH(parse_end_tokens(R"({"eos_token_id": -2.5})", "{}"),
+                    contains("generation_config.json: eos_token_id is -2.5"));
+}
+
+}  // namespace troupe::test

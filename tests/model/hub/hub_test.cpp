@@ -1,0 +1,392 @@
+#include "model/hub/hub.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <future>
+#include <set>
+
+#include <spdlog/spdlog.h>
+
+#include "model/checkpoint/file.hpp"
+#include "tests/model/hub/mock_hub.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/files.hpp"
+
+namespace troupe::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::set<std::string>;
+
+void set_variable(const char* name, const std::string& value) {
+  ::setenv(name, value.c_str(), 1);
+}
+
+Names names_in(const fs::path& folder) {
+  Names names;
+  for (const auto& entry : fs::directory_iterator(folder)) names.insert(entry.path().filename());
+  return names;
+}
+
+std::string counting_text() {
+  std::string text;
+  for (int i = 0; text.size() < 1000; ++i) text += std::to_string(i);
+  return text;
+}
+
+void hang_up(const HttpRequest& /*request*/, HttpResponse& response) {
+  response = {};
+}
+
+void cut_body(HttpResponse& response, std::size_t bytes) {
+  response.headers["Content-Length"] = std::to_string(response.body.size());
+  response.body = response.body.substr(0, bytes);
+}
+
+/// Points the environment at a mock hub and an empty home, and away from the user's own.
+struct Hub {
+  Hub() {
+    spdlog::set_level(spdlog::level::err);
+    for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH",
+                             "HUGGING_FACE_HUB_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+                             "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
+      ::unsetenv(name);
+    }
+    set_variable("HF_HOME", home.path());
+    set_variable("HF_ENDPOINT", hub.url() + "/");
+    set_variable("HF_HUB_ETAG_TIMEOUT", "1500000000");
+    set_variable("no_proxy", "127.0.0.1,127.0.0.2");
+    hub.set_files({{"config.json", "{}"},
+                   {"tokenizer.json", "[]"},
+                   {"model.safetensors", weights},
+                   {"README.md", "unused"}});
+  }
+
+  static ModelFolder locate(const HubOptions& options = {}) {
+    return locate_model(MockHub::model, options);
+  }
+
+  void set_storage_fault(const std::function<void(HttpResponse&)>& fault) {
+    hub.set_fault([fault](const HttpRequest& request, HttpResponse& response) {
+      if (MockHub::is_for_storage(request)) fault(response);
+    });
+  }
+
+  /// The Range header of each request for a large file since the last call.
+  std::vector<std::string> take_ranges() {
+    std::vector<std::string> ranges;
+    for (const HttpRequest& request : hub.take_requests()) {
+      if (MockHub::is_for_storage(request)) ranges.push_back(request.header("Range"));
+    }
+    return ranges;
+  }
+
+  void check_clean_failure(const std::string& cause) {
+    CHECK_THROWS_WITH(locate(), contains(cause));
+    CHECK_FALSE(fs::exists(root / "refs/main"));
+    CHECK_FALSE(fs::exists(blob));
+    CHECK_FALSE(fs::is_symlink(snapshot / "model.safetensors"));
+  }
+
+  ScratchFolder home;
+  MockHub hub;
+  std::string weights = counting_text();
+  fs::path root = home.path() / "hub/models--owner--model";
+  fs::path snapshot = root / "snapshots" / MockHub::commit;
+  fs::path blob = root / "blobs" / sha256(weights);
+  fs::path partial = blob.string() + ".incomplete";
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Hub, "the files that a model needs land in the standard layout") {
+  const ModelFolder folder = locate();
+  CHECK(folder.path() == snapshot);
+  CHECK(names_in(snapshot) == Names{"config.json", "model.safetensors", "tokenizer.json"});
+  CHECK(folder.read("model.safetensors") == weights);
+  CHECK(fs::read_symlink(snapshot / "model.safetensors") == "../../blobs/" + sha256(weights));
+  CHECK(names_in(root / "blobs") ==
+        Names{sha256(weights), sha256("{}").substr(0, 40), sha256("[]").substr(0, 40)});
+  CHECK(read_file(root / "refs/main") == MockHub::commit);
+  CHECK(fs::exists(root / ".no_exist" / MockHub::commit / "chat_template.jinja"));
+}
+
+TEST_CASE_METHOD(Hub, "the template for tools lands in its own folder") {
+  hub.set_files({{"config.json", "{}"}, {"model.safetensors", weights}, {"tool_use.jinja", "a"}});
+  CHECK(locate().read("additional_chat_templates/tool_use.jinja") == "a");
+}
+
+TEST_CASE_METHOD(Hub, "a cached model is found without a request") {
+  const std::string revision = GENERATE(as<std::string>(), "main", "refs/pr/1", MockHub::commit);
+  locate({revision});
+  hub.take_requests();
+  CHECK(locate({revision}).path() == snapshot);
+  CHECK(hub.take_requests().empty());
+}
+
+TEST_CASE_METHOD(Hub, "a cache that says nothing of a template for tools needs no request") {
+  locate();
+  REQUIRE(fs::remove_all(root / ".no_exist" / MockHub::commit / "additional_chat_templates") > 0U);
+  hub.take_requests();
+  CHECK(locate().path() == snapshot);
+  CHECK(hub.take_requests().empty());
+}
+
+TEST_CASE_METHOD(Hub, "a folder is used as it is, and a path that is none is not looked up") {
+  CHECK(locate_model(home.path(), {}).path() == home.path());
+  CHECK_THROWS_WITH(
+      locate_model(GENERATE(as<std::string>(), "./missing", "/missing", "a/b/c", "../b", ""), {}),
+      contains("cannot open the model folder"));
+  CHECK(hub.take_requests().empty());
+}
+
+TEST_CASE_METHOD(Hub, "the option chooses the cache before HF_HUB_CACHE does") {
+  set_variable("HF_HUB_CACHE", home.path() / "variable");
+  const fs::path inside = snapshot.lexically_relative(home.path() / "hub");
+  CHECK(locate().path() == home.path() / "variable" / inside);
+  CHECK(locate({.cache_dir = home.path() / "option"}).path() == home.path() / "option" / inside);
+}
+
+TEST_CASE_METHOD(Hub, "weights are fetched only once they are asked for") {
+  CHECK(names_in(locate({.weights = false}).path()) == Names{"config.json", "tokenizer.json"});
+  CHECK(locate().read("model.safetensors") == weights);
+}
+
+TEST_CASE_METHOD(Hub, "a repository with only a tokenizer serves as one, but not as a model") {
+  hub.set_files({{"tokenizer.json", "[]"}});
+  CHECK(locate({.weights = false}).read("tokenizer.json") == "[]");
+  CHECK_THROWS_WITH(locate(), contains("owner/model has no config.json"));
+}
+
+TEST_CASE_METHOD(Hub,
+                 "vocab.json and merges.txt are fetched only where tokenizer.json is missing") {
+  std::map<std::string, std::string> files{{"vocab.json", "{}"}, {"merges.txt", "a b"}};
+  Names expected{"merges.txt", "vocab.json"};
+  if (GENERATE(false, true)) {
+    files["tokenizer.json"] = "[]";
+    expected = {"tokenizer.json"};
+  }
+  hub.set_files(files);
+  CHECK(names_in(locate({.weights = false}).path()) == expected);
+  hub.take_requests();
+  locate({.weights = false});
+  CHECK(hub.take_requests().empty());
+  fs::remove(snapshot / *expected.begin());
+  CHECK(names_in(locate({.weights = false}).path()) == expected);
+}
+
+TEST_CASE_METHOD(Hub, "an index brings the shards that it lists, from inside the repository") {
+  const auto list = [&](const std::string& file) {
+    hub.set_files({{"config.json", "{}"},
+                   {"a.safetensors", "A"},
+                   {"b.safetensors", "B"},
+                   {"c.safetensors", "C"},
+                   {"model.safetensors.index.json",
+                    R"({"weight_map": {"v": "a.safetensors", "w": ")" + file + "\"}}"}});
+  };
+  SECTION("all there") {
+    list("b.safetensors");
+    CHECK(names_in(locate().path()) ==
+          Names{"a.safetensors", "b.safetensors", "config.json", "model.safetensors.index.json"});
+    hub.take_requests();
+    locate();
+    CHECK(hub.take_requests().empty());
+  }
+  SECTION("one missing") {
+    list("d.safetensors");
+    check_clean_failure("has no d.safetensors");
+  }
+  SECTION("one outside") {
+    list("../b.safetensors");
+    check_clean_failure("beside the index");
+    CHECK(take_ranges().empty());
+  }
+}
+
+TEST_CASE_METHOD(Hub, "the token goes to the hub and not to the host that it redirects to") {
+  SECTION("from the variable") {
+    set_variable("HF_TOKEN", "made-up");
+  }
+  SECTION("from the file") {
+    write_file(home.path() / "token", "made-up\n");
+  }
+  SECTION("from a file that Notepad saved") {
+    write_file(home.path() / "token", "\xEF\xBB\xBFmade-up\r\n");
+  }
+  SECTION("from a file that PowerShell saved") {
+    write_file(home.path() / "token", {"\xFF\xFEm\0a\0d\0e\0-\0u\0p\0\r\0\n\0", 20});
+  }
+  locate();
+  const std::vector<HttpRequest> requests = hub.take_requests();
+  CHECK(std::ranges::count_if(requests, MockHub::is_for_storage) == 1);
+  for (const HttpRequest& request : requests) {
+    CHECK(request.header("Authorization") ==
+          (MockHub::is_for_storage(request) ? "" : "Bearer made-up"));
+  }
+}
+
+TEST_CASE_METHOD(Hub, "a model that cannot be had names the cause and leaves nothing behind") {
+  const auto answer_with = [&](const HttpResponse& answer) {
+    hub.set_fault([answer](const HttpRequest&, HttpResponse& response) { response = answer; });
+  };
+  CHECK_THROWS_WITH(locate_model("owner/other", {}),
+                    contains("owner/other is neither a folder nor a model"));
+  CHECK_THROWS_WITH(locate({"v9"}), contains("has no revision v9"));
+  CHECK_THROWS_WITH(locate({"../x"}), contains("--revision"));
+  answer_with({403, {{"X-Error-Code", "GatedRepo"}}});
+  CHECK_THROWS_WITH(locate(), contains("is gated") && contains("set HF_TOKEN"));
+  answer_with({503});
+  CHECK_THROWS_WITH(locate(), contains("HTTP status 503"));
+  answer_with({200, {{"X-Repo-Commit", "../x"}}});
+  CHECK_THROWS_WITH(locate(), contains("named no commit"));
+  answer_with({200, {{"X-Repo-Commit", MockHub::commit}, {"ETag", "../x"}}});
+  CHECK_THROWS_WITH(locate(), contains("no usable ETag"));
+  answer_with({307, {{"Location", "/owner/other/resolve/main/config.json"}}});
+  CHECK_THROWS_WITH(locate(), contains("more than 10 redirects"));
+  hub.set_fault(hang_up);
+  CHECK_THROWS_WITH(locate(), contains("cannot reach " + hub.url()));
+  CHECK(names_in(home.path()).empty());
+}
+
+TEST_CASE_METHOD(Hub, "a model with only pickled weights says how to convert them") {
+  hub.set_files({{"config.json", "{}"}, {"pytorch_model.bin", "pickle"}});
+  check_clean_failure("save_pretrained");
+}
+
+TEST_CASE_METHOD(Hub, "HF_HUB_OFFLINE forbids every request") {
+  set_variable("HF_HUB_OFFLINE", "True");
+  check_clean_failure("HF_HUB_OFFLINE");
+  CHECK(hub.take_requests().empty());
+}
+
+TEST_CASE_METHOD(Hub,
+                 "another program's partial cache is completed, or used when the hub is away") {
+  locate();
+  fs::remove_all(root / ".no_exist");
+  fs::remove(snapshot / "tokenizer.json");
+  hub.take_requests();
+  SECTION("online") {
+    CHECK(locate().read("tokenizer.json") == "[]");
+    CHECK(take_ranges().empty());
+  }
+  SECTION("unreachable") {
+    hub.set_fault(hang_up);
+    CHECK(locate().path() == snapshot);
+  }
+  SECTION("offline") {
+    set_variable("HF_HUB_OFFLINE", "1");
+    CHECK(locate().path() == snapshot);
+    CHECK(hub.take_requests().empty());
+  }
+}
+
+TEST_CASE_METHOD(Hub, "a 404 that gives no reason is not remembered as a missing file") {
+  const std::string failing = GENERATE(as<std::string>(), "/resolve/", "/small/");
+  hub.set_fault([failing](const HttpRequest& request, HttpResponse& response) {
+    const std::string path = request.path();
+    if (path.find(failing) != std::string::npos && path.ends_with("/tokenizer.json"))
+      response = {404};
+  });
+  CHECK_FALSE(locate().contains("tokenizer.json"));
+  CHECK_FALSE(fs::exists(root / ".no_exist" / MockHub::commit / "tokenizer.json"));
+  hub.set_fault(nullptr);
+  hub.take_requests();
+  CHECK(locate().read("tokenizer.json") == "[]");
+  for (const HttpRequest& request : hub.take_requests())
+    CHECK_THAT(request.path(), !contains("/main"));  // Which may have moved on to other weights.
+}
+
+TEST_CASE_METHOD(Hub, "a deleted blob is fetched again") {
+  locate();
+  fs::remove(blob);
+  CHECK(locate().read("model.safetensors") == weights);
+}
+
+TEST_CASE_METHOD(Hub, "a truncated blob is fetched again once its name is deleted") {
+  locate();
+  fs::resize_file(blob, 400);
+  fs::remove(snapshot / "model.safetensors");
+  CHECK(locate().read("model.safetensors") == weights);
+}
+
+TEST_CASE_METHOD(Hub, "a revision that was saved with a line ending is found without a request") {
+  locate();
+  write_file(root / "refs/main", MockHub::commit + GENERATE(as<std::string>(), "\n", "\r\n"));
+  hub.take_requests();
+  CHECK(locate().path() == snapshot);
+  CHECK(hub.take_requests().empty());
+}
+
+TEST_CASE_METHOD(Hub, "a connection that keeps dropping is resumed while it makes progress") {
+  set_storage_fault([](HttpResponse& response) { cut_body(response, 400); });
+  CHECK(locate().read("model.safetensors") == weights);
+  CHECK(take_ranges() == std::vector<std::string>{"", "bytes=400-", "bytes=800-"});
+}
+
+TEST_CASE_METHOD(Hub, "an interrupted download is resumed by the next start") {
+  set_storage_fault(
+      [](HttpResponse& response) { cut_body(response, response.status == 200 ? 400 : 0); });
+  check_clean_failure("model.safetensors was interrupted at 400 of");
+  hub.take_requests();
+  SECTION("where it stopped") {
+    hub.set_fault(nullptr);
+  }
+  SECTION("from the beginning if the server ignores ranges") {
+    set_storage_fault([&](HttpResponse& response) { response = {200, {}, weights}; });
+  }
+  CHECK(locate().read("model.safetensors") == weights);
+  CHECK(take_ranges() == std::vector<std::string>{"bytes=400-"});
+  CHECK_FALSE(fs::exists(partial));
+}
+
+TEST_CASE_METHOD(Hub, "a damaged download is discarded, and the next one is whole") {
+  SECTION("changed") {
+    set_storage_fault([](HttpResponse& response) { response.body[7] = 'x'; });
+    check_clean_failure("SHA-256");
+  }
+  SECTION("too long") {
+    set_storage_fault([](HttpResponse& response) { response.body += 'x'; });
+    check_clean_failure("longer than the announced");
+  }
+  hub.set_fault(nullptr);
+  CHECK(locate().read("model.safetensors") == weights);
+}
+
+TEST_CASE_METHOD(Hub, "a full disk is named") {
+  SECTION("before the download") {
+    hub.set_fault([](const HttpRequest&, HttpResponse& response) {
+      if (response.status == 302) response.headers["X-Linked-Size"] = "4000000000000000000";
+    });
+    check_clean_failure("the disk is too full for model.safetensors");
+  }
+  SECTION("during it") {
+    fs::create_directories(partial.parent_path());
+    fs::create_symlink("/dev/full", partial);
+    check_clean_failure("No space left on device");
+  }
+}
+
+TEST_CASE_METHOD(Hub, "a cache that cannot be written is named") {
+  write_file(home.path() / "hub", "a file in the way");
+  CHECK_THROWS_WITH(locate(), contains("cannot write") && contains("Not a directory"));
+}
+
+TEST_CASE_METHOD(Hub, "a download waits for whoever holds the lock, and uses what they fetched") {
+  const fs::path locks = home.path() / "hub/.locks/models--owner--model";
+  fs::create_directories(locks);
+  fs::create_directories(blob.parent_path());
+  std::future<ModelFolder> waiting;
+  {
+    File lock(locks / (sha256(weights) + ".lock"), File::Mode::append);
+    lock.lock();
+    waiting = std::async(std::launch::async, [] { return locate(); });
+    CHECK(waiting.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout);
+    write_file(blob, weights);
+    fs::remove(lock.path());
+  }
+  CHECK(waiting.get().read("model.safetensors") == weights);
+  CHECK(take_ranges().empty());
+}
+
+}  // namespace troupe::test

@@ -1,0 +1,135 @@
+#include "tools/cli/serve.hpp"
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include "actors/engine.hpp"
+#include "actors/server_port.hpp"
+#include "api/routes/router.hpp"
+#include "core/support/utf8.hpp"
+#include "tools/cli/descriptor_limit.hpp"
+#include "tools/cli/heap_tuning.hpp"
+
+namespace troupe {
+namespace {
+
+/// The least time that the last replies get to reach their clients.
+constexpr std::chrono::seconds flush_grace{2};
+
+enum class Phase : std::uint8_t { loading, serving, stopping };
+
+/// Not on a stack: the thread that waits for signals outlives `serve`.
+std::atomic<Phase> phase = Phase::loading;
+std::atomic<Engine*> loaded_engine = nullptr;
+
+void request_stop() {
+  phase = Phase::stopping;
+  phase.notify_all();
+}
+
+/// SIGHUP only reopens files. Of the others, the first to a running server shuts it down, and any
+/// other ends the process at once.
+void handle_signal(int number) {
+  if (number == SIGHUP) {
+    if (Engine* engine = loaded_engine) engine->reopen_stat_files();
+    return;
+  }
+  if (phase != Phase::serving) std::_Exit(128 + number);
+  request_stop();
+}
+
+/// Threads inherit the blocked signals, so this comes before any other is started.
+void watch_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGHUP);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::thread([signals] {
+    for (int number = 0; sigwait(&signals, &number) == 0;) handle_signal(number);
+  }).detach();
+}
+
+/// Discards whatever comes. The descriptor may be non-blocking, so this waits in `poll`.
+void wait_for_end_of_input() {
+  std::array<char, 4096> discarded{};
+  for (pollfd input{.fd = STDIN_FILENO, .events = POLLIN};;) {
+    poll(&input, 1, -1);
+    const ssize_t size = read(STDIN_FILENO, discarded.data(), discarded.size());
+    if (size == 0 || (size < 0 && errno != EINTR && errno != EAGAIN)) return;
+  }
+}
+
+/// The parent that held the pipe has gone, so nobody is left to drain requests for.
+void watch_stdin() {
+  std::thread([] {
+    wait_for_end_of_input();
+    spdlog::info("exiting, since standard input has closed (--exit-on-stdin-close)");
+    exit_now(EXIT_SUCCESS);
+  }).detach();
+}
+
+void announce(const Engine& engine, const std::string& url, bool has_api_key) {
+  const EngineInfo& info = engine.info();
+  spdlog::info("serving {} on {}: a context of {} tokens, KV for {} tokens in {}", info.model_name,
+               info.device, info.max_model_len, std::int64_t{info.num_blocks} * info.block_size,
+               info.kv_cache_dtype);
+  const char* example =
+      info.has_chat_template
+          ? R"(/v1/chat/completions -d '{"messages": [{"role": "user", "content": "Name three rivers."}], "n": 2, "max_tokens": 60}')"
+          : R"(/v1/completions -d '{"prompt": "The longest river is", "n": 2}')";
+  spdlog::info("ready; try:\n  curl {}{} -H 'Content-Type: application/json'{}", url, example,
+               has_api_key ? R"( -H "Authorization: Bearer $VLLM_API_KEY")" : "");
+}
+
+}  // namespace
+
+void serve(ServeOptions options) {
+  limit_malloc_arenas();
+  watch_signals();
+  start_logging(options.log_level, options.log_format);
+  if (options.exit_on_stdin_close) watch_stdin();
+  raise_descriptor_limit();
+  for (const std::string& flag : options.ignored_flags) spdlog::info("{} has no effect here", flag);
+  if (options.api.model_names.empty()) options.api.model_names = {options.engine.model};
+  // A path can hold any bytes, but JSON and metric labels cannot.
+  for (std::string& name : options.api.model_names) name = to_valid_utf8(name);
+  options.api.model_source = to_valid_utf8(options.engine.model);
+  options.engine.served_model_name = options.api.model_names.front();
+  options.engine.on_failure = [](const std::string&) { request_stop(); };
+
+  Router router(options.api);
+  HttpServer server(options.http, router);
+  spdlog::info("troupe {} is listening on {} (set by --host and --port); loading {}", version(),
+               server.url(), options.engine.model);
+  Engine engine(options.engine);
+  loaded_engine = &engine;
+  Phase loading = Phase::loading;
+  phase.compare_exchange_strong(loading, Phase::serving);
+  router.attach(engine);  // Only now, so that a signal drains whatever has been accepted.
+  announce(engine, server.url(), !options.api.api_keys.empty());
+  trim_heap_when_idle([&engine] { return ServerPort(engine).gauges().requests_in_flight == 0; });
+
+  phase.wait(Phase::serving);
+  spdlog::info("shutting down");
+  const TimePoint deadline = std::chrono::steady_clock::now() + options.shutdown_timeout;
+  engine.shutdown(options.shutdown_timeout);
+  const bool has_failed = engine.state() == EngineState::failed;
+  server.stop(has_failed
+                  ? flush_grace
+                  : std::max<Duration>(flush_grace, deadline - std::chrono::steady_clock::now()));
+  // No destructors: the engine's would wait for its worker, which may be stuck in a step.
+  exit_now(has_failed ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+}  // namespace troupe

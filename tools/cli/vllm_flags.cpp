@@ -1,0 +1,191 @@
+#include "tools/cli/vllm_flags.hpp"
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <map>
+#include <string_view>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+namespace troupe {
+namespace {
+
+/// They tune vLLM's own machinery or logs, or turn on something that Troupe always does.
+constexpr std::array harmless_switches{"async-scheduling",
+                                       "disable-cascade-attn",
+                                       "disable-custom-all-reduce",
+                                       "disable-fastapi-docs",
+                                       "disable-frontend-multiprocessing",
+                                       "disable-hybrid-kv-cache-manager",
+                                       "disable-log-requests",
+                                       "disable-uvicorn-access-log",
+                                       "enable-chunked-prefill",
+                                       "enable-expert-parallel",
+                                       "enable-log-outputs",
+                                       "enable-log-requests",
+                                       "enable-mfu-metrics",
+                                       "enable-prompt-tokens-details",
+                                       "enable-request-id-headers",
+                                       "enable-server-load-tracking",
+                                       "enable-tokenizer-info-endpoint",
+                                       "kv-cache-metrics",
+                                       "language-model-only",
+                                       "log-error-stack",
+                                       "trust-remote-code",
+                                       "use-tqdm-on-load"};
+
+constexpr std::array harmless_values{"api-server-count",
+                                     "attention-backend",
+                                     "code-revision",
+                                     "collect-detailed-traces",
+                                     "compilation-config",
+                                     "cpu-offload-gb",
+                                     "disable-access-log-for-endpoints",
+                                     "distributed-executor-backend",
+                                     "guided-decoding-backend",
+                                     "limit-mm-per-prompt",
+                                     "long-prefill-token-threshold",
+                                     "max-cudagraph-capture-size",
+                                     "max-log-len",
+                                     "max-parallel-loading-workers",
+                                     "max-seq-len-to-capture",
+                                     "mm-processor-cache-gb",
+                                     "optimization-level",
+                                     "performance-mode",
+                                     "prefix-caching-hash-algo",
+                                     "safetensors-load-strategy",
+                                     "show-hidden-metrics-for-version",
+                                     "speculative-config",
+                                     "stream-interval",
+                                     "swap-space",
+                                     "uvicorn-log-level"};
+
+constexpr std::array harmless_lists{"cudagraph-capture-sizes", "ignore-patterns"};
+
+/// Harmless with the values that say what Troupe does anyway.
+const std::map<std::string, std::vector<std::string>>& fixed_values() {
+  static const std::map<std::string, std::vector<std::string>> values{
+      {"allowed-headers", {R"(["*"])", "*"}},
+      {"allowed-methods", {R"(["*"])", "*"}},
+      {"chat-template-content-format", {"auto", "string"}},
+      {"config-format", {"auto", "hf"}},
+      {"convert", {"auto", "none"}},
+      {"logprobs-mode", {"raw_logprobs"}},
+      {"model-impl", {"auto", "vllm"}},
+      {"nnodes", {"1"}},
+      {"pipeline-parallel-size", {"1"}},
+      {"response-role", {"assistant"}},
+      {"runner", {"auto", "generate"}},
+      {"ssl-cert-reqs", {"0"}},
+      {"task", {"auto", "generate"}},
+      {"tokenizer-mode", {"auto", "hf"}}};
+  return values;
+}
+
+struct Refusal {
+  const char* name;
+  const char* advice;
+};
+
+constexpr std::array refused_switches{
+    Refusal{"enable-force-include-usage", "send stream_options.include_usage"},
+    Refusal{"enable-lora", "merge the adapter into the checkpoint"},
+    Refusal{"enable-ssl-refresh", "restart the server to change its certificate"},
+    Refusal{"return-tokens-as-token-ids", "send return_token_ids"},
+    Refusal{"trust-request-chat-template", "give the template with --chat-template"}};
+
+constexpr std::array refused_values{
+    Refusal{"default-chat-template-kwargs", "send chat_template_kwargs, or edit the template"},
+    Refusal{"hf-overrides", "edit config.json in a copy of the model's folder"},
+    Refusal{"hf-token", "set HF_TOKEN"},
+    Refusal{"lora-modules", "merge the adapter into the checkpoint"},
+    Refusal{"override-generation-config",
+            "give --generation-config a folder with a generation_config.json"},
+    Refusal{"root-path", "have the proxy strip the prefix"},
+    Refusal{"ssl-ca-certs", "check clients' certificates in a proxy"},
+    Refusal{"tokenizer-revision", "give --tokenizer a folder"},
+    Refusal{"uds", "use --host and --port"}};
+
+using Values = std::vector<std::string>;
+
+/// Each of these two adds a flag that the help text leaves out.
+void add_switch(CLI::App& command, const std::string& name,
+                const std::function<void(bool)>& on_given) {
+  const auto callback = [on_given](std::int64_t count) { on_given(count > 0); };
+  command.add_flag_function(fmt::format("--{0},!--no-{0}", name), callback)->take_last()->group("");
+}
+
+CLI::Option* add_values(CLI::App& command, const std::string& name,
+                        const std::function<void(const Values&)>& on_given) {
+  return command.add_option_function<Values>("--" + name, on_given)
+      ->allow_extra_args(false)
+      ->group("");
+}
+
+[[noreturn]] void refuse(const Refusal& refusal) {
+  throw CLI::ValidationError(
+      fmt::format("--{} is not supported; {}", refusal.name, refusal.advice));
+}
+
+void require_fixed(const std::string& name, const Values& given) {
+  const Values& supported = fixed_values().at(name);
+  for (const std::string& value : given) {
+    if (std::ranges::count(supported, value) > 0) continue;
+    throw CLI::ValidationError(fmt::format("--{} {} is not supported; it can only be {}", name,
+                                           value, fmt::join(supported, " or ")));
+  }
+}
+
+}  // namespace
+
+void respell_flags(std::span<char*> arguments) {
+  static const std::map<std::string, std::string> long_names{
+      {"-asc", "--api-server-count"},      {"-cc", "--compilation-config"},
+      {"-dp", "--data-parallel-size"},     {"-ep", "--enable-expert-parallel"},
+      {"-pp", "--pipeline-parallel-size"}, {"-sc", "--speculative-config"},
+      {"-tp", "--tensor-parallel-size"},   {"-O0", "--optimization-level=0"},
+      {"-O1", "--optimization-level=1"},   {"-O2", "--optimization-level=2"},
+      {"-O3", "--optimization-level=3"}};
+  static std::deque<std::string> respelled;
+  std::string_view previous;
+  for (char*& argument : arguments) {
+    std::string text = argument;
+    const std::size_t name_size = std::min(text.find('='), text.size());
+    if (text.starts_with("--")) std::replace(text.data(), text.data() + name_size, '_', '-');
+    if (const auto found = long_names.find(text.substr(0, name_size)); found != long_names.end())
+      text = fmt::format("{}{}", found->second, text.substr(name_size));
+    // CLI11 finds no value in [], and would take the next argument for one. It finds one in [ ].
+    if (text == "--allowed-origins=[]" || (previous == "--allowed-origins" && text == "[]")) {
+      text.back() = ' ';
+      text.push_back(']');
+    }
+    argument = respelled.emplace_back(std::move(text)).data();
+    previous = argument;
+  }
+}
+
+void add_vllm_flags(CLI::App& command, std::vector<std::string>& ignored) {
+  const auto note = [&ignored](const std::string& name) {
+    return [&ignored, name](const auto&) { ignored.push_back("--" + name); };
+  };
+  for (const char* name : harmless_switches) add_switch(command, name, note(name));
+  for (const char* name : harmless_values) add_values(command, name, note(name));
+  for (const char* name : harmless_lists) add_values(command, name, note(name))->allow_extra_args();
+  for (const auto& fixed : fixed_values()) {
+    add_values(command, fixed.first, [name = fixed.first, note](const Values& given) {
+      require_fixed(name, given);
+      note(name)(given);
+    });
+  }
+  for (const Refusal& refusal : refused_switches) {
+    add_switch(command, refusal.name, [refusal](bool is_on) {
+      if (is_on) refuse(refusal);
+    });
+  }
+  for (const Refusal& refusal : refused_values)
+    add_values(command, refusal.name, [refusal](const Values&) { refuse(refusal); });
+}
+
+}  // namespace troupe
