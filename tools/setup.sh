@@ -3,11 +3,13 @@
 
 root=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=$root/build/venv
+# A bundle lies in its build folder. With relative paths, two such folders share cached objects.
+export CCACHE_BASEDIR=$root
 
-# Chooses the preset that configure and compile work on.
+# Chooses the preset that configure and compile work on, and its folder if that has another name.
 use_preset() {
   preset=$1
-  build=$root/build/$preset
+  build=$root/build/${2:-$preset}
 }
 use_preset release
 
@@ -23,6 +25,10 @@ build_packages=(
 cpack_packages=(dpkg-dev file)
 # shellcheck disable=SC2034
 test_packages=("${build_packages[@]}" "${cpack_packages[@]}" catch2 libboost-context1.81-dev openssl)
+# shellcheck disable=SC2034
+e2e_packages=(chromium chromium-driver iproute2 prometheus python3-venv)
+# shellcheck disable=SC2034
+lint_packages=(clang-format-19 clang-tidy-19 git python3-venv shellcheck)
 # llvm has the symbolizer.
 # shellcheck disable=SC2034
 sanitizer_packages=("${test_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)
@@ -78,7 +84,7 @@ configure() {
     grep -qsx "${setting%%=*}:[A-Z]*=${setting#*=}" "$build/CMakeCache.txt" || is_current=false
   done
   [[ -f $build/build.ninja ]] && $is_current && return
-  cmake -S "$root" --preset "$preset" --log-level WARNING "${@/#/-D}" >&2
+  cmake -S "$root" -B "$build" --preset "$preset" --log-level WARNING "${@/#/-D}" >&2
 }
 
 # A configuration that exists is kept, so that running and testing share their objects. A new one
