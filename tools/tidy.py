@@ -174,6 +174,8 @@ def main() -> int:
     build = options.build.resolve()
     if not (build / "compile_commands.json").is_file():
         parser.error(f"{build} has no compile_commands.json; run `cmake --preset release`")
+    if not build.is_relative_to(ROOT):
+        parser.error(f"{build} is outside the checkout, where its bundles have no .clang-tidy")
     commands = read_commands(build)
     files = [file.resolve() for file in options.files] or all_sources()
     missing = [file for file in files if file not in commands]

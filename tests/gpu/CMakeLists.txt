@@ -1,8 +1,9 @@
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 
 # The tests of the Device contract, which run on emulated and on real GPUs.
-add_library(troupe_gpu_tests OBJECT bench.cpp kernels/attention_test.cpp kernels/rows_test.cpp
-                                    kernels/sampler_test.cpp)
+troupe_sources(kernel_tests kernels/*_test.cpp)
+list(FILTER kernel_tests EXCLUDE REGEX "/barrier_test\\.cpp$") # It needs the emulator.
+add_library(troupe_gpu_tests OBJECT bench.cpp ${kernel_tests})
 troupe_bundle(troupe_gpu_tests WHOLE)
 target_link_libraries(troupe_gpu_tests PUBLIC troupe_test_main troupe_cpu troupe_model)
 target_compile_options(troupe_gpu_tests PRIVATE -O0)

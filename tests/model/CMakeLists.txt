@@ -1,6 +1,6 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
-troupe_test(model EXCEPT "allocation_test.cpp|hub/.*" LIBRARIES troupe_model troupe_cpu Threads::Threads)
+troupe_test(model EXCEPT "runner/allocation_test.cpp|hub/[^/]+" LIBRARIES troupe_model troupe_cpu Threads::Threads)
 troupe_test(model_allocation SOURCES allocation_test.cpp LIBRARIES troupe_model troupe_cpu)
 troupe_test(model_hub SOURCES hub/*_test.cpp
             LIBRARIES troupe_model OpenSSL::Crypto spdlog::spdlog Threads::Threads)

@@ -44,8 +44,8 @@ TEST_CASE("an object that is written in parts is the whole one, whatever its str
   writer.add_array("choices", 2,
                    [](std::size_t index) { return boost::json::object{{"i", index}}; });
   writer.add_members({{"last", 0.5}});
-  CHECK(std::move(writer).finish() ==
-        R"({"none":[],"model":"a[{","empty":{},"choices":[{"i":0},{"i":1}],"last":0.5})");
+  const std::string text = std::move(writer).finish();
+  CHECK(text == R"({"none":[],"model":"a[{","empty":{},"choices":[{"i":0},{"i":1}],"last":0.5})");
   CHECK(JsonObjectWriter().finish() == "{}");
 }
 
