@@ -19,6 +19,7 @@ namespace json = boost::json;
 std::string describe(const json::value* value) {
   constexpr std::size_t max_bytes = 120;
   if (value == nullptr) return "missing";
+  if (value->is_double() && !std::isfinite(value->get_double())) return "NaN or infinite";
   const std::string text = to_json_text(*value);
   return std::string(first_bytes(text, max_bytes)) + (text.size() > max_bytes ? "..." : "");
 }
