@@ -29,8 +29,8 @@ struct Tokenizer::Pipeline {
         frame(read_post_processor(file["post_processor"])),
         decoder(file["decoder"]),
         added(read_added_tokens(file["added_tokens"], model.vocabulary(), normalizer)),
-        in_raw_text(added, /*normalized=*/false),
-        in_normalized_text(added, /*normalized=*/true),
+        in_raw_text(added, /*normalized=*/false, file["encode_special_tokens"].flag(false)),
+        in_normalized_text(added, /*normalized=*/true, file["encode_special_tokens"].flag(false)),
         added_by_id(model.vocabulary().spellings().size()) {
     for (const AddedToken& token : added) {
       added_by_id.resize(std::max<std::size_t>(added_by_id.size(), token.id + 1));

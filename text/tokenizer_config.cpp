@@ -3,6 +3,8 @@
 #include <string_view>
 #include <utility>
 
+#include <fmt/core.h>
+
 #include "core/support/json.hpp"
 #include "text/tokenizing/settings.hpp"
 
@@ -13,30 +15,47 @@ namespace json = boost::json;
 using namespace tokenizing;
 
 /// A lone template is the one named "default".
-std::optional<std::string> find_template(const json::object& config, std::string_view wanted) {
+std::optional<std::string> find_template(const json::object& config, std::string_view file,
+                                         std::string_view wanted) {
   const json::value* value = find_member(config, "chat_template");
   if (value == nullptr) return std::nullopt;
   if (const auto* source = value->if_string())
     return wanted == "default" ? std::optional(std::string(*source)) : std::nullopt;
-  if (!value->is_array()) fail(config_file, "chat_template must be a string or a list");
+  if (const auto* by_name = value->if_object()) {
+    if (find_member(*by_name, wanted) != nullptr && !text_of(*by_name, wanted))
+      fail(file, fmt::format("chat_template.{} must be a string", wanted));
+    return text_of(*by_name, wanted);
+  }
+  if (!value->is_array()) fail(file, "chat_template must be a string, a list or an object");
   std::optional<std::string> chosen;
   for (const json::value& entry : value->get_array()) {
     const json::object* fields = entry.if_object();
     if (fields == nullptr || !text_of(*fields, "name") || !text_of(*fields, "template")) {
-      fail(config_file, R"(each entry of chat_template needs a string "name" and "template")");
+      fail(file, R"(each entry of chat_template needs a string "name" and "template")");
     }
     if (text_of(*fields, "name") == wanted) chosen = text_of(*fields, "template");
   }
   return chosen;
 }
 
+TokenizerConfig templates_in(const json::object& config, std::string_view file) {
+  return {.chat_template = find_template(config, file, "default"),
+          .tool_template = find_template(config, file, "tool_use")};
+}
+
+TokenizerConfig read_templates(const Settings& settings, const ReadFile& read) {
+  if (auto source = read("chat_template.jinja")) return {.chat_template = std::move(source)};
+  TokenizerConfig config = templates_in(settings.members, config_file);
+  if (config.chat_template || config.tool_template) return config;
+  constexpr std::string_view processor_file = "chat_template.json";
+  return templates_in(read_object(read, processor_file), processor_file);
+}
+
 }  // namespace
 
 TokenizerConfig read_tokenizer_config(const ReadFile& read) {
   const Settings settings = read_settings(read);
-  TokenizerConfig config{.chat_template = find_template(settings.members, "default"),
-                         .tool_template = find_template(settings.members, "tool_use")};
-  if (auto source = read("chat_template.jinja")) config.chat_template = std::move(source);
+  TokenizerConfig config = read_templates(settings, read);
   if (auto source = read("additional_chat_templates/tool_use.jinja"))
     config.tool_template = std::move(source);
   for (const auto& [name, fields] : settings.special_tokens) {

@@ -1,10 +1,6 @@
 #include "text/tokenizer_files.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <cstdint>
-#include <map>
-#include <set>
 #include <utility>
 
 #include <boost/json/value.hpp>
@@ -12,18 +8,17 @@
 
 #include "core/error.hpp"
 #include "core/support/json.hpp"
+#include "core/support/json_file.hpp"
 #include "core/support/utf8.hpp"
+#include "text/tokenizing/class_stages.hpp"
 #include "text/tokenizing/settings.hpp"
+#include "text/tokenizing/token_list.hpp"
 
 namespace troupe {
 namespace {
 
 namespace json = boost::json;
 using namespace tokenizing;
-
-constexpr std::string_view qwen2_words =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
-    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 json::array parse_merges(std::string_view text) {
   if (const std::size_t valid = valid_utf8_prefix(text); valid != text.size()) {
@@ -46,137 +41,65 @@ json::array parse_merges(std::string_view text) {
   return merges;
 }
 
-/// Writes the tokenizer.json that stands for the older files.
-class Assembler {
- public:
-  explicit Assembler(const ReadFile& read) : read_(read), settings_(read_settings(read)) {
-    if (settings_.tokenizer_class == TokenizerClass::other) refuse_class();
-    const json::value* listed = settings_.members.if_contains("added_tokens_decoder");
-    if (listed != nullptr && !listed->is_object())
-      fail(config_file, "added_tokens_decoder must be an object");
-    added_ = listed != nullptr ? in_order(listed->get_object()) : read_added_tokens_file();
-    add_specials();
-  }
+/// Only the older files take it from the settings: a tokenizer.json has its own.
+json::object frame_of(const Settings& settings, const TokenList& tokens) {
+  json::array items;
+  json::object ids;
+  const auto add_if = [&](const char* flag_key, const char* key) {
+    const auto token = std::ranges::find(settings.special_tokens, key, &SpecialToken::name);
+    if (!settings.flag(flag_key) || token == settings.special_tokens.end()) return;
+    const std::string content = *text_of(token->fields, "content");
+    const std::optional<std::int64_t> id = tokens.id_of(content);
+    if (!id) fail(config_file, fmt::format("{} is {}, which the model lacks", key, quote(content)));
+    items.push_back(json::object{{"SpecialToken", json::object{{"id", key}}}});
+    ids[key] = json::object{{"ids", json::array(1, *id)}};
+  };
+  add_if("add_bos_token", "bos_token");
+  items.push_back(json::object{{"Sequence", json::object{{"id", "A"}}}});
+  add_if("add_eos_token", "eos_token");
+  return {{"type", "TemplateProcessing"}, {"single", items}, {"special_tokens", ids}};
+}
 
-  json::object assemble(std::string_view merges) const {
-    json::object file{{"added_tokens", added_}};
-    file["model"] =
-        json::object{{"vocab", read_object(read_, "vocab.json")}, {"merges", parse_merges(merges)}};
-    file["decoder"] = json::object{{"type", "ByteLevel"}};
-    json::object bytes{{"type", "ByteLevel"},
-                       {"add_prefix_space", flag("add_prefix_space")},
-                       {"use_regex", settings_.tokenizer_class == TokenizerClass::gpt2}};
-    json::array steps;
-    if (settings_.tokenizer_class == TokenizerClass::qwen2) {
-      file["normalizer"] = json::object{{"type", "NFC"}};
-      steps.push_back(json::object{{"type", "Split"},
-                                   {"behavior", "Isolated"},
-                                   {"pattern", json::object{{"Regex", qwen2_words}}}});
-    }
-    steps.push_back(std::move(bytes));
-    file["pre_tokenizer"] = json::object{{"type", "Sequence"}, {"pretokenizers", std::move(steps)}};
-    file["post_processor"] = frame(file["model"].at("vocab").get_object());
-    return file;
-  }
+std::string with_tokens(json::value& file, const Settings& settings, const TokenList& tokens) {
+  file.get_object()["added_tokens"] = tokens.entries();
+  file.get_object()["encode_special_tokens"] = settings.flag("split_special_tokens");
+  return to_json_text(file);
+}
 
- private:
-  [[noreturn]] void refuse_class() const {
-    const std::string name = text_of(settings_.members, "tokenizer_class").value_or("");
+/// The tokenizer.json with all that the files beside it change.
+std::string complete_file(std::string_view text, const ReadFile& read) {
+  json::value file(parse_json_file(text, "tokenizer.json"));
+  // Other models have no table of tokens to add to, and the tokenizer names their fault.
+  if (!Spec(&file, "")["model"]["merges"].present()) return std::string(text);
+  const Settings settings = read_settings(read);
+  adjust_stages(settings, file.get_object());
+  return with_tokens(file, settings, TokenList(settings, read, Spec(&file, "")));
+}
+
+/// The tokenizer.json that stands for the older files.
+std::string assemble_file(std::string_view merges, const ReadFile& read) {
+  const Settings settings = read_settings(read);
+  if (settings.tokenizer_class != TokenizerClass::gpt2 &&
+      settings.tokenizer_class != TokenizerClass::qwen2) {
+    const std::string name = text_of(settings.members, "tokenizer_class").value_or("");
     fail(config_file, fmt::format("tokenizer_class is {}, but without a tokenizer.json it must be "
                                   "GPT2Tokenizer or Qwen2Tokenizer",
                                   name.empty() ? "missing" : quote(name)));
   }
-
-  bool flag(std::string_view key) const {
-    const json::value* value = find_member(settings_.members, key);
-    if (value == nullptr) return false;
-    if (!value->is_bool()) fail(config_file, fmt::format("{} must be true or false", key));
-    return value->get_bool();
-  }
-
-  static json::array in_order(const json::object& by_id) {
-    std::map<int, json::object> sorted;
-    for (const auto& member : by_id) {
-      const std::string_view key = member.key();
-      int id = 0;
-      const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), id);
-      if (error != std::errc() || end != key.data() + key.size()) {
-        fail(config_file, fmt::format("added_tokens_decoder has {} in place of an id", quote(key)));
-      }
-      std::optional<json::object> fields = token_fields(member.value());
-      if (!fields) fail_token(config_file, "added_tokens_decoder");
-      sorted[id] = std::move(*fields);
-    }
-    json::array tokens;
-    for (auto& [id, token] : sorted) tokens.push_back(std::move(token));
-    return tokens;
-  }
-
-  json::array read_added_tokens_file() const {
-    constexpr std::string_view file = "added_tokens.json";
-    std::set<std::string> special;
-    for (const SpecialToken& token : settings_.special_tokens)
-      special.insert(*text_of(token.fields, "content"));
-    json::object by_id;
-    for (const auto& member : read_object(read_, file)) {
-      const std::string content(member.key());
-      if (!member.value().is_int64()) fail(file, fmt::format("{} has no id", quote(content)));
-      by_id[std::to_string(member.value().get_int64())] =
-          json::object{{"content", content}, {"special", special.contains(content)}};
-    }
-    return in_order(by_id);
-  }
-
-  json::array::const_iterator find_added(const json::value& content) const {
-    return std::ranges::find_if(
-        added_, [&](const json::value& token) { return token.at("content") == content; });
-  }
-
-  void add_specials() {
-    for (const SpecialToken& token : settings_.special_tokens) {
-      const auto found = find_added(token.fields.at("content"));
-      json::value& added = found == added_.end() ? added_.emplace_back(token.fields)
-                                                 : added_[found - added_.begin()];
-      added.get_object()["special"] = true;
-    }
-  }
-
-  /// Added tokens that the vocabulary lacks count on from its end.
-  std::int64_t id_of(const json::value& content, const json::object& vocabulary) const {
-    const auto find = [&](const json::value& text) {
-      return vocabulary.if_contains(text.get_string());
-    };
-    if (const json::value* id = find(content)) return id->is_int64() ? id->get_int64() : -1;
-    return std::ssize(vocabulary) +
-           std::count_if(added_.begin(), find_added(content),
-                         [&](const json::value& token) { return !find(token.at("content")); });
-  }
-
-  json::object frame(const json::object& vocabulary) const {
-    json::array items;
-    json::object ids;
-    const auto add_if = [&](const char* flag_key, const char* key) {
-      const auto token = std::ranges::find(settings_.special_tokens, key, &SpecialToken::name);
-      if (!flag(flag_key) || token == settings_.special_tokens.end()) return;
-      const std::int64_t id = id_of(token->fields.at("content"), vocabulary);
-      items.push_back(json::object{{"SpecialToken", json::object{{"id", key}}}});
-      ids[key] = json::object{{"ids", json::array(1, id)}};
-    };
-    add_if("add_bos_token", "bos_token");
-    items.push_back(json::object{{"Sequence", json::object{{"id", "A"}}}});
-    add_if("add_eos_token", "eos_token");
-    return {{"type", "TemplateProcessing"}, {"single", items}, {"special_tokens", ids}};
-  }
-
-  const ReadFile& read_;
-  Settings settings_;
-  json::array added_;
-};
+  json::value file;
+  json::object& stages = file.emplace_object();
+  stages["model"] =
+      json::object{{"vocab", read_object(read, "vocab.json")}, {"merges", parse_merges(merges)}};
+  add_byte_stages(settings, stages);
+  const TokenList tokens(settings, read, Spec(&file, ""));
+  stages["post_processor"] = frame_of(settings, tokens);
+  return with_tokens(file, settings, tokens);
+}
 
 }  // namespace
 
 Tokenizer read_tokenizer(std::string_view folder, const ReadFile& read) {
-  if (const auto file = read("tokenizer.json")) return Tokenizer(*file);
+  if (const auto file = read("tokenizer.json")) return Tokenizer(complete_file(*file, read));
   const std::optional<std::string> merges = read("merges.txt");
   if (!merges || !read("vocab.json")) {
     throw SetupError(fmt::format(
@@ -185,7 +108,7 @@ Tokenizer read_tokenizer(std::string_view folder, const ReadFile& read) {
         "call save_pretrained",
         folder));
   }
-  const std::string file = to_json_text(Assembler(read).assemble(*merges));
+  const std::string file = assemble_file(*merges, read);
   try {
     return Tokenizer(file);
   } catch (const SetupError& error) {

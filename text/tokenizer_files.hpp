@@ -8,8 +8,8 @@
 
 namespace troupe {
 
-/// Reads tokenizer.json, or else vocab.json and merges.txt, whose pipeline is that of the
-/// tokenizer's class in `transformers`. `folder` is for messages. Throws SetupError.
+/// Reads tokenizer.json, or else vocab.json and merges.txt, with the tokens and settings that
+/// AutoTokenizer takes from the files beside them. `folder` is for messages. Throws SetupError.
 Tokenizer read_tokenizer(std::string_view folder, const ReadFile& read);
 
 }  // namespace troupe

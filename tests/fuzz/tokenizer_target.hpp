@@ -87,11 +87,18 @@ inline Target tokenizer_target() {
           ByteFallback Strip TemplateProcessing String Regex Removed Isolated Contiguous first never
           MergedWithNext MergedWithPrevious invert lstrip rstrip single_word normalized special split
           ignore_merges fuse_unk start stop chat_template merges.txt vocab.json Qwen2Tokenizer
+          GemmaTokenizer NaN -Infinity \ud800 add_prefix_space model_type auto_map
           extra_special_tokens <0xC3> ▁ Ġ \p{Han} \K (?=.) (?<=.) (*ACCEPT) * + | ( ) [ ] \X)")};
   for (const char* name : {"gemma", "llama2", "llama3", "metaspace", "phi3", "qwen2", "smollm2",
                            "splits", "gpt2_extended.files", "opt.files", "qwen2_listed.files"}) {
     target.seeds.push_back(test::read_tokenizer_fixture(name));
   }
+  target.seeds.emplace_back(R"({"config.json": {"model_type": "llama", "vocab_size": 9},
+      "tokenizer.json": {"model": {"vocab": {"e": 0, "▁": 1, "▁e": 2}, "merges": ["▁ e"]},
+                         "added_tokens": [{"id": 3, "content": "<s>", "special": true}]},
+      "tokenizer_config.json": {"tokenizer_class": "LlamaTokenizer", "legacy": true,
+        "added_tokens_decoder": {"4": {"content": "t", "rstrip": true}}, "pad_token": "p",
+        "split_special_tokens": false, "chat_template": {"default": "a"}}})");
   return target;
 }
 

@@ -31,7 +31,30 @@ TEST_CASE("the template is a string, or the default of a named list") {
   CHECK_FALSE(source("null"));
 }
 
-TEST_CASE("only a named list has a template for tools") {
+TEST_CASE("templates may be an object by name") {
+  const auto config = config_of(R"({"chat_template": {"tool_use": "a", "default": "b", "c": 1}})");
+  CHECK(config.chat_template == "b");
+  CHECK(config.tool_template == "a");
+  CHECK_THROWS_WITH(config_of(R"({"chat_template": {"default": 1}})"),
+                    contains("chat_template.default must be a string"));
+}
+
+TEST_CASE("chat_template.json has the template when no other file has one") {
+  Files files{{"chat_template.json", R"({"chat_template": "processor"})"}};
+  CHECK(read_tokenizer_config(reader_of(files)).chat_template == "processor");
+  files["tokenizer_config.json"] = R"({"chat_template": "config"})";
+  CHECK(read_tokenizer_config(reader_of(files)).chat_template == "config");
+}
+
+TEST_CASE("chat_template.jinja replaces the config's template for tools too") {
+  const TokenizerConfig config = read_tokenizer_config(
+      reader_of({{"chat_template.jinja", "file"},
+                 {"tokenizer_config.json", R"({"chat_template": {"tool_use": "older"}})"}}));
+  CHECK(config.chat_template == "file");
+  CHECK_FALSE(config.tool_template);
+}
+
+TEST_CASE("a lone template is not one for tools") {
   const char* list = R"({"chat_template": [{"name": "tool_use", "template": "a"}]})";
   CHECK(config_of(list).tool_template == "a");
   CHECK_FALSE(config_of(R"({"chat_template": "a"})").tool_template);

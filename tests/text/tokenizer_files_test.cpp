@@ -2,6 +2,7 @@
 
 #include "tests/support/catch.hpp"
 #include "tests/text/tokenizer_reference.hpp"
+#include "text/tokenizer_config.hpp"
 
 namespace troupe::test {
 namespace {
@@ -23,6 +24,57 @@ Tokenizer tokenizer_of(const Files& files) {
 TEST_CASE("vocab.json and merges.txt give the tokenizer that transformers makes of them") {
   const std::string name = GENERATE("opt", "qwen2_listed", "gpt2_extended");
   check_against_reference(tokenizer_of(files_of(name)), name);
+}
+
+TEST_CASE("tokenizer.json and the files beside it give the tokenizer that AutoTokenizer makes") {
+  const boost::json::array cases = load_json("side_files").as_array();
+  REQUIRE_FALSE(cases.empty());
+  for (const boost::json::value& expected : cases) {
+    INFO(expected.at("name").as_string().c_str());
+    const std::string base(expected.at("base").as_string());
+    Files files{{"tokenizer.json", read_tokenizer_fixture(base)}};
+    for (const auto& file : expected.at("files").as_object())
+      files[file.key()] = to_json_text(file.value());
+    const Tokenizer tokenizer = tokenizer_of(files);
+    CHECK(tokenizer.size() == expected.at("size").as_int64());
+    const auto named = read_tokenizer_config(reader_of(files)).special_tokens;
+    const auto end =
+        named.contains("eos_token") ? tokenizer.find(named.at("eos_token")) : std::nullopt;
+    CHECK(end.value_or(-1) == (expected.at("end").is_null() ? -1 : expected.at("end").as_int64()));
+    for (const boost::json::value& text : expected.at("texts").as_array()) {
+      CHECK(tokenizer.encode(text.at("text").as_string()) == to_tokens(text.at("ids")));
+      check_decoding(tokenizer, text.as_object(), "");
+    }
+  }
+}
+
+TEST_CASE("a class discards neither the tokens of tokenizer.json nor its rules for cutting words") {
+  const char* config = R"({"tokenizer_class": "GPT2Tokenizer", "added_tokens_decoder": {},
+      "bos_token": null, "eos_token": null, "unk_token": null})";
+  check_against_reference(tokenizer_of({{"tokenizer.json", read_tokenizer_fixture("smollm2")},
+                                        {"tokenizer_config.json", config}}),
+                          "smollm2");
+}
+
+TEST_CASE("a token that is only named is added while the model has a row for it") {
+  const Tokenizer plain = load_tokenizer("llama3");
+  const Tokenizer tokenizer = tokenizer_of(
+      {{"tokenizer.json", read_tokenizer_fixture("llama3")},
+       {"tokenizer_config.json", R"({"eos_token": "<end>", "pad_token": "[PAD]"})"},
+       {"config.json", R"({"vocab_size": )" + std::to_string(plain.size() + 1) + "}"}});
+  CHECK(tokenizer.encode("<end>", bare) == Tokens{plain.size()});
+  CHECK(tokenizer.encode("[PAD]") == plain.encode("[PAD]"));
+}
+
+TEST_CASE("a fault in the files beside tokenizer.json is blamed on its own file") {
+  const auto [config, fault] = GENERATE(table<std::string, std::string>({
+      {R"({"added_tokens_decoder": []})", "added_tokens_decoder must be an object"},
+      {R"({"added_tokens_decoder": {"1": {"content": "a", "rstrip": 1}}})", "a token in added"},
+      {R"({"tokenizer_class": "LlamaTokenizer", "legacy": "no"})", "legacy must be true or false"},
+  }));
+  CHECK_THROWS_WITH(tokenizer_of({{"tokenizer.json", read_tokenizer_fixture("llama2")},
+                                  {"tokenizer_config.json", config}}),
+                    contains("tokenizer_config.json: " + fault));
 }
 
 TEST_CASE("merges.txt may have the line endings of Windows") {

@@ -60,6 +60,7 @@ std::vector<AddedToken> read_added_tokens(const Spec& spec, const Vocabulary& vo
     if (!known && !vocabulary.spellings()[token.id].empty()) {
       element.fail("would take the id of another token, because the vocabulary's ids have gaps");
     }
+    if (earlier != by_content.end() && earlier->second.special) token.special = true;
     by_content[token.content] = token;
   }
   std::vector<AddedToken> tokens;
@@ -68,7 +69,9 @@ std::vector<AddedToken> read_added_tokens(const Spec& spec, const Vocabulary& vo
   return tokens;
 }
 
-AddedTokenFinder::AddedTokenFinder(std::span<const AddedToken> tokens, bool normalized) {
+AddedTokenFinder::AddedTokenFinder(std::span<const AddedToken> tokens, bool normalized,
+                                   bool skips_special)
+    : skips_special_(skips_special) {
   std::vector<std::string> spellings;
   for (const AddedToken& token : tokens) {
     if (token.normalized != normalized) continue;
@@ -89,6 +92,7 @@ void AddedTokenFinder::split(Piece piece, std::vector<TokenId>& tokens,
   // As in the reference, the search goes on inside the white space that a token has swallowed.
   for (auto match = find(text, 0); match; match = find(text, match->end)) {
     const auto [begin, end, token] = *match;
+    if (token->special && skips_special_) continue;
     if (token->single_word && touches_word(text.substr(0, begin), text.substr(end))) continue;
     if (done < begin) {
       const std::string_view before = text.substr(done, begin - done);

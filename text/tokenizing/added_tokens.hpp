@@ -28,14 +28,15 @@ struct AddedToken {
   bool special = false;
 };
 
-/// Sorted by content, each once.
+/// Sorted by content, each once. A later entry replaces the flags, but a special token stays so.
 std::vector<AddedToken> read_added_tokens(const Spec& spec, const Vocabulary& vocabulary,
                                           const Normalizer& normalizer);
 
 class AddedTokenFinder {
  public:
-  /// Looks for those of `tokens` whose flag equals `normalized`.
-  AddedTokenFinder(std::span<const AddedToken> tokens, bool normalized);
+  /// Looks for those of `tokens` whose flag equals `normalized`. With `skips_special`, a special
+  /// one is left in the text.
+  AddedTokenFinder(std::span<const AddedToken> tokens, bool normalized, bool skips_special);
 
   /// In text order, appends the added tokens to `tokens` and passes on the text around them.
   void split(Piece piece, std::vector<TokenId>& tokens, const OnPiece& on_text) const;
@@ -50,6 +51,7 @@ class AddedTokenFinder {
   /// The leftmost match, and the longest on a tie.
   std::optional<Match> find(std::string_view text, std::size_t from) const;
 
+  bool skips_special_;
   std::vector<AddedToken> tokens_;
   StringAutomaton automaton_;
 };

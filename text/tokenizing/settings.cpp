@@ -20,21 +20,32 @@ constexpr std::string_view token_map_file = "special_tokens_map.json";
 constexpr auto named_tokens = std::to_array<std::string_view>(
     {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"});
 
-TokenizerClass find_class(const json::object& config, const ReadFile& read) {
-  const std::string name = text_of(config, "tokenizer_class").value_or("");
-  if (name == "GPT2Tokenizer" || name == "GPT2TokenizerFast") return TokenizerClass::gpt2;
-  if (name == "Qwen2Tokenizer" || name == "Qwen2TokenizerFast") return TokenizerClass::qwen2;
-  if (!name.empty()) return TokenizerClass::other;
-  const auto type = text_of(read_object(read, "config.json"), "model_type");
-  if (type == "gpt2" || type == "opt") return TokenizerClass::gpt2;
-  return type == "qwen2" || type == "qwen3" ? TokenizerClass::qwen2 : TokenizerClass::other;
+constexpr const char* extra_key = "extra_special_tokens";
+constexpr const char* older_extra_key = "additional_special_tokens";
+
+std::optional<std::int64_t> read_vocab_size(const json::object& model) {
+  const json::value* text = find_member(model, "text_config");
+  const json::object& holder = text != nullptr && text->is_object() ? text->get_object() : model;
+  const json::value* size = find_member(holder, "vocab_size");
+  return size != nullptr && size->is_int64() ? std::optional(size->get_int64()) : std::nullopt;
 }
 
-void add_default_tokens(Settings& settings) {
-  if (settings.tokenizer_class == TokenizerClass::other) return;
-  const char* third = settings.tokenizer_class == TokenizerClass::gpt2 ? "bos_token" : "pad_token";
-  for (const char* name : {"unk_token", "eos_token", third})
-    settings.members.emplace(name, "<|endoftext|>");
+/// The map wins, except that it only adds to the extra tokens, and its older list of them counts
+/// only where the config has none.
+void merge_token_map(const json::object& map, json::object& config) {
+  const json::value* extra = find_member(config, extra_key);
+  const bool has_list =
+      (extra != nullptr && extra->is_array()) || find_member(config, older_extra_key) != nullptr;
+  for (const auto& member : map) {
+    if (member.key() == older_extra_key && has_list) continue;
+    const json::value& given = member.value();
+    json::value& value = config[member.key()];
+    if (member.key() == extra_key && value.is_array() && given.is_array()) {
+      for (const json::value& token : given.get_array()) value.get_array().push_back(token);
+    } else {
+      value = given;
+    }
+  }
 }
 
 /// `map` holds those of the `members` that came from special_tokens_map.json.
@@ -56,7 +67,7 @@ std::vector<SpecialToken> list_special_tokens(const json::object& members,
     const bool is_own = name.ends_with("_token") && std::ranges::count(named_tokens, name) == 0;
     if (is_own && token_fields(member.value())) add(name, name, member.value());
   }
-  for (const char* key : {"extra_special_tokens", "additional_special_tokens"}) {
+  for (const char* key : {extra_key, older_extra_key}) {
     const json::value* more = find_member(members, key);
     if (more != nullptr && more->is_array()) {
       for (const json::value& token : more->get_array()) add(key, "", token);
@@ -69,15 +80,24 @@ std::vector<SpecialToken> list_special_tokens(const json::object& members,
 
 }  // namespace
 
+bool Settings::flag(std::string_view key, bool if_absent) const {
+  const json::value* value = find_member(members, key);
+  if (value == nullptr) return if_absent;
+  if (!value->is_bool()) fail(config_file, fmt::format("{} must be true or false", key));
+  return value->get_bool();
+}
+
 Settings read_settings(const ReadFile& read) {
   Settings settings{.members = read_object(read, config_file)};
-  settings.tokenizer_class = find_class(settings.members, read);
+  const json::object model = read_object(read, "config.json");
+  settings.tokenizer_class = find_class(settings.members, model, read);
+  settings.vocab_size = read_vocab_size(model);
   // A config that lists its added tokens has superseded the map.
   const json::object map = settings.members.contains("added_tokens_decoder")
                                ? json::object()
                                : read_object(read, token_map_file);
-  for (const auto& member : map) settings.members[member.key()] = member.value();
-  add_default_tokens(settings);
+  merge_token_map(map, settings.members);
+  add_default_tokens(settings.tokenizer_class, settings.members);
   settings.special_tokens = list_special_tokens(settings.members, map);
   return settings;
 }
@@ -94,8 +114,12 @@ std::optional<std::string> text_of(const json::object& object, std::string_view 
 
 std::optional<json::object> token_fields(const json::value& token) {
   if (token.is_string()) return json::object{{"content", token}};
-  if (token.is_object() && text_of(token.get_object(), "content")) return token.get_object();
-  return std::nullopt;
+  if (!token.is_object() || !text_of(token.get_object(), "content")) return std::nullopt;
+  for (const char* key : {"single_word", "lstrip", "rstrip", "normalized", "special"}) {
+    const json::value* flag = find_member(token.get_object(), key);
+    if (flag != nullptr && !flag->is_bool()) return std::nullopt;
+  }
+  return token.get_object();
 }
 
 void fail(std::string_view file, std::string_view fault) {
@@ -103,8 +127,9 @@ void fail(std::string_view file, std::string_view fault) {
 }
 
 void fail_token(std::string_view file, std::string_view key) {
-  fail(file,
-       fmt::format("a token in {} must be a string or an object with a string \"content\"", key));
+  fail(file, fmt::format("a token in {} must be a string, or an object with a string \"content\" "
+                         "and flags that are true or false",
+                         key));
 }
 
 }  // namespace troupe::tokenizing

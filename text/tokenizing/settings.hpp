@@ -10,12 +10,11 @@
 #include <boost/json/value.hpp>
 
 #include "text/read_file.hpp"
+#include "text/tokenizing/tokenizer_class.hpp"
 
 namespace troupe::tokenizing {
 
 inline constexpr std::string_view config_file = "tokenizer_config.json";
-
-enum class TokenizerClass : std::uint8_t { gpt2, qwen2, other };
 
 struct SpecialToken {
   std::string name;            ///< Such as "eos_token". Empty for one from a list.
@@ -26,10 +25,13 @@ struct Settings {
   boost::json::object members;
   TokenizerClass tokenizer_class = TokenizerClass::other;
   std::vector<SpecialToken> special_tokens;  ///< In the order in which they get their ids.
+  std::optional<std::int64_t> vocab_size;    ///< The model's, if its config.json says.
+
+  bool flag(std::string_view key, bool if_absent = false) const;
 };
 
-/// Reads tokenizer_config.json and special_tokens_map.json, and fills in the special tokens that
-/// the tokenizer's class has by default. Throws SetupError, as all of these do.
+/// Reads tokenizer_config.json, special_tokens_map.json and config.json, and fills in the special
+/// tokens that the tokenizer's class has by default. Throws SetupError, as all of these do.
 Settings read_settings(const ReadFile& read);
 
 /// Empty for a file that is absent.

@@ -1,0 +1,94 @@
+#include "text/tokenizing/class_stages.hpp"
+
+#include <string_view>
+#include <utility>
+
+#include "core/support/json.hpp"
+
+namespace troupe::tokenizing {
+namespace {
+
+namespace json = boost::json;
+
+constexpr std::string_view qwen2_words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+void set_prefix_space(json::value& stage, bool adds_space) {
+  json::object* fields = stage.if_object();
+  if (fields == nullptr) return;
+  if (text_of(*fields, "type") == "ByteLevel") (*fields)["add_prefix_space"] = adds_space;
+  if (json::value* steps = fields->if_contains("pretokenizers"); steps && steps->is_array()) {
+    for (json::value& step : steps->get_array()) set_prefix_space(step, adds_space);
+  }
+}
+
+/// What the classes of SentencePiece models share.
+void use_pieces(json::object& file, bool strips_space) {
+  if (json::object* model = file["model"].if_object()) {
+    (*model)["byte_fallback"] = true;
+    (*model)["fuse_unk"] = true;
+    (*model)["ignore_merges"] = false;
+  }
+  json::value steps = parse_json(R"([
+      {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+      {"type": "ByteFallback"}, {"type": "Fuse"},
+      {"type": "Strip", "content": " ", "start": 1, "stop": 0}])");
+  if (!strips_space) steps.get_array().pop_back();
+  file["decoder"] = json::object{{"type", "Sequence"}, {"decoders", std::move(steps)}};
+}
+
+/// With `legacy`, a space goes in front of the text after each added token, and without it only in
+/// front of the whole text.
+void use_llama_stages(const Settings& settings, json::object& file) {
+  const bool is_llama = settings.tokenizer_class == TokenizerClass::llama;
+  const bool adds_space = settings.flag("add_prefix_space", true);
+  const char* where = is_llama && settings.flag("legacy") ? "always" : "first";
+  use_pieces(file, adds_space || !is_llama);
+  file["normalizer"] = nullptr;
+  file["pre_tokenizer"] = json::object{{"type", "Metaspace"},
+                                       {"replacement", "▁"},
+                                       {"prepend_scheme", adds_space ? where : "never"},
+                                       {"split", false}};
+}
+
+void use_gemma_stages(json::object& file) {
+  use_pieces(file, /*strips_space=*/false);
+  file["normalizer"] =
+      parse_json(R"({"type": "Replace", "pattern": {"String": " "}, "content": "▁"})");
+  file["pre_tokenizer"] = nullptr;
+}
+
+}  // namespace
+
+void add_byte_stages(const Settings& settings, json::object& file) {
+  json::array steps;
+  if (settings.tokenizer_class == TokenizerClass::qwen2) {
+    file["normalizer"] = json::object{{"type", "NFC"}};
+    steps.push_back(json::object{{"type", "Split"},
+                                 {"behavior", "Isolated"},
+                                 {"pattern", json::object{{"Regex", qwen2_words}}}});
+  }
+  steps.push_back(json::object{{"type", "ByteLevel"},
+                               {"add_prefix_space", settings.flag("add_prefix_space")},
+                               {"use_regex", settings.tokenizer_class == TokenizerClass::gpt2}});
+  file["pre_tokenizer"] = json::object{{"type", "Sequence"}, {"pretokenizers", std::move(steps)}};
+  file["decoder"] = json::object{{"type", "ByteLevel"}};
+}
+
+void adjust_stages(const Settings& settings, json::object& file) {
+  switch (settings.tokenizer_class) {
+    case TokenizerClass::gpt2:
+    case TokenizerClass::qwen2:
+      return set_prefix_space(file["pre_tokenizer"], settings.flag("add_prefix_space"));
+    case TokenizerClass::llama:
+    case TokenizerClass::code_llama:
+      return use_llama_stages(settings, file);
+    case TokenizerClass::gemma:
+      return use_gemma_stages(file);
+    case TokenizerClass::other:
+      return;
+  }
+}
+
+}  // namespace troupe::tokenizing

@@ -1,0 +1,17 @@
+// The stages of a tokenizer.json that follow from the tokenizer's class and its settings.
+#pragma once
+
+#include <boost/json/fwd.hpp>
+
+#include "text/tokenizing/settings.hpp"
+
+namespace troupe::tokenizing {
+
+/// Gives a file that has only a model the stages of GPT2Tokenizer or Qwen2Tokenizer.
+void add_byte_stages(const Settings& settings, boost::json::object& file);
+
+/// Changes a whole tokenizer.json as `legacy` and `add_prefix_space` ask. A vocabulary of bytes
+/// keeps its own rules for cutting words, since its model was trained with them.
+void adjust_stages(const Settings& settings, boost::json::object& file);
+
+}  // namespace troupe::tokenizing

@@ -1,0 +1,85 @@
+#include "text/tokenizing/tokenizer_class.hpp"
+
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+#include "core/support/json.hpp"
+#include "text/tokenizing/settings.hpp"
+
+namespace troupe::tokenizing {
+namespace {
+
+namespace json = boost::json;
+
+TokenizerClass class_named(std::string_view name) {
+  if (name.ends_with("Fast")) name.remove_suffix(4);
+  if (name == "GPT2Tokenizer") return TokenizerClass::gpt2;
+  if (name == "Qwen2Tokenizer") return TokenizerClass::qwen2;
+  if (name == "LlamaTokenizer") return TokenizerClass::llama;
+  if (name == "CodeLlamaTokenizer") return TokenizerClass::code_llama;
+  return name == "GemmaTokenizer" ? TokenizerClass::gemma : TokenizerClass::other;
+}
+
+TokenizerClass class_of_family(std::string_view type) {
+  if (type == "gpt2" || type == "opt") return TokenizerClass::gpt2;
+  if (type == "qwen2" || type == "qwen3") return TokenizerClass::qwen2;
+  return type == "gemma3" || type == "gemma3_text" ? TokenizerClass::gemma : TokenizerClass::other;
+}
+
+bool names_own_code(const json::object& config) {
+  const json::value* map = find_member(config, "auto_map");
+  return map != nullptr &&
+         (!map->is_object() || find_member(map->get_object(), "AutoTokenizer") != nullptr);
+}
+
+}  // namespace
+
+TokenizerClass find_class(const json::object& config, const json::object& model,
+                          const ReadFile& read) {
+  const std::string type = text_of(model, "model_type").value_or("");
+  std::string name = text_of(config, "tokenizer_class").value_or("");
+  if (name.empty()) name = text_of(model, "tokenizer_class").value_or("");
+  const TokenizerClass chosen = name.empty() ? class_of_family(type) : class_named(name);
+
+  // Checkpoints of these families so often name the wrong class that the name is not believed.
+  if (!names_own_code(config)) {
+    if (type == "qwen2") return TokenizerClass::qwen2;
+    const bool has_no_class = type == "mistral" || type == "ministral" || type == "phi3";
+    if (has_no_class && read("tokenizer.json")) return TokenizerClass::other;
+  }
+  if (chosen == TokenizerClass::gpt2 || chosen == TokenizerClass::qwen2 ||
+      chosen == TokenizerClass::other) {
+    return chosen;
+  }
+  // The others mark spaces as SentencePiece does, which a vocabulary of bytes cannot spell.
+  const bool has_bytes =
+      read("tokenizer.json").value_or("").find(R"("ByteLevel")") != std::string::npos;
+  return has_bytes ? TokenizerClass::other : chosen;
+}
+
+void add_default_tokens(TokenizerClass tokenizer_class, json::object& config) {
+  const auto add = [&](std::initializer_list<std::pair<const char*, const char*>> tokens) {
+    for (const auto& [name, content] : tokens) config.emplace(name, content);
+  };
+  constexpr const char* end = "<|endoftext|>";
+  switch (tokenizer_class) {
+    case TokenizerClass::gpt2:
+      return add({{"unk_token", end}, {"bos_token", end}, {"eos_token", end}});
+    case TokenizerClass::qwen2:
+      return add({{"unk_token", end}, {"pad_token", end}, {"eos_token", end}});
+    case TokenizerClass::code_llama:
+      add({{"prefix_token", "▁<PRE>"}, {"middle_token", "▁<MID>"}, {"suffix_token", "▁<SUF>"}});
+      add({{"eot_token", "▁<EOT>"}, {"fill_token", "<FILL_ME>"}});
+      [[fallthrough]];
+    case TokenizerClass::llama:
+      return add({{"unk_token", "<unk>"}, {"bos_token", "<s>"}, {"eos_token", "</s>"}});
+    case TokenizerClass::gemma:
+      add({{"unk_token", "<unk>"}, {"bos_token", "<bos>"}, {"eos_token", "<eos>"}});
+      return add({{"pad_token", "<pad>"}, {"mask_token", "<mask>"}});
+    case TokenizerClass::other:
+      return;
+  }
+}
+
+}  // namespace troupe::tokenizing
