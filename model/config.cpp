@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "model/checkpoint/checkpoint_files.hpp"
 #include "model/device/dtype_names.hpp"
 #include "model/families/config_fields.hpp"
 #include "model/families/families.hpp"
@@ -27,12 +28,22 @@ const Family& find_family(const JsonFields& fields) {
                 fmt::format("the supported types are {}", fmt::join(supported, ", ")));
 }
 
+/// Other weights may lie beside the ones that it names, and would be served in their place.
+void require_usual_weights(const JsonFields& fields) {
+  constexpr const char* key = "transformers_weights";
+  const std::optional<std::string> file = fields.text(key);
+  if (!file || file == single_weights_file || file == weights_index_file) return;
+  fields.refuse(
+      key, fmt::format("only {} and {} are supported", single_weights_file, weights_index_file));
+}
+
 }  // namespace
 
 ModelConfig parse_model_config(std::string_view config_json) {
   const JsonFields fields(config_json, "config.json");
   const Family& family = find_family(fields);
   require_plain_decoder(fields);
+  require_usual_weights(fields);
   ModelConfig config = family.read(fields);
   config.family = family.model_type;
   config.sliding.resize(config.num_layers);

@@ -20,27 +20,6 @@
 namespace troupe {
 namespace {
 
-[[noreturn]] void fail_without_weights(const ModelFolder& folder) {
-  const std::string fault =
-      fmt::format("the model folder {} has neither {} nor {}", folder.path().string(),
-                  single_weights_file, weights_index_file);
-  const bool pickled =
-      folder.contains("pytorch_model.bin") || folder.contains("pytorch_model.bin.index.json");
-  throw SetupError(pickled ? fmt::format("{}. {}", fault, pickle_advice) : fault);
-}
-
-std::vector<std::string> find_weight_files(const ModelFolder& folder) {
-  if (folder.contains(single_weights_file)) return {std::string(single_weights_file)};
-  if (!folder.contains(weights_index_file)) fail_without_weights(folder);
-  std::vector<std::string> files = list_weight_files(folder.read(weights_index_file));
-  for (const std::string& file : files) {
-    if (folder.contains(file)) continue;
-    throw SetupError(fmt::format("the model folder {} lacks the shard {}, which {} lists",
-                                 folder.path().string(), file, weights_index_file));
-  }
-  return files;
-}
-
 void require_f16_range(const std::string& name, std::span<const float> values) {
   constexpr float rounds_to_infinity = 65520;
   const auto large = std::ranges::find_if(
@@ -87,6 +66,13 @@ class Safetensors final : public Weights {
     std::vector<float> values(size);
     widen(map_finite(location).get(), *location.entry.dtype, values);
     return values;
+  }
+
+  std::vector<StoredTensor> stored() const override {
+    std::vector<StoredTensor> all;
+    all.reserve(tensors_.size());
+    for (const auto& [name, location] : tensors_) all.push_back({name, location.entry.shape});
+    return all;
   }
 
  private:

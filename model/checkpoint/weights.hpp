@@ -19,6 +19,11 @@ struct Tensor {
   std::shared_ptr<const void> storage;
 };
 
+struct StoredTensor {
+  std::string name;
+  std::vector<std::int64_t> shape;
+};
+
 /// Several ranks may read at once. A tensor that is missing, of another shape or not finite is a
 /// SetupError.
 class Weights {
@@ -31,10 +36,12 @@ class Weights {
   virtual bool contains(const std::string& name) const = 0;
   virtual Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const = 0;
   virtual std::vector<float> vector(const std::string& name, std::int64_t size) const = 0;
+  /// All that the checkpoint holds, in no order. Weights that are made up hold nothing.
+  virtual std::vector<StoredTensor> stored() const { return {}; }
 };
 
-/// Opens model.safetensors, or the shards that its index lists. Without `convert_to`, matrices keep
-/// the checkpoint's type.
+/// Opens the files that `find_weight_files` names. Without `convert_to`, matrices keep the
+/// checkpoint's type.
 std::unique_ptr<Weights> open_safetensors(const ModelFolder& folder,
                                           std::optional<DType> convert_to);
 

@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "model/checkpoint/audited_weights.hpp"
+
 namespace troupe {
 namespace {
 
@@ -236,7 +238,10 @@ class Loader {
 
 TransformerWeights load_transformer_weights(Device& device, const ModelConfig& config,
                                             const Weights& weights, Shard shard) {
-  return Loader(device, config, weights, shard).load();
+  const AuditedWeights audited(weights);
+  TransformerWeights loaded = Loader(device, config, audited, shard).load();
+  if (shard.rank == 0) audited.require_all_read(config.family);  // The others skip some biases.
+  return loaded;
 }
 
 }  // namespace troupe

@@ -1,10 +1,12 @@
 """Model files load the same however they were saved, and a stand-in for one is named."""
 
+import json
+import math
 import os
 import shutil
 
 import pytest
-from harness import Server, failure_of, write_checkpoint
+from harness import Server, edit_json, failure_of, write_checkpoint
 
 TEMPLATE = "{% for message in messages %}\né{{ message.content }}\n{% endfor %}\n{{ eos_token }}\n"
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
@@ -68,6 +70,31 @@ def test_links_to_the_folder_and_to_its_files_load_the_same(copy, expected, tmp_
 
 def test_a_path_that_is_not_utf8_leaves_replies_and_metrics_valid(copy, expected, tmp_path):
     assert behaviour_of(copy.rename(tmp_path / os.fsdecode("modèle".encode("latin-1")))) == expected
+
+
+def test_shards_with_no_index_load_the_same(copy, expected):
+    (copy / "model.safetensors.index.json").unlink()
+    assert behaviour_of(copy) == expected
+
+
+def test_a_processors_template_and_pythons_numbers_load_the_same(copy, expected):
+    (copy / "chat_template.jinja").unlink()
+    (copy / "chat_template.json").write_text(json.dumps({"chat_template": TEMPLATE}))
+    edit_json(copy / "config.json", best_loss=math.nan)
+    edit_json(copy / "tokenizer_config.json", model_max_length=math.inf)
+    assert behaviour_of(copy) == expected
+
+
+def test_an_end_token_that_only_the_config_lists_is_one_token_and_ends_a_choice(tmp_path):
+    write_checkpoint(tmp_path, "abc")
+    listed = {"3": {"content": "<end>", "special": True}}
+    config = {"added_tokens_decoder": listed, "eos_token": "<end>"}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    with Server(tmp_path) as server:
+        assert server.post("/tokenize", prompt="a<end>b")["tokens"] == [0, 3, 1]
+        reply = server.complete(prompt="a", logit_bias={"3": 100}, return_token_ids=True)
+    choice = reply["choices"][0]
+    assert (choice["token_ids"], choice["text"], choice["finish_reason"]) == ([3], "", "stop")
 
 
 def test_a_link_to_nothing_is_named(copy):

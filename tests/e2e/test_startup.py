@@ -9,7 +9,7 @@ from contextlib import closing
 
 import httpx
 import pytest
-from harness import Server, failure_of, hub_environment, write_checkpoint
+from harness import Server, edit_json, failure_of, hub_environment, write_checkpoint
 
 
 @pytest.fixture
@@ -59,6 +59,21 @@ def test_a_missing_file_is_named(checkpoint, name):
 
 def test_a_folder_without_weights_is_refused(tiny_model):
     assert "model.safetensors" in failure_of(Server(tiny_model))
+
+
+@pytest.mark.parametrize("has_base", [True, False])
+def test_an_adapter_is_named(checkpoint, has_base):
+    (checkpoint / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    if not has_base:
+        (checkpoint / "config.json").unlink()
+    assert "has adapter_config.json" in failure_of(Server(checkpoint))
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_tensors_that_the_config_has_no_place_for_are_named(checkpoint, ranks):
+    edit_json(checkpoint / "config.json", num_hidden_layers=1)
+    message = failure_of(Server(checkpoint, "--tensor-parallel-size", ranks))
+    assert "holds model.layers.1.input_layernorm.weight" in message
 
 
 @pytest.mark.parametrize("end", [0, 5, 100, -1])

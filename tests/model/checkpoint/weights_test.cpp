@@ -216,6 +216,30 @@ TEST_CASE_METHOD(Checkpoint, "a folder without safetensors says what it lacks") 
   CHECK_THROWS_WITH(open(), contains("save_pretrained"));
 }
 
+TEST_CASE_METHOD(Checkpoint, "shards need no index, but all that their numbers call for") {
+  const auto shard = [&](const std::string& numbers) {
+    write("model-" + numbers + ".safetensors",
+          safetensors("{\"" + numbers + "\": " + entry("F32", "[1]", "[0, 4]") + "}",
+                      bytes_of<float>({2})));
+  };
+  write("consolidated.safetensors", "another copy");
+  write("._model-00001-of-00003.safetensors", "from macOS");
+  shard("00002-of-00003");
+  CHECK_THROWS_WITH(open(), contains("lacks the shard model-00001-of-00003.safetensors"));
+  shard("00001-of-00003");
+  CHECK_THROWS_WITH(open(), contains("lacks the shard model-00003-of-00003.safetensors"));
+  const std::string third = GENERATE("00000-of-00003", "00003-of-00003");
+  shard(third);
+  CHECK(open()->stored().size() == 3);
+  CHECK(open()->vector(third, 1) == std::vector{2.0F});
+}
+
+TEST_CASE_METHOD(Checkpoint, "weights with an adapter beside them are refused") {
+  write("model.safetensors", checkpoint());
+  write("adapter_config.json", "{}");
+  CHECK_THROWS_WITH(open(), contains("has adapter_config.json") && contains("merge_and_unload"));
+}
+
 TEST_CASE_METHOD(Checkpoint, "an index must list distinct shards that lie beside it") {
   const auto list = [&](const std::string& file) {
     write("model.safetensors.index.json",

@@ -1,0 +1,33 @@
+// Weights that note what is read of them, so that no tensor which matters goes unused in silence.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/checkpoint/weights.hpp"
+
+namespace troupe {
+
+/// For one reader: it is not thread-safe.
+class AuditedWeights final : public Weights {
+ public:
+  explicit AuditedWeights(const Weights& weights) : weights_(weights) {}
+
+  bool contains(const std::string& name) const override;
+  Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const override;
+  std::vector<float> vector(const std::string& name, std::int64_t size) const override;
+  std::vector<StoredTensor> stored() const override;
+
+  /// Throws a SetupError that names the unread tensors, but for those that cannot change a logit.
+  void require_all_read(std::string_view family) const;
+
+ private:
+  bool is_zero_bias(const StoredTensor& tensor) const;
+
+  const Weights& weights_;
+  mutable std::set<std::string> read_;
+};
+
+}  // namespace troupe
