@@ -5,6 +5,7 @@
 #include <numbers>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -55,6 +56,8 @@ class ScaledRope {
         context_(trained_context) {
     if (type == "linear") {
       scale_linearly();
+    } else if (type == "dynamic") {
+      scale_dynamically();
     } else if (type == "llama3") {
       scale_like_llama3();
     } else if (type == "yarn") {
@@ -62,8 +65,9 @@ class ScaledRope {
     } else if (type == "longrope") {
       scale_like_longrope();
     } else if (type != "default") {
-      settings.refuse(type_key(settings),
-                      "the supported types are default, linear, llama3, yarn and longrope");
+      settings.refuse(
+          type_key(settings),
+          "the supported types are default, linear, dynamic, llama3, yarn and longrope");
     }
   }
 
@@ -85,6 +89,20 @@ class ScaledRope {
   void scale_linearly() {
     const double factor = settings_.required_number("factor", 1, max_factor);
     for (float& frequency : rope_.frequencies) frequency /= static_cast<float>(factor);
+    context_ *= factor;
+  }
+
+  /// The trained context has the plain frequencies. Past it the base grows with the length, and
+  /// this takes the base of the longest.
+  void scale_dynamically() {
+    require_absent(settings_, "alpha");
+    require_absent(settings_, "max_trained_positions");
+    const double factor = settings_.required_number("factor", 1, max_factor);
+    const int width = 2 * static_cast<int>(rope_.frequencies.size());
+    const double growth = std::pow(factor * factor - (factor - 1), width / (width - 2.0));
+    rope_.short_context = context();
+    rope_.short_frequencies =
+        std::exchange(rope_.frequencies, plain_frequencies(theta_ * growth, width));
     context_ *= factor;
   }
 

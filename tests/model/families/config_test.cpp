@@ -161,7 +161,9 @@ TEST_CASE("a refusal names the field, its value and what would do") {
       {llama, R"("architectures": ["LlamaRewardModel"])", "causal language models"},
       {llama, R"("partial_rotary_factor": 0.5)", "only 1 is supported"},
       {llama, R"("rope_parameters": {"partial_rotary_factor": 0.5})", "only 1 is supported"},
-      {llama, R"("rope_parameters": {"rope_type": "dynamic"})", "llama3, yarn and longrope"},
+      {llama, R"("rope_parameters": {"rope_type": "novel"})", "llama3, yarn and longrope"},
+      {llama, R"("rope_scaling": {"type": "dynamic", "factor": 1, "alpha": 9})", "alpha is 9"},
+      {llama, R"("transformers_weights": "b.safetensors")", R"(weights is "b.safetensors")"},
       {llama, R"("rope_parameters": {"full_attention": {}})", "differ between layers"},
       {llama, R"("rope_scaling": {"type": "llama3"})", "rope_scaling.factor is missing"},
       {llama, R"("rope_scaling": {"factor": 4})", "rope_scaling.rope_type is missing"},
@@ -201,6 +203,15 @@ TEST_CASE("a class with a head for text, or a family's bare one, is accepted") {
   const std::string name = GENERATE(as<std::string>(), "LlamaForCausalLM", "LlamaModel",
                                     "GPT2LMHeadModel", "Gemma3ForConditionalGeneration");
   CHECK(parse_with(llama, R"("architectures": [")" + name + "\"]").num_layers == 3);
+}
+
+TEST_CASE("NaN and Infinity are harmless in a field that is not used, and named in one that is") {
+  const std::string number = GENERATE("NaN", "Infinity", "-Infinity");
+  const auto parse = [&](const std::string& key) {
+    return parse_model_config(R"({"model_type": "llama", ")" + key + "\": " + number + "}");
+  };
+  CHECK(parse("best_loss").num_layers == 32);
+  CHECK_THROWS_WITH(parse("rope_theta"), contains("rope_theta is NaN or infinite"));
 }
 
 TEST_CASE("a config that is no JSON object is refused by name") {
