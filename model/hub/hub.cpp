@@ -26,14 +26,15 @@ namespace fs = std::filesystem;
 /// Any of these may be missing, as far as downloading goes.
 constexpr std::array small_files{
     "config.json",           "generation_config.json",  "tokenizer.json",
-    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
+    "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+    "chat_template.jinja",   adapter_config_file};
 
-/// Few models have it and few programs note its absence, so a cache counts as whole without it.
-/// It is therefore fetched before the files that make a cache whole.
-constexpr const char* tool_template_file = "additional_chat_templates/tool_use.jinja";
+/// Few models have them and few programs note their absence, so a cache counts as whole without
+/// them. They are therefore fetched before the files that make a cache whole.
+constexpr std::array rare_files{"additional_chat_templates/tool_use.jinja", "chat_template.json"};
 
 /// What stands in for a missing tokenizer.json.
-constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt", "added_tokens.json"};
+constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt"};
 
 /// Says whether a file is in the snapshot, having brought it there if it can.
 using Obtain = std::function<bool(const std::string& name)>;
@@ -45,7 +46,7 @@ class HubModel {
         options_(options),
         settings_(read_hub_settings()),
         cache_dir_(options.cache_dir.empty() ? settings_.cache_dir : options.cache_dir),
-        cache_(cache_dir_, name) {}
+        cache_(cache_dir_, name, settings_.uses_links) {}
 
   fs::path locate() {
     const std::optional<std::string> cached = cache_.find_commit(options_.revision);
@@ -83,12 +84,22 @@ class HubModel {
   std::optional<std::string> obtain_weights(const std::string& commit, const Obtain& obtain) const {
     const std::string index(weights_index_file);
     if (obtain(std::string(single_weights_file))) return std::nullopt;
-    if (!obtain(index)) return fmt::format("safetensors weights. {}", pickle_advice);
+    if (!obtain(index)) return obtain_unlisted_shards(commit, obtain);
     for (const std::string& shard :
          list_weight_files(read_text_file(cache_.snapshot(commit) / index))) {
       if (!obtain(shard)) return fmt::format("{}, which {} lists", shard, index);
     }
     return std::nullopt;
+  }
+
+  /// Without an index, only their numbers show that the snapshot has them all.
+  std::optional<std::string> obtain_unlisted_shards(const std::string& commit,
+                                                    const Obtain& obtain) const {
+    std::vector<std::string> shards = list_safetensors(cache_.snapshot(commit));
+    std::erase_if(
+        shards, [&](const std::string& name) { return !is_numbered_shard(name) || !obtain(name); });
+    if (shards.empty()) return fmt::format("safetensors weights. {}", pickle_advice);
+    return find_missing_shard(shards);
   }
 
   bool is_usable(const std::string& commit) const {
@@ -118,16 +129,38 @@ class HubModel {
     return found.file.has_value();
   }
 
+  /// Only a repository with neither of the usual files needs to be listed.
+  void fetch_unlisted_shards(HubClient& client, const std::string& commit,
+                             const Obtain& obtain) const {
+    if (is_usable(commit) || obtain(std::string(single_weights_file)) ||
+        obtain(std::string(weights_index_file))) {
+      return;
+    }
+    for (const std::string& name : client.list_files(commit)) {
+      if (is_numbered_shard(name)) obtain(name);
+    }
+  }
+
   /// The revision is recorded last, so a failure leaves it pointing at what worked before.
   std::string download(const std::optional<std::string>& known_commit) try {
-    HubClient client(settings_, name_);
+    RetryPolicy retry_policy{.wait = options_.wait};
+    // A model that can start from the cache does not wait for a hub in trouble.
+    if (known_commit && (cache_.has_file(*known_commit, "tokenizer.json") ||
+                         cache_.has_file(*known_commit, "merges.txt"))) {
+      retry_policy.max_retries = 0;
+    }
+    HubClient client(settings_, name_, retry_policy);
     std::string commit = known_commit ? *known_commit : client.resolve(options_.revision);
     const Obtain obtain = [&](const std::string& name) { return fetch(client, commit, name); };
-    obtain(tool_template_file);
+    for (const char* name : rare_files) obtain(name);
     for (const char* name : small_files) obtain(name);
     if (!cache_.has_file(commit, "tokenizer.json")) {
       for (const char* name : older_tokenizer_files) obtain(name);
     }
+    if (options_.weights && cache_.has_file(commit, adapter_config_file))
+      require_no_adapter(ModelFolder(cache_.snapshot(commit)));
+    if (options_.weights && cache_.has_file(commit, "config.json"))
+      fetch_unlisted_shards(client, commit, obtain);
     if (const auto missing = obtain_essentials(commit, obtain)) {
       throw SetupError(fmt::format("the model {} has no {}", name_, *missing));
     }
@@ -145,9 +178,7 @@ class HubModel {
   HubCache cache_;
 };
 
-}  // namespace
-
-ModelFolder locate_model(const std::string& folder_or_hub_name, const HubOptions& options) {
+ModelFolder find_folder(const std::string& folder_or_hub_name, const HubOptions& options) {
   std::error_code ignored;
   if (fs::exists(folder_or_hub_name, ignored) || !is_repository_name(folder_or_hub_name)) {
     return ModelFolder(folder_or_hub_name);
@@ -157,6 +188,15 @@ ModelFolder locate_model(const std::string& folder_or_hub_name, const HubOptions
                                  quote(options.revision)));
   }
   return ModelFolder(HubModel(folder_or_hub_name, options).locate());
+}
+
+}  // namespace
+
+ModelFolder locate_model(const std::string& folder_or_hub_name, const HubOptions& options) {
+  ModelFolder folder = find_folder(folder_or_hub_name, options);
+  // An adapter's folder may lack config.json, and that would be the lesser thing to say.
+  if (options.weights) require_no_adapter(folder);
+  return folder;
 }
 
 }  // namespace troupe

@@ -1,7 +1,9 @@
 // Finds a model's files: in a folder, in the Hugging Face cache, or by downloading them into it.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "model/checkpoint/model_folder.hpp"
@@ -12,6 +14,8 @@ struct HubOptions {
   std::string revision = "main";    ///< A branch, a tag or a commit.
   std::filesystem::path cache_dir;  ///< Empty takes it from the environment.
   bool weights = true;              ///< False fetches the config and tokenizer files only.
+  /// How to pass the time before a request is tried again. Unset, the thread sleeps.
+  std::function<void(std::chrono::seconds)> wait;
 };
 
 /// A model that is wholly cached is used as it is, without asking the hub for a newer one.

@@ -45,9 +45,10 @@ void land(File& file, const fs::path& destination) {
 
 }  // namespace
 
-HubCache::HubCache(const fs::path& cache_dir, const std::string& repository)
+HubCache::HubCache(const fs::path& cache_dir, const std::string& repository, bool uses_links)
     : root_(cache_dir / folder_name(repository)),
-      locks_(cache_dir / ".locks" / folder_name(repository)) {}
+      locks_(cache_dir / ".locks" / folder_name(repository)),
+      uses_links_(uses_links) {}
 
 fs::path HubCache::snapshot(const std::string& commit) const {
   return root_ / "snapshots" / commit;
@@ -76,18 +77,28 @@ bool HubCache::has_file(const std::string& commit, const std::string& name) cons
 }
 
 void HubCache::add_file(const std::string& commit, const std::string& name, const std::string& etag,
-                        std::int64_t size, const std::function<void(File&)>& complete) {
+                        std::optional<std::int64_t> size,
+                        const std::function<void(File&)>& complete) {
   const auto held = lock(etag);
   if (has_file(commit, name)) return;
-  const fs::path blobs = root_ / "blobs";
-  if (!has_size(blobs / etag, size)) {
-    File partial(with_parents(blobs / (etag + ".incomplete")), File::Mode::append);
+  const fs::path blob = root_ / "blobs" / etag;
+  const fs::path incomplete = with_parents(root_ / "blobs" / (etag + ".incomplete"));
+  const bool is_new = !is_file(blob);
+  if (!size || !has_size(blob, *size)) {
+    File partial(incomplete, File::Mode::append);
     complete(partial);
-    land(partial, blobs / etag);
+    land(partial, blob);
   }
-  const fs::path link = with_parents(snapshot(commit) / name);
-  fs::remove(link);
-  fs::create_symlink((blobs / etag).lexically_relative(link.parent_path()), link);
+  const fs::path place = with_parents(snapshot(commit) / name);
+  fs::remove(place);
+  if (uses_links_) {
+    std::error_code error;
+    fs::create_symlink(blob.lexically_relative(place.parent_path()), place, error);
+    if (!error) return;
+  }
+  // Another snapshot may link to a blob that was there before.
+  if (!is_new) fs::copy_file(blob, incomplete, fs::copy_options::overwrite_existing);
+  fs::rename(is_new ? blob : incomplete, place);
 }
 
 bool HubCache::is_known_missing(const std::string& commit, const std::string& name) const {

@@ -20,7 +20,7 @@ namespace troupe {
 
 class HubCache {
  public:
-  HubCache(const std::filesystem::path& cache_dir, const std::string& repository);
+  HubCache(const std::filesystem::path& cache_dir, const std::string& repository, bool uses_links);
 
   std::filesystem::path snapshot(const std::string& commit) const;
 
@@ -29,9 +29,10 @@ class HubCache {
 
   bool has_file(const std::string& commit, const std::string& name) const;
   /// Links a snapshot's file to its blob. Unless the blob is there whole, `complete` must first
-  /// finish the part of it that has arrived. Only one process at a time does that.
+  /// finish the part of it that has arrived. Only one process at a time does that. Where there are
+  /// no links, the snapshot holds the content itself.
   void add_file(const std::string& commit, const std::string& name, const std::string& etag,
-                std::int64_t size, const std::function<void(File&)>& complete);
+                std::optional<std::int64_t> size, const std::function<void(File&)>& complete);
 
   bool is_known_missing(const std::string& commit, const std::string& name) const;
   void mark_missing(const std::string& commit, const std::string& name);
@@ -41,6 +42,7 @@ class HubCache {
 
   std::filesystem::path root_;
   std::filesystem::path locks_;
+  bool uses_links_;
 };
 
 }  // namespace troupe

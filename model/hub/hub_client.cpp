@@ -1,5 +1,6 @@
 #include "model/hub/hub_client.hpp"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <system_error>
@@ -13,6 +14,7 @@
 #include "core/error.hpp"
 #include "core/support/check.hpp"
 #include "core/support/json.hpp"
+#include "model/checkpoint/json_fields.hpp"
 #include "model/hub/download_progress.hpp"
 #include "model/hub/hub_names.hpp"
 
@@ -37,7 +39,7 @@ std::string sha256_of(const std::filesystem::path& path) {
 
 void require_space(const RemoteFile& remote, const File& partial) {
   const std::filesystem::path folder = partial.path().parent_path();
-  const std::int64_t needed = remote.size - partial.size();
+  const std::int64_t needed = remote.size.value_or(0) - partial.size();
   std::error_code error;
   const std::filesystem::space_info space = std::filesystem::space(folder, error);
   // Some network file systems report no capacity at all.
@@ -58,8 +60,8 @@ void require_space(const RemoteFile& remote, const File& partial) {
 void store(const RemoteFile& remote, File& partial, std::int64_t offset, std::string_view bytes) {
   if (offset == 0 && partial.size() > 0) partial.clear();  // The server ignores ranges.
   if (offset != partial.size()) discard(remote, partial, "the server sent the wrong part of it");
-  if (offset + std::ssize(bytes) > remote.size) {
-    discard(remote, partial, fmt::format("it is longer than the announced {} bytes", remote.size));
+  if (remote.size && offset + std::ssize(bytes) > *remote.size) {
+    discard(remote, partial, fmt::format("it is longer than the announced {} bytes", *remote.size));
   }
   partial.append(bytes);
 }
@@ -70,8 +72,11 @@ bool is_missing_file(const HubReply& reply) {
 
 }  // namespace
 
-HubClient::HubClient(const HubSettings& settings, std::string repository)
-    : settings_(settings), repository_(std::move(repository)), http_(settings) {}
+HubClient::HubClient(const HubSettings& settings, std::string repository, RetryPolicy retry_policy)
+    : settings_(settings),
+      repository_(std::move(repository)),
+      retry_policy_(std::move(retry_policy)),
+      http_(settings) {}
 
 std::string HubClient::resolve(const std::string& revision) {
   const HubReply reply = ask(revision, "config.json");
@@ -84,21 +89,56 @@ std::string HubClient::resolve(const std::string& revision) {
 FileLookup HubClient::describe(const std::string& commit, const std::string& name) {
   const HubReply reply = ask(commit, name);
   if (reply.status == 404) return {.is_surely_missing = reply.error_code == no_such_entry};
-  if (!is_plain_name(reply.etag) || reply.size < 0) {
-    throw SetupError(fmt::format("{} gave no usable ETag and size for {}: they are {} and {}",
-                                 settings_.endpoint, name, quote(reply.etag), reply.size));
+  if (!is_plain_name(reply.etag)) {
+    throw SetupError(fmt::format("{} gave no usable ETag for {}: it is {}", settings_.endpoint,
+                                 name, quote(reply.etag)));
   }
-  return {RemoteFile{commit, name, reply.etag, reply.size}};
+  // Some proxies answer every HEAD with a length of 0.
+  const auto size = reply.size > 0 ? std::optional(reply.size) : std::nullopt;
+  return {RemoteFile{commit, name, reply.etag, size}};
+}
+
+std::vector<std::string> HubClient::list_files(const std::string& commit) {
+  const std::string path = fmt::format("/api/models/{}/revision/{}", repository_, commit);
+  const std::string subject = fmt::format("the list of the files of {}", repository_);
+  std::string body;
+  const BodySink sink = [&](std::int64_t /*offset*/, std::string_view bytes) {
+    constexpr std::size_t max_bytes = 64 << 20;
+    if (body.size() > max_bytes) throw SetupError(fmt::format("{} is over 64 MiB", subject));
+    body += bytes;
+  };
+  Retries retries(retry_policy_);
+  HubReply reply;
+  do {
+    body.clear();
+    reply = http_.get(path, 0, sink);
+  } while (retries.wait_after(reply, subject));
+  if (!reply.failure.empty() || reply.status == 429 || reply.status >= 500) fail(reply, commit);
+  std::vector<std::string> names;
+  if (reply.status != 200) return names;
+  const JsonFields fields(body, subject);
+  if (const auto* files = fields.find("siblings"); files != nullptr && files->is_array()) {
+    for (const boost::json::value& file : files->get_array()) {
+      const auto* name = file.is_object() ? find_member(file.get_object(), "rfilename") : nullptr;
+      if (name != nullptr && name->is_string()) names.emplace_back(name->get_string());
+    }
+  }
+  return names;
 }
 
 void HubClient::download(const RemoteFile& remote, File& partial) {
-  if (partial.size() > remote.size) partial.clear();
-  require_space(remote, partial);
-  const std::string resumed =
-      partial.size() > 0 ? ", resuming at " + format_bytes(partial.size()) : "";
-  spdlog::info("Downloading {} of {} ({}{})", remote.name, repository_, format_bytes(remote.size),
-               resumed);
-  transfer(remote, partial);
+  if (!remote.size) {
+    spdlog::info("Downloading {} of {}", remote.name, repository_);
+    transfer_unsized(remote, partial);
+  } else {
+    if (partial.size() > *remote.size) partial.clear();
+    require_space(remote, partial);
+    const std::string resumed =
+        partial.size() > 0 ? ", resuming at " + format_bytes(partial.size()) : "";
+    spdlog::info("Downloading {} of {} ({}{})", remote.name, repository_,
+                 format_bytes(*remote.size), resumed);
+    transfer(remote, partial);
+  }
   if (is_sha256(remote.etag) && sha256_of(partial.path()) != remote.etag) {
     discard(remote, partial, "its SHA-256 is not the announced one");
   }
@@ -112,28 +152,51 @@ std::string HubClient::path_of(const std::string& revision, const std::string& n
 }
 
 HubReply HubClient::ask(const std::string& revision, const std::string& name) {
-  HubReply reply = http_.head(path_of(revision, name));
+  const std::string path = path_of(revision, name);
+  // The usual time-out is short so that a cached model starts soon. A retry has nothing to lose.
+  const auto patience = std::max(settings_.metadata_timeout, std::chrono::seconds(60));
+  HubReply reply = http_.head(path, settings_.metadata_timeout);
+  for (Retries retries(retry_policy_); retries.wait_after(reply, name);)
+    reply = http_.head(path, patience);
   const bool found = reply.status >= 200 && reply.status < 400;
   if (!found && !is_missing_file(reply)) fail(reply, revision);
   return reply;
 }
 
-/// Tries again for as long as each try gets further than the last.
+/// The retries are counted afresh whenever a try gets further than any before it.
 void HubClient::transfer(const RemoteFile& remote, File& partial) {
-  DownloadProgress progress(remote.name, partial.size(), remote.size);
+  DownloadProgress progress(remote.name, partial.size(), *remote.size);
   const BodySink sink = [&](std::int64_t offset, std::string_view bytes) {
     store(remote, partial, offset, bytes);
     if (settings_.show_progress) progress.update(offset + std::ssize(bytes));
   };
-  for (std::int64_t done = partial.size(); done < remote.size; done = partial.size()) {
-    const HubReply reply = http_.get(path_of(remote.commit, remote.name), done, sink);
-    if (partial.size() > done) continue;
-    const std::string cause =
-        reply.failure.empty() ? fmt::format("HTTP status {}", reply.status) : reply.failure;
-    throw SetupError(fmt::format(
-        "the download of {} was interrupted at {} of {} bytes ({}); start again to resume it",
-        remote.name, partial.size(), remote.size, cause));
+  Retries retries(retry_policy_);
+  for (std::int64_t furthest = partial.size(); partial.size() < *remote.size;) {
+    const HubReply reply = http_.get(path_of(remote.commit, remote.name), partial.size(), sink);
+    if (partial.size() > furthest) {
+      furthest = partial.size();
+      retries = Retries(retry_policy_);
+    } else if (!retries.wait_after(reply, remote.name)) {
+      throw SetupError(fmt::format(
+          "the download of {} was interrupted at {} of {} bytes ({}); start again to resume it",
+          remote.name, partial.size(), *remote.size, cause_of(reply)));
+    }
   }
+}
+
+/// Only one whole answer shows that such a file is complete.
+void HubClient::transfer_unsized(const RemoteFile& remote, File& partial) {
+  const BodySink sink = [&](std::int64_t offset, std::string_view bytes) {
+    store(remote, partial, offset, bytes);
+  };
+  Retries retries(retry_policy_);
+  HubReply reply;
+  do {
+    partial.clear();
+    reply = http_.get(path_of(remote.commit, remote.name), 0, sink);
+  } while (retries.wait_after(reply, remote.name));
+  if (reply.status == 200) return;
+  throw SetupError(fmt::format("the download of {} failed ({})", remote.name, cause_of(reply)));
 }
 
 void HubClient::fail(const HubReply& reply, const std::string& revision) const {

@@ -1,5 +1,6 @@
 #include "model/hub/hub_http.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <exception>
@@ -50,10 +51,44 @@ std::string bare_etag(std::string etag) {
   return etag;
 }
 
+/// The number after `key` in a header such as `"resolvers";r=0;t=55`, or -1.
+std::int64_t parameter(std::string text, std::string_view key) {
+  std::erase(text, ' ');
+  const std::size_t start = text.find(key);
+  return start == std::string::npos ? -1 : leading_number(text.substr(start + key.size()));
+}
+
+/// At most an hour, whatever the server says. A date in Retry-After does not count.
+std::optional<std::chrono::seconds> read_retry_after(CURL* curl, long status) {
+  const std::string limit = header(curl, "RateLimit");
+  std::int64_t seconds =
+      status == 429 && parameter(limit, ";r=") == 0 ? parameter(limit, ";t=") : -1;
+  if (seconds < 0) seconds = leading_number(header(curl, "Retry-After"));
+  if (seconds < 0) return std::nullopt;
+  return std::chrono::seconds(std::min<std::int64_t>(seconds, 3600));
+}
+
+bool is_network_fault(CURLcode code) {
+  constexpr std::array faults{CURLE_COULDNT_RESOLVE_PROXY,
+                              CURLE_COULDNT_RESOLVE_HOST,
+                              CURLE_COULDNT_CONNECT,
+                              CURLE_SSL_CONNECT_ERROR,
+                              CURLE_OPERATION_TIMEDOUT,
+                              CURLE_SEND_ERROR,
+                              CURLE_RECV_ERROR,
+                              CURLE_GOT_NOTHING,
+                              CURLE_PARTIAL_FILE,
+                              CURLE_WEIRD_SERVER_REPLY,
+                              CURLE_HTTP2,
+                              CURLE_HTTP2_STREAM};
+  return std::ranges::count(faults, code) > 0;
+}
+
 /// True if the answer describes a file that is stored elsewhere.
 bool read_headers(CURL* curl, HubReply& reply) {
   reply.status = info<long>(curl, CURLINFO_RESPONSE_CODE);
   reply.error_code = header(curl, "X-Error-Code");
+  reply.retry_after = read_retry_after(curl, reply.status);
   if (reply.commit.empty()) reply.commit = header(curl, "X-Repo-Commit");
   const std::string linked_etag = header(curl, "X-Linked-Etag");
   const std::string linked_size = header(curl, "X-Linked-Size");
@@ -101,10 +136,10 @@ HubHttp::HubHttp(HubSettings settings) : settings_(std::move(settings)), curl_(c
   TROUPE_CHECK(curl_ != nullptr);
 }
 
-HubReply HubHttp::head(const std::string& path) {
+HubReply HubHttp::head(const std::string& path, std::chrono::seconds timeout) {
   return perform(path, /*stop_at_link=*/true, [&] {
     set(curl_.get(), CURLOPT_NOBODY, 1L);
-    set(curl_.get(), CURLOPT_TIMEOUT, long{settings_.metadata_timeout.count()});
+    set(curl_.get(), CURLOPT_TIMEOUT, long{timeout.count()});
   });
 }
 
@@ -159,7 +194,8 @@ HubReply HubHttp::perform(const std::string& path, bool stop_at_link,
     const CURLcode code = curl_easy_perform(curl);
     set(curl, CURLOPT_ERRORBUFFER, nullptr);
     if (code != CURLE_OK) {
-      return {.failure = detail[0] != '\0' ? detail.data() : curl_easy_strerror(code)};
+      return {.failure = detail[0] != '\0' ? detail.data() : curl_easy_strerror(code),
+              .is_network_fault = is_network_fault(code)};
     }
     const bool is_link = read_headers(curl, reply);
     const char* next = info<const char*>(curl, CURLINFO_REDIRECT_URL);

@@ -2,8 +2,10 @@
 // port.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,12 +16,14 @@ namespace troupe {
 
 /// What the hub said along a chain of redirects. A header that it did not send is empty.
 struct HubReply {
-  std::string failure;  ///< Empty, or why no whole answer came.
+  std::string failure;            ///< Empty, or why no whole answer came.
+  bool is_network_fault = false;  ///< The failure may pass, unlike a bad URL or certificate.
   long status = 0;
   std::string error_code;  ///< Such as "GatedRepo".
   std::string commit;
   std::string etag;        ///< Without quotes.
   std::int64_t size = -1;  ///< Of the body, or of the file that a redirect leads to.
+  std::optional<std::chrono::seconds> retry_after;
 };
 
 /// Takes bytes of the file and the offset that they belong at. It may throw.
@@ -30,7 +34,7 @@ class HubHttp {
   explicit HubHttp(HubSettings settings);
 
   /// `path` follows the endpoint. Stops at a redirect that describes the file itself.
-  HubReply head(const std::string& path);
+  HubReply head(const std::string& path, std::chrono::seconds timeout);
   /// Asks for the bytes from `offset` on. A server may send them all instead.
   HubReply get(const std::string& path, std::int64_t offset, const BodySink& sink);
 

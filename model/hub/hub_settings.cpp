@@ -72,6 +72,7 @@ HubSettings read_hub_settings() {
       .token = read_token(hub_home),
       .ca_bundle = variable({"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"}).value_or(""),
       .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
+      .uses_links = !is_on({"HF_HUB_DISABLE_SYMLINKS"}),
       .show_progress = !is_on({"HF_HUB_DISABLE_PROGRESS_BARS"}),
       .metadata_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),
       .download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT"),

@@ -13,6 +13,7 @@ struct HubSettings {
   std::string token;      ///< Empty for none.
   std::string ca_bundle;  ///< Empty for the system's.
   bool offline = false;
+  bool uses_links = true;
   bool show_progress = true;
   std::chrono::seconds metadata_timeout{};  ///< For a whole answer.
   std::chrono::seconds download_timeout{};  ///< For a silence.

@@ -18,6 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using Names = std::set<std::string>;
+using Seconds = std::vector<std::int64_t>;
 
 void set_variable(const char* name, const std::string& value) {
   ::setenv(name, value.c_str(), 1);
@@ -50,7 +51,7 @@ struct Hub {
     spdlog::set_level(spdlog::level::err);
     for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH",
                              "HUGGING_FACE_HUB_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN",
-                             "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
+                             "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_HUB_DISABLE_SYMLINKS"}) {
       ::unsetenv(name);
     }
     set_variable("HF_HOME", home.path());
@@ -63,7 +64,9 @@ struct Hub {
                    {"README.md", "unused"}});
   }
 
-  static ModelFolder locate(const HubOptions& options = {}) {
+  /// Notes each wait before a retry, and takes no time over it.
+  ModelFolder locate(HubOptions options = {}) {
+    options.wait = [this](std::chrono::seconds time) { waits.push_back(time.count()); };
     return locate_model(MockHub::model, options);
   }
 
@@ -89,6 +92,7 @@ struct Hub {
     CHECK_FALSE(fs::is_symlink(snapshot / "model.safetensors"));
   }
 
+  Seconds waits;
   ScratchFolder home;
   MockHub hub;
   std::string weights = counting_text();
@@ -249,6 +253,120 @@ TEST_CASE_METHOD(Hub, "a model that cannot be had names the cause and leaves not
   CHECK(names_in(home.path()).empty());
 }
 
+TEST_CASE_METHOD(Hub, "a passing fault is retried five times, from 1 s doubling to 8 s") {
+  const int status = GENERATE(0, 408, 429, 500, 502, 503, 504);
+  const bool is_download = GENERATE(false, true);
+  const int failures = GENERATE(5, 6);
+  CAPTURE(status, is_download, failures);
+  hub.set_fault([=, left = failures](const HttpRequest& request, HttpResponse& response) mutable {
+    if (MockHub::is_for_storage(request) == is_download && left-- > 0) response = {status};
+  });
+  if (failures == 5) {
+    CHECK(locate().read("model.safetensors") == weights);
+  } else {
+    check_clean_failure(status == 0 ? "Empty reply" : "HTTP status " + std::to_string(status));
+  }
+  CHECK(waits == Seconds{1, 2, 4, 8, 8});
+}
+
+TEST_CASE_METHOD(Hub, "a retry waits as long as the hub asks, and a second more") {
+  const auto row = GENERATE(table<HttpResponse, int>({
+      {{503, {{"Retry-After", "20"}}}, 21},
+      {{429, {{"RateLimit", R"("resolvers";r=0;t=55)"}, {"Retry-After", "20"}}}, 56},
+      {{429, {{"RateLimit", R"("resolvers"; r=7; t=55)"}}}, 1},
+      {{429, {{"Retry-After", "Wed, 21 Oct 2015 07:28:00 GMT"}}}, 1},
+      {{429, {{"Retry-After", "9223372036854775807"}}}, 3601},
+  }));
+  hub.set_fault([row, is_first = true](const HttpRequest&, HttpResponse& response) mutable {
+    if (std::exchange(is_first, false)) response = std::get<0>(row);
+  });
+  locate();
+  CHECK(waits == Seconds{std::get<1>(row)});
+}
+
+TEST_CASE_METHOD(Hub, "a refusal is not retried, nor is anything for a model that is cached") {
+  locate();
+  fs::remove_all(root / ".no_exist");
+  hub.set_fault([](const HttpRequest&, HttpResponse& response) { response = {503}; });
+  CHECK(locate().path() == snapshot);
+  hub.set_fault([](const HttpRequest&, HttpResponse& response) { response = {403}; });
+  CHECK_THROWS_WITH(locate({"v2"}), contains("HTTP status 403"));
+  CHECK(waits.empty());
+}
+
+TEST_CASE_METHOD(Hub, "a download's retries are counted afresh after any progress") {
+  set_storage_fault([count = 0](HttpResponse& response) mutable {
+    cut_body(response, ++count % 4 == 0 ? 400 : 0);
+  });
+  CHECK(locate().read("model.safetensors") == weights);
+  CHECK(waits == Seconds{1, 2, 4, 1, 2, 4, 1, 2, 4});
+}
+
+TEST_CASE_METHOD(Hub, "a server that ignores ranges and never gets further is given up on") {
+  set_storage_fault([this, count = 0](HttpResponse& response) mutable {
+    response = {200, {}, weights};
+    cut_body(response, ++count % 2 == 0 ? 200 : 400);
+  });
+  check_clean_failure("was interrupted");
+}
+
+TEST_CASE_METHOD(Hub, "a file whose length a HEAD does not give is fetched whole") {
+  const std::string length = GENERATE("", "0");
+  hub.set_fault([length, cuts = 1](const HttpRequest& request, HttpResponse& response) mutable {
+    response.headers.erase("X-Linked-Size");
+    if (request.is_head()) {
+      response.headers["Content-Length"] = length;
+    } else if (MockHub::is_for_storage(request) && cuts-- > 0) {
+      cut_body(response, 400);
+    }
+  });
+  CHECK(locate().read("config.json") == "{}");
+  CHECK(locate().read("model.safetensors") == weights);
+  CHECK(waits == Seconds{1});
+}
+
+TEST_CASE_METHOD(Hub, "shards with no index are found in the repository's list of files") {
+  const std::string second = "model-00002-of-00002.safetensors";
+  std::map<std::string, std::string> files{{"config.json", "{}"},
+                                           {"consolidated-00001-of-00001.safetensors", "C"},
+                                           {"../model-00001-of-00001.safetensors", "D"},
+                                           {"model-00001-of-00002.safetensors", "A"}};
+  hub.set_files(files);
+  check_clean_failure("has no " + second);
+  files[second] = "B";
+  hub.set_files(files);
+  CHECK(names_in(locate().path()) ==
+        Names{"config.json", "model-00001-of-00002.safetensors", second});
+  hub.take_requests();
+  locate();
+  CHECK(hub.take_requests().empty());
+}
+
+TEST_CASE_METHOD(Hub, "the files beside tokenizer.json are fetched with it") {
+  hub.set_files({{"tokenizer.json", "1"}, {"added_tokens.json", "2"}, {"chat_template.json", "3"}});
+  CHECK(names_in(locate({.weights = false}).path()) ==
+        Names{"added_tokens.json", "chat_template.json", "tokenizer.json"});
+}
+
+TEST_CASE_METHOD(Hub, "a model with an adapter is refused before its weights are fetched") {
+  hub.set_files(
+      {{"config.json", "{}"}, {"adapter_config.json", "[]"}, {"model.safetensors", weights}});
+  check_clean_failure("has adapter_config.json");
+  CHECK(locate({.weights = false}).path() == snapshot);
+}
+
+TEST_CASE_METHOD(Hub, "without symbolic links the snapshot holds the files") {
+  const bool has_blob = GENERATE(false, true);
+  if (has_blob) {
+    locate();
+    fs::remove_all(snapshot);
+  }
+  set_variable("HF_HUB_DISABLE_SYMLINKS", "1");
+  CHECK(locate().read("model.safetensors") == weights);
+  CHECK_FALSE(fs::is_symlink(snapshot / "model.safetensors"));
+  CHECK(fs::exists(blob) == has_blob);
+}
+
 TEST_CASE_METHOD(Hub, "a model with only pickled weights says how to convert them") {
   hub.set_files({{"config.json", "{}"}, {"pytorch_model.bin", "pickle"}});
   check_clean_failure("save_pretrained");
@@ -380,7 +498,7 @@ TEST_CASE_METHOD(Hub, "a download waits for whoever holds the lock, and uses wha
   {
     File lock(locks / (sha256(weights) + ".lock"), File::Mode::append);
     lock.lock();
-    waiting = std::async(std::launch::async, [] { return locate(); });
+    waiting = std::async(std::launch::async, [this] { return locate(); });
     CHECK(waiting.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout);
     write_file(blob, weights);
     fs::remove(lock.path());

@@ -32,8 +32,8 @@ struct HttpRequest {
 };
 
 struct HttpResponse {
-  int status = 0;  ///< 0 hangs up without an answer.
-  std::map<std::string, std::string> headers;
+  int status = 0;                              ///< 0 hangs up without an answer.
+  std::map<std::string, std::string> headers;  ///< An empty one is left out.
   std::string body;  ///< May be shorter than a Content-Length among the headers.
 };
 
@@ -78,8 +78,9 @@ class LoopbackServer {
     if (response.status == 0) return {};
     response.headers.emplace("Content-Length", std::to_string(response.body.size()));
     std::string text = fmt::format("HTTP/1.1 {} -\r\nConnection: close\r\n", response.status);
-    for (const auto& [name, value] : response.headers)
-      text += fmt::format("{}: {}\r\n", name, value);
+    for (const auto& [name, value] : response.headers) {
+      if (!value.empty()) text += fmt::format("{}: {}\r\n", name, value);
+    }
     return text + "\r\n" + (request.is_head() ? "" : response.body);
   }
 

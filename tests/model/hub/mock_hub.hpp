@@ -58,10 +58,19 @@ class MockHub {
     requests_.push_back(request);
     const std::string path = request.path();
     const std::string name = path.substr(path.rfind('/') + 1);
-    HttpResponse response =
-        path.find("/resolve/") == std::string::npos ? content(request, name) : redirect(path, name);
+    HttpResponse response = path.starts_with("/api/")                     ? listing(path)
+                            : path.find("/resolve/") == std::string::npos ? content(request, name)
+                                                                          : redirect(path, name);
     if (fault_) fault_(request, response);
     return response;
+  }
+
+  HttpResponse listing(const std::string& path) const {
+    if (path != fmt::format("/api/models/{}/revision/{}", model, commit)) return {404};
+    std::vector<std::string> entries;
+    entries.reserve(files_.size());
+    for (const auto& file : files_) entries.push_back(R"({"rfilename": ")" + file.first + "\"}");
+    return {200, {}, fmt::format(R"({{"siblings": [{}]}})", fmt::join(entries, ", "))};
   }
 
   HttpResponse redirect(const std::string& path, const std::string& name) const {
