@@ -16,6 +16,12 @@ namespace {
 /// Mailboxes have no bound, so the scheduler pauses when it is this far ahead of the metrics actor.
 constexpr int max_uncounted_steps = 4;
 
+/// The clock runs on while the process is suspended, which shows only as a reminder that is late.
+/// So a step is checked several times within its time-out, and lateness is not held against it.
+Duration check_interval(Duration step_timeout) {
+  return std::max<Duration>(step_timeout / 10, std::chrono::milliseconds(10));
+}
+
 class SchedulerShell : public SchedulerActor::base {
  public:
   SchedulerShell(caf::actor_config& config, const EngineParts& parts, int replica,
@@ -89,7 +95,7 @@ class SchedulerShell : public SchedulerActor::base {
       if (!plan) break;
       if (was_idle) step_started_ = clock().now();
       send(workers_[0], message::RunStep{std::make_shared<const StepPlan>(std::move(*plan)), this});
-      watch_worker();
+      watch_worker(step_started_);
     }
     watch_queue();
     if (auto blocks = scheduler_.take_surplus_blocks(); !blocks.empty()) {
@@ -109,16 +115,20 @@ class SchedulerShell : public SchedulerActor::base {
     delayed_send(this, std::max(*expiry - clock().now(), Duration::zero()), message::CheckQueue{});
   }
 
-  void watch_worker() {
+  void watch_worker(TimePoint from) {
     if (std::exchange(is_watching_worker_, true)) return;
-    delayed_send(this, step_started_ + step_timeout_ - clock().now(), message::CheckWorker{});
+    check_due_ = std::min(from + check_interval(step_timeout_), step_started_ + step_timeout_);
+    delayed_send(this, std::max(check_due_ - clock().now(), Duration::zero()),
+                 message::CheckWorker{});
   }
 
   void check_worker() {
     is_watching_worker_ = false;
     if (!scheduler_.has_step_in_flight()) return;
-    if (clock().now() - step_started_ < step_timeout_) {
-      watch_worker();
+    const TimePoint now = clock().now();
+    step_started_ = std::min(step_started_ + (now - check_due_), now);
+    if (now - step_started_ < step_timeout_) {
+      watch_worker(now);
     } else {
       quit(failure(
           fmt::format("a step took longer than {} s (--step-timeout)", to_seconds(step_timeout_))));
@@ -133,7 +143,9 @@ class SchedulerShell : public SchedulerActor::base {
   std::vector<WorkerActor> workers_;
   DetokenizerActor detokenizer_;
   IntakeActor intake_;
-  TimePoint step_started_;  ///< When the worker could begin the oldest step in flight.
+  /// When the worker could begin the oldest step in flight, plus any suspension since.
+  TimePoint step_started_;
+  TimePoint check_due_;
   bool is_watching_worker_ = false;
   bool is_watching_queue_ = false;
   int num_uncounted_steps_ = 0;

@@ -303,6 +303,14 @@ void Rig::advance_clock(Duration time) {
   impl_->coordinator.advance_time(time);
 }
 
+Duration Rig::advance_to_reminder(Duration limit) {
+  const auto& clock = impl_->coordinator.clock();
+  if (!clock.schedule().empty())
+    limit = std::clamp(clock.schedule().begin()->first - clock.now(), Duration::zero(), limit);
+  advance_clock(limit);
+  return limit;
+}
+
 void Rig::settle() {
   impl_->coordinator.run_jobs_filtered(
       [this](const caf::resumable* job) { return job != impl_->held && !impl_->is_paced(job); });
@@ -325,8 +333,10 @@ void Rig::run() {
 
 void Rig::pass_time(Duration time) {
   settle();
-  advance_clock(time);
-  settle();
+  while (time > Duration::zero()) {
+    time -= advance_to_reminder(time);
+    settle();
+  }
 }
 
 MetricsSnapshot Rig::metrics() {

@@ -126,8 +126,11 @@ class Rig {
   const std::vector<int>& ready_actors();
   /// Lets one that is ready handle one message.
   void run_actor(int actor);
-  /// Sends the reminders that fall due, but runs no actor.
+  /// Sends the reminders that fall due, but runs no actor, as if the process were suspended.
   void advance_clock(Duration time);
+  /// Advances the clock as far as the next reminder, or by `limit` if that is less. Returns how
+  /// far.
+  Duration advance_to_reminder(Duration limit);
 
   /// Runs every actor but the workers of rank 0 until none has anything to do.
   void settle();
@@ -135,6 +138,7 @@ class Rig {
   bool step();
   void steps(int count);
   void run();
+  /// Every reminder is handled on time, but no step ends.
   void pass_time(Duration time);
 
   MetricsSnapshot metrics();

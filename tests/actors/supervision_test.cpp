@@ -126,7 +126,7 @@ TEST_CASE("an actor that stalls stops the engine, and is named") {
   rig.steps(2);
   rig.hold(rig.find(role));
   rig.run();
-  rig.pass_time(10s);  // It is probed.
+  rig.advance_clock(10s);  // It is probed.
   rig.pass_time(Rig::stall_timeout - 1ms);
   CHECK(rig.exit_cause().empty());
   rig.pass_time(1ms);
@@ -135,6 +135,46 @@ TEST_CASE("an actor that stalls stops the engine, and is named") {
   rig.hold(std::nullopt);
   rig.run();
   rig.check_identities();
+}
+
+TEST_CASE("a process that is suspended during a step carries on") {
+  Rig rig({.steps_in_flight = GENERATE(1, 2)});
+  const Client& client = rig.submit(request_for(letters(10), 20));
+  rig.steps(2);
+  for (const Duration time : {Rig::step_timeout, Rig::step_timeout + 1ms, Duration(24h)}) {
+    rig.advance_clock(time);
+    rig.settle();  // The reminders are read before the worker has had any time.
+  }
+  rig.run();
+  CHECK(rig.exit_cause().empty());
+  CHECK(client.record.value().outcome == FinishReason::length);
+  rig.check_identities();
+}
+
+TEST_CASE("a process that is suspended while a probe is unanswered carries on") {
+  const Role role =
+      GENERATE(Role::intake, Role::preparer, Role::scheduler, Role::detokenizer, Role::metrics);
+  Rig rig({});
+  for (int round = 0; round < 10; ++round) {
+    rig.hold(rig.find(role));
+    rig.pass_time(10s);
+    rig.advance_clock(24h);
+    rig.settle();
+    rig.hold(std::nullopt);
+    rig.settle();
+  }
+  CHECK(rig.exit_cause().empty());
+}
+
+TEST_CASE("a stall is still noticed after a suspension, which costs a tenth of the time-out") {
+  Rig rig({});
+  rig.submit(request_for(letters(10), 20));
+  rig.pass_time(Rig::step_timeout / 2);
+  rig.advance_clock(24h);
+  rig.pass_time(Rig::step_timeout * 4 / 10 - 1ms);
+  CHECK(rig.exit_cause().empty());
+  rig.pass_time(1ms);
+  CHECK_THAT(rig.exit_cause(), contains("a step took longer"));
 }
 
 TEST_CASE("an actor that keeps working through a long backlog has not stalled") {

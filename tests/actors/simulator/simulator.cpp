@@ -92,6 +92,7 @@ class Simulation {
     maybe(16, &Simulation::fail_a_device);
     maybe(12, &Simulation::kill_an_actor);
     maybe(12, &Simulation::stall_an_actor);
+    maybe(6, &Simulation::suspend);
   }
 
   // The turns.
@@ -220,9 +221,8 @@ class Simulation {
   }
 
   void wait_out_stall() {
-    for (Duration waited{}; waited < Rig::stall_timeout + 2 * probe_interval;
-         waited += probe_interval) {
-      rig_.advance_clock(probe_interval);
+    for (Duration left = Rig::stall_timeout + 2 * probe_interval; left > Duration::zero();) {
+      left -= rig_.advance_to_reminder(left);
       while (take_turn()) continue;
     }
     const Role role = rig_.role_of(hold_->actor);
@@ -235,6 +235,13 @@ class Simulation {
     } else if (!has_lost_metrics_) {
       EXPECT_EQUAL(num_unanswered(clients_.size()), 0);
     }
+  }
+
+  /// As SIGSTOP does. It adds no cause, so the engine must carry on.
+  void suspend() {
+    note("the process is suspended");
+    result_.hazards.add(Hazard::suspension, num_unanswered(clients_.size()) > 0);
+    rig_.advance_clock(2 * Rig::stall_timeout);
   }
 
   void fail_a_device() {
