@@ -1,8 +1,10 @@
 """A signal lets the requests in flight finish, for a time; a failure ends them at once."""
 
 import json
+import resource
 import signal
 import socket
+import time
 from contextlib import ExitStack, closing
 
 import pytest
@@ -109,6 +111,31 @@ def test_a_stalled_step_fails_its_request_the_probes_and_the_process(tiny_server
         assert server.http.get("/live").status_code == 503
         assert server.process.wait(timeout=60) == 1
         assert "the engine has stopped: a step took longer" in server.log
+
+
+def test_a_server_that_is_stopped_for_longer_than_its_step_timeout_carries_on(tiny_server):
+    def count_tokens():
+        return server.metrics()("vllm:generation_tokens_total")
+
+    with tiny_server("--step-timeout", 1.5) as server, endless_request(server):
+        for _ in range(2):
+            server.process.send_signal(signal.SIGSTOP)
+            time.sleep(2)
+            server.process.send_signal(signal.SIGCONT)
+            wanted = count_tokens() + 2000
+            wait_until(lambda wanted=wanted: count_tokens() > wanted)
+        assert server.http.get("/health").status_code == 200
+
+
+def test_a_server_whose_log_reaches_the_limit_on_file_size_carries_on(tiny_server):
+    with tiny_server() as server:
+        limit = len(server.log.encode()) + 1000
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (limit, limit))
+        for _ in range(30):  # Each gets a line of over 100 bytes.
+            server.complete(**REQUEST)
+        server.process.terminate()
+        assert server.process.wait(timeout=60) == 0
+        assert len(server.log.encode()) == limit
 
 
 def test_a_second_signal_ends_the_server_at_once(tiny_server):

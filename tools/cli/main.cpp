@@ -3,7 +3,9 @@
 #include <span>
 
 #include <CLI/CLI.hpp>
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include "core/version.hpp"
 #include "tools/cli/bench_command.hpp"
@@ -18,6 +20,13 @@ namespace {
 
 /// One status for all mistakes in the flags, so that a supervisor can be told not to try again.
 constexpr int usage_status = 2;
+
+/// If the parent left one closed, a socket or a stats file would take its number, and get the log.
+void fill_standard_descriptors() {
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(number, F_GETFD) < 0) open("/dev/null", O_RDWR);  // It takes the lowest free number.
+  }
+}
 
 int run(int count, char** arguments) {
   CLI::App program("Troupe serves a language model behind the OpenAI API.", "troupe");
@@ -44,6 +53,7 @@ int run(int count, char** arguments) {
 }  // namespace
 
 int main(int count, char** arguments) {
+  fill_standard_descriptors();
   try {
     return run(count, arguments);
   } catch (const std::exception& error) {

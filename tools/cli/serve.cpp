@@ -15,6 +15,7 @@
 #include "actors/server_port.hpp"
 #include "api/routes/router.hpp"
 #include "core/support/utf8.hpp"
+#include "metrics/process_stats.hpp"
 #include "tools/cli/descriptor_limit.hpp"
 #include "tools/cli/heap_tuning.hpp"
 
@@ -29,6 +30,7 @@ enum class Phase : std::uint8_t { loading, serving, stopping };
 /// Not on a stack: the thread that waits for signals outlives `serve`.
 std::atomic<Phase> phase = Phase::loading;
 std::atomic<Engine*> loaded_engine = nullptr;
+std::atomic<bool> has_had_sighup = false;
 
 void request_stop() {
   phase = Phase::stopping;
@@ -39,6 +41,7 @@ void request_stop() {
 /// other ends the process at once.
 void handle_signal(int number) {
   if (number == SIGHUP) {
+    has_had_sighup = true;
     if (Engine* engine = loaded_engine) engine->reopen_stat_files();
     return;
   }
@@ -54,7 +57,9 @@ void watch_signals() {
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  // A write to a closed pipe, or past the limit on file size, then fails and ends nothing.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   std::thread([signals] {
     for (int number = 0; sigwait(&signals, &number) == 0;) handle_signal(number);
   }).detach();
@@ -100,6 +105,7 @@ void serve(ServeOptions options) {
   start_logging(options.log_level, options.log_format);
   if (options.exit_on_stdin_close) watch_stdin();
   raise_descriptor_limit();
+  hold_process_files();
   for (const std::string& flag : options.ignored_flags) spdlog::info("{} has no effect here", flag);
   if (options.api.model_names.empty()) options.api.model_names = {options.engine.model};
   // A path can hold any bytes, but JSON and metric labels cannot.
@@ -114,6 +120,7 @@ void serve(ServeOptions options) {
                server.url(), options.engine.model);
   Engine engine(options.engine);
   loaded_engine = &engine;
+  if (has_had_sighup) engine.reopen_stat_files();  // They were opened before the model loaded.
   Phase loading = Phase::loading;
   phase.compare_exchange_strong(loading, Phase::serving);
   router.attach(engine);  // Only now, so that a signal drains whatever has been accepted.
