@@ -1,27 +1,14 @@
 #include "metrics/loggers/file_output.hpp"
 
-#include <fstream>
-
 #include <fcntl.h>
+#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
 #include "core/support/json.hpp"
 #include "metrics/loggers/logger_setup.hpp"
+#include "metrics/loggers/torn_line.hpp"
 
 namespace troupe {
-namespace {
-
-/// As a file does if its last writer was killed.
-bool ends_mid_line(const std::filesystem::path& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return false;
-  std::ifstream file(path, std::ios::binary);
-  char last = '\n';
-  file.seekg(-1, std::ios::end).get(last);
-  return last != '\n';
-}
-
-}  // namespace
 
 FileOutput::FileOutput(const std::filesystem::path& path) : path_(std::filesystem::absolute(path)) {
   try {
@@ -34,7 +21,8 @@ FileOutput::FileOutput(const std::filesystem::path& path) : path_(std::filesyste
 }
 
 void FileOutput::write(std::string_view line) {
-  if (should_reopen_.exchange(false) || !file_.is_open()) open();
+  follow_path();
+  if (!file_.is_open()) open();
   const std::string text = (ends_mid_line_ ? "\n" : "") + std::string(line);
   const auto [bytes, error] = file_.write(text);
   if (bytes > 0 && !(error && retract(bytes))) ends_mid_line_ = text[bytes - 1] != '\n';
@@ -43,15 +31,29 @@ void FileOutput::write(std::string_view line) {
 
 void FileOutput::maintain() {
   try {
-    if (should_reopen_.exchange(false)) open();
+    follow_path();
   } catch (const std::system_error& error) {
     throw LostRecords(0, error.what());
   }
 }
 
+void FileOutput::follow_path() {
+  if (!should_reopen_.exchange(false) && !is_on_old_file_) return;
+  try {
+    open();
+  } catch (const std::system_error& error) {
+    struct stat status{};
+    if (fstat(file_.number(), &status) != 0 || status.st_nlink == 0) {
+      file_ = Descriptor();  // Nobody could read what went there.
+      is_on_old_file_ = false;
+      throw;
+    }
+    if (!std::exchange(is_on_old_file_, true))
+      spdlog::warn("{}; lines go to the old file until it can be opened", error.what());
+  }
+}
+
 void FileOutput::open() {
-  // The old one is closed last, or the reader of a FIFO would see its end.
-  const Descriptor old = std::exchange(file_, Descriptor());
   // Without O_NONBLOCK, opening a FIFO waits for a reader.
   const int number = ::open(
       path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
@@ -60,8 +62,9 @@ void FileOutput::open() {
     throw std::system_error(error, "cannot open " + quote(path_.string()));
   }
   file_ = Descriptor(number);
+  is_on_old_file_ = false;
   fcntl(number, F_SETFL, O_APPEND);  // Writes do wait, so that a slow reader gets whole lines.
-  ends_mid_line_ = ends_mid_line(path_);
+  ends_mid_line_ = remove_torn_line(path_, file_);
 }
 
 bool FileOutput::retract(std::size_t bytes) const {

@@ -17,10 +17,13 @@ class FileOutput final : public LineOutput {
   void write(std::string_view line) override;
   void maintain() override;
 
-  /// Any thread may call this. No later line goes to the old file.
+  /// Any thread may call this. Later lines go to the old file only while the path cannot be opened.
   void request_reopen() { should_reopen_ = true; }
 
  private:
+  /// Reopens the path if that was asked for, and has not yet succeeded.
+  void follow_path();
+  /// Leaves the old file open if it throws.
   void open();
   /// Takes back the last bytes written, if the file allows it.
   bool retract(std::size_t bytes) const;
@@ -28,6 +31,7 @@ class FileOutput final : public LineOutput {
   std::filesystem::path path_;
   Descriptor file_;
   bool ends_mid_line_ = false;
+  bool is_on_old_file_ = false;
   std::atomic<bool> should_reopen_ = false;
 };
 

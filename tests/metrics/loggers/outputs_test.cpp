@@ -51,11 +51,52 @@ std::int64_t feed(const std::string& spec, int num_steps) {
   return loggers.drop_counts().at(0).count;
 }
 
-TEST_CASE_METHOD(Scratch, "lines are appended, on a line of their own after a torn one") {
+TEST_CASE_METHOD(Scratch,
+                 "lines are appended, on a line of their own after text that is no record") {
   test::write_file(path, "whole\nto");
   FileOutput(path).write("a\n");
   FileOutput(path).write("b\n");
   CHECK(read_file(path) == "whole\nto\na\nb\n");
+}
+
+TEST_CASE_METHOD(Scratch, "a record that is torn at any byte is removed, and a whole one is kept") {
+  const std::string before = GENERATE("", "{\"a\":1}\n");
+  const std::string record = R"({"version":1,"id":"é}\n","times":[{"at":1.5}]})";
+  for (std::size_t size = 0; size <= record.size(); ++size) {
+    test::write_file(path, before + record.substr(0, size));
+    FileOutput(path).write("{}\n");
+    const std::string after = size == record.size() ? record + "\n{}\n" : "{}\n";
+    CHECK(read_file(path) == before + after);
+  }
+}
+
+TEST_CASE_METHOD(Scratch, "a long torn record is removed, and so are the zeros of a power cut") {
+  const std::string torn = GENERATE("{\"id\":\"" + std::string(100'000, 'x'), std::string(5000, 0),
+                                    "{\"id\"" + std::string(100, 0));
+  test::write_file(path, "{\"a\":1}\n" + torn);
+  FileOutput(path).write("{}\n");
+  CHECK(read_file(path) == "{\"a\":1}\n{}\n");
+}
+
+TEST_CASE_METHOD(Scratch, "a line that another writer may be in the middle of is not removed") {
+  FileOutput first(path);
+  first.write("{\"a\":");
+  const FileOutput second(path);
+  CHECK(read_file(path) == "{\"a\":");
+}
+
+TEST_CASE_METHOD(Scratch, "the old file gets the lines until its path can be opened again") {
+  FileOutput file(path);
+  const std::filesystem::path rotated = folder.path() / "rotated";
+  std::filesystem::rename(path, rotated);
+  std::filesystem::create_directory(path);
+  file.request_reopen();
+  file.maintain();
+  file.write("old\n");
+  std::filesystem::remove(path);
+  file.write("new\n");
+  CHECK(read_file(rotated) == "old\n");
+  CHECK(read_file(path) == "new\n");
 }
 
 TEST_CASE_METHOD(Scratch, "a write that is cut short leaves nothing in the file") {
