@@ -32,17 +32,9 @@ LoggerSetup make_command_logger(const std::string& command) {
           .on_abandoned = [process = output->process()] { process->terminate(); }};
 }
 
-std::string variable_or(const char* name, const std::string& fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
-
-std::vector<std::string> otlp_headers() {
-  for (const char* name : {"OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS"}) {
-    const std::string list = variable_or(name, "");
-    if (!list.empty()) return parse_otlp_headers(list, name);
-  }
-  return {};
+std::string environment_variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? value : "";
 }
 
 }  // namespace
@@ -65,11 +57,22 @@ LoggerSetup make_json_lines_logger(const std::string& spec) {
 }
 
 LoggerSetup make_trace_logger(const std::string& endpoint) {
-  const auto client = std::make_shared<OtlpClient>(otlp_traces_url(endpoint), otlp_headers());
-  const auto send = [client](const std::string& message) { client->post(message); };
-  return {.name = "otlp",
-          .logger = std::make_shared<TraceLogger>(variable_or("OTEL_SERVICE_NAME", "troupe"), send),
-          .requests_only = true};
+  const OtlpSettings settings = read_otlp_settings(endpoint, environment_variable);
+  for (const std::string& warning : settings.warnings) spdlog::warn("{}", warning);
+  LoggerSetup setup{.name = "otlp", .requests_only = true};
+  if (settings.is_disabled) {
+    spdlog::info("no traces are sent, since OTEL_SDK_DISABLED is true");
+    setup.logger = std::make_shared<StatLogger>();
+    return setup;
+  }
+  const auto client = std::make_shared<OtlpClient>(settings.collector);
+  setup.logger = std::make_shared<TraceLogger>(
+      settings.spans, [client](const std::string& message) { return client->post(message); });
+  setup.on_abandoned = [weak = std::weak_ptr(client)] {
+    if (const auto busy = weak.lock()) busy->give_up();
+  };
+  if (settings.export_interval) setup.wake_interval = *settings.export_interval;
+  return setup;
 }
 
 }  // namespace troupe

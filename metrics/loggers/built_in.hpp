@@ -12,7 +12,7 @@ LoggerSetup make_console_logger();
 /// `spec` is jsonl:PATH or exec:COMMAND. Opens the file, or starts the command.
 LoggerSetup make_json_lines_logger(const std::string& spec);
 
-/// Takes the service's name and extra headers from OpenTelemetry's environment variables.
+/// Takes its other settings from OpenTelemetry's environment variables.
 LoggerSetup make_trace_logger(const std::string& endpoint);
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 // A stat logger, with what the engine must know to run it.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -17,6 +18,8 @@ struct LoggerSetup {
   std::shared_ptr<StatLogger> logger;
   bool requests_only = false;  ///< It has no use for steps and rejections, so it cannot lose one.
   QueueLimits limits;
+  /// Waking for every step would take a core from the compute threads thousands of times a second.
+  std::chrono::milliseconds wake_interval{250};
 
   /// These two are called from other threads than the logger's, and must not wait.
   std::function<void()> on_reopen = [] {};

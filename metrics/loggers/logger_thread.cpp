@@ -11,8 +11,6 @@
 namespace troupe {
 namespace {
 
-/// Waking for every step would take a core from the compute threads thousands of times a second.
-constexpr std::chrono::milliseconds wake_interval{250};
 /// Bounds what a logger holds between flushes.
 constexpr std::size_t max_batch_bytes = 256 << 10;
 
@@ -96,7 +94,7 @@ void LoggerThread::run() {
 
 bool LoggerThread::wait_for_records() {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, wake_interval,
+  changed_.wait_for(lock, setup_.wake_interval,
                     [this] { return phase_ != Phase::open || queue_.is_filling(); });
   return phase_ == Phase::open;
 }

@@ -1,111 +1,153 @@
 #include "metrics/loggers/otlp_client.hpp"
 
 #include <algorithm>
-#include <optional>
-#include <ranges>
+#include <stdexcept>
 
 #include <fmt/core.h>
 
-#include "core/error.hpp"
-#include "core/support/check.hpp"
 #include "core/support/json.hpp"
-#include "core/support/percent_decode.hpp"
+#include "core/version.hpp"
+#include "metrics/random_bytes.hpp"
 #include "net/curl_handles.hpp"
 
 namespace troupe {
 namespace {
 
-constexpr long timeout_seconds = 10;
+constexpr std::chrono::milliseconds first_backoff{250};
+constexpr std::chrono::seconds max_backoff{8};
+/// So that one wild Retry-After does not end the traces for good.
+constexpr std::chrono::seconds max_retry_after{300};
+constexpr std::size_t max_reply_bytes = 4 << 20;
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
+struct CollectorReply {
+  CURLcode code = CURLE_OK;
+  long status = 0;  ///< 0 if none came.
+  std::string body;
+  std::chrono::seconds retry_after{};
+};
 
-std::optional<std::string> header_line(std::string_view pair) {
-  const std::size_t equals = pair.find('=');
-  const std::string name(trimmed(pair.substr(0, equals)));
-  if (equals == std::string_view::npos || name.empty()) return std::nullopt;
-  std::string line = name + ": " + percent_decode(trimmed(pair.substr(equals + 1)));
-  if (line.find_first_of(std::string{'\r', '\n', '\0'}) != std::string::npos) return std::nullopt;
-  return line;
-}
-
-std::size_t discard(char* /*data*/, std::size_t /*one*/, std::size_t count, void* /*context*/) {
+std::size_t keep_body(char* data, std::size_t /*one*/, std::size_t count, void* context) {
+  std::string& body = *static_cast<std::string*>(context);
+  if (body.size() + count > max_reply_bytes) return 0;
+  body.append(data, count);
   return count;
+}
+
+bool is_accepted(const CollectorReply& reply) {
+  return reply.code == CURLE_OK && reply.status / 100 == 2;
+}
+
+bool is_retryable(const CollectorReply& reply) {
+  if (reply.status != 0) return reply.status == 429 || (reply.status >= 502 && reply.status <= 504);
+  switch (reply.code) {
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+    case CURLE_GOT_NOTHING:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM:
+      return true;
+    default:
+      return false;
+  }
+}
+
+std::string failure_in(const CollectorReply& reply) {
+  if (reply.code != CURLE_OK)
+    return fmt::format("no OTLP/HTTP answer from the collector: {}",
+                       curl_easy_strerror(reply.code));
+  std::string text = fmt::format("the collector answered with status {}", reply.status);
+  if (const std::string reason = otlp::decode_refusal(reply.body); !reason.empty())
+    text += ": " + quote(reason);
+  if (reply.status == 404) text += " (the path for traces usually ends in /v1/traces)";
+  return text;
+}
+
+/// Between 80% and 120% of it, so that servers that failed together do not come back together.
+Duration jittered(Duration backoff) {
+  const int draw = static_cast<unsigned char>(random_bytes(1)[0]);
+  return backoff * 4 / 5 + backoff * 2 / 5 * draw / 255;
 }
 
 }  // namespace
 
-std::string otlp_traces_url(const std::string& endpoint) {
-  if (endpoint.starts_with("grpc://") || endpoint.starts_with("grpcs://")) {
-    throw SetupError(
-        "--otlp-traces-endpoint does not support grpc://; give the collector's OTLP/HTTP address, "
-        "such as http://HOST:4318");
-  }
-  curl::Url url;
-  if (url.set(CURLUPART_URL, endpoint) != CURLUE_OK ||
-      !url.get(CURLUPART_SCHEME).starts_with("http")) {
-    throw SetupError("--otlp-traces-endpoint must be an http:// or https:// URL, got " +
-                     quote(endpoint));
-  }
-  std::string path = url.get(CURLUPART_PATH);
-  if (path.ends_with('/')) path.pop_back();
-  if (!path.ends_with("/v1/traces")) path += "/v1/traces";
-  TROUPE_CHECK(url.set(CURLUPART_PATH, path) == CURLUE_OK);
-  return url.get(CURLUPART_URL);
-}
-
-std::vector<std::string> parse_otlp_headers(std::string_view list, std::string_view variable) {
-  std::vector<std::string> lines;
-  for (const auto part : std::views::split(list, ',')) {
-    const std::string_view pair = trimmed({part.begin(), part.end()});
-    if (pair.empty()) continue;
-    std::optional<std::string> line = header_line(pair);
-    if (!line) {
-      // The message leaves the text out, since these headers usually hold a key.
-      throw SetupError(
-          fmt::format("{} must have the form name=value,name=value, with no line break or NUL, but "
-                      "its entry {} does not",
-                      variable, lines.size() + 1));
-    }
-    lines.push_back(std::move(*line));
-  }
-  return lines;
-}
-
 struct OtlpClient::Connection {
+  CollectorReply exchange(const std::string& message, Duration timeout) const {
+    const auto timeout_ms = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
+    CollectorReply reply;
+    curl::set(easy.get(), CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(message.size()));
+    curl::set(easy.get(), CURLOPT_POSTFIELDS, message.data());
+    curl::set(easy.get(), CURLOPT_TIMEOUT_MS, std::max<long>(timeout_ms, 1));
+    curl::set(easy.get(), CURLOPT_WRITEDATA, &reply.body);
+    reply.code = curl_easy_perform(easy.get());
+    curl_easy_getinfo(easy.get(), CURLINFO_RESPONSE_CODE, &reply.status);
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(easy.get(), CURLINFO_RETRY_AFTER, &seconds);
+    reply.retry_after = std::clamp(std::chrono::seconds(seconds), {}, max_retry_after);
+    return reply;
+  }
+
   curl::Headers headers;
   curl::Easy easy{curl_easy_init()};
 };
 
-OtlpClient::OtlpClient(const std::string& url, std::vector<std::string> headers)
-    : connection_(std::make_unique<Connection>()) {
-  headers.emplace_back("Content-Type: application/x-protobuf");
-  headers.emplace_back("Expect:");  // Or libcurl waits for leave to send a large body.
-  for (const std::string& line : headers) connection_->headers.add(line);
+OtlpClient::OtlpClient(const CollectorSettings& settings)
+    : connection_(std::make_unique<Connection>()), timeout_(settings.timeout) {
+  curl::Headers& headers = connection_->headers;
+  for (const std::string& line : settings.headers) headers.add(line);
+  headers.add("Content-Type: application/x-protobuf");
+  headers.add("Expect:");  // Or libcurl waits for leave to send a large body.
   CURL* easy = connection_->easy.get();
-  curl::set(easy, CURLOPT_URL, url.c_str());
-  curl::set(easy, CURLOPT_HTTPHEADER, connection_->headers.get());
+  curl::set(easy, CURLOPT_URL, settings.url.c_str());
+  curl::set(easy, CURLOPT_HTTPHEADER, headers.get());
+  curl::set(easy, CURLOPT_USERAGENT, fmt::format("troupe/{}", version()).c_str());
+  curl::set(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
   curl::set(easy, CURLOPT_NOSIGNAL, 1L);
-  curl::set(easy, CURLOPT_TIMEOUT, timeout_seconds);
-  curl::set(easy, CURLOPT_WRITEFUNCTION, &discard);
+  curl::set(easy, CURLOPT_WRITEFUNCTION, &keep_body);
+  if (!settings.trusted_certificates.empty()) {
+    curl::set(easy, CURLOPT_CAINFO, settings.trusted_certificates.c_str());
+    curl::set(easy, CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+  }
+  if (!settings.client_certificate.empty())
+    curl::set(easy, CURLOPT_SSLCERT, settings.client_certificate.c_str());
+  if (!settings.client_key.empty()) curl::set(easy, CURLOPT_SSLKEY, settings.client_key.c_str());
+  curl::set(easy, CURLOPT_KEYPASSWD, "");  // Or OpenSSL asks the terminal for a locked key's.
 }
 
 OtlpClient::~OtlpClient() = default;
 
-void OtlpClient::post(const std::string& message) {
-  CURL* easy = connection_->easy.get();
-  curl::set(easy, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(message.size()));
-  curl::set(easy, CURLOPT_POSTFIELDS, message.data());
-  if (const CURLcode code = curl_easy_perform(easy); code != CURLE_OK) {
-    throw std::runtime_error(std::string("no OTLP/HTTP answer from the collector: ") +
-                             curl_easy_strerror(code));
+otlp::PartialSuccess OtlpClient::post(const std::string& message) {
+  const auto now = [] { return std::chrono::steady_clock::now(); };
+  wait_until(welcome_from_);
+  const TimePoint deadline = now() + timeout_;
+  for (Duration backoff = first_backoff;; backoff = std::min<Duration>(2 * backoff, max_backoff)) {
+    const CollectorReply reply = connection_->exchange(message, deadline - now());
+    if (is_accepted(reply)) return otlp::decode_partial_success(reply.body);
+    if (!is_retryable(reply)) throw std::runtime_error(failure_in(reply));
+    welcome_from_ = now() + reply.retry_after;
+    const TimePoint next_try = std::max(welcome_from_, now() + jittered(backoff));
+    if (next_try >= deadline) {
+      throw std::runtime_error(fmt::format("{}, and the time-out of {} s leaves no other try",
+                                           failure_in(reply), to_seconds(timeout_)));
+    }
+    wait_until(next_try);
   }
-  long status = 0;
-  curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
-  if (status / 100 != 2)
-    throw std::runtime_error("the collector answered with status " + std::to_string(status));
+}
+
+void OtlpClient::give_up() {
+  const std::lock_guard lock(mutex_);
+  has_given_up_ = true;
+  gave_up_.notify_all();
+}
+
+void OtlpClient::wait_until(TimePoint time) {
+  std::unique_lock lock(mutex_);
+  if (gave_up_.wait_until(lock, time, [this] { return has_given_up_; }))
+    throw std::runtime_error("the engine was shut down");
 }
 
 }  // namespace troupe

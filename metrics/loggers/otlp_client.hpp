@@ -1,31 +1,40 @@
-// Posts traces to an OpenTelemetry collector over HTTP.
+// Posts traces to an OpenTelemetry collector over HTTP, and tries again where the protocol says to.
 #pragma once
 
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 #include <string>
-#include <string_view>
-#include <vector>
+
+#include "core/time.hpp"
+#include "metrics/loggers/otlp_encoding.hpp"
+#include "metrics/loggers/otlp_settings.hpp"
 
 namespace troupe {
 
-/// The endpoint, with /v1/traces added unless it ends so. Throws SetupError.
-std::string otlp_traces_url(const std::string& endpoint);
-
-/// Turns `name=value,name=value`, with percent escapes, into HTTP header lines. Throws SetupError,
-/// which names the environment `variable` that held the list.
-std::vector<std::string> parse_otlp_headers(std::string_view list, std::string_view variable);
-
 class OtlpClient {
  public:
-  OtlpClient(const std::string& url, std::vector<std::string> headers);
+  explicit OtlpClient(const CollectorSettings& settings);
   ~OtlpClient();
 
-  /// Tries once. Throws std::runtime_error unless the collector accepts the message.
-  void post(const std::string& message);
+  /// Throws std::runtime_error unless the collector accepts the message within the time-out.
+  otlp::PartialSuccess post(const std::string& message);
+  /// Any thread may call this. No further try is made.
+  void give_up();
 
  private:
   struct Connection;
+
+  /// Throws once `give_up` has been called.
+  void wait_until(TimePoint time);
+
   std::unique_ptr<Connection> connection_;
+  Duration timeout_;
+  TimePoint welcome_from_;  ///< By the last Retry-After, which holds for the next message too.
+
+  std::mutex mutex_;
+  std::condition_variable gave_up_;
+  bool has_given_up_ = false;
 };
 
 }  // namespace troupe

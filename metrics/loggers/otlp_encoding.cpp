@@ -1,6 +1,7 @@
 #include "metrics/loggers/otlp_encoding.hpp"
 
 #include <protozero/pbf_builder.hpp>
+#include <protozero/pbf_message.hpp>
 
 #include "core/support/overloaded.hpp"
 #include "core/support/utf8.hpp"
@@ -24,6 +25,9 @@ enum class ValueField : Tag { string = 1, integer = 3, real = 4, array = 5 };
 enum class ArrayField : Tag { values = 1 };
 enum class EventField : Tag { time = 1, name = 2 };
 enum class StatusField : Tag { message = 2, code = 3 };
+enum class ResponseField : Tag { partial_success = 1 };
+enum class PartialSuccessField : Tag { rejected_spans = 1, error_message = 2 };
+enum class RefusalField : Tag { message = 2 };  // Of google.rpc.Status.
 enum class SpanField : Tag {
   trace_id = 1,
   span_id = 2,
@@ -51,7 +55,7 @@ void write_strings(Message<ArrayField> out, const std::vector<std::string_view>&
 }
 
 void write_attribute(Message<KeyValueField> out, const Attribute& attribute) {
-  out.add_string(KeyValueField::key, std::string(attribute.key));
+  out.add_string(KeyValueField::key, to_valid_utf8(attribute.key));
   Message<ValueField> value(out, KeyValueField::value);
   std::visit(Overloaded{[&](const std::string& text) {
                           value.add_string(ValueField::string, to_valid_utf8(text));
@@ -88,29 +92,59 @@ void write_span(Message<SpanField> out, const Span& span) {
   if (span.error) write_error({out, SpanField::status}, *span.error);
 }
 
-void write_resource(Message<ResourceField> out, const std::vector<Attribute>& attributes) {
-  for (const Attribute& attribute : attributes)
-    write_attribute({out, ResourceField::attributes}, attribute);
+void write_resource(Message<ResourceField> out, const Resource& resource) {
+  for (const auto& [key, value] : resource)
+    write_attribute({out, ResourceField::attributes}, {key, value});
 }
 
-void write_scope_spans(Message<ScopeSpansField> out, const std::vector<Span>& spans) {
+void write_scope_spans(Message<ScopeSpansField> out, std::span<const Span> spans) {
   Message<ScopeField>(out, ScopeSpansField::scope).add_string(ScopeField::name, "troupe");
   for (const Span& span : spans) write_span({out, ScopeSpansField::spans}, span);
 }
 
-void write_export(Message<ExportField> out, const std::vector<Attribute>& resource,
-                  const std::vector<Span>& spans) {
+void write_export(Message<ExportField> out, const Resource& resource, std::span<const Span> spans) {
   Message<ResourceSpansField> group(out, ExportField::resource_spans);
   write_resource({group, ResourceSpansField::resource}, resource);
   write_scope_spans({group, ResourceSpansField::scope_spans}, spans);
 }
 
+/// A string or an inner message. Empty if it is absent.
+template <class Field>
+std::string read_bytes(std::string_view bytes, Field field) {
+  protozero::pbf_message<Field> message(bytes.data(), bytes.size());
+  return message.next(field, protozero::pbf_wire_type::length_delimited) ? message.get_bytes() : "";
+}
+
+template <class Field>
+std::int64_t read_integer(std::string_view bytes, Field field) {
+  protozero::pbf_message<Field> message(bytes.data(), bytes.size());
+  return message.next(field, protozero::pbf_wire_type::varint) ? message.get_int64() : 0;
+}
+
 }  // namespace
 
-std::string encode_export(const std::vector<Attribute>& resource, const std::vector<Span>& spans) {
+std::string encode_export(const Resource& resource, std::span<const Span> spans) {
   std::string bytes;
   write_export(Message<ExportField>(bytes), resource, spans);
   return bytes;
+}
+
+PartialSuccess decode_partial_success(std::string_view body) {
+  try {
+    const std::string inner = read_bytes(body, ResponseField::partial_success);
+    return {.rejected_spans = read_integer(inner, PartialSuccessField::rejected_spans),
+            .message = read_bytes(inner, PartialSuccessField::error_message)};
+  } catch (const protozero::exception&) {
+    return {};
+  }
+}
+
+std::string decode_refusal(std::string_view body) {
+  try {
+    return read_bytes(body, RefusalField::message);
+  } catch (const protozero::exception&) {
+    return "";
+  }
 }
 
 }  // namespace troupe::otlp

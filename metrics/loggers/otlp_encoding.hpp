@@ -3,7 +3,9 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -39,7 +41,21 @@ struct Span {
   std::optional<std::string> error;
 };
 
-/// An ExportTraceServiceRequest. `resource` describes the process that the spans come from.
-std::string encode_export(const std::vector<Attribute>& resource, const std::vector<Span>& spans);
+/// The attributes of the process that the spans come from.
+using Resource = std::map<std::string, std::string>;
+
+/// An ExportTraceServiceRequest.
+std::string encode_export(const Resource& resource, std::span<const Span> spans);
+
+/// What a collector says of a message that it has accepted.
+struct PartialSuccess {
+  std::int64_t rejected_spans = 0;
+  std::string message;  ///< Why. With no span rejected, it is a warning.
+};
+
+/// These two read the body of a reply that accepts, and of one that refuses. Bytes that are not the
+/// protocol's give an empty result.
+PartialSuccess decode_partial_success(std::string_view body);
+std::string decode_refusal(std::string_view body);
 
 }  // namespace troupe::otlp

@@ -102,10 +102,11 @@ Span choice_span(const TraceParent& parent, const RequestRecord& record,
 
 }  // namespace
 
-std::vector<Span> request_spans(const RequestRecord& record, const std::string& model_name) {
+std::vector<Span> request_spans(const RequestRecord& record, const std::string& model_name,
+                                const TraceSampler& sampler) {
   const TraceParent caller = parse_traceparent(record.traceparent)
                                  .value_or(TraceParent{.trace_id = random_bytes(trace_id_bytes)});
-  if (!caller.is_sampled) return {};
+  if (!sampler.takes(caller)) return {};
   Span request = span_under(caller, record, record.timeline, record.outcome,
                             request_attributes(record, model_name));
   request.name = "llm_request";

@@ -4,15 +4,25 @@ import json
 import os
 import resource
 import signal
+import ssl
 import subprocess
 import threading
+import time
+from contextlib import closing
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from google.rpc import status_pb2
 from harness import ROOT, TROUPE, Server, failure_of, wait_until, write_checkpoint
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
+from usage import memory_bytes
 from wire import ENDLESS, start_request
 
 VERSION_1_SAMPLE = ROOT / "tests" / "metrics" / "loggers" / "version_1.jsonl"
@@ -74,22 +84,30 @@ def stats(tmp_path):
 
 
 class Collector(ThreadingHTTPServer):
-    """Keeps what it is sent, and answers with `status` once `may_answer` is set."""
+    """Keeps what it is sent, and answers once `may_answer` is set: with each of `replies` in turn,
+    and then with `status`. A reply is a status, headers and a body; no status hangs up."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            status = self.server.status
+            replies = self.server.replies
+            status, headers, answer = replies.pop(0) if replies else (self.server.status, {}, b"")
+            self.server.times.append(time.time())
             message = ExportTraceServiceRequest.FromString(body)
             self.server.posts.append((self.path, self.headers, message))
             self.server.may_answer.wait()
+            if status is None:
+                return
             self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
             self.end_headers()
+            self.wfile.write(answer)
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.posts = []
+        self.posts, self.times, self.replies = [], [], []
         self.status = 200
         self.may_answer = threading.Event()
         self.may_answer.set()
@@ -202,6 +220,66 @@ def test_sighup_makes_a_rotated_file_anew(tiny_server, stats):
         after = server.complete(**SMALL)["id"]
         stop(server)
     assert (request_ids(rotated), request_ids(stats)) == ([before], [after])
+
+
+def test_out_of_descriptors_memory_is_still_read_and_sighup_keeps_the_old_file(tiny_server, stats):
+    with tiny_server("--stat-logger", f"jsonl:{stats}") as server:
+        rotated = stats.rename(stats.with_suffix(".1"))
+        pid, kind = server.process.pid, resource.RLIMIT_NOFILE
+        limits = resource.prlimit(pid, kind)
+        resource.prlimit(pid, kind, (3, limits[1]))  # The client keeps the connection that it has.
+        resident = server.metrics()("process_resident_memory_bytes")
+        assert resident == pytest.approx(memory_bytes(server, "VmRSS"), rel=0.5)
+        server.process.send_signal(signal.SIGHUP)
+        server.wait_for_log("Too many open files; lines go to the old file")
+        before = server.complete(**SMALL)["id"]
+        wait_until(lambda: request_ids(rotated))
+        resource.prlimit(pid, kind, limits)
+        wait_until(stats.exists)
+        after = server.complete(**SMALL)["id"]
+        assert dropped(server, "jsonl") == 0
+        stop(server)
+    assert (request_ids(rotated), request_ids(stats)) == ([before], [after])
+
+
+def test_a_sighup_while_the_model_loads_is_not_forgotten(tiny_server, stats, tmp_path):
+    def is_sighup_pending():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(status.partition("ShdPnd:")[2].split()[0], 16) != 0
+
+    os.mkfifo(template := tmp_path / "template")
+    flags = ("--stat-logger", f"jsonl:{stats}", "--chat-template", template)
+    with closing(tiny_server(*flags)) as server:
+        wait_until(stats.exists)
+        stats.rename(stats.with_suffix(".1"))
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: not is_sighup_pending())
+        assert "ready; try" not in server.log
+        template.write_text("{{ messages }}")  # Loading has waited for this.
+        wait_until(stats.exists)
+
+
+def test_every_line_is_json_after_a_run_that_was_killed_in_mid_line(tiny_server, stats):
+    whole = VERSION_1_SAMPLE.read_text()
+    stats.write_text(whole + whole[:40])
+    with tiny_server("--stat-logger", f"jsonl:{stats}") as server:
+        stop(server)
+        assert "removed an unfinished last line of 40 bytes" in server.log
+    assert stats.read_text().startswith(whole)
+    assert read_lines(stats)[whole.count("\n")]["type"] == "start"
+
+
+def test_with_standard_error_closed_no_socket_or_file_takes_its_place(tiny_model, stats):
+    command = [TROUPE, "serve", tiny_model, "--load-format", "dummy", "--port", "0"]
+    command += ["--stat-logger", f"jsonl:{stats}"]
+    process = subprocess.Popen(["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *command])
+    try:
+        wait_until(lambda: read_lines(stats))
+        standard = [os.readlink(f"/proc/{process.pid}/fd/{number}") for number in range(3)]
+    finally:
+        process.kill()
+        process.wait()
+    assert standard == ["/dev/null"] * 3
 
 
 def test_a_command_gets_the_last_lines_after_ctrl_c(tiny_model, tmp_path):
@@ -374,6 +452,151 @@ def test_each_request_that_a_collector_refuses_is_counted(tiny_server, collector
         wait_until(lambda: len(collector.spans("llm_request")) == 4)
         assert dropped(server, "otlp") == 3
         server.wait_for_log("the collector answered with status 500")
+
+
+@pytest.mark.parametrize("status", [429, 502, 503, 504, None])
+def test_a_busy_or_lost_collector_gets_the_same_spans_again_after_growing_waits(
+    tiny_server, collector, status
+):
+    collector.replies = [(status, {}, b"")] * 2
+    with tiny_server("--otlp-traces-endpoint", collector.url) as server:
+        server.complete(**SMALL)
+        wait_until(lambda: len(collector.posts) == 3)
+        assert dropped(server, "otlp") == 0
+        stop(server)
+        assert "stat logger" not in server.log
+    first, second, third = (message for _, _, message in collector.posts)
+    assert first == second == third
+    assert collector.times[1] - collector.times[0] >= 0.8 * 0.25
+    assert collector.times[2] - collector.times[1] >= 0.8 * 0.5
+
+
+@pytest.mark.parametrize("is_date", [False, True])
+def test_a_retry_waits_as_long_as_the_collector_asks(tiny_server, collector, is_date):
+    with tiny_server("--otlp-traces-endpoint", collector.url) as server:
+        moment = int(time.time()) + 3
+        wait = formatdate(moment, usegmt=True) if is_date else "2"
+        collector.replies = [(429, {"Retry-After": wait}, b"")]
+        server.complete(**SMALL)
+        wait_until(lambda: len(collector.posts) == 2)
+    assert collector.times[1] >= (moment - 0.05 if is_date else collector.times[0] + 2)
+
+
+def test_a_wait_beyond_the_time_out_loses_the_batch_and_holds_back_the_next(tiny_server, collector):
+    collector.replies = [(503, {"Retry-After": "3"}, b"")]
+    env = {"OTEL_EXPORTER_OTLP_TIMEOUT": "2000"}
+    with tiny_server("--otlp-traces-endpoint", collector.url, env=env) as server:
+        ids = [server.complete(**SMALL)["id"]]
+        server.wait_for_log("status 503, and the time-out of 2 s leaves no other try")
+        ids.append(server.complete(**SMALL)["id"])
+        wait_until(lambda: len(collector.posts) == 2)
+        assert dropped(server, "otlp") == 1
+    spans = collector.spans("llm_request")
+    assert [attributes_of(span)["gen_ai.response.id"] for span in spans] == ids
+    assert collector.times[1] - collector.times[0] >= 3
+
+
+def test_a_silent_collector_is_given_up_at_the_time_out(tiny_server, collector):
+    collector.may_answer.clear()
+    env = {"OTEL_EXPORTER_OTLP_TRACES_TIMEOUT": "200"}
+    with tiny_server("--otlp-traces-endpoint", collector.url, env=env) as server:
+        server.complete(**SMALL)
+        wait_until(lambda: dropped(server, "otlp") == 1, timeout=8)  # The default is 10 s.
+
+
+def partial_success(num_rejected, message):
+    partial = {"rejected_spans": num_rejected, "error_message": message}
+    return ExportTraceServiceResponse(partial_success=partial)
+
+
+@pytest.mark.parametrize(
+    ("status", "answer", "num_lost", "words"),
+    [
+        (200, partial_success(2, "too\nold"), 1, r'rejected 2 span(s): "too\nold"'),
+        (200, partial_success(0, "going away"), 0, 'the trace collector warns: "going away"'),
+        (400, status_pb2.Status(code=3, message="no tenant"), 1, 'status 400: "no tenant"'),
+    ],
+)
+def test_what_a_collector_rejects_is_counted_with_its_reason_and_not_sent_again(
+    tiny_server, collector, status, answer, num_lost, words
+):
+    collector.replies = [(status, {}, answer.SerializeToString())]
+    with tiny_server("--otlp-traces-endpoint", collector.url) as server:
+        server.complete(**SMALL)
+        server.wait_for_log(words)
+        assert dropped(server, "otlp") == num_lost
+        stop(server)
+    assert len(collector.posts) == 1
+
+
+def test_the_path_the_resource_and_the_batches_are_as_the_user_set_them(tiny_server, collector):
+    env = {
+        "OTEL_RESOURCE_ATTRIBUTES": "service.name=mine,service.version=7,k8s.pod.name=a%20b",
+        "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "4",
+        "OTEL_BSP_SCHEDULE_DELAY": "600000",
+    }
+    with tiny_server("--otlp-traces-endpoint", f"{collector.url}/in/spans", env=env) as server:
+        server.complete(**SMALL, n=8)
+        time.sleep(0.75)  # Three times the default delay.
+        assert collector.posts == []
+        stop(server)
+    groups = [message.resource_spans[0] for _, _, message in collector.posts]
+    assert [len(group.scope_spans[0].spans) for group in groups] == [4, 4, 1]
+    expected = {"service.name": "mine", "service.version": "7", "k8s.pod.name": "a b"}
+    assert attributes_of(groups[-1].resource) == expected
+    path, headers, _ = collector.posts[0]
+    assert (path, headers["User-Agent"].partition("/")[0]) == ("/in/spans", "troupe")
+
+
+def test_a_ratio_keeps_the_traces_that_the_sdk_keeps(tiny_server, collector):
+    traces = [number * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128 for number in range(1, 41)]
+    sampler = TraceIdRatioBased(0.3)
+    kept = [each for each in traces if sampler.should_sample(None, each, "").decision.is_sampled()]
+    assert 0 < len(kept) < len(traces)
+    env = {"OTEL_TRACES_SAMPLER": "traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0.3"}
+    with tiny_server("--otlp-traces-endpoint", collector.url, env=env) as server:
+        for trace in traces:
+            headers = {"traceparent": f"00-{trace:032x}-{CALLER}-00"}
+            server.http.post("/v1/completions", json=SMALL, headers=headers).raise_for_status()
+        stop(server)
+    assert [int.from_bytes(span.trace_id) for span in collector.spans("llm_request")] == kept
+
+
+def test_otel_sdk_disabled_sends_nothing(tiny_server, collector):
+    env = {"OTEL_SDK_DISABLED": "True"}
+    with tiny_server("--otlp-traces-endpoint", collector.url, env=env) as server:
+        server.complete(**SMALL)
+        stop(server)
+        assert "no traces are sent, since OTEL_SDK_DISABLED" in server.log
+    assert collector.posts == []
+
+
+def test_a_collector_with_its_own_certificate_gets_the_clients(tiny_server, tmp_path):
+    def issue(name):
+        key, certificate = tmp_path / f"{name}.key", tmp_path / f"{name}.crt"
+        request = f"req -x509 -newkey ed25519 -nodes -subj /CN={name}"
+        command = ["openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+        subprocess.run([*command, "-keyout", key, "-out", certificate], check=True)
+        return str(certificate), str(key)
+
+    own, client = issue("collector"), issue("client")
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=client[0])
+    tls.verify_mode = ssl.CERT_REQUIRED
+    tls.load_cert_chain(*own)
+    env = {
+        "OTEL_EXPORTER_OTLP_CERTIFICATE": own[0],
+        "OTEL_EXPORTER_OTLP_TRACES_CLIENT_CERTIFICATE": client[0],
+        "OTEL_EXPORTER_OTLP_CLIENT_KEY": client[1],
+        "no_proxy": "127.0.0.1",
+    }
+    with Collector() as collector:
+        collector.socket = tls.wrap_socket(collector.socket, server_side=True)
+        collector.timeout = 30
+        url = collector.url.replace("http:", "https:")
+        with tiny_server("--otlp-traces-endpoint", url, env=env) as server:
+            server.complete(**SMALL)
+            collector.handle_request()
+            wait_until(lambda: collector.spans("llm_request"))
 
 
 def test_the_embedding_example_counts_the_same_tokens_as_the_engine(tmp_path):

@@ -3,7 +3,6 @@
 #include "core/support/json.hpp"
 #include "metrics/loggers/console_logger.hpp"
 #include "metrics/loggers/json_lines_logger.hpp"
-#include "metrics/loggers/otlp_client.hpp"
 #include "metrics/loggers/request_spans.hpp"
 #include "metrics/loggers/traceparent.hpp"
 #include "tests/support/catch.hpp"
@@ -165,28 +164,6 @@ TEST_CASE("a choice that fails while preempted has an error and no last resumpti
   }
   CHECK(events == Lines{"scheduled 1", "preempted 2", "resumed 3", "first_token 4", "preempted 5"});
   CHECK(choice.error == "the worker died");
-}
-
-TEST_CASE("an endpoint may come with or without its path") {
-  for (const std::string path : {"", "/", "/v1/traces", "/v1/traces/"})
-    CHECK(otlp_traces_url("http://localhost:4318" + path) == "http://localhost:4318/v1/traces");
-  CHECK(otlp_traces_url("https://localhost/otlp?a=b") == "https://localhost/otlp/v1/traces?a=b");
-}
-
-TEST_CASE("an endpoint that is not HTTP is refused") {
-  CHECK_THROWS_WITH(otlp_traces_url("grpc://localhost:4317"), contains("not support grpc://"));
-  CHECK_THROWS_WITH(otlp_traces_url("localhost:4318"), contains("http:// or https://"));
-  CHECK_THROWS_WITH(otlp_traces_url("ftp://localhost"), contains("http:// or https://"));
-}
-
-TEST_CASE("OTLP headers are split, trimmed and unescaped") {
-  CHECK(parse_otlp_headers("a=b%20c, d = e==,", "HEADERS") == Lines{"a: b c", "d: e=="});
-}
-
-TEST_CASE("a malformed OTLP header is blamed on its variable and its place, and is not shown") {
-  const std::string bad = GENERATE("secret", "=secret", "a=secret%0Ac", "a=secret%00c");
-  CHECK_THROWS_WITH(parse_otlp_headers("a=b," + bad, "HEADERS"),
-                    contains("HEADERS must") && contains("entry 2") && !contains("secret"));
 }
 
 }  // namespace
