@@ -16,7 +16,8 @@ function showSettings(engine) {
 
 function showTotals({ time, startTime, engine, counters }) {
   const hasSlo = engine.slo_ttft_ms !== null || engine.slo_tpot_ms !== null;
-  const withinSlo = ratio(counters.withinSlo, counters.finished);
+  // Aborts are left out, as in the Prometheus alert and in Grafana.
+  const withinSlo = ratio(counters.withinSlo, counters.finished - counters.aborted);
   setChildren(byId("totals"), [
     figure("Up for", formatSpan(time - startTime)),
     figure("Requests finished", formatCount(counters.finished)),

@@ -390,6 +390,18 @@ def test_no_room_for_the_list_of_requests_is_no_outage_and_the_list_comes_later(
     wait_until(lambda: listed_ids(page) == [record["id"]])
 
 
+def test_within_slo_leaves_out_aborts_and_counts_errors_as_misses(page, replay):
+    replay.snapshot["engine"]["slo_ttft_ms"] = 500
+    outcomes = {"stop": 79, "error": 1, "abort": 20}
+    replay.add_poll(
+        0,
+        add("troupe_requests_within_slo_total", 76),
+        *(add("troupe_requests_total", count, outcome=name) for name, count in outcomes.items()),
+    )
+    play(page, replay)
+    assert page.figures("#totals")["Within SLO"] == "95%"  # 76 of 80
+
+
 def test_failures_and_refusals_are_named_until_they_leave_the_window(page, replay):
     replay.add_poll(0)
     replay.add_poll(
