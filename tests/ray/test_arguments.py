@@ -1,11 +1,18 @@
 """What `build_app` makes of its arguments, and how an engine starts or fails to."""
 
 import asyncio
+import os
 import shlex
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
-from harness import TROUPE
+import ray
+from harness import ROOT, TROUPE
+from packaging.requirements import Requirement
+from packaging.version import Version
 from troupe_ray import build_app
 from troupe_ray.app import deployment_options
 from troupe_ray.arguments import Arguments
@@ -66,6 +73,30 @@ def test_a_nested_setting_keeps_the_router_and_the_policy():
     assert options["autoscaling_config"]["max_replicas"] == 4
     assert options["autoscaling_config"]["policy"]["policy_function"] is scale_on_waiting_choices
     assert "autoscaling_config" not in deployment_options({"num_replicas": 2})
+
+
+@pytest.mark.parametrize(("ha_proxy", "has_default_router"), [("0", False), ("1", True)])
+def test_serve_accepts_the_application_with_either_proxy(ha_proxy, has_default_router):
+    # Ray reads the variable as it is imported. This is the check that deploying makes first.
+    script = """if True:
+        import troupe_ray
+        from ray.serve._private.build_app import build_app
+        app = troupe_ray.build_app({"model": "m"})
+        built = build_app(app, name="a", make_deployment_handle=lambda *_: None)
+        config = built.deployments[0]._deployment_config.request_router_config
+        print(config.is_default_request_router())"""
+    env = os.environ | {"RAY_SERVE_ENABLE_HA_PROXY": ha_proxy}
+    output = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert output == f"{has_default_router}\n"
+
+
+def test_the_package_accepts_only_the_release_of_ray_that_is_tested():
+    project = tomllib.loads((ROOT / "tools" / "ray" / "pyproject.toml").read_text())["project"]
+    requirements = map(Requirement, project["dependencies"])
+    [accepted] = [each.specifier for each in requirements if each.name == "ray"]
+    tested = Version(ray.__version__)
+    nearby = [f"{tested.major}.{tested.minor + step}.0" for step in (-1, 0, 1)]
+    assert [version in accepted for version in nearby] == [False, True, False]
 
 
 @pytest.mark.parametrize(

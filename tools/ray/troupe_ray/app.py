@@ -1,5 +1,6 @@
 """Builds the Serve application, with defaults that suit an LLM engine."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,7 +48,9 @@ def build_app(args: Mapping[str, Any]) -> serve.Application:
 def deployment_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """What the user gave, over the defaults, in the nested configurations too."""
     options = {**DEPLOYMENT_DEFAULTS, **given}
-    options["request_router_config"] = overlay(ROUTER_DEFAULTS, given, "request_router_config")
+    # HAProxy picks the replica itself, and with it Serve refuses a router.
+    if os.environ.get("RAY_SERVE_ENABLE_HA_PROXY") != "1":
+        options["request_router_config"] = overlay(ROUTER_DEFAULTS, given, "request_router_config")
     if given.get("autoscaling_config") is not None or given.get("num_replicas") == "auto":
         options["autoscaling_config"] = overlay(AUTOSCALING_DEFAULTS, given, "autoscaling_config")
     return options

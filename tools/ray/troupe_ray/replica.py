@@ -51,11 +51,20 @@ class Replica:
         if not hasattr(self, "_engine"):  # Its program could not be run.
             return
         self._stopping.set()
-        if self._stat_task is not None:
-            await self._stat_task
-        await self._engine.stop()
+        try:
+            if self._stat_task is not None:
+                await self._stat_task
+        finally:
+            await self._engine.stop()
 
     async def _log_stats(self) -> None:
+        """Nothing awaits this task until the replica ends, so it reports its own failure."""
+        try:
+            await self._poll_until_stopped()
+        except Exception:
+            logger.exception("the engine's metrics will not reach Ray's endpoint")
+
+    async def _poll_until_stopped(self) -> None:
         stat_logger = StatLogger(serve.get_replica_context().replica_id.unique_id)
         period = export_period_seconds()
         while not self._stopping.is_set():
@@ -67,9 +76,11 @@ class Replica:
 
     async def _poll(self, stat_logger: StatLogger) -> bool:
         try:
-            scrape = await self._engine.get("/metrics")
+            await asyncio.to_thread(stat_logger.record, await self._engine.get("/metrics"))
         except EngineError as error:
             logger.warning("no engine metrics: %s", error)
             return False
-        await asyncio.to_thread(stat_logger.record, scrape)
+        except Exception:
+            logger.exception("cannot pass the engine's metrics to Ray; the next poll tries again")
+            return False
         return True
