@@ -1,5 +1,7 @@
 #include "api/chat/call_reader.hpp"
 
+#include <utility>
+
 #include <boost/json/value.hpp>
 
 #include "core/support/json.hpp"
@@ -34,6 +36,10 @@ bool CallReader::read(char byte) {
   return read_value(byte);
 }
 
+std::string CallReader::take_arguments() {
+  return arguments_.substr(std::exchange(num_taken_, arguments_.size()));
+}
+
 bool CallReader::read_before_key(char byte) {
   if (byte == '"') {
     place_ = Place::key;
@@ -49,7 +55,7 @@ bool CallReader::read_before_key(char byte) {
 }
 
 bool CallReader::read_value(char byte) {
-  if (!is_in_string_) {
+  if (!is_in_string()) {
     if (byte == '<') return false;  // A tag, after brackets that were left open.
     const bool ends_word = depth_ == 0 && (byte == ',' || byte == '}' || is_json_space(byte));
     if (ends_word) return end_value() && read(byte);
@@ -58,14 +64,18 @@ bool CallReader::read_value(char byte) {
 }
 
 bool CallReader::follow(char byte) {
-  (arguments_stage_ == Stage::open ? arguments_ : text_) += byte;
-  if (is_in_string_) {
+  if (arguments_stage_ == Stage::open) {
+    mender_.read(byte, arguments_);
+  } else {
+    text_ += byte;
+  }
+  if (is_in_string()) {
     if (std::exchange(is_escaped_, false)) return false;
     is_escaped_ = byte == '\\';
-    is_in_string_ = byte != '"';
-    return !is_in_string_ && depth_ == 0;
+    if (byte == quote_) quote_ = 0;
+    return !is_in_string() && depth_ == 0;
   }
-  is_in_string_ = byte == '"';
+  if (byte == '"' || (byte == '\'' && arguments_stage_ == Stage::open)) quote_ = byte;
   if (byte == '{' || byte == '[') ++depth_;
   if ((byte != '}' && byte != ']') || depth_ == 0) return false;
   --depth_;
@@ -87,16 +97,19 @@ bool CallReader::end_value() {
   const std::string text = std::exchange(text_, {});
   place_ = Place::before_key;
   if (member_ == Member::name) {
-    name_ = string_in(text);
+    if (arguments_stage_ != Stage::broken) name_ = string_in(text);
     return name_.has_value();
   }
   if (member_ == Member::other) return true;
   if (arguments_stage_ == Stage::absent) {  // Some models put them in a string, as the API does.
     const std::optional<std::string> inner = text == "null" ? "" : string_in(text);
     if (!inner) return false;
-    arguments_ = inner->empty() ? "{}" : *inner;
+    for (const char byte : inner->empty() ? "{}" : *inner) mender_.read(byte, arguments_);
+    mender_.flush(arguments_);
+    if (!is_json_object(arguments_)) return false;
   }
-  arguments_stage_ = Stage::whole;
+  // What has been streamed cannot be taken back, so a broken call stays one.
+  arguments_stage_ = is_json_object(arguments_) ? Stage::whole : Stage::broken;
   return true;
 }
 

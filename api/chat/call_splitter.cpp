@@ -80,6 +80,7 @@ void CallSplitter::give_arguments(Result& result) {
 }
 
 void CallSplitter::end_object(Result& result) {
+  reader_->finish();
   give_arguments(result);
   if (is_given_ && reader_->has_whole_arguments()) ++num_whole_;
   if (!reader_->is_call()) release(result);

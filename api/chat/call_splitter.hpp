@@ -34,8 +34,10 @@ class CallSplitter {
   /// Holds back what may yet be a call, unless the text `is_last`.
   Result push(std::string_view text, bool is_last);
 
-  /// Whether it has given a call, the arguments of each were closed, and the text did not end as
-  /// one more began.
+  bool has_calls() const { return num_calls_ > 0; }
+  bool is_in_string() const { return reader_ && reader_->is_in_string(); }
+  /// Whether it has given a call, the arguments of each are a JSON object, and the text did not end
+  /// as one more began.
   bool has_whole_calls() const { return num_calls_ > 0 && num_whole_ == num_calls_ && !is_cut_; }
 
  private:

@@ -8,7 +8,7 @@ namespace troupe {
 enum class ToolFormat : std::uint8_t {
   none,
   hermes,       ///< `<tool_call>{"name": …, "arguments": …}</tool_call>`, anywhere in the text.
-  llama3_json,  ///< `{"name": …, "parameters": …}` first in the text, or after `<|python_tag|>`.
+  llama3_json,  ///< `{"name": …, "parameters": …}` first or last, or after `<|python_tag|>`.
 };
 
 /// Both put reasoning before `</think>`. They differ where nothing has opened it with `<think>`.

@@ -54,6 +54,9 @@ void parse_calls(const Field& body, const ChatOptions& options, Request& request
           "--enable-auto-tool-choice and --tool-call-parser");
     }
     format.calls = own;
+    if (!own.may_trail) return;
+    for (const Field& tool : body["tools"].elements())
+      format.tool_names.insert(*tool["function"]["name"].required().string());
     return;
   }
   // A response_format describes content, of which there will be none.

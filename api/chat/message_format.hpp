@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -17,11 +18,14 @@ struct CallSyntax {
   std::string_view closer;  ///< May be empty, and the model may leave it out.
   bool needs_opener = true;  ///< Or else calls may also start the text without it.
   std::string_view arguments_key = "arguments";  ///< The one that the model is used to.
+  bool may_trail = false;  ///< Calls to offered tools may also end the text without an opener.
 };
 
 inline constexpr CallSyntax hermes_syntax{.opener = "<tool_call>", .closer = "</tool_call>"};
-inline constexpr CallSyntax llama3_syntax{
-    .opener = "<|python_tag|>", .needs_opener = false, .arguments_key = "parameters"};
+inline constexpr CallSyntax llama3_syntax{.opener = "<|python_tag|>",
+                                          .needs_opener = false,
+                                          .arguments_key = "parameters",
+                                          .may_trail = true};
 /// What a model writes when it is made to call a tool.
 inline constexpr CallSyntax forced_syntax{.needs_opener = false};
 
@@ -39,7 +43,8 @@ struct MessageFormat {
   bool is_named_call = false;       ///< It finishes with `stop`, as in OpenAI's API.
   ReasoningStart reasoning = ReasoningStart::content;  ///< Unless the prompt's end says otherwise.
   bool include_reasoning = true;
-  std::string echo;  ///< Goes in front of the content.
+  std::string echo;                  ///< Goes in front of the content.
+  std::set<std::string> tool_names;  ///< Those on offer, where the syntax lets calls trail.
 };
 
 }  // namespace troupe

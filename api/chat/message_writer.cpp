@@ -45,8 +45,9 @@ MessageWriter::MessageWriter(const MessageFormat& format, const Tokenizer& token
                              std::span<const TokenId> prompt)
     : format_(format),
       is_plain_(!format.calls && format.reasoning == ReasoningStart::content),
-      reasoning_(start_after(prompt, format.reasoning, tokenizer)) {
+      reasoning_(start_after(prompt, format.reasoning, tokenizer), format.calls) {
   if (format.calls) calls_.emplace(*format.calls, format.parallel_calls);
+  if (format.calls && format.calls->may_trail) trailing_.emplace(format.tool_names);
 }
 
 json::object MessageWriter::whole(std::string_view text) {
@@ -62,8 +63,7 @@ json::object MessageWriter::delta(std::string_view text, bool is_last) {
 
 json::object MessageWriter::write(std::string_view text, bool is_last, bool is_delta) {
   auto [reasoning, rest] = reasoning_.push(text, is_last);
-  auto [content, calls] =
-      calls_ ? calls_->push(rest, is_last) : CallSplitter::Result{std::move(rest)};
+  auto [content, calls] = split_calls(std::move(rest), is_last);
   has_parts_ = has_parts_ || !reasoning.empty() || !calls.empty();
 
   json::object message;
@@ -77,8 +77,26 @@ json::object MessageWriter::write(std::string_view text, bool is_last, bool is_d
   return message;
 }
 
+CallSplitter::Result MessageWriter::split_calls(std::string text, bool is_last) {
+  if (!calls_) return {std::move(text)};
+  CallSplitter::Result result = calls_->push(text, is_last);
+  if (!trailing_) return result;
+  result.content = trailing_->push(result.content);
+  if (calls_->has_calls()) {  // A model that marks its calls means the rest as content.
+    result.content += trailing_->release();
+    trailing_.reset();
+  } else if (is_last) {
+    auto [content, calls] = trailing_->finish();
+    if (!format_.parallel_calls && !calls.empty()) calls.resize(1);
+    has_trailing_calls_ = !calls.empty();
+    result = {result.content + content, std::move(calls)};
+  }
+  return result;
+}
+
 std::string_view MessageWriter::name_of_finish(FinishReason reason) const {
-  const bool has_called = reason == FinishReason::stop && calls_ && calls_->has_whole_calls();
+  const bool has_called = reason == FinishReason::stop &&
+                          (has_trailing_calls_ || (calls_ && calls_->has_whole_calls()));
   return has_called && !format_.is_named_call ? "tool_calls" : name_of(reason);
 }
 

@@ -4,8 +4,8 @@
 
 namespace troupe {
 
-ReasoningSplitter::ReasoningSplitter(ReasoningStart start)
-    : needs_opener_(start == ReasoningStart::if_opened) {
+ReasoningSplitter::ReasoningSplitter(ReasoningStart start, std::optional<CallSyntax> calls)
+    : needs_opener_(start == ReasoningStart::if_opened), syntax_(calls) {
   if (start == ReasoningStart::content) place_ = Place::rest;
   if (start == ReasoningStart::continued) place_ = Place::reasoning;
 }
@@ -15,6 +15,7 @@ ReasoningSplitter::Result ReasoningSplitter::push(std::string_view text, bool is
   for (; !text.empty() && place_ != Place::rest; text.remove_prefix(1)) read(text.front(), result);
   result.rest += text;
   if (is_last && place_ == Place::start) leave_start(result);
+  if (is_last && place_ == Place::call) end_in_call(result);
   if (is_last) result.reasoning += std::exchange(held_, {});
   return result;
 }
@@ -26,6 +27,8 @@ void ReasoningSplitter::read(char byte, Result& result) {
     read_start(byte, result);
   } else if (place_ == Place::reasoning) {
     read_reasoning(byte, result);
+  } else if (place_ == Place::call) {
+    read_call(byte, result);
   } else if (place_ == Place::rest) {
     result.rest += byte;
   }
@@ -51,17 +54,52 @@ void ReasoningSplitter::leave_start(Result& result) {
 }
 
 void ReasoningSplitter::read_reasoning(char byte, Result& result) {
-  if (tag_size_ > 0 && byte != reasoning_closer[tag_size_]) {
-    result.reasoning += std::exchange(held_, {});
-    tag_size_ = 0;
-  }
+  const std::string_view opener = syntax_ ? syntax_->opener : "";
   held_ += byte;
-  if (byte != reasoning_closer[tag_size_]) {
-    if (byte != '\n') result.reasoning += std::exchange(held_, {});
-  } else if (++tag_size_ == reasoning_closer.size()) {
+  const std::string_view tag = std::string_view(held_).substr(held_.size() - ++tag_size_);
+  if (tag == reasoning_closer) {
     held_.clear();
     place_ = Place::after_closer;
+  } else if (tag == opener && !is_rereading_) {
+    calls_.emplace(*syntax_, /*parallel_calls=*/true).push(opener, false);
+    place_ = Place::call;
+  } else if (!reasoning_closer.starts_with(tag) && !opener.starts_with(tag)) {
+    const bool was_in_tag = std::exchange(tag_size_, 0) > 1;
+    if (was_in_tag) held_.pop_back();
+    if (was_in_tag || byte != '\n') result.reasoning += std::exchange(held_, {});
+    if (was_in_tag) read_reasoning(byte, result);
   }
+}
+
+void ReasoningSplitter::read_call(char byte, Result& result) {
+  held_ += byte;
+  if (closer_) {
+    if (!is_json_space(byte)) leave_call(result);
+    return;
+  }
+  const bool has_text = !calls_->push({&byte, 1}, false).content.empty();
+  if (has_text && !calls_->has_calls()) return leave_call(result);
+  if (held_.ends_with(reasoning_closer) && !calls_->is_in_string())
+    closer_ = held_.size() - reasoning_closer.size();
+}
+
+/// A broken draft may have hidden the closer in a string that never ends.
+void ReasoningSplitter::end_in_call(Result& result) {
+  calls_->push("", true);
+  const bool has_closer = held_.find(reasoning_closer) != held_.npos;
+  if (!(has_closer ? calls_->has_whole_calls() : calls_->has_calls())) return leave_call(result);
+  held_.resize(closer_.value_or(held_.size()));
+  result.rest += held_.substr(held_.find_first_not_of('\n'));
+  held_.clear();
+}
+
+void ReasoningSplitter::leave_call(Result& result) {
+  place_ = Place::reasoning;
+  tag_size_ = 0;
+  closer_.reset();
+  is_rereading_ = true;
+  for (const char byte : std::exchange(held_, {})) read(byte, result);
+  is_rereading_ = false;
 }
 
 }  // namespace troupe

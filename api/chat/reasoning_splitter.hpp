@@ -2,15 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "api/chat/call_splitter.hpp"
 #include "api/chat/message_format.hpp"
 
 namespace troupe {
 
 /// Joined, its results do not depend on how the text is split. Given whole UTF-8 it gives whole
 /// UTF-8. The newlines next to a tag go with it, since templates put them back.
+///
+/// A model may go from its reasoning straight to a call, with no closer. It may also draft a call,
+/// close the reasoning, and then answer. So from a call on, the text is held until that is known.
 class ReasoningSplitter {
  public:
   struct Result {
@@ -18,23 +23,32 @@ class ReasoningSplitter {
     std::string rest;
   };
 
-  explicit ReasoningSplitter(ReasoningStart start);
+  /// With `calls`, one that has its opener can end the reasoning.
+  explicit ReasoningSplitter(ReasoningStart start, std::optional<CallSyntax> calls = std::nullopt);
 
   /// Holds back what may yet be a tag, unless the text `is_last`.
   Result push(std::string_view text, bool is_last);
 
  private:
-  enum class Place : std::uint8_t { start, after_opener, reasoning, after_closer, rest };
+  enum class Place : std::uint8_t { start, after_opener, reasoning, call, after_closer, rest };
 
   void read(char byte, Result& result);
   void read_start(char byte, Result& result);
   void read_reasoning(char byte, Result& result);
   void leave_start(Result& result);
+  void read_call(char byte, Result& result);
+  void end_in_call(Result& result);
+  void leave_call(Result& result);
 
   Place place_ = Place::start;
   bool needs_opener_;
   std::string held_;          ///< White space, then the first bytes of a tag.
   std::size_t tag_size_ = 0;  ///< How many of those there are.
+
+  std::optional<CallSyntax> syntax_;
+  std::optional<CallSplitter> calls_;  ///< Follows what is held, from a call's opener on.
+  std::optional<std::size_t> closer_;  ///< Where in `held_` a closer follows the calls.
+  bool is_rereading_ = false;          ///< What was held for a call, which is now reasoning.
 };
 
 }  // namespace troupe

@@ -3,6 +3,7 @@
 
 #include "api/chat/call_splitter.hpp"
 #include "api/chat/reasoning_splitter.hpp"
+#include "api/chat/trailing_calls.hpp"
 #include "tests/support/catch.hpp"
 
 namespace troupe {
@@ -29,8 +30,9 @@ Strings however_cut(std::string_view text, Split split) {
   return whole;
 }
 
-Strings join_reasoning(ReasoningStart start, const Chunks& chunks) {
-  ReasoningSplitter splitter(start);
+Strings join_reasoning(ReasoningStart start, const Chunks& chunks,
+                       std::optional<CallSyntax> calls = std::nullopt) {
+  ReasoningSplitter splitter(start, calls);
   Strings joined(2);
   for (const std::string_view& chunk : chunks) {
     const auto [reasoning, rest] = splitter.push(chunk, &chunk == &chunks.back());
@@ -71,6 +73,27 @@ Strings hermes(const std::string& call) {
   return calls_of(hermes_syntax, "<tool_call>\n" + call + "\n</tool_call>");
 }
 
+/// The reasoning and the rest, where Hermes calls are looked for.
+Strings reasoning_before_calls(std::string_view text) {
+  return however_cut(text, [](const Chunks& chunks) {
+    return join_reasoning(ReasoningStart::reasoning, chunks, hermes_syntax);
+  });
+}
+
+/// The content, then each call, where the tools `a` and `b` are offered.
+Strings trailing_calls_of(std::string_view text) {
+  return however_cut(text, [](const Chunks& chunks) {
+    const std::set<std::string> names{"a", "b"};
+    TrailingCalls finder(names);
+    Strings joined(1);
+    for (const std::string_view chunk : chunks) joined[0] += finder.push(chunk);
+    const auto [content, calls] = finder.finish();
+    joined[0] += content;
+    for (const CallDelta& call : calls) joined.push_back(*call.name + ' ' + call.arguments);
+    return joined;
+  });
+}
+
 TEST_CASE("reasoning ends at the first closer, and the newlines next to a tag go with it") {
   const auto start = GENERATE(ReasoningStart::if_opened, ReasoningStart::reasoning);
   CHECK(reasoning_of(start, "<think>\na\n\nb\n</think>\n\nc\n") == Strings{"a\n\nb", "c\n"});
@@ -89,6 +112,78 @@ TEST_CASE("text that the model did not open is reasoning or content, as the star
   for (const char* text : {"\na<think>b</think>", " <thi", "<thin>"})
     CHECK(reasoning_of(ReasoningStart::if_opened, text) == Strings{"", text});
   CHECK(reasoning_of(ReasoningStart::content, "<think>a") == Strings{"", "<think>a"});
+}
+
+TEST_CASE("a call ends reasoning that has no closer") {
+  const std::string call =
+      R"(<tool_call>{"name": "a", "arguments": {"x": "</think>y"}}</tool_call>)";
+  CHECK(reasoning_before_calls("<think>\nHm.\n\n" + call) == Strings{"Hm.", call});
+  CHECK(reasoning_before_calls(call + call + "Done") == Strings{"", call + call + "Done"});
+  CHECK(reasoning_before_calls("Hm." + call + "\n</think>\n") == Strings{"Hm.", call + "\n"});
+  CHECK(reasoning_before_calls("<tool_call>? <" + call) == Strings{"<tool_call>? <", call});
+  const std::string cut = R"(<tool_call>{"name": "a", "arguments": {"x)";
+  CHECK(reasoning_before_calls("Hm." + cut) == Strings{"Hm.", cut});
+}
+
+TEST_CASE("a call that is only drafted or mentioned stays reasoning") {
+  const std::string call = R"(<tool_call>{"name": "a", "arguments": {}}</tool_call>)";
+  CHECK(reasoning_before_calls(call + "? No.\n</think>\n\nFour.") ==
+        Strings{call + "? No.", "Four."});
+  CHECK(reasoning_before_calls(call + "</think>" + call) == Strings{call, call});
+  for (const std::string draft : {"\n\na\n<tool_call>", R"(<tool_call>{"name": "a)",
+                                  R"(<tool_call>{"name": "a", "arguments": {"x)"}) {
+    CHECK(reasoning_before_calls("a" + draft + "</think>b") == Strings{"a" + draft, "b"});
+  }
+  CHECK(reasoning_before_calls("a <tool_call>{") == Strings{"a <tool_call>{", ""});
+}
+
+TEST_CASE("calls to offered tools may end the text, bare or in a fence") {
+  const std::string a = R"({"name": "a", "parameters": {"x": "```"}})";
+  const std::string b = R"({"type": "function", "name": "b", "parameters": {}})";
+  const Strings one{"Sure.", R"(a {"x": "```"})"};
+  CHECK(trailing_calls_of("Sure.\n\n" + a + "\n") == one);
+  CHECK(trailing_calls_of("Sure.\n```json\n" + a + "\n```\n") == one);
+  CHECK(trailing_calls_of("Sure. ```" + a + "```") == one);
+  CHECK(trailing_calls_of("Sure.\n```\n" + a) == one);
+  CHECK(trailing_calls_of("```\n[" + b + ", " + b + "]\n```") == Strings{"", "b {}", "b {}"});
+  CHECK(trailing_calls_of("é" + b + "; " + b) == Strings{"é", "b {}", "b {}"});
+  CHECK(trailing_calls_of("Not " + a + " but " + b) == Strings{"Not " + a + " but", "b {}"});
+  CHECK(trailing_calls_of("```\n1\n```\n" + b) == Strings{"```\n1\n```", "b {}"});
+}
+
+TEST_CASE("other JSON in prose stays content, to the byte") {
+  const std::string a = R"({"name": "a", "parameters": {}})";
+  for (const std::string& text :
+       Strings{"Send " + a + " to it.", "```json\n" + a + "\n```\nLike so.",
+               "```py\nx = " + a + "\n```", R"(So {"name": "c", "parameters": {}})",
+               R"(So {"name": "a"})", R"(So {"k": )" + a + "}",
+               R"(So {"name": "a", "parameters": {"x": y}})",
+               R"(So {"name": "a", "parameters": {"x)", "So `" + a + "`", "So [ \n", "So ```"}) {
+    CHECK(trailing_calls_of(text) == Strings{text});
+  }
+}
+
+TEST_CASE("slips in arguments that have one meaning are mended") {
+  const auto [written, mended] = GENERATE(table<std::string, std::string>({
+      {"{\"x\": \"a\nb\t\x01\",\n\"y\": 1}", "{\"x\": \"a\\nb\\t\\u0001\",\n\"y\": 1}"},
+      {R"({"x": "\d\'\users\u12", "y": "\u00e9\\\/"})",
+       R"({"x": "\\d'\\users\\u12", "y": "\u00e9\\\/"})"},
+      {R"({"x": [1e5, ], "y": ",]",})", R"({"x": [1e5 ], "y": ",]"})"},
+      {R"({'x': 'it\'s "}"', "y": "'"})", R"({"x": "it's \"}\"", "y": "'"})"},
+      {R"({"True": [True, False, None]})", R"({"True": [true, false, null]})"},
+      {R"("{\"x\": \"a\nb\"}")", R"({"x": "a\nb"})"},
+  }));
+  CHECK(hermes(R"({"name": "a", "arguments": )" + written + "}") == Strings{"", "a " + mended});
+}
+
+TEST_CASE("arguments that do not parse are never whole, and are content if that is known in time") {
+  for (const std::string arguments : {R"({"x": Oslo})", "{x: 1}", R"({"x": [1}})", R"({"x" 1})"}) {
+    CHECK(hermes(R"({"name": "a", "arguments": )" + arguments + "}").back() == "cut short");
+    const std::string name_last = R"(<tool_call>{"arguments": )" + arguments + R"(, "name": "a"})";
+    CHECK(calls_of(hermes_syntax, name_last) == Strings{name_last});
+  }
+  const std::string in_string = R"(<tool_call>{"name": "a", "arguments": "Oslo"})";
+  CHECK(calls_of(hermes_syntax, in_string) == Strings{in_string});
 }
 
 TEST_CASE("Hermes calls are found among content") {
@@ -212,6 +307,7 @@ TEST_CASE(
     std::string text;
     for (int i = 0; i < 10; ++i) text += pieces[random() % pieces.size()];
     reasoning_of(ReasoningStart::reasoning, text);
+    reasoning_before_calls(text);
     for (const CallSyntax& syntax : {hermes_syntax, llama3_syntax}) {
       const std::string opened = std::string(syntax.opener) + text;
       const Strings parts = calls_of(syntax, opened);
