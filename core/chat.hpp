@@ -11,6 +11,8 @@ struct ChatMessage {
   std::string role;
   std::optional<std::string> content;  ///< Undefined in the template where unset.
   std::string other_fields_json;       ///< Empty, or a JSON object: `name`, `tool_calls` and so on.
+  /// The texts that `content` was joined from, for a template that reads content as a list.
+  std::optional<std::vector<std::string>> parts;
 };
 
 struct Chat {

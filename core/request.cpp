@@ -3,6 +3,18 @@
 #include "core/support/overloaded.hpp"
 
 namespace troupe {
+namespace {
+
+std::int64_t size_of(const ChatMessage& message) {
+  std::size_t size = sizeof message + message.role.size() + message.other_fields_json.size();
+  if (message.content) size += message.content->size();
+  if (message.parts) {
+    for (const std::string& part : *message.parts) size += sizeof(std::string) + part.size();
+  }
+  return static_cast<std::int64_t>(size);
+}
+
+}  // namespace
 
 std::int64_t Prompt::size_bytes() const {
   return std::visit(Overloaded{[](const std::string& text) { return std::ssize(text); },
@@ -11,11 +23,8 @@ std::int64_t Prompt::size_bytes() const {
                                },
                                [](const Chat& chat) {
                                  auto size = std::ssize(chat.variables_json);
-                                 for (const ChatMessage& message : chat.messages) {
-                                   size += std::int64_t{sizeof message} + std::ssize(message.role) +
-                                           std::ssize(message.other_fields_json);
-                                   if (message.content) size += std::ssize(*message.content);
-                                 }
+                                 for (const ChatMessage& message : chat.messages)
+                                   size += size_of(message);
                                  return size;
                                }},
                     content);

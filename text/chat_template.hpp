@@ -29,6 +29,14 @@ class ChatTemplate {
   /// passes a bound on nesting, steps or size.
   std::string render(const Chat& chat) const;
 
+  /// The same, but first fits the chat to what the template can read: its roles, and content as a
+  /// string or as parts. It also refuses a chat whose text the template would still leave out.
+  std::string render_fitted(const Chat& chat) const;
+
+  /// Whether the template is made to write only some messages, such as the last, or none. Then what
+  /// it leaves out is no reason to refuse a chat.
+  bool picks_messages() const;
+
  private:
   struct Impl;
   std::unique_ptr<const Impl> impl_;

@@ -63,7 +63,7 @@ std::vector<TokenId> PromptEncoder::encode(const Prompt& prompt,
                   why_no_template +
                       "; use /v1/completions, or start the server with --chat-template");
             }
-            return encode_text("messages", chat_template->render(chat), false);
+            return encode_text("messages", chat_template->render_fitted(chat), false);
           },
       },
       prompt.content);

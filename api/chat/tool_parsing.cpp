@@ -1,7 +1,8 @@
 #include "api/chat/tool_parsing.hpp"
 
+#include <algorithm>
+
 #include <boost/json/value.hpp>
-#include <fmt/core.h>
 
 #include "core/support/json.hpp"
 
@@ -15,20 +16,40 @@ Field function_of(const Field& entry) {
   if (entry.required()["type"].string().value_or("function") != "function")
     entry["type"].expect("\"function\", the only kind of tool that is supported");
   Field function = entry["function"].required();
-  if (function["name"].required().string()->empty()) function["name"].fail("must not be empty");
+  function["name"].required().string();
   return function;
 }
 
-json::value parse_arguments(const Field& arguments, int max_nesting) {
-  if (!arguments.is_on()) return json::object();
-  if (arguments.json().is_object()) return arguments.json();
+/// The client's own text, since parsing it would round integers of more than 64 bits.
+std::string arguments_text(const Field& arguments, int max_nesting) {
+  if (arguments && arguments.json().is_object()) return to_json_text(arguments.json());
+  if (!arguments || !arguments.json().is_string()) return "{}";
+  constexpr int depth_in_message = 4;  // The message, its calls, the call and its function.
+  const std::string text = *arguments.string();
   try {
-    json::value parsed = parse_json(*arguments.string(), max_nesting, "--max-nesting");
-    if (parsed.is_null()) parsed.emplace_object();
-    return parsed;
-  } catch (const JsonError& error) {
-    arguments.fail(fmt::format("is not valid JSON: {}", error.what()));
+    const int max_depth = std::max(max_nesting - depth_in_message, 1);
+    return parse_json(text, max_depth).is_object() ? text.substr(text.find('{')) : "{}";
+  } catch (const JsonError&) {
+    return "{}";
   }
+}
+
+/// The text of `object`, with the JSON text `value` under `key`. A new key goes last.
+std::string with_member(const json::object& object, std::string_view key, std::string_view value) {
+  std::string text = "{";
+  const auto add = [&](std::string_view name, std::string_view member) {
+    text.append(text.size() > 1 ? "," : "").append(to_json_text(json::value(name)));
+    text.append(":").append(member);
+  };
+  for (const auto& member : object) {
+    if (member.key() == key) {
+      add(key, value);
+    } else {
+      add(member.key(), to_json_text(member.value()));
+    }
+  }
+  if (!object.contains(key)) add(key, value);
+  return text + '}';
 }
 
 }  // namespace
@@ -37,6 +58,7 @@ json::array parse_tools(const Field& tools) {
   json::array parsed;
   for (const Field& entry : tools.elements()) {
     const Field given = function_of(entry);
+    if (!given["name"].is_on()) given["name"].fail("must not be empty");
     const Field parameters = given["parameters"];
     if (parameters && !parameters.json().is_object()) parameters.expect("a JSON schema");
     const std::optional<std::string> description = given["description"].string();
@@ -52,14 +74,16 @@ json::array parse_tools(const Field& tools) {
   return parsed;
 }
 
-json::array parse_past_calls(const Field& calls, int max_nesting) {
-  json::array parsed;
+std::string with_past_calls(const json::object& fields, const Field& calls, int max_nesting) {
+  std::string list = "[";
   for (const Field& entry : calls.elements()) {
-    json::value arguments = parse_arguments(function_of(entry)["arguments"], max_nesting);
-    parsed.push_back(entry.json());
-    parsed.back().at("function").as_object()["arguments"] = std::move(arguments);
+    const Field function = function_of(entry);
+    const std::string text = with_member(function.json().get_object(), "arguments",
+                                         arguments_text(function["arguments"], max_nesting));
+    list.append(list.size() > 1 ? "," : "")
+        .append(with_member(entry.json().get_object(), "function", text));
   }
-  return parsed;
+  return with_member(fields, "tool_calls", list + ']');
 }
 
 }  // namespace troupe

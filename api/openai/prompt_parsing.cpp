@@ -2,6 +2,7 @@
 
 #include <boost/json/value.hpp>
 
+#include "api/chat/message_parsing.hpp"
 #include "api/chat/tool_parsing.hpp"
 #include "core/support/json.hpp"
 
@@ -22,42 +23,6 @@ Prompt parse_prompt(const Field& prompt, std::optional<bool> add_special_tokens)
   return {*prompt.integers()};
 }
 
-/// Text parts are joined by newlines, as vLLM does for templates that take a string.
-std::optional<std::string> parse_content(const Field& content) {
-  if (!content || content.json().is_string()) return content.string();
-  if (!content.json().is_array()) content.expect("a string or a list of text parts");
-  std::string text;
-  for (const char* separator = ""; const Field& part : content.elements()) {
-    text += std::exchange(separator, "\n");
-    if (part.required().json().is_string()) {
-      text += *part.string();
-      continue;
-    }
-    if (part["type"].string().value_or("text") != "text")
-      part["type"].expect("\"text\", the only kind of content that is supported");
-    text += *part["text"].required().string();
-  }
-  return text;
-}
-
-ChatMessage parse_message(const Field& message, int max_nesting) {
-  ChatMessage parsed{.role = *message.required()["role"].required().string(),
-                     .content = parse_content(message["content"])};
-  if (!parsed.content && parsed.role != "assistant") message["content"].required();
-  if (!parsed.content) parsed.content = "";  // As in vLLM: most templates cannot take none.
-  json::object others;
-  for (const auto& member : message.json().get_object()) {
-    const std::string_view key = member.key();
-    if (key != "role" && key != "content" && key != "tool_calls" && !member.value().is_null())
-      others[key] = member.value();
-  }
-  // Templates test for the key, so an empty list is left out.
-  if (const Field calls = message["tool_calls"]; calls.is_on())
-    others["tool_calls"] = parse_past_calls(calls, max_nesting);
-  if (!others.empty()) parsed.other_fields_json = to_json_text(std::move(others));
-  return parsed;
-}
-
 json::object parse_variables(const Field& body) {
   const Field given = body["chat_template_kwargs"];
   if (given && !given.json().is_object()) given.expect("an object");
@@ -69,7 +34,7 @@ json::object parse_variables(const Field& body) {
   }
   if (const auto effort = body["reasoning_effort"].string()) {
     variables["reasoning_effort"] = *effort;
-    variables.emplace("enable_thinking", *effort != "none");
+    if (!given["enable_thinking"]) variables["enable_thinking"] = *effort != "none";
   }
   return variables;
 }

@@ -48,6 +48,98 @@ def test_tools_and_past_calls_reach_the_template_for_tools_as_in_vllm(server):
     assert prompt_of(server, messages=sent, tools=TOOLS) == json.dumps(expected, ensure_ascii=False)
 
 
+def message_as_given(server, **message):
+    return json.loads(prompt_of(server, messages=[message], tools=TOOLS))[0][0]
+
+
+def arguments_as_given(server, arguments):
+    calls = [{"id": "1", "function": {"name": "a", "arguments": arguments}}]
+    message = message_as_given(server, role="assistant", tool_calls=calls)
+    return message["tool_calls"][0]["function"]["arguments"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ['{"city": "Os', "[1]", "42", '"a"', "null", " ", 7, [1], '{"a":' * 62 + "1" + "}" * 62],
+)
+def test_past_arguments_that_are_no_object_or_too_deep_become_an_empty_one(server, arguments):
+    assert arguments_as_given(server, arguments) == {}
+
+
+def test_values_in_past_calls_reach_the_template_unchanged(server):
+    values = [2**63, -(2**63) - 1, 10**30 + 1, 1.0, 1e22, 0.1, None, False, "", "007", [], {}]
+    arguments = {"z": values, "a": {"content": None}, '"\\': f'\\" {10**30}'}
+    assert repr(arguments_as_given(server, json.dumps(arguments))) == repr(arguments)
+
+
+def text(value):
+    return {"type": "text", "text": value}
+
+
+BILLING = "x-anthropic-billing-header: cch=1a2b;"
+
+
+@pytest.mark.parametrize(
+    ("role", "content", "expected"),
+    [
+        ("user", [text(""), text("Hi"), "", text(None)], "Hi"),
+        ("user", [{"type": "input_text", "text": "a"}, "b"], "a\nb"),
+        ("assistant", [{"type": "output_text", "text": "a"}], "a"),
+        ("assistant", [{"type": "thinking", "thinking": "a"}, text("b")], "a\nb"),
+        ("assistant", [{"type": "refusal", "refusal": "No"}], "No"),
+        ("tool", [{"type": "tool_reference", "name": "time"}], "time"),
+        ("tool", None, ""),
+        ("user", None, ""),
+        ("system", BILLING, ""),
+        ("system", f"{BILLING}\nBe brief.", "Be brief."),
+        ("system", [text(BILLING), text("a"), f"{BILLING}\nb"], "a\nb"),
+        ("system", f"a\n{BILLING}", f"a\n{BILLING}"),
+        ("user", BILLING, BILLING),
+    ],
+)
+def test_content_is_joined_as_in_vllm(server, role, content, expected):
+    assert message_as_given(server, role=role, content=content)["content"] == expected
+
+
+def test_an_empty_field_does_not_hide_its_twin(server):
+    names = ["reasoning", "reasoning_content", "thinking"]
+    for name in names:
+        fields = dict.fromkeys(names, "") | {name: "Hm"}
+        message = message_as_given(server, role="assistant", content="a", **fields)
+        assert (message["reasoning_content"], message["thinking"]) == ("Hm", "Hm")
+    both = message_as_given(server, role="assistant", reasoning="new", reasoning_content="old")
+    assert both["reasoning_content"] == "new"
+    assert message_as_given(server, role="assistant", reasoning_content="a")["reasoning"] == "a"
+    assert message_as_given(server, role="assistant", refusal="No")["content"] == "No"
+    unset = {"chat_template_kwargs": {"enable_thinking": None}}
+    assert prompt_of(server, reasoning_effort="none", **unset) == "None none False"
+
+
+def test_a_template_gets_the_roles_and_the_parts_that_it_reads(tiny_server):
+    template = (
+        "{% for m in messages if m.role in ['system', 'user', 'assistant'] %}<{{ m.role }}>"
+        "{% for p in m['content'] %}[{{ p['text'] }}]{% endfor %}{% endfor %}"
+    )
+    messages = [
+        {"role": "developer", "content": "Answer in French."},
+        {"role": "user", "content": [text("a"), text("b")]},
+        {"role": "assistant", "content": None},
+    ]
+    with tiny_server("--chat-template", template) as server:
+        prompt = prompt_of(server, messages=messages)
+        reply = server.http.post(
+            CHAT, json={"messages": [*HELLO, {"role": "tool", "content": "a"}]}
+        )
+        assert "does not write every message" not in server.log
+    assert prompt == "<system>[Answer in French.]<user>[a][b]<assistant>"
+    assert reply.status_code == 400
+    assert "messages[1]" in reply.json()["error"]["message"]
+
+
+def test_a_template_that_writes_no_messages_is_warned_of(server):
+    assert "does not write every message" in server.log
+
+
 def test_documents_and_the_reasoning_effort_are_variables(server):
     fields = {"documents": [{"title": "T"}], "reasoning_effort": "none", "tools": []}
     assert prompt_of(server, **fields) == "[{'title': 'T'}] none False"

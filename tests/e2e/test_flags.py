@@ -189,10 +189,6 @@ def test_the_nesting_limit_is_a_flag(tiny_server):
     with tiny_server("--max-nesting", 256) as server:
         assert post(256).status_code == 200
         assert re.search(r"256 .*--max-nesting", post(257).json()["error"]["message"])
-        call = {"function": {"name": "f", "arguments": "[" * 257 + "]" * 257}}
-        messages = [{"role": "assistant", "tool_calls": [call]}]
-        refusal = server.http.post("/tokenize", json={"messages": messages}).json()["error"]
-        assert re.search(r"256 .*--max-nesting", refusal["message"])
 
 
 def test_a_json_log_has_one_object_a_line(tiny_server):

@@ -21,7 +21,13 @@ ANSWER = '{"name": "Ada"}'
 THOUGHT = "<think>\nHm, <tool_call>?\n</think>\n\n"
 UNOPENED = "Hm.\n</think>\n\nRain."
 SCRIPTS = [HERMES, LLAMA, TAGGED_LLAMA, FORCED, ANSWER, UNOPENED, THOUGHT + HERMES]
-SCRIPTS += [f"<think>Hm.</think>[{FORCED}]"]
+DEMANDED = f"<think>Hm.</think>[{FORCED}]"
+UNCLOSED = f"<think>\nHm.\n<tool_call>\n{FORCED}\n</tool_call>"
+AFTER_TEXT = f"Sure, let me check.\n{LLAMA}"
+FENCED = f"Sure, let me check.\n```json\n{LLAMA}\n```"
+RAW_LINE = '<tool_call>{"name": "weather", "arguments": {"city": "Os\nlo"}}</tool_call>'
+UNQUOTED = '<tool_call>{"name": "weather", "arguments": {"city": Oslo}}</tool_call>'
+SCRIPTS += [DEMANDED, UNCLOSED, AFTER_TEXT, FENCED, RAW_LINE, UNQUOTED]
 
 
 class Weather(pydantic.BaseModel):
@@ -107,6 +113,59 @@ def test_llama_calls_are_told_from_answers_in_json(ask, llama, model):
     assert reply(ANSWER) == (None, ANSWER, [], "stop")
 
 
+@pytest.mark.parametrize("script", [AFTER_TEXT, FENCED], ids=["bare", "fenced"])
+def test_a_llama_call_may_follow_text_if_its_tool_is_offered(ask, llama, model, script):
+    replies = ask(llama, model.messages(script), tools=TOOLS)
+    assert replies == [(None, "Sure, let me check.", BOTH_CALLS[:1], "tool_calls")] * 2
+    assert ask(llama, model.messages(script), tools=TOOLS[1:])[0] == (None, script, [], "stop")
+
+
+def test_a_call_ends_the_reasoning(ask, qwen, model):
+    replies = ask(qwen, model.messages(UNCLOSED), tools=TOOLS)
+    assert replies == [("Hm.", None, BOTH_CALLS[:1], "tool_calls")] * 2
+
+
+def test_only_arguments_that_parse_finish_with_tool_calls(ask, qwen, model):
+    calls = [("weather", json.dumps({"city": "Os\nlo"}))]
+    assert ask(qwen, model.messages(RAW_LINE), tools=TOOLS)[0] == (None, None, calls, "tool_calls")
+    assert ask(qwen, model.messages(UNQUOTED), tools=TOOLS)[0][3] == "stop"
+
+
+HISTORY = """{% for m in messages %}
+{% if m.tool_calls | length > 1 %}{{ raise_exception('one call at a time') }}{% endif %}
+{% if not (m.content or m.tool_calls) %}{{ raise_exception('a message is empty') }}{% endif %}
+{{ m.reasoning }}{{ m.content }}
+{% for call in m.tool_calls %}{{ call.function.arguments.items() | list }}{% endfor %}
+{% endfor %}"""
+
+
+def test_a_reply_cut_at_any_token_is_accepted_as_history(qwen, llama, model, tiny_server):
+    def send_back(message):
+        calls = message.get("tool_calls", [])
+        results = [{"role": "tool", "tool_call_id": c["id"], "content": "Rain"} for c in calls]
+        tokens = reader.post("/tokenize", messages=[*GO, message, *results, *GO])["tokens"]
+        prompt = reader.post("/detokenize", tokens=tokens)["prompt"]
+        assert (message["content"] or "") in prompt
+        assert prompt.count("Rain") == len(calls)
+        return len(calls)
+
+    chat = "/v1/chat/completions"
+    scripts = [(qwen, THOUGHT + HERMES), (qwen, UNCLOSED), (qwen, UNQUOTED), (llama, FENCED)]
+    counts = set()
+    with tiny_server("--chat-template", HISTORY) as reader:
+        for server, script in scripts:
+            for cut in range(1, len(model.encode(script)) + 2):
+                reply = server.post(
+                    chat, messages=model.messages(script), tools=TOOLS, max_tokens=cut
+                )
+                counts.add(send_back(reply["choices"][0]["message"]))
+        forced = {"messages": GO, "tools": TOOLS, "tool_choice": "required", "n": 4}
+        for cut in range(1, 60):
+            for choice in reader.post(chat, seed=cut, max_tokens=cut, **forced)["choices"]:
+                send_back(choice["message"])
+    assert counts == {0, 1, 2}
+
+
 @pytest.mark.parametrize("fields", [{}, {"tools": TOOLS, "tool_choice": "none"}])
 def test_calls_stay_text_unless_tools_are_offered(ask, llama, model, fields):
     assert ask(llama, model.messages(LLAMA), **fields)[0] == (None, LLAMA, [], "stop")
@@ -177,7 +236,7 @@ def test_deepseek_reasons_unless_the_template_closes_the_reasoning(ask, model):
 
 
 def test_a_demanded_call_waits_for_the_reasoning(ask, qwen, model):
-    replies = ask(qwen, model.messages(SCRIPTS[-1]), tools=TOOLS, tool_choice="required")
+    replies = ask(qwen, model.messages(DEMANDED), tools=TOOLS, tool_choice="required")
     assert replies == [("Hm.", None, BOTH_CALLS[:1], "tool_calls")] * 2
 
 

@@ -1,9 +1,11 @@
 // A model's output: its reasoning and its tool calls are the same however it is cut into deltas.
 #pragma once
 
+#include "api/chat/message_parsing.hpp"
 #include "api/chat/message_writer.hpp"
 #include "tests/fuzz/grammar_walk.hpp"
 #include "tests/fuzz/target.hpp"
+#include "text/chat_template.hpp"
 
 namespace troupe::fuzz {
 
@@ -59,6 +61,24 @@ inline Message read_message(const MessageFormat& format, std::string_view text, 
   return whole;
 }
 
+/// A client sends each reply back with its next request, which must not be refused.
+inline void check_as_history(const Message& message) {
+  static const ChatTemplate chat_template(R"({% for m in messages %}{{ m.reasoning }}{{ m.content }}
+      {% for call in m.tool_calls %}{{ call.function.arguments.items() | list | tojson }}{% endfor %}
+      {% endfor %})",
+                                          {});
+  json::array calls;
+  for (const auto& [name, arguments] : message.calls)
+    calls.push_back({{"id", "1"}, {"function", {{"name", name}, {"arguments", arguments}}}});
+  const json::value sent = json::object{{"role", "assistant"},
+                                        {"content", message.content},
+                                        {"reasoning", message.reasoning},
+                                        {"tool_calls", calls}};
+  const Chat chat{{parse_message(Field(sent), RequestLimits{}.max_nesting)}};
+  const std::string prompt = chat_template.render_fitted(chat);
+  require(prompt.starts_with(message.reasoning + message.content), "a reply is changed", prompt);
+}
+
 inline bool check_tool_call(std::string_view input) {
   const std::string text = to_valid_utf8(input);  // As the detokenizer gives it.
   Random random(input);
@@ -66,12 +86,19 @@ inline bool check_tool_call(std::string_view input) {
   for (const CallSyntax& syntax : {hermes_syntax, llama3_syntax, forced_syntax}) {
     const MessageFormat format{.calls = syntax,
                                .parallel_calls = !random.one_in(4),
-                               .reasoning = static_cast<ReasoningStart>(random.below(4))};
+                               .reasoning = static_cast<ReasoningStart>(random.below(4)),
+                               .tool_names = {"a", "b"}};
     const Message message = read_message(format, text, random);
     TROUPE_CHECK(format.parallel_calls || message.calls.size() <= 1);
     TROUPE_CHECK(!message.calls.empty() || message.finish_reason == "stop");
     if (message.calls.empty() && format.reasoning == ReasoningStart::content)
       TROUPE_CHECK(message.content == text);
+    for (const auto& [name, arguments] : message.calls) {
+      const std::optional<json::value> parsed = try_json(arguments, 512);
+      require(message.finish_reason == "stop" || (parsed && parsed->is_object()),
+              "a finished call's arguments are no object", arguments);
+    }
+    check_as_history(message);
     has_calls = has_calls || !message.calls.empty();
   }
 
@@ -91,9 +118,12 @@ inline Target tool_call_target() {
                     " <think>\nHm\n</think>\n\n<tool_call>" + call + "</tool_call> Done",
                     R"(<|python_tag|>{"type": "function", "name": "b", "parameters": {}}; )" + call,
                     "[" + call + R"(, {"arguments": "{\"z\": 1}", "name": "c"}])", call,
+                    "<think>Hm.\n<tool_call>" + call + "</tool_call></think>",
+                    "Sure.\n```json\n" + call + "\n```", "Let me see. " + call,
+                    "<tool_call>{\"name\": \"\", \"arguments\": {\"x\": [\"\n\\d\", True,]}}",
                     R"(a</think>{"name": "Ada", "age": 36})"},
           .words = split_words(R"(<tool_call> </tool_call> <|python_tag|> <think> </think> < </ name
-              arguments parameters type id "name": "arguments": null { } [ ] " \ , ; : \ud83d)")};
+              arguments parameters type id "name": "arguments": null None ``` { } [ ] " \ , ; : \ud83d)")};
 }
 
 }  // namespace troupe::fuzz

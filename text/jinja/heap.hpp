@@ -21,6 +21,8 @@ class Heap {
   explicit Heap(const Limits& limits) : limits_(limits) {}
 
   int max_nesting() const { return limits_.nesting; }
+  std::size_t steps() const { return steps_; }
+  std::size_t memory_bytes() const { return memory_bytes_; }
 
   void charge_steps(std::size_t steps) {
     steps_ += steps;

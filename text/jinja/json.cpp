@@ -1,6 +1,7 @@
 #include "text/jinja/json.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <vector>
 
@@ -19,6 +20,7 @@ std::string json_scalar(const Value& value) {
   if (value.is<None>()) return "null";
   if (const auto* flag = value.get<bool>()) return *flag ? "true" : "false";
   if (const auto* whole = value.get<std::int64_t>()) return std::to_string(*whole);
+  if (const auto* whole = value.get<LongInteger>()) return std::string(whole->digits);
   const auto* real = value.get<double>();
   if (real == nullptr) fail("{} cannot be written as JSON", value.type_name());
   if (std::isnan(*real)) return "NaN";
@@ -116,21 +118,68 @@ class Writer {
   const JsonStyle& style_;
 };
 
-Value from_json(Heap& heap, const boost::json::value& json) {
+/// Boost would round an integer of more than 64 bits. So each that does not fit a signed one is set
+/// aside, and 2^63 plus its index takes its place: no other number is read as unsigned.
+class LongIntegers {
+ public:
+  LongIntegers(Heap& heap, std::string_view text) {
+    std::size_t num_copied = 0;
+    bool is_in_string = false;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+      if (text[at] == '"') is_in_string = !is_in_string;
+      if (text[at] == '\\') ++at;
+      if (is_in_string || at == text.size() || !is_in_number(text[at])) continue;
+      const std::size_t start = at;
+      while (at + 1 < text.size() && is_in_number(text[at + 1])) ++at;
+      const std::string_view number = text.substr(start, at + 1 - start);
+      if (!is_long(number)) continue;
+      text_.append(text.substr(num_copied, start - num_copied));
+      text_.append(std::to_string(first_stand_in + values_.size()));
+      num_copied = at + 1;
+      values_.push_back({heap.store(number), std::strtod(std::string(number).c_str(), nullptr)});
+    }
+    if (!values_.empty()) text_.append(text.substr(num_copied));
+  }
+
+  /// With the stand-ins. Empty if there are none.
+  const std::string& text() const { return text_; }
+  LongInteger at(std::uint64_t stand_in) const { return values_.at(stand_in - first_stand_in); }
+
+ private:
+  static constexpr std::uint64_t first_stand_in = std::uint64_t{1} << 63;
+
+  static bool is_in_number(char byte) {
+    return (byte >= '0' && byte <= '9') ||
+           std::string_view("+-.eE").find(byte) != std::string::npos;
+  }
+
+  static bool is_long(std::string_view number) {
+    std::int64_t ignored = 0;
+    const auto [end, error] = std::from_chars(number.begin(), number.end(), ignored);
+    return error == std::errc::result_out_of_range && end == number.end() &&
+           !number.starts_with('0') && !number.starts_with("-0");
+  }
+
+  std::string text_;
+  std::vector<LongInteger> values_;
+};
+
+Value from_json(Heap& heap, const boost::json::value& json, const LongIntegers& long_integers) {
   if (const auto* string = json.if_string()) return heap.store(*string);
   if (const auto* flag = json.if_bool()) return *flag;
   if (const auto* whole = json.if_int64()) return *whole;
+  if (const auto* stand_in = json.if_uint64()) return long_integers.at(*stand_in);
   if (json.is_number()) return json.to_number<double>();
   if (const auto* array = json.if_array()) {
     const std::span<Value> items = heap.make_array<Value>(array->size());
     for (auto item = items.begin(); const auto& element : *array)
-      *item++ = from_json(heap, element);
+      *item++ = from_json(heap, element, long_integers);
     return Sequence(items, Sequence::Kind::list);
   }
   if (const auto* object = json.if_object()) {
     const std::span<Entry> entries = heap.make_array<Entry>(object->size());
     for (auto entry = entries.begin(); const auto& member : *object) {
-      *entry++ = {heap.store(member.key()), from_json(heap, member.value())};
+      *entry++ = {heap.store(member.key()), from_json(heap, member.value(), long_integers)};
     }
     return Dict{entries.data(), entries.size()};
   }
@@ -144,7 +193,9 @@ Value read_json(Heap& heap, std::string_view text) {
   const std::size_t max_values = std::ranges::count_if(
       text, [](char byte) { return byte == ',' || byte == ':' || byte == '[' || byte == '{'; });
   heap.charge_growth(max_values * sizeof(boost::json::value) + text.size());
-  return from_json(heap, parse_json(text, heap.max_nesting(), "--max-nesting"));
+  const LongIntegers long_integers(heap, text);
+  if (!long_integers.text().empty()) text = long_integers.text();
+  return from_json(heap, parse_json(text, heap.max_nesting(), "--max-nesting"), long_integers);
 }
 
 std::string_view to_json(Heap& heap, const Value& value, const JsonStyle& style) {

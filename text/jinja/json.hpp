@@ -16,8 +16,7 @@ struct JsonStyle {
   bool ensure_ascii = false;
 };
 
-/// Copies into the heap. An integer that does not fit 64 signed bits becomes a float. Throws
-/// JsonError for a fault in the text.
+/// Copies into the heap. Throws JsonError for a fault in the text.
 Value read_json(Heap& heap, std::string_view text);
 
 std::string_view to_json(Heap& heap, const Value& value, const JsonStyle& style);

@@ -59,6 +59,7 @@ void write_entries(TextBuilder& out, std::span<const Entry> entries) {
 std::string scalar_text(const Value& value) {
   if (const auto* flag = value.get<bool>()) return *flag ? "True" : "False";
   if (const auto* whole = value.get<std::int64_t>()) return std::to_string(*whole);
+  if (const auto* whole = value.get<LongInteger>()) return std::string(whole->digits);
   if (const auto* real = value.get<double>()) return float_text(*real);
   if (value.is<None>()) return "None";
   if (value.is<Undefined>()) return "Undefined";

@@ -69,6 +69,7 @@ std::optional<std::int64_t> Value::integer() const {
 
 std::optional<double> Value::number() const {
   if (const auto* real = get<double>()) return *real;
+  if (const auto* whole = get<LongInteger>()) return whole->rounded;
   if (const auto whole = integer()) return static_cast<double>(*whole);
   return std::nullopt;
 }
@@ -77,8 +78,8 @@ std::string_view Value::type_name() const {
   static constexpr std::array kinds = {"list",      "tuple",       "range",
                                        "dict_keys", "dict_values", "dict_items"};
   static constexpr std::array types = {
-      "Undefined", "NoneType",  "bool",      "int",         "float", "str",     "list",
-      "dict",      "generator", "Namespace", "LoopContext", "Macro", "function"};
+      "Undefined", "NoneType",  "bool",      "int",         "float", "str",      "list",
+      "dict",      "generator", "Namespace", "LoopContext", "Macro", "function", "int"};
   static_assert(types.size() == std::variant_size_v<Data>);
   const auto* sequence = get<Sequence>();
   return sequence ? kinds[static_cast<std::size_t>(sequence->kind())] : types[type_index()];

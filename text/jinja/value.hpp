@@ -27,6 +27,13 @@ struct Undefined {
 
 struct None {};
 
+/// An integer from JSON that has more than 64 bits. It is written as it came, and counts as a float
+/// in arithmetic.
+struct LongInteger {
+  std::string_view digits;
+  double rounded = 0;
+};
+
 struct String {
   std::string_view text;  ///< Always valid UTF-8.
   bool markup = false;    ///< From `safe` or `escape`: `+` escapes the other operand.
@@ -104,7 +111,7 @@ struct Function {
 class Value {
  public:
   using Data = std::variant<Undefined, None, bool, std::int64_t, double, String, Sequence, Dict,
-                            Generator*, Namespace*, Loop*, const Macro*, Function>;
+                            Generator*, Namespace*, Loop*, const Macro*, Function, LongInteger>;
 
   Value() = default;
   Value(std::string_view text) : data_(String{text}) {}

@@ -1,0 +1,68 @@
+#include "text/chat_fitting.hpp"
+
+#include <optional>
+
+#include <fmt/core.h>
+
+#include "core/support/json.hpp"
+#include "text/chat_rewrites.hpp"
+
+namespace troupe {
+namespace {
+
+/// Moves instructions until the template leaves nothing out. Other text has nowhere to go.
+std::string render_all_text(jinja::Heap& heap, ChatRenderer& renderer, std::vector<Turn>& turns,
+                            bool continues) {
+  for (;;) {
+    const auto [formed, lost] = renderer.try_forms(turns);
+    if (lost.empty() || renderer.program().picks_messages)
+      return renderer.render(formed, continues);
+    const Turn first = *lost.front();
+    if (first.is_instruction() &&
+        (rename_developer_turns(heap, turns) || gather_system_turns(heap, turns) ||
+         fold_system_turn(heap, turns))) {
+      continue;
+    }
+    refuse_chat(fmt::format(
+        "the chat template leaves out the text of messages[{}], whose role is {}, so the model "
+        "would not see it; send it in another role, or start the server with --chat-template",
+        first.index, quote(first.role)));
+  }
+}
+
+/// Unset if the rewrite changes nothing, or does not help.
+std::optional<std::string> render_after(bool (*rewrite)(jinja::Heap&, std::vector<Turn>&),
+                                        jinja::Heap& heap, ChatRenderer& renderer,
+                                        std::vector<Turn>& turns, bool continues) try {
+  if (!rewrite(heap, turns)) return std::nullopt;
+  return render_all_text(heap, renderer, turns, continues);
+} catch (const std::runtime_error&) {
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string fit_and_render(jinja::Heap& heap, ChatRenderer& renderer, std::vector<Turn> turns,
+                           bool continues) {
+  if (!renderer.program().names_developer) rename_developer_turns(heap, turns);
+  try {
+    return render_all_text(heap, renderer, turns, continues);
+  } catch (const RequestError&) {
+    throw;
+  } catch (const std::runtime_error&) {
+    // Some templates refuse replies that their models write, which would end a conversation for
+    // good. If no rewrite helps, the first failure is the one to report.
+    // Text arguments are tried apart, since most templates would quote them a second time.
+    if (std::vector<Turn> copy = turns;
+        auto prompt = render_after(write_arguments_as_text, heap, renderer, copy, continues)) {
+      return std::move(*prompt);
+    }
+    for (const auto rewrite : {split_parallel_calls, fill_empty_replies, drop_reasoning}) {
+      if (auto prompt = render_after(rewrite, heap, renderer, turns, continues))
+        return std::move(*prompt);
+    }
+    throw;
+  }
+}
+
+}  // namespace troupe
