@@ -1,8 +1,12 @@
 #include "api/field.hpp"
 
+#include <algorithm>
+#include <array>
+#include <charconv>
 #include <cmath>
 #include <utility>
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
@@ -32,9 +36,49 @@ std::string join(std::initializer_list<std::string_view> parts) {
   return text;
 }
 
+/// Python also allows white space around a number, a plus before it and single underscores in it.
+template <class Number>
+std::optional<Number> number_in(std::string_view text) {
+  constexpr std::string_view space = " \t\n\v\f\r";
+  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
+  text.remove_suffix(text.size() - (text.find_last_not_of(space) + 1));
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  if (text.starts_with('_') || text.ends_with('_') || text.find("__") != text.npos)
+    return std::nullopt;
+  std::string digits(text);
+  std::erase(digits, '_');
+  Number number{};
+  const char* end = digits.data() + digits.size();
+  const auto [stop, error] = std::from_chars(digits.data(), end, number);
+  const std::string_view rest(stop, end);
+  const bool is_zero_fraction = std::is_integral_v<Number> && rest.starts_with(".0") &&
+                                rest.find_first_not_of('0', 1) == rest.npos;
+  return error == std::errc{} && (rest.empty() || is_zero_fraction) ? std::optional(number)
+                                                                    : std::nullopt;
+}
+
+std::optional<double> real_number(const json::value& value) {
+  if (value.is_number()) return value.to_number<double>();
+  if (value.is_bool()) return value.get_bool() ? 1 : 0;
+  return value.is_string() ? number_in<double>(value.get_string()) : std::nullopt;
+}
+
+std::optional<bool> truth_of(const json::value& value) {
+  if (const json::string* text = value.if_string()) {
+    const auto is_text = [&](const char* word) { return boost::iequals(*text, word); };
+    if (std::ranges::any_of(std::array{"1", "on", "t", "true", "y", "yes"}, is_text)) return true;
+    if (std::ranges::any_of(std::array{"0", "off", "f", "false", "n", "no"}, is_text)) return false;
+    return std::nullopt;
+  }
+  const std::optional<double> number = real_number(value);
+  return number == 0.0 || number == 1.0 ? std::optional(number == 1.0) : std::nullopt;
+}
+
 /// 3.0 counts as a whole number, since some clients have no other kind.
 std::optional<std::int64_t> whole_number(const json::value& value) {
   if (value.is_int64()) return value.get_int64();
+  if (value.is_bool()) return value.get_bool() ? 1 : 0;
+  if (value.is_string()) return number_in<std::int64_t>(value.get_string());
   constexpr double largest_exact = 1LL << 53;
   const double* number = value.if_double();
   if (number == nullptr || std::abs(*number) > largest_exact || *number != std::floor(*number))
@@ -86,16 +130,22 @@ void Field::refuse_if_on() const {
   if (is_on()) fail("is not supported");
 }
 
+void Field::refuse_if_true() const {
+  if (is_on() && boolean().value_or(false)) fail("is not supported");
+}
+
 std::optional<bool> Field::boolean() const {
   if (value_ == nullptr) return std::nullopt;
-  if (!value_->is_bool()) expect("true or false");
-  return value_->get_bool();
+  const auto truth = truth_of(*value_);
+  if (!truth) expect("true or false");
+  return truth;
 }
 
 std::optional<double> Field::number() const {
   if (value_ == nullptr) return std::nullopt;
-  if (!value_->is_number()) expect("a number");
-  return value_->to_number<double>();
+  const auto number = real_number(*value_);
+  if (!number) expect("a number");
+  return number;
 }
 
 std::optional<int> Field::integer() const {

@@ -12,7 +12,9 @@
 
 namespace troupe {
 
-/// Null means absent. Every reader throws a RequestError for a value of another type.
+/// Null means absent. Numbers and booleans convert as in pydantic's lax mode, which vLLM's clients
+/// rely on: "4" is a number, and "true" and 1 are booleans. Every reader throws a RequestError for
+/// a value that does not convert.
 class Field {
  public:
   /// The body itself, which must outlive every field taken from it.
@@ -39,6 +41,8 @@ class Field {
   Field if_on() const { return {is_on() ? value_ : nullptr, path_}; }
   /// For a field that is not supported.
   void refuse_if_on() const;
+  /// The same for a boolean, which 0 and "false" turn off too.
+  void refuse_if_true() const;
 
   std::optional<bool> boolean() const;
   std::optional<double> number() const;

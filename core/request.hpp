@@ -33,12 +33,21 @@ struct StructuredOutput {
   std::string field = "structured_outputs";  ///< What an error names.
 };
 
+/// The fields of a request that give way to the model's `generation_config.json`.
+struct ModelDefaults {
+  bool max_tokens = false;  ///< Only if it is unset.
+  bool presence_penalty = false;
+  bool frequency_penalty = false;
+  bool skip_special_tokens = false;  ///< Only if it is true.
+};
+
 /// The fields mean what they do in the HTTP API. An unset one takes the model's default.
 struct Request {
   std::string id;  ///< The sender's name for it, shown in records and logs. Need not be unique.
   std::vector<Prompt> prompts;
   int n = 1;
-  std::optional<int> max_tokens;  ///< Unset is the rest of the context.
+  /// A ceiling: the output also ends where the context does. Unset is the rest of the context.
+  std::optional<int> max_tokens;
   int min_tokens = 0;
   std::optional<std::int64_t> seed;
   std::int64_t priority = 0;  ///< Lower is served sooner.
@@ -62,11 +71,14 @@ struct Request {
 
   std::optional<int> logprobs;         ///< Alternatives per output token; unset for no logprobs.
   std::optional<int> prompt_logprobs;  ///< The same for the prompt.
-  std::optional<int> truncate_prompt_tokens;  ///< Keeps the last so many; -1 keeps what fits.
+  /// Keeps the last so many; -1 keeps as many as leave room for one token of output.
+  std::optional<int> truncate_prompt_tokens;
   std::string cache_salt;  ///< Only requests with the same salt share cached prefixes.
 
   std::string traceparent;  ///< The W3C trace context that the request's span belongs under.
   std::optional<TimePoint> arrival;  ///< Unset is the moment of submission.
+
+  ModelDefaults model_defaults;
 
   std::int64_t num_choices() const { return std::ssize(prompts) * n; }
 };

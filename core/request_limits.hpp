@@ -15,6 +15,8 @@ struct RequestLimits {
   int max_prompt_logprobs = 1 << 20;
   /// Of JSON, a schema's references, a pattern's groups and the chat template.
   int max_nesting = 64;
+  /// Whether `max_logprobs` is the size of the vocabulary. The engine sets it as the model loads.
+  bool allows_all_logprobs = false;
 };
 
 }  // namespace troupe

@@ -52,15 +52,28 @@ std::shared_ptr<const PromptEncoder> load_encoder(const EngineOptions& options,
       templates));
   if (encoder->config.chat_template && !encoder->chat_template)
     spdlog::warn("{}", encoder->why_no_template);
+  if (encoder->chat_template && encoder->chat_template->picks_messages())
+    spdlog::warn("the chat template does not write every message, so the model will not see some");
   return encoder;
 }
 
-SamplingRules load_sampling_defaults(const std::string& source, const std::string& own_json) {
-  if (source == "vllm") return {};
-  if (source != "auto")
-    return parse_sampling_defaults(ModelFolder(source).read("generation_config.json"));
+void read_defaults(const std::string& generation_config_json, RequestPolicy& policy) {
+  policy.defaults = parse_sampling_defaults(generation_config_json);
+  const OutputDefaults output = parse_output_defaults(generation_config_json);
+  policy.default_max_tokens = output.max_tokens;
+  policy.skips_special_tokens = output.skip_special_tokens;
+}
+
+void load_sampling_defaults(const std::string& source, const std::string& own_json,
+                            RequestPolicy& policy) {
+  if (source == "vllm") return;
+  if (source != "auto") {
+    read_defaults(ModelFolder(source).read("generation_config.json"), policy);
+    policy.max_output_tokens = policy.default_max_tokens;  // As in vLLM: the operator chose it.
+    return;
+  }
   try {
-    return parse_sampling_defaults(own_json);
+    read_defaults(own_json, policy);
   } catch (const SetupError& error) {
     throw SetupError(fmt::format(
         "{}; --generation-config vllm ignores the model's sampling defaults", error.what()));
@@ -68,13 +81,16 @@ SamplingRules load_sampling_defaults(const std::string& source, const std::strin
 }
 
 /// The end tokens are the model's own, wherever the other defaults come from.
-SamplingRules load_defaults(const ModelFolder& model, const std::string& config_json,
-                            const std::string& source) {
+void load_defaults(const ModelFolder& model, const std::string& config_json,
+                   const std::string& source, RequestPolicy& policy) {
   const std::string own = model.read_if_present("generation_config.json").value_or("{}");
   std::vector<TokenId> end_tokens = parse_end_tokens(own, config_json);
-  SamplingRules defaults = load_sampling_defaults(source, own);
-  defaults.end_tokens = std::move(end_tokens);
-  return defaults;
+  load_sampling_defaults(source, own, policy);
+  policy.defaults.end_tokens = std::move(end_tokens);
+  if (!policy.default_max_tokens) return;
+  spdlog::info("max_new_tokens in generation_config.json limits {} to {} tokens",
+               policy.max_output_tokens ? "every choice" : "a chat that has no max_tokens",
+               *policy.default_max_tokens);
 }
 
 int requested_length(const EngineOptions& options, const ModelConfig& config) {
@@ -202,19 +218,20 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
   EngineParts parts{
       .encoder = encoder,
       .policy = {.limits = options.limits,
-                 .num_tokens = std::min(encoder->tokenizer.size(), config.vocab_size),
-                 .defaults = load_defaults(folder, config_json, options.generation_config)},
+                 .num_tokens = std::min(encoder->tokenizer.size(), config.vocab_size)},
       .stats = {.legacy_metrics = options.legacy_metrics, .loggers = loggers},
       .queue = {.max_choices = options.max_num_queued_reqs,
                 .max_prompt_tokens = options.max_num_queued_tokens,
                 .allows_priority = options.scheduling_policy == "priority"},
       .step_timeout = bounded(options.step_timeout),
       .seed = options.seed.value_or(random_seed())};
+  load_defaults(folder, config_json, options.generation_config, parts.policy);
   std::vector<TokenId>& end_tokens = parts.policy.defaults.end_tokens;
   if (const auto token = encoder->end_token()) end_tokens.push_back(*token);
   int& max_logprobs = parts.policy.limits.max_logprobs;
   if (max_logprobs < 0 || max_logprobs > parts.policy.num_tokens)
     max_logprobs = parts.policy.num_tokens;
+  parts.policy.limits.allows_all_logprobs = max_logprobs == parts.policy.num_tokens;
   std::erase_if(end_tokens, [&](TokenId token) { return token >= parts.policy.num_tokens; });
   load_model(options, folder, config, source, parts);
   loggers->reopen_files();  // One may have been rotated while there was no engine to tell.

@@ -50,10 +50,10 @@ std::optional<StructuredOutput> parse_response_format(const Field& format) {
 
 std::optional<StructuredOutput> parse_constraint(const Field& body) {
   const Field outputs = body["structured_outputs"].if_on();
-  for (const char* name : {"grammar", "structural_tag", "whitespace_pattern",
-                           "disable_any_whitespace", "disable_additional_properties"}) {
+  for (const char* name : {"grammar", "structural_tag", "whitespace_pattern"})
     outputs[name].refuse_if_on();
-  }
+  for (const char* name : {"disable_any_whitespace", "disable_additional_properties"})
+    outputs[name].refuse_if_true();
   std::vector<StructuredOutput> found;
   if (auto format = parse_response_format(body["response_format"]))
     found.push_back(std::move(*format));

@@ -43,11 +43,23 @@ std::vector<std::string> parse_stop(const Field& field) {
   return strings;
 }
 
-Request parse_shared_fields(const Field& body) {
+/// As in vLLM, -1 asks for no seed.
+std::optional<std::int64_t> parse_seed(const Field& field) {
+  const std::optional<std::int64_t> seed = field.integer64();
+  return seed == -1 ? std::nullopt : seed;
+}
+
+/// -1 asks for the whole vocabulary, and is left to be refused where that is over the limit.
+std::optional<int> parse_num_alternatives(const Field& field, const RequestLimits& limits) {
+  const std::optional<int> count = field.integer();
+  return count == -1 && limits.allows_all_logprobs ? limits.max_logprobs : count;
+}
+
+Request parse_shared_fields(const Field& body, const RequestLimits& limits) {
   return {
       .n = body["n"].integer().value_or(1),
       .min_tokens = body["min_tokens"].integer().value_or(0),
-      .seed = body["seed"].integer64(),
+      .seed = parse_seed(body["seed"]),
       .priority = body["priority"].integer64().value_or(0),
       .temperature = body["temperature"].number(),
       .top_p = body["top_p"].number(),
@@ -64,9 +76,13 @@ Request parse_shared_fields(const Field& body) {
       .include_stop_str_in_output = body["include_stop_str_in_output"].boolean().value_or(false),
       .ignore_eos = body["ignore_eos"].boolean().value_or(false),
       .skip_special_tokens = body["skip_special_tokens"].boolean().value_or(true),
-      .prompt_logprobs = body["prompt_logprobs"].integer(),
+      .prompt_logprobs = parse_num_alternatives(body["prompt_logprobs"], limits),
       .truncate_prompt_tokens = body["truncate_prompt_tokens"].integer(),
-      .cache_salt = body["cache_salt"].string().value_or("")};
+      .cache_salt = body["cache_salt"].string().value_or(""),
+      .model_defaults = {.max_tokens = true,
+                         .presence_penalty = !body["presence_penalty"],
+                         .frequency_penalty = !body["frequency_penalty"],
+                         .skip_special_tokens = !body["skip_special_tokens"]}};
 }
 
 std::optional<int> parse_max_tokens(const Field& body, bool echo) {
@@ -77,10 +93,11 @@ std::optional<int> parse_max_tokens(const Field& body, bool echo) {
   return count;
 }
 
-void parse_completion_fields(const Field& body, Request& request, ReplyOptions& reply) {
+void parse_completion_fields(const Field& body, const RequestLimits& limits, Request& request,
+                             ReplyOptions& reply) {
   if (body["tools"].is_on()) body["tools"].fail("is supported only on /v1/chat/completions");
   request.prompts = parse_prompts(body);
-  request.logprobs = body["logprobs"].integer();
+  request.logprobs = parse_num_alternatives(body["logprobs"], limits);
   reply.echo = body["echo"].boolean().value_or(false);
   request.max_tokens = parse_max_tokens(body, reply.echo).value_or(default_completion_tokens);
   if (!reply.echo) return;
@@ -92,10 +109,10 @@ void parse_completion_fields(const Field& body, Request& request, ReplyOptions& 
   }
 }
 
-void parse_chat_fields(const Field& body, int max_nesting, Request& request) {
-  request.prompts.push_back(parse_chat(body, max_nesting));
+void parse_chat_fields(const Field& body, const RequestLimits& limits, Request& request) {
+  request.prompts.push_back(parse_chat(body, limits.max_nesting));
   request.max_tokens = parse_max_tokens(body, body["echo"].boolean().value_or(false));
-  const int num_top = body["top_logprobs"].integer().value_or(0);
+  const int num_top = parse_num_alternatives(body["top_logprobs"], limits).value_or(0);
   if (body["logprobs"].boolean().value_or(false)) {
     request.logprobs = num_top;
   } else if (num_top != 0) {
@@ -116,18 +133,20 @@ void check_limits(Endpoint endpoint, const Field& body, const RequestLimits& lim
     validate_num_logit_biases(std::ssize(biases.json().get_object()), limits);
   for (const char* name :
        {endpoint == Endpoint::chat ? "top_logprobs" : "logprobs", "prompt_logprobs"}) {
-    validate_num_alternatives(name, body[name].integer(), limits);
+    validate_num_alternatives(name, parse_num_alternatives(body[name], limits), limits);
   }
 }
 
-ReplyOptions parse_reply_options(Endpoint endpoint, const Field& body) {
+ReplyOptions parse_reply_options(Endpoint endpoint, const Field& body,
+                                 const RequestLimits& limits) {
   ReplyOptions reply{.endpoint = endpoint,
                      .stream = body["stream"].boolean().value_or(false),
                      .return_token_ids = body["return_token_ids"].boolean().value_or(false),
-                     .prompt_logprobs = body["prompt_logprobs"].integer()};
+                     .prompt_logprobs = parse_num_alternatives(body["prompt_logprobs"], limits)};
   const Field options = body["stream_options"];
   if (options.is_on() && !reply.stream) options.fail("needs stream to be true");
-  if (reply.prompt_logprobs && reply.stream) body["prompt_logprobs"].fail("cannot be streamed");
+  if (reply.prompt_logprobs > 0 && reply.stream)
+    body["prompt_logprobs"].fail("cannot be streamed unless it is 0");
   reply.include_usage = options["include_usage"].boolean().value_or(false);
   reply.continuous_usage_stats =
       reply.include_usage && options["continuous_usage_stats"].boolean().value_or(false);
@@ -137,13 +156,15 @@ ReplyOptions parse_reply_options(Endpoint endpoint, const Field& body) {
 }  // namespace
 
 void refuse_unsupported_fields(const Field& body) {
-  for (const char* name :
-       {"use_beam_search", "suffix", "functions", "chat_template", "guided_whitespace_pattern",
-        "guided_grammar", "bad_words", "logits_processors", "prompt_embeds",
-        "return_tokens_as_token_ids", "audio", "logprob_token_ids", "thinking_token_budget",
-        "repetition_detection"}) {
+  for (const char* name : {"suffix", "functions", "chat_template", "guided_whitespace_pattern",
+                           "guided_grammar", "bad_words", "logits_processors", "prompt_embeds",
+                           "audio", "logprob_token_ids", "repetition_detection"}) {
     body[name].refuse_if_on();
   }
+  for (const char* name : {"use_beam_search", "return_tokens_as_token_ids"})
+    body[name].refuse_if_true();
+  if (const Field budget = body["thinking_token_budget"]; budget && budget.json() != -1)
+    budget.refuse_if_on();  // -1 is no limit.
   if (body["truncate_prompt_tokens"] &&
       body["truncation_side"].string().value_or("left") != "left") {
     body["truncation_side"].expect("\"left\", the only side that is supported");
@@ -159,13 +180,14 @@ GenerationRequest parse_generation_request(Endpoint endpoint, const Field& body,
                                            const ChatOptions& chat) {
   refuse_unsupported_fields(body);
   check_limits(endpoint, body, limits);
-  GenerationRequest parsed{parse_shared_fields(body), parse_reply_options(endpoint, body)};
+  GenerationRequest parsed{parse_shared_fields(body, limits),
+                           parse_reply_options(endpoint, body, limits)};
   auto& [request, reply] = parsed;
   if (endpoint == Endpoint::chat) {
-    parse_chat_fields(body, limits.max_nesting, request);
+    parse_chat_fields(body, limits, request);
     reply.message = parse_message_format(body, chat, request);
   } else {
-    parse_completion_fields(body, request, reply);
+    parse_completion_fields(body, limits, request, reply);
   }
   std::string id =
       id_header.empty() ? body["request_id"].string().value_or("") : to_valid_utf8(id_header);

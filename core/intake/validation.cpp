@@ -95,35 +95,52 @@ void sort_unique(std::vector<TokenId>& tokens) {
   tokens.shrink_to_fit();
 }
 
+void require_within_context(const char* field, std::optional<int> count, int max_model_len) {
+  if (count.value_or(0) <= max_model_len) return;
+  throw RequestError(field,
+                     fmt::format("this model's maximum context length is {} tokens "
+                                 "(--max-model-len), but {} is {}",
+                                 max_model_len, field, *count),
+                     RejectReason::too_long);
+}
+
+/// The least of the context that the prompt must leave.
+int least_output(const Request& request) {
+  return request.max_tokens == 0 ? 0 : 1;
+}
+
 void truncate(std::vector<TokenId>& tokens, const Request& request, int max_model_len) {
   if (!request.truncate_prompt_tokens) return;
-  const int fitting = std::max(1, max_model_len - request.max_tokens.value_or(1));
+  const int fitting = std::max(1, max_model_len - least_output(request));
   const int kept =
       *request.truncate_prompt_tokens == -1 ? fitting : *request.truncate_prompt_tokens;
   if (std::ssize(tokens) > kept) tokens = std::vector(tokens.end() - kept, tokens.end());
 }
 
-/// The number of tokens that a choice of this prompt may draw.
-int output_limit(const Request& request, std::int64_t prompt_size, int max_model_len) {
-  return request.max_tokens.value_or(std::max<std::int64_t>(max_model_len - prompt_size, 1));
+/// The number of tokens that a choice may draw, of a prompt that fits.
+int output_limit(const Request& request, std::int64_t prompt_size, const RequestPolicy& policy) {
+  const int room = static_cast<int>(policy.max_model_len - prompt_size);
+  const int usual =
+      request.model_defaults.max_tokens ? policy.default_max_tokens.value_or(room) : room;
+  return std::min(
+      {room, request.max_tokens.value_or(usual), policy.max_output_tokens.value_or(room)});
 }
 
 void check_fit(const Request& request, const char* field, std::int64_t prompt_size,
-               int max_model_len) {
+               const RequestPolicy& policy) {
   if (prompt_size == 0) throw RequestError(field, fmt::format("{} has no tokens", field));
-  const std::int64_t room = max_model_len - prompt_size;
-  const int wanted = output_limit(request, prompt_size, max_model_len);
-  if (wanted > room) {
+  if (const int least = least_output(request); prompt_size + least > policy.max_model_len) {
     throw RequestError(
-        room < 1 ? field : "max_tokens",
-        fmt::format(
-            "this model's maximum context length is {} tokens (--max-model-len), but the request "
-            "needs {}: {} in the prompt and {} for the output (max_tokens)",
-            max_model_len, prompt_size + wanted, prompt_size, wanted),
+        field,
+        fmt::format("this model's maximum context length is {} tokens (--max-model-len), but the "
+                    "request needs {}: {} in the prompt and at least {} for the output",
+                    policy.max_model_len, prompt_size + least, prompt_size, least),
         RejectReason::too_long);
   }
-  require(request.min_tokens <= wanted, "min_tokens", request.min_tokens,
-          fmt::format("at most max_tokens ({})", wanted));
+  const int limit = output_limit(request, prompt_size, policy);
+  if (request.min_tokens <= limit) return;
+  const char* name = request.max_tokens == limit ? "max_tokens" : "the room for the output";
+  require(false, "min_tokens", request.min_tokens, fmt::format("at most {} ({})", name, limit));
 }
 
 void check_prompt_logprobs(const AcceptedRequest& request, std::optional<int> num_top,
@@ -147,8 +164,10 @@ SamplingRules resolve_rules(const Request& request, const RequestPolicy& policy)
   rules.min_p = static_cast<float>(request.min_p.value_or(rules.min_p));
   rules.repetition_penalty =
       static_cast<float>(request.repetition_penalty.value_or(rules.repetition_penalty));
-  rules.presence_penalty = static_cast<float>(request.presence_penalty);
-  rules.frequency_penalty = static_cast<float>(request.frequency_penalty);
+  if (!request.model_defaults.presence_penalty)
+    rules.presence_penalty = static_cast<float>(request.presence_penalty);
+  if (!request.model_defaults.frequency_penalty)
+    rules.frequency_penalty = static_cast<float>(request.frequency_penalty);
   const std::map<TokenId, float> biases(request.logit_bias.begin(), request.logit_bias.end());
   rules.logit_bias.assign(biases.begin(), biases.end());
   rules.allowed_tokens = request.allowed_token_ids.value_or(std::vector<TokenId>{});
@@ -174,6 +193,9 @@ SamplingRules resolve_rules(const Request& request, const RequestPolicy& policy)
 
 void validate(const Request& request, const RequestPolicy& policy) {
   validate_counts(request, policy.limits);
+  require_within_context("max_tokens", request.max_tokens, policy.max_model_len);
+  require_within_context("truncate_prompt_tokens", request.truncate_prompt_tokens,
+                         policy.max_model_len);
   validate_sampling(request);
   validate_token_lists(request, policy.limits, policy.num_tokens);
   validate_stop_strings(request.stop, policy.limits);
@@ -223,7 +245,7 @@ void encode_prompts(Request& request, const Encode& encode, const RequestPolicy&
     std::vector<TokenId> tokens = encode(prompt, max_tokens);
     truncate(tokens, request, policy.max_model_len);
     check_fit(request, std::holds_alternative<Chat>(prompt.content) ? "messages" : "prompt",
-              std::ssize(tokens), policy.max_model_len);
+              std::ssize(tokens), policy);
     validate_token_ids("prompt", tokens, policy.num_tokens);
     prompt = {.content = std::move(tokens), .add_special_tokens = false};
   }
@@ -237,7 +259,7 @@ AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& polic
   for (Prompt& prompt : request.prompts) {
     auto tokens = std::make_shared<const std::vector<TokenId>>(
         std::move(std::get<std::vector<TokenId>>(prompt.content)));
-    const int max_tokens = output_limit(request, std::ssize(*tokens), policy.max_model_len);
+    const int max_tokens = output_limit(request, std::ssize(*tokens), policy);
     accepted.prompts.push_back({std::move(tokens), rules, max_tokens});
   }
   check_prompt_logprobs(accepted, request.prompt_logprobs, policy.limits);
@@ -251,7 +273,9 @@ AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& polic
   accepted.stop_token_ids = std::move(request.stop_token_ids);
   sort_unique(accepted.stop_token_ids);
   accepted.include_stop_str_in_output = request.include_stop_str_in_output;
-  accepted.skip_special_tokens = request.skip_special_tokens;
+  accepted.skip_special_tokens =
+      request.skip_special_tokens &&
+      (policy.skips_special_tokens || !request.model_defaults.skip_special_tokens);
   return accepted;
 }
 

@@ -21,9 +21,12 @@ struct RequestPolicy {
   RequestLimits limits;
   int max_model_len = 0;
   int num_tokens = 0;  ///< Valid token ids are below this.
-  /// Its temperature, top_p, top_k, min_p and repetition_penalty stand in for unset fields, and its
-  /// end tokens are the model's.
+  /// Its temperature, top_p, top_k, min_p and penalties stand in for unset fields, and its end
+  /// tokens are the model's.
   SamplingRules defaults;
+  std::optional<int> default_max_tokens;
+  std::optional<int> max_output_tokens;  ///< A ceiling that no request can lift.
+  bool skips_special_tokens = true;      ///< By default.
 };
 
 // Each of these throws a RequestError that names the field, the value and the limit.

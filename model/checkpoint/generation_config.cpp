@@ -54,7 +54,15 @@ SamplingRules parse_sampling_defaults(std::string_view generation_config_json) {
   rules.min_p = fields.number("min_p", 0, 1).value_or(rules.min_p);
   rules.repetition_penalty =
       read_positive(fields, "repetition_penalty", 100).value_or(rules.repetition_penalty);
+  rules.presence_penalty = fields.number("presence_penalty", -2, 2).value_or(0);
+  rules.frequency_penalty = fields.number("frequency_penalty", -2, 2).value_or(0);
   return rules;
+}
+
+OutputDefaults parse_output_defaults(std::string_view generation_config_json) {
+  const JsonFields fields(generation_config_json, file_name);
+  return {.max_tokens = fields.integer("max_new_tokens", 1, max_int),
+          .skip_special_tokens = fields.flag("skip_special_tokens").value_or(true)};
 }
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 // The end tokens and default sampling settings that a checkpoint's authors chose.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -15,5 +16,13 @@ std::vector<TokenId> parse_end_tokens(std::string_view generation_config_json,
 
 /// Neutral rules but for the settings that the file gives. Throws SetupError.
 SamplingRules parse_sampling_defaults(std::string_view generation_config_json);
+
+struct OutputDefaults {
+  std::optional<int> max_tokens;
+  bool skip_special_tokens = true;
+};
+
+/// Throws SetupError.
+OutputDefaults parse_output_defaults(std::string_view generation_config_json);
 
 }  // namespace troupe

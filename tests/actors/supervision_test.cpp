@@ -11,7 +11,7 @@ TEST_CASE("a bad request is refused and counted, and harms none in flight") {
   Rig rig({.num_blocks = 4});
   const Client& good = rig.submit(request_for(letters(10), 5));
   rig.steps(2);
-  const Client& too_long = rig.submit(request_for(letters(60), 5));
+  const Client& too_long = rig.submit(request_for(letters(64), 5));
   const Client& no_choices = rig.submit(request_for(letters(10), 5, 0));
   const Client& no_template = rig.submit({.prompts = {Prompt{Chat{}}}});
   rig.run();

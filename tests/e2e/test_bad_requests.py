@@ -10,7 +10,6 @@ TEXT = "/v1/completions"
 CHAT = "/v1/chat/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
 TOOL = {"type": "function", "function": {"name": "time"}}
-BROKEN_CALL = {"function": {"name": "time", "arguments": "{"}}
 
 
 def case(name, path, body, param, *words, status=400):
@@ -42,7 +41,7 @@ CASES = [
     case("long second prompt", TEXT, {"prompt": [[10], [10] * 5000]}, "prompt", "5000"),
     case("long stream", TEXT, {"prompt": [10] * 5000, "stream": True}, "prompt", "5000"),
     case(
-        "long output", TEXT, {"prompt": [10] * 97, "max_tokens": 4000}, "max_tokens", "97", "4096"
+        "long output", TEXT, {"prompt": [10] * 97, "max_tokens": 4097}, "max_tokens", "4097", "4096"
     ),
     case("unknown model", CHAT, {"model": "huge", "messages": HELLO}, "model", "huge", status=404),
     case("unknown route", "/v1/nothing", {}, None, "/v1/nothing", status=404),
@@ -78,11 +77,22 @@ CASES = [
     chat("custom tool", "tools[0].type", "custom", tools=[{"type": "custom"}]),
     chat("a call and a regex", "tool_choice", "guided_regex", tool_choice=TOOL, guided_regex="a"),
     chat(
-        "broken arguments",
-        "messages[0].tool_calls[0].function.arguments",
-        "not valid JSON",
-        messages=[{"role": "assistant", "tool_calls": [BROKEN_CALL]}],
+        "a part with its text under another key",
+        "messages[0].content[0].text",
+        "required",
+        messages=[{"role": "user", "content": [{"type": "text", "content": "Hello"}]}],
     ),
+    case(
+        "streamed prompt_logprobs",
+        TEXT,
+        {"prompt": "a", "stream": True, "prompt_logprobs": 1},
+        "prompt_logprobs",
+        "streamed",
+    ),
+    field("truncate_prompt_tokens", 4097, "4097", "4096"),
+    field("logprobs", -1, "-1", "--max-logprobs"),
+    field("temperature", "nan", "finite"),
+    field("min_p", "nan", "between 0 and 1"),
     field("tools", [TOOL], "/v1/chat/completions"),
     case(
         "truncation_side",

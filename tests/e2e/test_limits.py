@@ -121,7 +121,7 @@ PAST_A_LIMIT = {
     "one word": (full(TEXT, b'{"prompt":"*"}', b"the"), 400, "--max-model-len"),
     "wide characters": (full(TEXT, b'{"prompt":"*"}', "水".encode()), 400, "--max-model-len"),
     "messages": (full(CHAT, b'{"messages":[*%s]}' % MESSAGE, MESSAGE + b","), 400, "--max-model-l"),
-    "output": (text(max_tokens=CONTEXT), 400, "--max-model-len"),
+    "output": (text(max_tokens=CONTEXT + 1), 400, "--max-model-len"),
     "echo times n": (text(prompt="ab " * 200_000, n=1024, echo=True), 400, "--max-buffered-bytes"),
     "token ids times n": (
         text(prompt=[5] * 100_000, n=1024, return_token_ids=True, stream=True),

@@ -1,5 +1,7 @@
 """The forms that a prompt may take, its limits, and how usage counts it."""
 
+import json
+
 import pytest
 
 CHAT = "/v1/chat/completions"
@@ -48,6 +50,43 @@ def test_a_chat_may_fill_the_context_by_default(tiny):
 
 def test_a_prompt_and_its_output_may_fill_the_context_exactly(tiny):
     assert tiny.complete(prompt=[10] * 4095, max_tokens=1)["usage"]["total_tokens"] == 4096
+
+
+def test_max_tokens_is_a_ceiling_that_each_prompt_meets_by_its_own_room(tiny):
+    reply = tiny.complete(prompt=[[10] * 4090, [10] * 4093], max_tokens=4096, **GREEDY)
+    ends = [(len(choice["token_ids"]), choice["finish_reason"]) for choice in reply["choices"]]
+    assert ends == [(6, "length"), (3, "length")]
+
+
+def test_truncation_to_minus_one_keeps_the_context_less_one(tiny):
+    reply = tiny.complete(prompt=[10] * 5000, truncate_prompt_tokens=-1, max_tokens=4000)
+    assert (reply["usage"]["prompt_tokens"], reply["usage"]["completion_tokens"]) == (4095, 1)
+
+
+def test_numbers_and_booleans_may_come_as_strings(tiny):
+    fields = {"temperature": 0.7, "seed": 3, "max_tokens": 5, "n": 2, "echo": True}
+    strings = {name: json.dumps(value) for name, value in fields.items()}
+    expected = tiny.complete(prompt="a", **fields)["choices"]
+    assert tiny.complete(prompt="a", **strings)["choices"] == expected
+
+
+def test_prompt_logprobs_of_0_may_be_streamed(tiny):
+    request = {"prompt": [10, 11], "prompt_logprobs": 0, "max_tokens": 2} | GREEDY
+    first, _ = tiny.stream("/v1/completions", **request)
+    (whole,) = tiny.complete(**request)["choices"]
+    assert first["choices"][0]["prompt_logprobs"] == whole["prompt_logprobs"]
+
+
+def test_a_changing_billing_line_does_not_defeat_the_prefix_cache(tiny):
+    def usage(line):
+        system = {"role": "system", "content": line + "Be brief and kind. " * 40}
+        return tiny.post(CHAT, messages=[system], max_tokens=1, cache_salt="billing")["usage"]
+
+    count = usage("")["prompt_tokens"]
+    for code in ["1a2b", "9f8e7"]:
+        again = usage(f"x-anthropic-billing-header: cc_version=2; cch={code};\n")
+        assert again["prompt_tokens"] == count
+        assert again["prompt_tokens_details"]["cached_tokens"] == (count - 1) // 16 * 16
 
 
 def test_truncation_keeps_the_end_of_the_prompt(tiny):

@@ -85,11 +85,23 @@ def test_the_repetition_penalty_counts_the_prompt_too(tiny, biases):
 
 
 def test_choice_i_draws_with_the_seed_plus_i(tiny):
-    assert generate(tiny, n=3, seed=-1) == [generate(tiny, seed=seed)[0] for seed in [-1, 0, 1]]
+    assert generate(tiny, n=3, seed=0) == [generate(tiny, seed=seed)[0] for seed in [0, 1, 2]]
+    assert generate(tiny, n=4, seed=-2)[2:] == generate(tiny, n=2, seed=0)
 
 
-def test_requests_without_a_seed_differ(tiny):
-    assert generate(tiny, max_tokens=100) != generate(tiny, max_tokens=100)
+@pytest.mark.parametrize("seed", [None, -1])
+def test_requests_without_a_seed_differ(tiny, seed):
+    assert generate(tiny, max_tokens=100, seed=seed) != generate(tiny, max_tokens=100, seed=seed)
+
+
+def test_logprobs_of_minus_one_list_the_vocabulary_where_the_limit_allows(
+    tiny_server, tiny_vocabulary
+):
+    request = {"messages": [{"role": "user", "content": "Go"}], "max_tokens": 1, "logprobs": True}
+    with tiny_server("--max-logprobs", -1) as server:
+        reply = server.post("/v1/chat/completions", top_logprobs=-1, prompt_logprobs=-1, **request)
+    assert len(reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]) == tiny_vocabulary
+    assert len(reply["prompt_logprobs"][1]) == tiny_vocabulary
 
 
 def test_the_seed_flag_repeats_a_run(tiny_server):
@@ -104,3 +116,35 @@ def test_defaults_come_from_the_generation_config(tiny, tiny_model, tmp_path, so
     with Server(folder, "--load-format", "dummy", "--generation-config", source) as server:
         assert generate(server, seed=1) == generate(tiny, seed=1, **default)
         assert generate(server, seed=1, top_k=3) == generate(tiny, seed=1, top_k=3)
+
+
+def test_penalties_and_special_tokens_default_to_the_generation_config(tiny, tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "model")
+    penalties = {"presence_penalty": -2, "frequency_penalty": -0.5}
+    config = penalties | {"skip_special_tokens": False}
+    (folder / "generation_config.json").write_text(json.dumps(config))
+    special = {"prompt": PROMPT, "max_tokens": 1}
+    special["allowed_token_ids"] = tiny.post("/tokenize", prompt="<unk>")["tokens"]
+    request = {"seed": 1, "n": 8}
+    with Server(folder, "--load-format", "dummy") as server:
+        assert generate(server, **request) == generate(tiny, **request, **penalties)
+        assert generate(server, **request) != generate(tiny, **request)
+        assert generate(server, **request, **dict.fromkeys(penalties, 0)) == generate(
+            tiny, **request
+        )
+        assert server.complete(**special)["choices"][0]["text"] == "<unk>"
+        assert server.complete(**special, skip_special_tokens=True)["choices"][0]["text"] == ""
+
+
+@pytest.mark.parametrize(("is_named", "lengths"), [(False, [5, 9, 16]), (True, [5, 5, 5])])
+def test_max_new_tokens_is_a_chats_default_and_in_a_named_folder_a_ceiling(
+    tiny_model, tmp_path, is_named, lengths
+):
+    folder = shutil.copytree(tiny_model, tmp_path / "model")
+    (folder / "generation_config.json").write_text(json.dumps({"max_new_tokens": 5}))
+    chat = {"messages": [{"role": "user", "content": "Go"}], "ignore_eos": True}
+    source = folder if is_named else "auto"
+    with Server(folder, "--load-format", "dummy", "--generation-config", source) as server:
+        replies = [server.post("/v1/chat/completions", max_tokens=cap, **chat) for cap in [None, 9]]
+        replies.append(server.complete(prompt="a", ignore_eos=True))
+    assert [reply["usage"]["completion_tokens"] for reply in replies] == lengths

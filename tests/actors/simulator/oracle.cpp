@@ -93,11 +93,12 @@ std::vector<TokenId> prompt_of(const Request& request, int choice) {
 }
 
 bool is_too_long(const Request& request, const RigOptions& options) {
+  const int context = options.num_blocks * options.block_size;
   for (int prompt = 0; prompt < std::ssize(request.prompts); ++prompt) {
-    const auto length = std::ssize(prompt_of(request, prompt * request.n)) + *request.max_tokens;
-    if (length > options.num_blocks * options.block_size) return true;
+    const auto length = std::ssize(prompt_of(request, prompt * request.n));
+    if (length + std::min(*request.max_tokens, 1) > context) return true;
   }
-  return false;
+  return *request.max_tokens > context;
 }
 
 ExpectedChoice run_alone(const Script& script, const Request& request, int choice, int limit) {
@@ -125,8 +126,13 @@ void check_outputs(const Client& client, const Request& request, const RigOption
   TROUPE_CHECK(!is_too_long(request, options));
   EXPECT_EQUAL(client.choices.size(), request.prompts.size() * request.n);
   TROUPE_CHECK(std::ranges::is_sorted(client.first_seen));
-  for (int index = 0; const Client::Choice& choice : client.choices)
-    check_choice(choice, options.script, request, index++);
+  Request fitted = request;
+  for (int index = 0; const Client::Choice& choice : client.choices) {
+    const auto room =
+        options.num_blocks * options.block_size - std::ssize(prompt_of(request, index));
+    fitted.max_tokens = std::min(*request.max_tokens, static_cast<int>(room));
+    check_choice(choice, options.script, fitted, index++);
+  }
   // No two requests have the same salt.
   if (!options.enable_prefix_caching ||
       (!request.cache_salt.empty() && request.prompts.size() == 1))

@@ -12,10 +12,14 @@ namespace {
 using test::contains;
 using Tokens = std::vector<TokenId>;
 
-AcceptedRequest admit(Request request, const Tokens& prompt = {1, 2, 3}) {
-  const RequestPolicy policy{.max_model_len = 10,
-                             .num_tokens = 50,
-                             .defaults = {.temperature = 0.5F, .top_k = 7, .end_tokens = {9}}};
+RequestPolicy usual_policy() {
+  return {.max_model_len = 10,
+          .num_tokens = 50,
+          .defaults = {.temperature = 0.5F, .top_k = 7, .end_tokens = {9}}};
+}
+
+AcceptedRequest admit(Request request, const Tokens& prompt = {1, 2, 3},
+                      const RequestPolicy& policy = usual_policy()) {
   request.prompts = {Prompt{prompt}};
   request.seed = 0;
   request.arrival = TimePoint();
@@ -71,14 +75,55 @@ TEST_CASE("a value out of range is refused with its field, its limit and itself"
   CHECK_THROWS_WITH(admit({}, {}), "prompt has no tokens");
 }
 
-TEST_CASE("a prompt and its output must fit the context, and are never cut unasked") {
+TEST_CASE("max_tokens is a ceiling, and is refused only if it alone is over the context") {
   CHECK(admit({}).prompts[0].max_tokens == 7);
-  CHECK(admit({.max_tokens = 7}).prompts[0].max_tokens == 7);
-  CHECK_THROWS_WITH(admit({.max_tokens = 8}),
-                    contains("is 10 tokens") && contains("3 in the prompt and 8 for"));
+  for (int cap = 0; cap <= 10; ++cap)
+    CHECK(admit({.max_tokens = cap}).prompts[0].max_tokens == std::min(cap, 7));
+  CHECK_THROWS_WITH(admit({.max_tokens = 11}),
+                    contains("is 10 tokens") && contains("max_tokens is 11"));
+  CHECK_THROWS_WITH(admit({.max_tokens = 10, .min_tokens = 8}),
+                    "min_tokens must be at most the room for the output (7), got 8");
+}
+
+TEST_CASE("a prompt must leave room for a token, and is never cut unasked") {
+  CHECK(admit({.max_tokens = 5}, Tokens(9, 1)).prompts[0].max_tokens == 1);
   CHECK_THROWS_WITH(admit({}, Tokens(10, 1)), contains("needs 11"));
+  CHECK_THROWS_WITH(admit({.max_tokens = 5}, Tokens(10, 1)), contains("needs 11"));
+  CHECK(admit({.max_tokens = 0}, Tokens(10, 1)).prompts[0].max_tokens == 0);
+  CHECK_THROWS_WITH(admit({.max_tokens = 0}, Tokens(11, 1)), contains("needs 11"));
   CHECK(*admit({.truncate_prompt_tokens = 2}).prompts[0].tokens == Tokens{2, 3});
-  CHECK(*admit({.max_tokens = 9, .truncate_prompt_tokens = -1}).prompts[0].tokens == Tokens{3});
+  CHECK_THROWS_WITH(admit({.truncate_prompt_tokens = 11}),
+                    contains("truncate_prompt_tokens is 11"));
+}
+
+TEST_CASE("truncation to -1 keeps the context less one, whatever max_tokens is") {
+  const auto kept = [](std::optional<int> max_tokens) {
+    const Request request{.max_tokens = max_tokens, .truncate_prompt_tokens = -1};
+    return admit(request, Tokens(20, 1)).prompts[0].tokens->size();
+  };
+  CHECK(kept(std::nullopt) == 9);
+  CHECK(kept(10) == 9);
+  CHECK(kept(0) == 10);
+}
+
+TEST_CASE("only a request that asks for them takes the model's penalties and length") {
+  RequestPolicy policy = usual_policy();
+  policy.defaults.presence_penalty = 1.5F;
+  policy.defaults.frequency_penalty = 0.5F;
+  policy.default_max_tokens = 4;
+  policy.skips_special_tokens = false;
+  const auto settings = [&](const Request& request) {
+    const AcceptedRequest accepted = admit(request, {1, 2, 3}, policy);
+    const AcceptedPrompt& prompt = accepted.prompts[0];
+    return std::tuple(prompt.max_tokens, prompt.rules->presence_penalty,
+                      prompt.rules->frequency_penalty, accepted.skip_special_tokens);
+  };
+  CHECK(settings({}) == std::tuple(7, 0.0F, 0.0F, true));
+  CHECK(settings({.model_defaults = {true, true, true, true}}) == std::tuple(4, 1.5F, 0.5F, false));
+  const Request longer{.max_tokens = 6, .model_defaults = {.max_tokens = true}};
+  CHECK(std::get<0>(settings(longer)) == 6);
+  policy.max_output_tokens = 4;
+  CHECK(std::get<0>(settings(longer)) == 4);
 }
 
 TEST_CASE("the model's defaults stand in only for unset fields") {
