@@ -1,5 +1,6 @@
 #include "api/http/http_codec.hpp"
 
+#include <algorithm>
 #include <sstream>
 
 #include <boost/beast/core/flat_buffer.hpp>
@@ -10,6 +11,8 @@
 #include <boost/beast/http/write.hpp>
 #include <fmt/core.h>
 
+#include "api/http/url.hpp"
+
 namespace troupe {
 namespace {
 
@@ -18,12 +21,10 @@ namespace http = boost::beast::http;
 using ErrorCode = boost::system::error_code;
 
 HttpRequest head_of(const http::request_header<>& header) {
-  const std::string_view target = header.target();
-  const std::size_t mark = target.find('?');
-  HttpRequest request{
-      .method = std::string(header.method_string()),
-      .path = std::string(target.substr(0, mark)),
-      .query = mark == std::string_view::npos ? "" : std::string(target.substr(mark + 1))};
+  const auto [path, query] = split_target(header.target());
+  HttpRequest request{.method = std::string(header.method_string()),
+                      .path = std::string(path),
+                      .query = std::string(query)};
   for (const auto& field : header) {
     std::string name(field.name_string());
     for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
@@ -44,6 +45,7 @@ struct RequestReader::State {
   /// Says whether the bytes were enough for a step. Beast's own read loop bounds neither a chunk's
   /// first line nor trailers, and throws past its callers on a field of over 64 KiB.
   bool step() {
+    if (!parser->got_some()) skip_empty_lines();
     if (input.size() == 0) return false;
     ErrorCode error;
     try {
@@ -54,6 +56,12 @@ struct RequestReader::State {
     if (error && error != http::error::need_more) fail(error);
     if (error && input.size() > max_header_bytes) fail(http::error::header_limit);
     return !error;
+  }
+
+  /// Some clients send one after a body, and RFC 9112 asks servers to bear with it.
+  void skip_empty_lines() {
+    const std::string_view bytes(static_cast<const char*>(input.data().data()), input.size());
+    input.consume(std::min(bytes.find_first_not_of("\r\n"), bytes.size()));
   }
 
   [[noreturn]] void fail(ErrorCode error) const {

@@ -10,7 +10,6 @@
 #include "api/openai/reply_size.hpp"
 #include "api/routes/routes.hpp"
 #include "core/support/json.hpp"
-#include "core/support/percent_decode.hpp"
 #include "metrics/record_json.hpp"
 #include "metrics/snapshot_json.hpp"
 
@@ -75,18 +74,18 @@ void requests(const Call& call) {
 
 void request(const Call& call) {
   ServerPort(call.engine())
-      .list_requests([exchange = call.exchange,
-                      id = percent_decode(call.parameter)](const RecordList& records) {
-        const auto found = std::ranges::find(records, id, &RequestRecord::id);
-        if (found != records.end())
-          return exchange->send_json_later(size_of({*found}), [record = *found] {
-            return to_json_text(record_object(*record));
+      .list_requests(
+          [exchange = call.exchange, id = std::string(call.parameter)](const RecordList& records) {
+            const auto found = std::ranges::find(records, id, &RequestRecord::id);
+            if (found != records.end())
+              return exchange->send_json_later(size_of({*found}), [record = *found] {
+                return to_json_text(record_object(*record));
+              });
+            exchange->send_error(404,
+                                 fmt::format("none of the last {} finished requests has the id {}",
+                                             RecentRequests::max_requests, quote(id)),
+                                 "id");
           });
-        exchange->send_error(404,
-                             fmt::format("none of the last {} finished requests has the id {}",
-                                         RecentRequests::max_requests, quote(id)),
-                             "id");
-      });
 }
 
 }  // namespace troupe::route

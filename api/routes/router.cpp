@@ -11,11 +11,30 @@
 #include "actors/server_port.hpp"
 #include "api/routes/load_header.hpp"
 #include "core/support/json.hpp"
+#include "core/support/percent_decode.hpp"
 
 namespace troupe {
 namespace {
 
 enum class Access : std::uint8_t { open, api_key };
+
+std::string_view without_last_slashes(std::string_view path) {
+  return path.substr(0, path.find_last_not_of('/') + 1);
+}
+
+/// What routes are matched against. A parameter keeps a last slash that is percent-encoded.
+std::string plain_path(const HttpRequest& request) {
+  return percent_decode(without_last_slashes(request.path));
+}
+
+/// The page's links are relative, so they would lead astray from an address that ends in a slash.
+void dashboard_or_redirect(const Call& call) {
+  if (!call.exchange->request().path.ends_with('/')) return route::dashboard(call);
+  // Relative, since a proxy may have taken a prefix off. Each round drops one slash.
+  const bool has_more = call.exchange->request().path.ends_with("//");
+  call.exchange->add_header("Location", has_more ? "../" : "../dashboard");
+  call.exchange->send(307, "", "");
+}
 
 struct Route {
   std::string_view method;
@@ -26,7 +45,7 @@ struct Route {
   /// The pattern up to its parameter, which takes the rest of the path.
   std::string_view prefix() const { return pattern.substr(0, pattern.find('{')); }
   bool matches(std::string_view path) const {
-    return prefix() == pattern ? path == pattern : path.starts_with(prefix());
+    return prefix() == pattern ? without_last_slashes(path) == pattern : path.starts_with(prefix());
   }
   bool allows(std::string_view wanted) const {
     return wanted == method || (wanted == "HEAD" && method == "GET");
@@ -47,14 +66,15 @@ constexpr std::array routes{
     Route{"GET", "/live", Access::open, route::live},
     Route{"GET", "/version", Access::open, route::version},
     Route{"GET", "/metrics", Access::open, route::metrics},
-    Route{"GET", "/dashboard", Access::open, route::dashboard},
+    Route{"GET", "/dashboard", Access::open, dashboard_or_redirect},
     Route{"GET", "/metrics.json", Access::api_key, route::metrics_json},
     Route{"GET", "/requests", Access::api_key, route::requests},
     Route{"GET", "/requests/{id}", Access::api_key, route::request},
 };
 
 /// Null if there is none.
-const Route* find_route(std::string_view path) {
+const Route* find_route(const HttpRequest& request) {
+  const std::string path = plain_path(request);
   const auto* route =
       std::ranges::find_if(routes, [&](const Route& each) { return each.matches(path); });
   return route == routes.end() ? nullptr : route;
@@ -88,13 +108,13 @@ Engine& Call::engine() const {
 }
 
 bool Router::wants_body(const HttpRequest& head) const {
-  const Route* route = find_route(head.path);
+  const Route* route = find_route(head);
   return route != nullptr && route->allows(head.method) && head.method == "POST" &&
          (route->access == Access::open || is_authorized(head));
 }
 
 void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
-  const Route* route = find_route(request.path);
+  const Route* route = find_route(request);
   const bool is_known = route != nullptr;
   const auto exchange = make_exchange(std::move(request), std::move(responder),
                                       is_known ? route->pattern : no_handler);
@@ -114,9 +134,8 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
   }
   const auto run = [this, route, exchange] {
     try {
-      const std::string_view path = exchange->request().path;
-      route->handle(
-          {options_, exposition_, engine_, exchange, path.substr(route->prefix().size())});
+      const std::string parameter = plain_path(exchange->request()).substr(route->prefix().size());
+      route->handle({options_, exposition_, engine_, exchange, parameter});
     } catch (const RequestError& error) {
       exchange->send_error(error);
     }

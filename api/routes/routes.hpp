@@ -28,7 +28,7 @@ struct Call {
   Exposition& exposition;  ///< For use on the server's lane alone.
   Engine* engine_if_loaded;
   std::shared_ptr<Exchange> exchange;
-  std::string_view parameter;  ///< The end of the path, where the route's pattern has one.
+  std::string_view parameter;  ///< The end of the path, decoded, where the pattern has one.
 
   /// Throws a RequestError while the model loads.
   Engine& engine() const;

@@ -47,6 +47,11 @@ def test_a_guarded_route_takes_only_a_whole_key(stranger, route):
         assert status(right) == 200, right
 
 
+@pytest.mark.parametrize("path", ["/v1/models/", "/%761/models", "/v1%2Fmodels", "/requests/"])
+def test_no_spelling_of_a_route_goes_round_the_key(stranger, path):
+    assert stranger.get(path).status_code == 401
+
+
 @pytest.mark.parametrize(
     "path", ["/health", "/ping", "/live", "/version", "/metrics", "/dashboard"]
 )

@@ -48,6 +48,11 @@ def test_a_request_may_arrive_a_byte_at_a_time(tiny, expected):
         assert text_of(connection.read_reply()) == expected
 
 
+def test_an_empty_line_before_a_request_is_skipped(tiny, expected):
+    with Connection(tiny, (b"\r\n" + completion_request(REQUEST)) * 2) as connection:
+        assert [text_of(connection.read_reply()) for _ in range(2)] == [expected] * 2
+
+
 def test_a_chunked_body_is_joined(tiny, expected):
     data = head(POST, "Transfer-Encoding: chunked") + chunked(BODY[:1], BODY[1:20], BODY[20:])
     with Connection(tiny, data) as connection:

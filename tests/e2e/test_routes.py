@@ -1,9 +1,74 @@
-"""The routes that describe the model and its load, or clear its cache."""
+"""How routes may be spelled, and those that describe the model and its load or clear its cache."""
 
 import json
+from urllib.parse import urljoin
 
+import pytest
 from tokenizers import Tokenizer
-from wire import endless_request, start_request
+from wire import Connection, endless_request, head, start_request
+
+
+def get(server, target):
+    with Connection(server, head(f"GET {target} HTTP/1.1")) as connection:
+        return connection.read_reply()
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "/v1/models/",
+        "/v1/models///",
+        "/v1/models/?api-version=1",
+        "/v1/models?",
+        "/v1/models#top",
+        "/%761/model%73",
+        "/v1%2fmodels%2F",
+        "http://localhost/v1/models",
+        "HTTPS://[::1]:8000/v1/models/?next=http://a/b",
+    ],
+)
+def test_any_spelling_of_a_target_reaches_its_route(tiny, target):
+    assert get(tiny, target).json()["data"][0]["id"] == "tiny"
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["/", "//", "*", "/v1//models", "/V1/models", "/v1%252Fmodels", "/v1/models%3F", "http://live"],
+)
+def test_what_fastapi_takes_for_another_path_is_404(tiny, target):
+    assert get(tiny, target).status == 404
+
+
+def test_a_last_slash_is_served_at_once_and_counted_under_its_route(tiny):
+    def count():
+        return tiny.metrics()("http_requests_total", handler="/v1/chat/completions", status="2xx")
+
+    body = {"messages": [{"role": "user", "content": "a"}], "max_tokens": 1}
+    tiny.post("/v1/chat/completions", **body)
+    before = count()
+    assert tiny.post("/v1/chat/completions/", **body)["object"] == "chat.completion"
+    assert count() == before + 1
+    assert "troupe_requests_total" in tiny.http.get("/metrics/").text
+    assert tiny.get("/requests/")["object"] == "list"
+
+
+def test_an_id_is_decoded_once_and_may_end_in_a_slash(tiny):
+    tiny.complete(prompt="a", max_tokens=1, request_id="%41/")
+    for target in ["/requests/cmpl-%2541%2F", "/request%73/cmpl-%2541%2F/"]:
+        assert get(tiny, target).json()["id"] == "cmpl-%41/"
+
+
+def test_the_last_value_in_a_query_wins_however_its_name_is_spelled(tiny):
+    tiny.complete(prompt="a", max_tokens=1)
+    assert len(get(tiny, "/requests?limit=0&%6Cimit=1").json()["data"]) == 1
+
+
+@pytest.mark.parametrize("prefix", ["", "/behind/a/proxy"])
+def test_the_dashboard_leads_to_the_address_at_which_its_links_work(tiny, prefix):
+    reply = get(tiny, "/dashboard/")
+    assert reply.status == 307
+    page = f"http://host{prefix}/dashboard"
+    assert urljoin(f"{page}/", reply.headers["Location"]) == page
 
 
 def test_a_model_entry_says_where_the_model_came_from(tiny, tiny_model):

@@ -79,7 +79,7 @@ def essence(reply):
         (404, "POST", "/v1/completions", {"json": {"prompt": "a", "model": "other"}}),
         (404, "GET", "/requests/a%20b%25%3F%2F%E6%B2%B3", {}),
         (404, "GET", "/nowhere", {}),
-        (404, "GET", "/v1%2Fmodels", {}),
+        (404, "GET", "/v1%252Fmodels", {}),
         (405, "DELETE", "/v1/completions", {}),
         (413, "POST", "/v1/completions", {"content": b" " * 3_000_000}),
     ],
