@@ -110,7 +110,7 @@ Engine& Call::engine() const {
 bool Router::wants_body(const HttpRequest& head) const {
   const Route* route = find_route(head);
   return route != nullptr && route->allows(head.method) && head.method == "POST" &&
-         (route->access == Access::open || is_authorized(head));
+         !is_from_unwelcome_page(head) && (route->access == Access::open || is_authorized(head));
 }
 
 void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
@@ -118,7 +118,14 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
   const bool is_known = route != nullptr;
   const auto exchange = make_exchange(std::move(request), std::move(responder),
                                       is_known ? route->pattern : no_handler);
-  if (apply_cors(options_.cors, *exchange)) return;
+  add_cors_headers(options_.cors, *exchange);
+  if (answer_preflight(options_.cors, *exchange)) return;
+  if (is_from_unwelcome_page(exchange->request())) {
+    return exchange->send_error(
+        403, fmt::format("a page of {} may not call a server that has no --api-key, unless it is "
+                         "in --allowed-origins",
+                         quote(exchange->request().header("origin"))));
+  }
   if (!is_known)
     return exchange->send_error(
         404, fmt::format("there is no route {}", quote(exchange->request().path)));
@@ -173,6 +180,11 @@ bool Router::is_authorized(const HttpRequest& request) const {
   return std::ranges::count_if(options_.api_keys, [&](const std::string& key) {
            return is_same_secret(header.substr(scheme.size()), key);
          }) > 0;
+}
+
+/// A browser lets any page post plain text without a preflight. With no key, nothing else stops it.
+bool Router::is_from_unwelcome_page(const HttpRequest& request) const {
+  return options_.api_keys.empty() && is_foreign_page(options_.cors, request.header("origin"));
 }
 
 }  // namespace troupe

@@ -25,6 +25,7 @@ class Router final : public HttpHandler {
   std::shared_ptr<Exchange> make_exchange(HttpRequest request, std::shared_ptr<Responder> responder,
                                           std::string_view handler) const;
   bool is_authorized(const HttpRequest& request) const;
+  bool is_from_unwelcome_page(const HttpRequest& request) const;
 
   ApiOptions options_;
   Exposition exposition_;
