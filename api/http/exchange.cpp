@@ -85,6 +85,7 @@ void Exchange::send_error(const RequestError& error) {
 void Exchange::begin_event_stream() {
   before_reply_(200, headers_);
   add_header("Cache-Control", "no-cache");
+  add_header("X-Accel-Buffering", "no");  // Or nginx gathers events until a buffer is full.
   responder_->begin_stream(
       {.content_type = "text/event-stream; charset=utf-8", .headers = headers_});
 }

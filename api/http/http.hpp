@@ -47,7 +47,7 @@ class Responder {
   virtual ~Responder() = default;
 
   virtual void send(HttpReply reply) = 0;
-  /// Sends the status and headers; the body follows in `write` calls, up to `end_stream`.
+  /// Sends the status and headers; whole events follow in `write` calls, up to `end_stream`.
   virtual void begin_stream(HttpReply head) = 0;
   virtual void write(std::string data) = 0;
   virtual void end_stream() = 0;

@@ -157,6 +157,17 @@ void Connection::begin_stream(const HttpReply& head) {
   outbox_.begin_stream();
   outbox_.pending() += reply_head(head, framing_, std::nullopt);
   flush();
+  if (site_.options.sse_keep_alive_interval > Duration::zero()) keep_stream_alive();
+}
+
+/// The timer is set once an interval, and not for each token. The end of the reply replaces it.
+void Connection::keep_stream_alive() {
+  const Duration interval = site_.options.sse_keep_alive_interval;
+  const Duration silence = std::chrono::steady_clock::now() - outbox_.last_write();
+  deadline_.set(silence < interval ? interval - silence : interval, [self = shared_from_this()] {
+    if (self->stage_ == Stage::replying) self->guard([&] { self->keep_stream_alive(); });
+  });
+  if (silence >= interval && outbox_.is_empty()) write(": keep-alive\n\n");
 }
 
 void Connection::write(std::string_view data) {

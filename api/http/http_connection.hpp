@@ -60,6 +60,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void watch_for_disconnect();
 
   std::shared_ptr<Responder> begin_reply();
+  void keep_stream_alive();
   void end_reply();
   void flush();
   void on_written(boost::system::error_code error, std::size_t size);

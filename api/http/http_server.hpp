@@ -21,6 +21,8 @@ struct HttpOptions {
   std::uint64_t max_unread_bytes = 8 << 20;     ///< Of a stream, before its connection is closed.
   /// The time that a client has to send a request, or to read more of a finished reply.
   Duration client_timeout = std::chrono::seconds(60);
+  /// The silence after which a stream gets a comment, lest a proxy close it. Zero sends none.
+  Duration sse_keep_alive_interval = std::chrono::seconds(10);
 };
 
 class HttpServer {

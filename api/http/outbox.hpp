@@ -27,6 +27,8 @@ class Outbox {
   std::string_view begin_write(TimePoint now);
   void end_write(std::size_t num_written);
   bool is_empty() const { return writing_.empty() && pending_.empty(); }
+  /// When the socket was last given bytes.
+  TimePoint last_write() const { return last_write_; }
 
   /// From here to `end_reply`, what is unwritten counts among the backlogs.
   void begin_stream() { is_stream_ = true; }

@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
 TROUPE = Path(os.environ.get("TROUPE_BINARY", ROOT / "build" / "release" / "troupe"))
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KEEP_ALIVE = b": keep-alive"
 # Every program that a test starts inherits this, so the tests mean the same on a machine with GPUs.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
@@ -44,6 +45,8 @@ def read_events(chunks):
         *events, pending = (pending + chunk).split(b"\n\n")
         for event in events:
             assert not is_done, event
+            if event == KEEP_ALIVE:
+                continue
             assert event.startswith(b"data: "), event
             is_done = event == b"data: [DONE]"
             if not is_done:

@@ -23,6 +23,10 @@ def test_the_help_fits_a_terminal(help_text):
     assert re.search(r"--port UINT\n +The port to listen on.* Default: 8000\.", help_text)
 
 
+def test_keep_alive_comments_are_on_by_default(help_text):
+    assert re.search(r"--sse-keep-alive-interval [^-]*Default:\s+10\.", help_text)
+
+
 def test_the_reference_has_every_flag(help_text):
     flags = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", help_text, re.MULTILINE))
     pages = [(ROOT / "docs" / name).read_text() for name in ["flags.md", "api.md"]]

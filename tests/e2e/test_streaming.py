@@ -1,7 +1,9 @@
 """The rules that clients of a stream rely on. Random weights split and mangle many characters."""
 
+import time
+
 import pytest
-from harness import FIXTURES
+from harness import FIXTURES, read_events
 from tokenizers import Tokenizer
 from wire import Connection, completion_request, endless_request
 
@@ -10,6 +12,8 @@ CHAT = "/v1/chat/completions"
 PROMPTS = {TEXT: {"prompt": "The play"}, CHAT: {"messages": [{"role": "user", "content": "Go"}]}}
 TOKENIZER = Tokenizer.from_file(str(FIXTURES / "tokenizers" / "smollm2.json"))
 N = 8
+ONE_SLOT = "--max-num-seqs", 1, "--threads", 1
+QUEUED = {"prompt": "a", "stream": True, "max_tokens": 3, "ignore_eos": True}
 
 both_routes = pytest.mark.parametrize("path", [TEXT, CHAT])
 
@@ -102,6 +106,43 @@ def test_a_queued_stream_gets_its_headers_before_any_token(one_slot):
     with endless_request(one_slot), Connection(one_slot, request) as connection:
         reply = connection.read_head()
     assert (reply.status, reply.headers.get_content_type()) == (200, "text/event-stream")
+
+
+def test_a_stream_asks_nginx_not_to_buffer_it(tiny):
+    reply = tiny.http.post(TEXT, json={"prompt": "a", "stream": True})
+    assert reply.headers["X-Accel-Buffering"] == "no"
+
+
+def test_a_queued_stream_gets_a_comment_each_interval_and_then_its_tokens(tiny_server):
+    request = completion_request(QUEUED)
+    with tiny_server(*ONE_SLOT, "--sse-keep-alive-interval", 0.2) as server:
+        with endless_request(server):
+            start = time.monotonic()
+            connection = Connection(server, request)
+            connection.read_head()
+            assert [connection.read_chunk() for _ in range(3)] == [b": keep-alive\n\n"] * 3
+            assert time.monotonic() - start >= 3 * 0.2
+        with connection:
+            assert len(list(read_events(iter(connection.read_chunk, b"")))) == 3
+            time.sleep(0.5)  # No comment may follow the end of the stream.
+            connection.send(completion_request({"prompt": "a"}))
+            assert connection.read_reply().status == 200
+
+
+def test_an_interval_of_zero_sends_no_comment(tiny_server):
+    with tiny_server(*ONE_SLOT, "--sse-keep-alive-interval", 0) as server:
+        with endless_request(server):
+            connection = Connection(server, completion_request(QUEUED))
+            connection.read_head()
+            time.sleep(0.3)
+        with connection:
+            assert connection.read_chunk().startswith(b"data: ")
+
+
+def test_no_comment_comes_while_the_answer_may_still_be_503(tiny_server):
+    flags = "--sse-keep-alive-interval", 0.05, "--max-queue-time", 1
+    with tiny_server(*ONE_SLOT, *flags) as server, endless_request(server):
+        assert server.http.post(TEXT, json=QUEUED).status_code == 503
 
 
 def test_characters_that_unicode_takes_for_line_ends_stay_inside_their_event(tiny):

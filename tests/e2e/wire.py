@@ -79,7 +79,7 @@ class Connection:
     def read_reply(self):
         reply = self.read_head()
         if reply.headers["Transfer-Encoding"] == "chunked":
-            reply.body = b"".join(iter(self._read_chunk, b""))
+            reply.body = b"".join(iter(self.read_chunk, b""))
         else:
             reply.body = self._input.read(int(reply.headers.get("Content-Length", -1)))
         return reply
@@ -87,7 +87,7 @@ class Connection:
     def read_until_closed(self):
         return self._input.read()
 
-    def _read_chunk(self):
+    def read_chunk(self):
         chunk = self._input.read(int(self._input.readline(), 16))
         assert self._input.readline() == b"\r\n"
         return chunk

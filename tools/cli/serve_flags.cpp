@@ -132,6 +132,10 @@ void add_server_flags(Section section, ServeOptions& options) {
   section.flag("--allow-credentials", options.api.cors.allow_credentials,
                "Let those pages send cookies.");
   section.time<std::chrono::seconds>(
+      "--sse-keep-alive-interval", options.http.sse_keep_alive_interval,
+      "Seconds of silence after which a stream gets a comment, so that proxies keep it open; 0 "
+      "sends none.");
+  section.time<std::chrono::seconds>(
       "--shutdown-timeout", options.shutdown_timeout,
       "Seconds that requests in flight get after SIGTERM or SIGINT.");
   section.flag("--exit-on-stdin-close", options.exit_on_stdin_close,
