@@ -85,7 +85,13 @@ Engine::Engine(const EngineOptions& options)
     : Engine(options, load_engine_parts(options, make_devices)) {}
 
 Engine::Engine(const EngineOptions& options, EngineParts parts)
-    : impl_(std::make_unique<Impl>(options, std::move(parts))) {}
+    : impl_(std::make_unique<Impl>(options, std::move(parts))) {
+  if (info().max_num_seqs >= options.max_num_seqs) return;
+  spdlog::warn(
+      "--max-num-seqs is lowered from {} to {}, since each running choice takes a token of every "
+      "step; raise --max-num-batched-tokens to run more at once",
+      options.max_num_seqs, info().max_num_seqs);
+}
 
 std::unique_ptr<Engine> assemble_engine(const EngineOptions& options, EngineParts parts) {
   return std::unique_ptr<Engine>(new Engine(options, std::move(parts)));

@@ -49,6 +49,14 @@ def test_a_length_is_read_as_vllm_reads_it(tiny_server, flags, length):
         assert engine_of(server)["max_model_len"] == length
 
 
+@pytest.mark.parametrize("wanted", [64, 65])
+def test_the_log_says_if_the_token_budget_lowers_the_number_of_choices(tiny_server, wanted):
+    with tiny_server("--max-num-seqs", wanted, "--max-num-batched-tokens", 64) as server:
+        assert engine_of(server)["max_num_seqs"] == 64
+        lowered = re.findall(r"--max-num-seqs is lowered from (\d+) to (\d+)", server.log)
+    assert lowered == ([("65", "64")] if wanted > 64 else [])
+
+
 def test_every_switch_has_a_no_form(tiny_server, help_text):
     switches = re.findall(r"^  --([\w-]+)(?:, --[\w-]+)?$", help_text, re.MULTILINE)
     assert "enforce-eager" in switches
