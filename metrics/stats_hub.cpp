@@ -3,20 +3,33 @@
 #include <algorithm>
 #include <iterator>
 
-#include <spdlog/spdlog.h>
+#include <boost/json/value.hpp>
+#include <fmt/core.h>
 
 #include "core/support/json.hpp"
+#include "metrics/log_fields.hpp"
 #include "metrics/process_stats.hpp"
+#include "metrics/record_json.hpp"
 
 namespace troupe {
 namespace {
 
 void log_outcome(const RequestRecord& record) {
-  spdlog::info(
+  const Timeline& timeline = record.timeline;
+  boost::json::object fields{{"id", record.id},
+                             {"outcome", name_of(record.outcome)},
+                             {"num_choices", record.choices.size()},
+                             {"prompt_tokens", record.prompt_tokens},
+                             {"output_tokens", timeline.output_tokens},
+                             {"num_preemptions", timeline.num_preemptions},
+                             {"e2e_time_ms", milliseconds(timeline.e2e_time())}};
+  if (!record.error.empty()) fields["error"] = record.error;
+  const std::string message = fmt::format(
       "request {} {}: {} choice(s), {} prompt and {} output tokens, {} preemption(s), {:.3f} s{}",
       quote(record.id), name_of(record.outcome), record.choices.size(), record.prompt_tokens,
-      record.timeline.output_tokens, record.timeline.num_preemptions,
-      to_seconds(record.timeline.e2e_time()), record.error.empty() ? "" : "; " + record.error);
+      timeline.output_tokens, timeline.num_preemptions, to_seconds(timeline.e2e_time()),
+      record.error.empty() ? "" : "; " + record.error);
+  log_with_fields(spdlog::level::info, message, fields);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from datetime import UTC, datetime, timedelta
+from unittest.mock import ANY
 
 import pytest
 from harness import ROOT, TROUPE, Server, failure_of
@@ -206,11 +207,24 @@ def test_the_nesting_limit_is_a_flag(tiny_server):
 def test_a_json_log_has_one_object_a_line(tiny_server):
     name = 'a "quoted"\nname'
     with tiny_server("--log-format", "json", env={"TZ": "JST-9"}) as server:
-        server.complete(prompt="a", max_tokens=1, request_id=name)
+        reply = server.complete(prompt=[5, 6, 7], n=2, max_tokens=4, min_tokens=4, request_id=name)
         server.wait_for_log("quoted")
         lines = [json.loads(line) for line in server.log.splitlines()]
-    assert {(*line, line["level"]) for line in lines} == {("time", "level", "message", "info")}
-    assert any(json.dumps(f"cmpl-{name}") in line["message"] for line in lines)
+    (request,) = [line for line in lines if json.dumps(f"cmpl-{name}") in line["message"]]
+    others = {(*line, line["level"]) for line in lines if line is not request}
+    assert others == {("time", "level", "message", "info")}
+    assert request == {
+        "time": ANY,
+        "level": "info",
+        "message": ANY,
+        "id": f"cmpl-{name}",
+        "outcome": "length",
+        "num_choices": 2,
+        "prompt_tokens": 3,
+        "output_tokens": 2 * 4,
+        "num_preemptions": 0,
+        "e2e_time_ms": reply["metrics"]["e2e_time_ms"],
+    }
     age = datetime.now(UTC) - datetime.fromisoformat(lines[0]["time"])
     assert timedelta(0) < age < timedelta(minutes=30)
 

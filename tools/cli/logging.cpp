@@ -11,17 +11,19 @@
 
 #include "core/support/json.hpp"
 #include "core/support/utf8.hpp"
+#include "metrics/log_fields.hpp"
 
 namespace troupe {
 namespace {
 
-/// Writes a line's message as a JSON string.
+/// Writes a line's message, and any fields that it has, as members of a JSON object.
 class JsonMessage final : public spdlog::custom_flag_formatter {
  public:
   void format(const spdlog::details::log_msg& line, const std::tm& /*time*/,
               spdlog::memory_buf_t& out) override {
-    const std::string text = to_json_text(
-        boost::json::string(to_valid_utf8({line.payload.data(), line.payload.size()})));
+    std::string text(line.payload.data(), line.payload.size());
+    if (line.logger_name != fields_logger_name)
+      text = R"("message":)" + to_json_text(boost::json::string(to_valid_utf8(text)));
     out.append(text.data(), text.data() + text.size());
   }
 
@@ -35,7 +37,7 @@ std::unique_ptr<spdlog::formatter> make_formatter(LogFormat format) {
     return std::make_unique<spdlog::pattern_formatter>("%Y-%m-%d %H:%M:%S.%e %^%-5l%$ %v");
   auto formatter = std::make_unique<spdlog::pattern_formatter>(spdlog::pattern_time_type::utc);
   formatter->add_flag<JsonMessage>('*').set_pattern(
-      R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%*})");
+      R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%*})");
   return formatter;
 }
 
@@ -46,6 +48,8 @@ void start_logging(const std::string& level, LogFormat format) {
   spdlog::init_thread_pool(max_queued_lines, 1);
   spdlog::set_default_logger(
       spdlog::create_async_nb<spdlog::sinks::stderr_color_sink_mt>("troupe"));
+  if (format == LogFormat::json)
+    spdlog::register_logger(spdlog::default_logger()->clone(fields_logger_name));
   spdlog::set_formatter(make_formatter(format));
   spdlog::set_level(spdlog::level::from_str(level));
 }

@@ -146,7 +146,8 @@ void add_server_flags(Section section, ServeOptions& options) {
   section
       .one_of("--log-format", options.log_format,
               {{"text", LogFormat::text}, {"json", LogFormat::json}},
-              "json writes each line as an object with time, level and message.")
+              "json writes each line as an object with time, level and message, and a request's "
+              "figures as fields.")
       ->default_str("text");
 }
 
