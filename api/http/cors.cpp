@@ -45,7 +45,8 @@ void add_cors_headers(const CorsOptions& options, Exchange& exchange) {
   if (origin.empty() || !is_allowed(options, origin)) return;
   exchange.add_header("Access-Control-Allow-Origin", origin);
   if (options.allow_credentials) exchange.add_header("Access-Control-Allow-Credentials", "true");
-  exchange.add_header("Access-Control-Expose-Headers", "Retry-After, endpoint-load-metrics");
+  exchange.add_header("Access-Control-Expose-Headers",
+                      "Retry-After, X-Request-Id, endpoint-load-metrics");
 }
 
 bool answer_preflight(const CorsOptions& options, Exchange& exchange) {

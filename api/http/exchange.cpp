@@ -43,10 +43,19 @@ json::object Exchange::take_json_body(int max_nesting) {
   try {
     json::value body = parse_json(std::exchange(request_.body, {}), max_nesting, "--max-nesting");
     if (!body.is_object()) throw RequestError("", "the request's body must be a JSON object");
+    constexpr std::size_t max_id_bytes = 256;
+    if (const auto* id = find_member(body.get_object(), "request_id");
+        id != nullptr && id->is_string())
+      id_in_body_ = first_bytes(id->get_string(), max_id_bytes);
     return std::move(body.get_object());
   } catch (const JsonError& error) {
     throw RequestError("", std::string("the request's body is not valid JSON: ") + error.what());
   }
+}
+
+std::string_view Exchange::client_id() const {
+  const std::string_view header = request_.header("x-request-id");
+  return header.empty() ? id_in_body_ : header;
 }
 
 void Exchange::add_header(std::string name, std::string value) {
@@ -54,9 +63,14 @@ void Exchange::add_header(std::string name, std::string value) {
 }
 
 void Exchange::send(int status, std::string content_type, std::string body) {
-  before_reply_(status, headers_);
-  if (status == 503) add_header("Retry-After", "1");
-  responder_->send({status, std::move(content_type), std::move(body), headers_});
+  send_reply({status, std::move(content_type), std::move(body)}, nullptr);
+}
+
+void Exchange::send_reply(HttpReply reply, const RequestError* error) {
+  before_reply_(*this, reply.status, error);
+  if (reply.status == 503) add_header("Retry-After", "1");
+  reply.headers = headers_;
+  responder_->send(std::move(reply));
 }
 
 void Exchange::send_json(const json::value& body, int status) {
@@ -75,15 +89,20 @@ void Exchange::send_json_later(std::int64_t num_bytes, std::function<std::string
 }
 
 void Exchange::send_error(int status, std::string_view message, std::string_view field) {
-  send_json(error_object(status, message, field), status);
+  send_error(status, RequestError(std::string(field), std::string(message)));
 }
 
 void Exchange::send_error(const RequestError& error) {
-  send_error(status_of(error.reason()), error.what(), error.field());
+  send_error(status_of(error.reason()), error);
+}
+
+void Exchange::send_error(int status, const RequestError& error) {
+  std::string body = to_json_text(error_object(status, error.what(), error.field()));
+  send_reply({status, "application/json", std::move(body)}, &error);
 }
 
 void Exchange::begin_event_stream() {
-  before_reply_(200, headers_);
+  before_reply_(*this, 200, nullptr);
   add_header("Cache-Control", "no-cache");
   add_header("X-Accel-Buffering", "no");  // Or nginx gathers events until a buffer is full.
   responder_->begin_stream(

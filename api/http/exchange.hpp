@@ -20,8 +20,9 @@ boost::json::object error_object(int status, std::string_view message, std::stri
 /// Any thread may use it, one at a time.
 class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
-  /// Told the reply's status just before it is sent. It may add headers.
-  using BeforeReply = std::function<void(int, Headers&)>;
+  /// Told the reply's status just before it is sent, and the error if it is a refusal, or else
+  /// null. It may add headers.
+  using BeforeReply = std::function<void(Exchange&, int, const RequestError*)>;
 
   Exchange(HttpRequest request, std::shared_ptr<Responder> responder, BeforeReply before_reply);
 
@@ -29,6 +30,12 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   Responder& responder() const { return *responder_; }
   /// Parses the body and frees it. Throws RequestError unless it is a JSON object.
   boost::json::object take_json_body(int max_nesting);
+
+  /// What the client calls the request, in `X-Request-Id` or else in the body. It may be empty.
+  std::string_view client_id() const;
+  /// From here on the engine counts how the request ends.
+  void mark_submitted() { is_submitted_ = true; }
+  bool is_submitted() const { return is_submitted_; }
 
   void add_header(std::string name, std::string value);
   void send(int status, std::string content_type, std::string body);
@@ -38,14 +45,19 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void send_json_later(std::int64_t num_bytes, std::function<std::string()> write);
   void send_error(int status, std::string_view message, std::string_view field = {});
   void send_error(const RequestError& error);
+  void send_error(int status, const RequestError& error);
 
   void begin_event_stream();
 
  private:
+  void send_reply(HttpReply reply, const RequestError* error);
+
   HttpRequest request_;
   std::shared_ptr<Responder> responder_;
   BeforeReply before_reply_;
   Headers headers_;
+  std::string id_in_body_;
+  bool is_submitted_ = false;
 };
 
 }  // namespace troupe

@@ -69,8 +69,8 @@ class HttpHandler {
   /// is handled without it, and the reply is the connection's last.
   virtual bool wants_body(const HttpRequest& head) const = 0;
   virtual void handle(HttpRequest request, std::shared_ptr<Responder> responder) = 0;
-  /// For bytes that are not a request, or are past a limit.
-  virtual void refuse(int status, const std::string& message,
+  /// For bytes that are not a request, or are past a limit. `head` is as much as could be read.
+  virtual void refuse(HttpRequest head, int status, const std::string& message,
                       std::shared_ptr<Responder> responder) = 0;
 };
 

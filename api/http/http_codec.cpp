@@ -121,6 +121,13 @@ HttpRequest RequestReader::take() {
   return request;
 }
 
+HttpRequest RequestReader::abandon() {
+  HttpRequest head = std::exchange(state_->head, {});
+  if (head.method.empty()) head = head_of(state_->parser->get());
+  state_->begin_request();
+  return head;
+}
+
 std::size_t RequestReader::num_bytes_waiting() const {
   return state_->input.size();
 }

@@ -51,6 +51,8 @@ class RequestReader {
   Progress advance();
   /// The request, with what has come of its body. The next one starts where this stopped.
   HttpRequest take();
+  /// Frees a request that is refused, and gives as much of its head as was understood.
+  HttpRequest abandon();
 
   std::size_t num_bytes_waiting() const;
   bool has_begun() const;

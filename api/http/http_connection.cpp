@@ -114,9 +114,8 @@ bool Connection::take_input() {
 }
 
 void Connection::refuse(int status, const std::string& message) {
-  reader_.take();  // The client may keep the connection open for long.
   framing_ = {};
-  site_.handler.refuse(status, message, begin_reply());
+  site_.handler.refuse(reader_.abandon(), status, message, begin_reply());
 }
 
 /// A read that ends in an error is the only sign that a client has left. Bytes of a pipelined

@@ -172,6 +172,7 @@ void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Ex
   callbacks.on_rejected = [exchange](const RequestError& error) { exchange->send_error(error); };
   parsed.request.arrival = exchange->request().arrival;
   parsed.request.traceparent = exchange->request().header("traceparent");
+  exchange->mark_submitted();
   id.set_value(engine.submit(std::move(parsed.request), std::move(callbacks)));
   exchange->responder().on_disconnect(cancel);
 }

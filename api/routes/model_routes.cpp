@@ -32,18 +32,13 @@ json::value read_body(const Call& call) {
 
 void start_generation(const Call& call, Endpoint endpoint) {
   Engine& engine = call.engine();
-  try {
-    const json::value body = read_body(call);
-    GenerationRequest parsed = parse_generation_request(
-        endpoint, Field(body), call.exchange->request().header("x-request-id"),
-        ServerPort(engine).limits(), call.options.chat);
-    parsed.reply.model = call.options.model_names.front();
-    parsed.reply.include_metrics = call.options.per_request_metrics;
-    generate(engine, std::move(parsed), call.exchange);
-  } catch (const RequestError& error) {
-    ServerPort(engine).count_rejection(error.reason());
-    throw;
-  }
+  const json::value body = read_body(call);
+  GenerationRequest parsed = parse_generation_request(
+      endpoint, Field(body), call.exchange->request().header("x-request-id"),
+      ServerPort(engine).limits(), call.options.chat);
+  parsed.reply.model = call.options.model_names.front();
+  parsed.reply.include_metrics = call.options.per_request_metrics;
+  generate(engine, std::move(parsed), call.exchange);
 }
 
 Prompt parse_single_prompt(const Field& body, int max_nesting) {

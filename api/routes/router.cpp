@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <fmt/core.h>
@@ -9,6 +10,7 @@
 #include <openssl/sha.h>
 
 #include "actors/server_port.hpp"
+#include "api/random_id.hpp"
 #include "api/routes/load_header.hpp"
 #include "core/support/json.hpp"
 #include "core/support/percent_decode.hpp"
@@ -41,6 +43,7 @@ struct Route {
   std::string_view pattern;
   Access access;
   void (*handle)(const Call&);
+  bool generates = false;  ///< Each of its requests counts as an outcome or as a rejection.
 
   /// The pattern up to its parameter, which takes the rest of the path.
   std::string_view prefix() const { return pattern.substr(0, pattern.find('{')); }
@@ -53,8 +56,8 @@ struct Route {
 };
 
 constexpr std::array routes{
-    Route{"POST", "/v1/completions", Access::api_key, route::completions},
-    Route{"POST", "/v1/chat/completions", Access::api_key, route::chat_completions},
+    Route{"POST", "/v1/completions", Access::api_key, route::completions, true},
+    Route{"POST", "/v1/chat/completions", Access::api_key, route::chat_completions, true},
     Route{"GET", "/v1/models", Access::api_key, route::models},
     Route{"POST", "/tokenize", Access::api_key, route::tokenize},
     Route{"POST", "/detokenize", Access::api_key, route::detokenize},
@@ -84,9 +87,10 @@ const Route* find_route(const HttpRequest& request) {
 constexpr std::string_view no_handler = "none";
 
 /// A label never takes a value from a request.
-std::string method_label(const std::string& method) {
-  constexpr std::array known{"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH"};
-  return std::ranges::count(known, method) > 0 ? method : "OTHER";
+std::string_view method_label(std::string_view method) {
+  static constexpr std::array known{"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH"};
+  const auto* found = std::ranges::find(known, method);
+  return found == known.end() ? "OTHER" : *found;
 }
 
 /// Compares digests, so that the time taken tells nothing of the key or of its length.
@@ -107,6 +111,11 @@ Engine& Call::engine() const {
   return *engine_if_loaded;
 }
 
+void Router::attach(Engine& engine) {
+  counter_.attach(engine);
+  engine_ = &engine;
+}
+
 bool Router::wants_body(const HttpRequest& head) const {
   const Route* route = find_route(head);
   return route != nullptr && route->allows(head.method) && head.method == "POST" &&
@@ -115,10 +124,7 @@ bool Router::wants_body(const HttpRequest& head) const {
 
 void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
   const Route* route = find_route(request);
-  const bool is_known = route != nullptr;
-  const auto exchange = make_exchange(std::move(request), std::move(responder),
-                                      is_known ? route->pattern : no_handler);
-  add_cors_headers(options_.cors, *exchange);
+  const auto exchange = make_exchange(std::move(request), std::move(responder));
   if (answer_preflight(options_.cors, *exchange)) return;
   if (is_from_unwelcome_page(exchange->request())) {
     return exchange->send_error(
@@ -126,7 +132,7 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
                          "in --allowed-origins",
                          quote(exchange->request().header("origin"))));
   }
-  if (!is_known)
+  if (route == nullptr)
     return exchange->send_error(
         404, fmt::format("there is no route {}", quote(exchange->request().path)));
   if (!route->allows(exchange->request().method)) {
@@ -151,25 +157,47 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
   exchange->responder().post(is_small ? Lane::server : Lane::large_body, run);
 }
 
-void Router::refuse(int status, const std::string& message, std::shared_ptr<Responder> responder) {
-  make_exchange({}, std::move(responder), no_handler)->send_error(status, message);
+void Router::refuse(HttpRequest head, int status, const std::string& message,
+                    std::shared_ptr<Responder> responder) {
+  const RejectReason reason = status == 503 ? RejectReason::queue_full : RejectReason::invalid;
+  make_exchange(std::move(head), std::move(responder))
+      ->send_error(status, RequestError("", message, reason));
 }
 
 std::shared_ptr<Exchange> Router::make_exchange(HttpRequest request,
-                                                std::shared_ptr<Responder> responder,
-                                                std::string_view handler) const {
-  auto before_reply = [this, method = method_label(request.method), handler,
-                       format = std::string(request.header("endpoint-load-metrics-format"))](
-                          int status, Headers& headers) {
-    Engine* engine = engine_;
-    if (engine == nullptr) return;
-    const ServerPort port(*engine);
-    port.count_http_reply({method, status, std::string(handler)});
-    if (auto load = load_header(format, port.gauges()))
-      headers.emplace_back("endpoint-load-metrics", std::move(*load));
-  };
-  return std::make_shared<Exchange>(std::move(request), std::move(responder),
-                                    std::move(before_reply));
+                                                std::shared_ptr<Responder> responder) {
+  auto exchange = std::make_shared<Exchange>(std::move(request), std::move(responder),
+                                             std::bind_front(&Router::note_reply, this));
+  add_cors_headers(options_.cors, *exchange);
+  return exchange;
+}
+
+/// Every reply passes here once, whichever layer decided on it.
+void Router::note_reply(Exchange& exchange, int status, const RequestError* error) {
+  const HttpRequest& request = exchange.request();
+  const Route* route = find_route(request);
+  const bool is_known = route != nullptr;
+  ReplyCounter::Kind kind{method_label(request.method), status,
+                          is_known ? route->pattern : no_handler};
+  const bool is_generation = is_known && route->generates && route->allows(request.method);
+  if (error != nullptr && is_generation && !exchange.is_submitted())
+    kind.rejection = error->reason();
+  counter_.count(kind);
+
+  // A probe's 503 is its answer, and the log has the cause already.
+  const bool is_probe = is_known && route->access == Access::open && status == 503;
+  if (error != nullptr && !is_probe) {
+    const bool has_id = !exchange.client_id().empty();
+    const std::string id = has_id ? std::string(exchange.client_id()) : random_request_id();
+    if (!has_id) exchange.add_header("X-Request-Id", id);
+    refusal_log_.write(id, kind.method, kind.handler, status, *error);
+  }
+
+  Engine* engine = engine_;
+  if (engine == nullptr) return;
+  const std::string_view format = request.header("endpoint-load-metrics-format");
+  if (auto load = load_header(format, ServerPort(*engine).gauges()))
+    exchange.add_header("endpoint-load-metrics", std::move(*load));
 }
 
 bool Router::is_authorized(const HttpRequest& request) const {

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <string_view>
 
 #include "api/http/http.hpp"
+#include "api/routes/refusal_log.hpp"
+#include "api/routes/reply_counter.hpp"
 #include "api/routes/routes.hpp"
 
 namespace troupe {
@@ -14,21 +15,24 @@ class Router final : public HttpHandler {
   explicit Router(ApiOptions options) : options_(std::move(options)) {}
 
   /// Until this is called the model counts as loading. `engine` must outlive the server's thread.
-  void attach(Engine& engine) { engine_ = &engine; }
+  void attach(Engine& engine);
 
   bool wants_body(const HttpRequest& head) const override;
   void handle(HttpRequest request, std::shared_ptr<Responder> responder) override;
-  void refuse(int status, const std::string& message,
+  void refuse(HttpRequest head, int status, const std::string& message,
               std::shared_ptr<Responder> responder) override;
 
  private:
-  std::shared_ptr<Exchange> make_exchange(HttpRequest request, std::shared_ptr<Responder> responder,
-                                          std::string_view handler) const;
+  std::shared_ptr<Exchange> make_exchange(HttpRequest request,
+                                          std::shared_ptr<Responder> responder);
+  void note_reply(Exchange& exchange, int status, const RequestError* error);
   bool is_authorized(const HttpRequest& request) const;
   bool is_from_unwelcome_page(const HttpRequest& request) const;
 
   ApiOptions options_;
   Exposition exposition_;
+  ReplyCounter counter_;
+  RefusalLog refusal_log_;
   std::atomic<Engine*> engine_ = nullptr;
 };
 

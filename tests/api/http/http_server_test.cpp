@@ -46,7 +46,7 @@ class Loopback final : public HttpHandler {
   void handle(HttpRequest, std::shared_ptr<Responder> responder) override {
     arrival_.set_value(std::move(responder));
   }
-  void refuse(int, const std::string&, std::shared_ptr<Responder>) override {}
+  void refuse(HttpRequest, int, const std::string&, std::shared_ptr<Responder>) override {}
 
   std::promise<std::shared_ptr<Responder>> arrival_;
   int client_ = socket(AF_INET, SOCK_STREAM, 0);
