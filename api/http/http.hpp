@@ -23,6 +23,8 @@ struct HttpRequest {
   Headers headers;    ///< Names are in lower case.
   std::string body;
   TimePoint arrival;  ///< When its last byte was read.
+  /// It came by one of the last descriptors, so its body is unread and its reply must be quick.
+  bool is_on_reserve = false;
 
   /// Empty if absent.
   std::string_view header(std::string_view name) const {

@@ -12,17 +12,24 @@ constexpr std::size_t read_size = 4 << 10;
 constexpr std::size_t body_read_size = 64 << 10;
 /// A body up to this size is copied behind its headers, to go in one write.
 constexpr std::size_t max_copied_bytes = 64 << 10;
+/// How long an idle connection is safe when descriptors are short. One that has yet to send its
+/// first request gets longer, since clients retry only on a connection that they have used.
+constexpr std::chrono::milliseconds short_grace{100};
+constexpr std::chrono::seconds long_grace{1};
 
 }  // namespace
 
-void Connection::serve(boost::asio::ip::tcp::socket socket, Site& site) {
-  std::make_shared<Connection>(std::move(socket), site)->read_request();
+void Connection::serve(boost::asio::ip::tcp::socket socket, Site& site, Seat seat) {
+  const auto connection = std::make_shared<Connection>(std::move(socket), site, seat);
+  connection->guard([&] { connection->read_request(); });
 }
 
-Connection::Connection(boost::asio::ip::tcp::socket socket, Site& site)
+Connection::Connection(boost::asio::ip::tcp::socket socket, Site& site, Seat seat)
     : transport_(std::move(socket), site.tls),
       deadline_(transport_.executor()),
       site_(site),
+      is_on_reserve_(seat == Seat::reserve),
+      seat_([this] { close(); }),
       reader_(site.options.max_header_bytes, site.options.max_body_bytes),
       outbox_(site.backlogs, [this] { cut_off(); }) {}
 
@@ -47,6 +54,7 @@ void Connection::read_request() {
   stage_ = Stage::reading;
   share_ = std::make_shared<BufferShare>(site_.budget);
   restart_timeout();
+  offer_seat_after(num_requests_ > 0 || is_on_reserve_ ? short_grace : long_grace);
   if (reader_.num_bytes_waiting() == 0) return read_more();
   advance_request();
 }
@@ -79,13 +87,18 @@ void Connection::advance_request() {
   // The time to send a request runs from its first byte, however long the connection was idle.
   if (!reader_.has_begun()) restart_timeout();
   try {
-    if (!take_input()) return read_more();
+    if (!take_input()) {
+      if (reader_.has_begun() && !is_on_reserve_) site_.descriptors.set_busy(seat_);
+      return read_more();
+    }
   } catch (const HttpError& error) {
     return refuse(error.status(), error.what());
   } catch (const RequestError& error) {
     return refuse(error.reason() == RejectReason::queue_full ? 503 : 413, error.what());
   }
-  site_.handler.handle(reader_.take(), begin_reply());
+  HttpRequest request = reader_.take();
+  request.is_on_reserve = is_on_reserve_;
+  site_.handler.handle(std::move(request), begin_reply());
   watch_for_disconnect();
 }
 
@@ -94,7 +107,7 @@ bool Connection::take_input() {
   using Progress = RequestReader::Progress;
   Progress progress = reader_.advance();
   const bool is_at_body = progress == Progress::head;
-  if (is_at_body && !site_.handler.wants_body(reader_.head())) {
+  if (is_at_body && (is_on_reserve_ || !site_.handler.wants_body(reader_.head()))) {
     framing_ = reader_.framing();
     framing_.keep_alive = false;
     return true;
@@ -129,6 +142,7 @@ void Connection::watch_for_disconnect() {
 std::shared_ptr<Responder> Connection::begin_reply() {
   stage_ = Stage::replying;
   deadline_.lift();
+  site_.descriptors.set_busy(seat_);
   ++site_.num_replies_under_way;
   return std::make_shared<Ticket>(shared_from_this(), ++num_requests_, share_, site_.lanes);
 }
@@ -142,7 +156,14 @@ void Connection::on_disconnect(std::uint64_t request, const std::function<void()
   if (request == num_requests_ && stage_ == Stage::closed) callback();
 }
 
+/// A connection that is kept alive has no unread body, so it can be closed without lingering.
+void Connection::give_way_if_crowded() {
+  if (is_on_reserve_ || site_.descriptors.is_short(std::chrono::steady_clock::now()))
+    gives_way_ = std::exchange(framing_.keep_alive, false) && reader_.num_bytes_waiting() == 0;
+}
+
 void Connection::send(HttpReply reply) {
+  give_way_if_crowded();
   std::string& pending = outbox_.pending();
   pending += reply_head(reply, framing_, reply.body.size());
   if (framing_.omits_body) return end_reply();
@@ -152,6 +173,7 @@ void Connection::send(HttpReply reply) {
 }
 
 void Connection::begin_stream(const HttpReply& head) {
+  give_way_if_crowded();
   framing_.keep_alive = framing_.keep_alive && framing_.can_chunk;
   outbox_.begin_stream();
   outbox_.pending() += reply_head(head, framing_, std::nullopt);
@@ -190,6 +212,7 @@ void Connection::end_stream() {
 void Connection::end_reply() {
   stage_ = Stage::flushing;
   on_disconnect_ = nullptr;
+  if (is_on_reserve_) offer_seat_after(short_grace);
   restart_timeout();
   flush();
   conclude_if_written();
@@ -217,7 +240,13 @@ void Connection::conclude_if_written() {
   if (framing_.keep_alive) return read_request();
   stage_ = Stage::lingering;
   transport_.end_output();
+  if (gives_way_) return close();
+  offer_seat_after(is_on_reserve_ ? short_grace : long_grace);
   read_more();
+}
+
+void Connection::offer_seat_after(Duration delay) {
+  site_.descriptors.set_idle(seat_, std::chrono::steady_clock::now() + delay);
 }
 
 void Connection::restart_timeout() {
@@ -245,6 +274,7 @@ void Connection::close() {
   if (stage_ == Stage::replying || stage_ == Stage::flushing) --site_.num_replies_under_way;
   stage_ = Stage::closed;
   deadline_.lift();
+  site_.descriptors.set_busy(seat_);
   transport_.close();
   outbox_.end_reply();
   if (on_disconnect_) std::exchange(on_disconnect_, nullptr)();

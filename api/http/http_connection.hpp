@@ -20,9 +20,9 @@ namespace troupe {
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   /// Returns at once. The connection keeps itself alive until it closes.
-  static void serve(boost::asio::ip::tcp::socket socket, Site& site);
+  static void serve(boost::asio::ip::tcp::socket socket, Site& site, Seat seat);
 
-  Connection(boost::asio::ip::tcp::socket socket, Site& site);
+  Connection(boost::asio::ip::tcp::socket socket, Site& site, Seat seat);
 
   // A request is known by its number on the connection.
   bool is_replying_to(std::uint64_t request) const;
@@ -60,12 +60,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void watch_for_disconnect();
 
   std::shared_ptr<Responder> begin_reply();
+  void give_way_if_crowded();
   void keep_stream_alive();
   void end_reply();
   void flush();
   void on_written(boost::system::error_code error, std::size_t size);
   void conclude_if_written();
 
+  void offer_seat_after(Duration delay);
   void restart_timeout();
   void time_out();
   void cut_off();
@@ -73,6 +75,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Transport transport_;
   Deadline deadline_;
   Site& site_;
+  bool is_on_reserve_;
+  DescriptorReserve::Entry seat_;
+  bool gives_way_ = false;  ///< It closes as soon as its reply is written.
   Stage stage_ = Stage::reading;
   std::uint64_t num_requests_ = 0;
   std::shared_ptr<BufferShare> share_;

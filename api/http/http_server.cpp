@@ -49,6 +49,9 @@ class HttpServer::Impl {
       acceptor_.set_option(Tcp::acceptor::reuse_address(true));
       acceptor_.bind(wanted);
       acceptor_.listen();
+      // So that `accept` never waits, not even for the client after one that has given up.
+      acceptor_.non_blocking(true);
+      acceptor_.set_option(Tcp::acceptor::enable_connection_aborted(true));
       endpoint_ = acceptor_.local_endpoint();
     } catch (const boost::system::system_error& error) {
       const bool is_port =
@@ -60,27 +63,41 @@ class HttpServer::Impl {
   }
 
   void accept() {
-    acceptor_.async_accept([this](ErrorCode error, Tcp::socket socket) {
-      if (error) return accept_later(error);
-      std::ignore = socket.set_option(Tcp::no_delay(true), error);  // A token is sent at once.
-      try {
-        Connection::serve(std::move(socket), site_);
-      } catch (const std::exception& failure) {
-        spdlog::warn("cannot serve a connection: {}", failure.what());
-      }
-      accept();
+    acceptor_.async_wait(Tcp::acceptor::wait_read, [this](ErrorCode error) {
+      if (!error) error = seat_client();
+      if (!error || error == asio::error::would_block) return accept();
+      warn_of(error);
+      retry_timer_.expires_after(std::chrono::milliseconds(10));
+      retry_timer_.async_wait([this](ErrorCode) { accept(); });
     });
   }
 
-  /// Out of descriptors, most likely. Clients wait in the kernel's backlog meanwhile.
-  void accept_later(ErrorCode error) {
-    if (const TimePoint now = std::chrono::steady_clock::now(); now >= next_warning_) {
-      spdlog::warn("cannot accept a connection: {}; clients wait until others close",
-                   error.message());
-      next_warning_ = now + std::chrono::seconds(10);
+  /// After an error, the client is still in the kernel's backlog.
+  ErrorCode seat_client() {
+    const Seat seat = site_.descriptors.make_room(
+        [this] { return next_seat(acceptor_.native_handle()); }, std::chrono::steady_clock::now());
+    if (seat == Seat::none) return asio::error::no_descriptors;
+    if (seat == Seat::reserve) warn_of(asio::error::no_descriptors);
+    try {
+      ErrorCode error;
+      Tcp::socket socket = acceptor_.accept(error);
+      if (error) return error;
+      std::ignore = socket.set_option(Tcp::no_delay(true), error);  // A token is sent at once.
+      Connection::serve(std::move(socket), site_, seat);
+    } catch (const std::exception& failure) {
+      spdlog::warn("cannot serve a connection: {}", failure.what());
     }
-    retry_timer_.expires_after(std::chrono::milliseconds(100));
-    retry_timer_.async_wait([this](ErrorCode) { accept(); });
+    return {};
+  }
+
+  void warn_of(ErrorCode error) {
+    const TimePoint now = std::chrono::steady_clock::now();
+    if (now < next_warning_) return;
+    next_warning_ = now + std::chrono::seconds(10);
+    spdlog::warn("cannot accept a connection: {}{}", error.message(),
+                 error == asio::error::no_descriptors
+                     ? " (ulimit -Hn); if that lasts, new clients get 503, but probes are answered"
+                     : "");
   }
 
   Site site_;

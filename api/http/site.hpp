@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "api/http/backlogs.hpp"
+#include "api/http/descriptor_reserve.hpp"
 #include "api/http/http_server.hpp"
 #include "api/http/lanes.hpp"
 #include "api/http/transport.hpp"
@@ -17,6 +18,7 @@ struct Site {
   BufferBudget budget{options.max_buffered_bytes};
   /// Apart from the budget, so that slow readers cost no request its room, nor the reverse.
   Backlogs backlogs{options.max_buffered_bytes};
+  DescriptorReserve descriptors;
   std::atomic<int> num_replies_under_way = 0;
   Lanes lanes;  ///< Last, since its queues hold connections.
 };

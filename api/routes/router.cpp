@@ -145,6 +145,10 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
     return exchange->send_error(
         401, "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\"");
   }
+  if (route->access != Access::open && exchange->request().is_on_reserve) {
+    return exchange->send_error({"", "the server has as many connections as it may (ulimit -Hn)",
+                                 RejectReason::queue_full});
+  }
   const auto run = [this, route, exchange] {
     try {
       const std::string parameter = plain_path(exchange->request()).substr(route->prefix().size());

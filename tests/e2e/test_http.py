@@ -1,10 +1,12 @@
 """The HTTP layer, byte by byte."""
 
 import json
+import resource
 from contextlib import ExitStack
 
 import pytest
 from harness import Metrics, wait_until
+from usage import count_descriptors
 from wire import ENDLESS, Connection, completion_request, endless_request, head
 
 REQUEST = {"prompt": "The play", "seed": 1, "max_tokens": 8, "ignore_eos": True}
@@ -175,3 +177,55 @@ def test_a_stream_that_nobody_reads_is_cut_off(tiny_server, echo):
         wait_until(lambda: server.metrics()("troupe_requests_total", outcome="abort"), timeout=120)
         assert server.wait_until_idle()("troupe_requests_total") == 1
         assert "--max-unread-bytes" in server.log
+
+
+def limit_descriptors(server):
+    limit = count_descriptors(server) + 24
+    resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (limit, limit))
+
+
+def reply_to(server, data):
+    with Connection(server, data) as connection:
+        return connection.read_reply()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"", b"POST /v1/comp", completion_request(ENDLESS | {"n": 1})],
+    ids=["silent", "half sent", "queued"],
+)
+def test_probes_and_scrapes_are_answered_when_clients_want_every_descriptor(tiny_server, data):
+    flags = "--max-num-seqs", 1, "--threads", 1, "--client-timeout", 600
+    with tiny_server(*flags) as server, endless_request(server), ExitStack() as stack:
+        limit_descriptors(server)
+        for _ in range(64):
+            stack.enter_context(Connection(server, data))
+        for path in ["/live", "/health"]:
+            assert reply_to(server, head(f"GET {path} HTTP/1.1")).status == 200
+        scrape = Metrics(reply_to(server, head("GET /metrics HTTP/1.1")).body.decode())
+        assert scrape("process_resident_memory_bytes") > 0
+
+
+def test_clients_past_the_descriptors_get_503_and_those_before_them_their_answers(tiny_server):
+    with tiny_server("--max-num-seqs", 1, "--threads", 1) as server, ExitStack() as stack:
+        with endless_request(server):
+            limit_descriptors(server)
+            request = completion_request(REQUEST)
+            clients = [stack.enter_context(Connection(server, request)) for _ in range(40)]
+            last = clients.pop().read_reply()
+        assert (last.status, last.headers["Retry-After"]) == (503, "1")
+        assert "ulimit" in last.json()["error"]["message"]
+        statuses = [client.read_reply().status for client in clients]
+        assert set(statuses) == {200, 503}
+        stack.close()
+        rejected = server.wait_until_idle()("troupe_requests_rejected_total", reason="queue_full")
+        assert rejected == statuses.count(503) + 1
+        assert reply_to(server, request).status == 200
+
+
+def test_idle_connections_give_their_descriptors_to_clients_with_work(tiny_server):
+    with tiny_server("--threads", 1, "--client-timeout", 600) as server, ExitStack() as stack:
+        limit_descriptors(server)
+        for _ in range(64):
+            connection = stack.enter_context(Connection(server, completion_request(REQUEST)))
+            assert connection.read_reply().status == 200
