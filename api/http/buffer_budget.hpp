@@ -1,39 +1,89 @@
 // The bound on the memory that all requests together hold for their bodies and replies.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <set>
 #include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/error.hpp"
 
 namespace troupe {
 
-struct BufferBudget {
-  std::int64_t limit_bytes = 0;
-  std::atomic<std::int64_t> used_bytes = 0;
+class BufferShare;
+
+class BufferBudget {
+ public:
+  explicit BufferBudget(std::int64_t limit_bytes) : limit_bytes_(limit_bytes) {}
+
+ private:
+  friend class BufferShare;
+
+  std::vector<BufferShare*> largest_first() const;
+  /// Evicts the largest shares until those that are not small fit.
+  void trim();
+  /// Evicts larger shares that hold output, if that makes all fit, and says whether they do.
+  bool make_room_for(const BufferShare& newcomer);
+
+  std::int64_t limit_bytes_;
+  std::mutex mutex_;  ///< For the shares too.
+  std::int64_t used_bytes_ = 0;
+  std::int64_t large_bytes_ = 0;
+  std::set<BufferShare*> large_shares_;
 };
 
-/// One request's part of the budget, given back when it goes. Any thread may use it, one at a time.
-/// `what` names the bytes in an error.
+/// One request's part of the budget, given back when it goes. Any thread may use it. `what` names
+/// the bytes in an error.
+///
+/// A share that is evicted counts as given back, so its request must end. To grow it or to claim
+/// more then throws.
 class BufferShare {
  public:
   /// A share this small is never refused, so large requests cannot shut out probes and small ones.
   static constexpr std::int64_t small_bytes = 64 << 10;
 
-  explicit BufferShare(BufferBudget& budget) : budget_(budget) {}
+  /// `on_eviction` is called on any thread, and must not use the budget.
+  BufferShare(BufferBudget& budget, std::function<void()> on_eviction)
+      : budget_(budget), on_eviction_(std::move(on_eviction)) {}
   BufferShare(const BufferShare&) = delete;
   BufferShare& operator=(const BufferShare&) = delete;
-  ~BufferShare() { budget_.used_bytes -= size_bytes_; }
+  ~BufferShare();
 
-  std::int64_t size_bytes() const { return size_bytes_; }
+  std::int64_t size_bytes() const;
+  /// What to tell the client, if it has been evicted.
+  std::optional<RequestError> eviction() const;
 
-  /// For work under way. Throws a RequestError only if this share alone would pass the limit.
-  void grow(std::int64_t num_bytes, std::string_view what);
-  /// For work not yet begun. Also throws, with `queue_full`, if the other shares leave no room.
+  /// For work not yet begun. It may evict larger shares that hold output. Throws a RequestError if
+  /// this share alone would pass the limit, or with `queue_full` if the others leave no room.
   void claim(std::int64_t num_bytes, std::string_view what);
+  /// For output under way. Once that is not small, it may evict the largest shares of any kind.
+  /// Throws if this is one of them, or if this share alone would pass the limit.
+  void grow(std::int64_t num_bytes, std::string_view what);
+  /// Sets how much the client is slow to read, and evicts as `grow` does. The share is the larger
+  /// of that and the rest, since the rest may have been set aside for those very bytes.
+  void set_unread(std::int64_t num_bytes);
 
  private:
+  friend class BufferBudget;
+
+  // These need the budget's lock.
+  bool holds_output() const { return grown_bytes_ > small_bytes || unread_bytes_ > small_bytes; }
+  void require_kept() const;
+  void require_room_alone(std::int64_t num_bytes, std::string_view what) const;
+  void resize(std::int64_t asked_bytes, std::int64_t unread_bytes);
+  void evict();
+
   BufferBudget& budget_;
+  std::function<void()> on_eviction_;
+  std::int64_t asked_bytes_ = 0;  ///< By `claim` and `grow`.
+  std::int64_t grown_bytes_ = 0;
+  std::int64_t unread_bytes_ = 0;
   std::int64_t size_bytes_ = 0;
+  std::optional<RequestError> eviction_;
 };
 
 }  // namespace troupe

@@ -54,7 +54,8 @@ class Responder {
   virtual void write(std::string data) = 0;
   virtual void end_stream() = 0;
 
-  /// Called, on the server's thread, if the connection closes before the reply is complete.
+  /// Called, on the server's thread, if the connection closes or the share is evicted before the
+  /// reply is complete.
   virtual void on_disconnect(std::function<void()> callback) = 0;
   /// As `LaneQueue::post`. If the task throws, the connection is closed.
   virtual void post(Lane lane, std::function<void()> task) = 0;

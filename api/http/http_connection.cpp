@@ -1,5 +1,6 @@
 #include "api/http/http_connection.hpp"
 
+#include <boost/asio/post.hpp>
 #include <spdlog/spdlog.h>
 
 #include "api/http/ticket.hpp"
@@ -27,11 +28,11 @@ void Connection::serve(boost::asio::ip::tcp::socket socket, Site& site, Seat sea
 Connection::Connection(boost::asio::ip::tcp::socket socket, Site& site, Seat seat)
     : transport_(std::move(socket), site.tls),
       deadline_(transport_.executor()),
+      recount_(transport_.executor()),
       site_(site),
       is_on_reserve_(seat == Seat::reserve),
       seat_([this] { close(); }),
-      reader_(site.options.max_header_bytes, site.options.max_body_bytes),
-      outbox_(site.backlogs, [this] { cut_off(); }) {}
+      reader_(site.options.max_header_bytes, site.options.max_body_bytes) {}
 
 /// A completion handler that keeps the connection alive, and is skipped once it has closed.
 Transport::Handler Connection::then(void (Connection::*next)(boost::system::error_code,
@@ -52,7 +53,12 @@ void Connection::guard(const std::function<void()>& task) {
 
 void Connection::read_request() {
   stage_ = Stage::reading;
-  share_ = std::make_shared<BufferShare>(site_.budget);
+  is_streaming_ = false;
+  share_ = std::make_shared<BufferShare>(site_.budget, [&site = site_, weak = weak_from_this()] {
+    boost::asio::post(site.lanes.context(), [weak] {
+      if (const auto self = weak.lock()) self->guard([&] { self->heed_eviction(); });
+    });
+  });
   restart_timeout();
   offer_seat_after(num_requests_ > 0 || is_on_reserve_ ? short_grace : long_grace);
   if (reader_.num_bytes_waiting() == 0) return read_more();
@@ -152,8 +158,12 @@ bool Connection::is_replying_to(std::uint64_t request) const {
 }
 
 void Connection::on_disconnect(std::uint64_t request, const std::function<void()>& callback) {
-  if (is_replying_to(request)) on_disconnect_ = callback;
-  if (request == num_requests_ && stage_ == Stage::closed) callback();
+  if (is_replying_to(request)) {
+    on_disconnect_ = callback;
+    heed_eviction();
+  } else if (request == num_requests_ && stage_ == Stage::closed) {
+    callback();
+  }
 }
 
 /// A connection that is kept alive has no unread body, so it can be closed without lingering.
@@ -175,7 +185,8 @@ void Connection::send(HttpReply reply) {
 void Connection::begin_stream(const HttpReply& head) {
   give_way_if_crowded();
   framing_.keep_alive = framing_.keep_alive && framing_.can_chunk;
-  outbox_.begin_stream();
+  is_streaming_ = true;
+  if (share_->eviction()) return heed_eviction();
   outbox_.pending() += reply_head(head, framing_, std::nullopt);
   flush();
   if (site_.options.sse_keep_alive_interval > Duration::zero()) keep_stream_alive();
@@ -201,7 +212,6 @@ void Connection::write(std::string_view data) {
   }
   append_chunk(outbox_.pending(), data, framing_);
   flush();
-  site_.backlogs.trim(now);
 }
 
 void Connection::end_stream() {
@@ -220,6 +230,7 @@ void Connection::end_reply() {
 
 void Connection::flush() {
   const std::string_view bytes = outbox_.begin_write(std::chrono::steady_clock::now());
+  count_unread();
   if (bytes.empty()) return;
   transport_.write_some({bytes.data(), bytes.size()}, then(&Connection::on_written));
 }
@@ -262,18 +273,40 @@ void Connection::time_out() {
   close();
 }
 
-void Connection::cut_off() {
-  spdlog::warn(
-      "closing the stream that is furthest behind, since clients have left over {} bytes unread "
-      "in all (--max-buffered-bytes)",
-      site_.options.max_buffered_bytes);
-  close();
+/// A burst does not count, so that a client that keeps up costs no other request its room.
+void Connection::count_unread() {
+  if (!share_) return;
+  const std::int64_t size = outbox_.size_bytes();
+  share_->set_unread(outbox_.is_lagging(std::chrono::steady_clock::now()) ? size : 0);
+  if (size <= BufferShare::small_bytes || std::exchange(is_recount_due_, true)) return;
+  recount_.set(Outbox::tolerated_lag, [self = shared_from_this()] {
+    self->is_recount_due_ = false;
+    self->guard([&] {
+      self->count_unread();
+      self->heed_eviction();  // The reply may have been written out after the eviction.
+    });
+  });
+}
+
+/// The client gets 503 if its reply has not begun.
+void Connection::heed_eviction() {
+  if (!share_ || stage_ == Stage::closed) return;
+  const std::optional<RequestError> eviction = share_->eviction();
+  if (!eviction) return;
+  if (stage_ == Stage::reading) return refuse(503, eviction->what());
+  if (stage_ == Stage::replying && !is_streaming_) {
+    if (on_disconnect_) std::exchange(on_disconnect_, nullptr)();
+  } else if (is_streaming_ || outbox_.size_bytes() > BufferShare::small_bytes) {
+    spdlog::warn("closing a connection in the middle of its reply: {}", eviction->what());
+    close();
+  }
 }
 
 void Connection::close() {
   if (stage_ == Stage::replying || stage_ == Stage::flushing) --site_.num_replies_under_way;
   stage_ = Stage::closed;
   deadline_.lift();
+  recount_.lift();
   site_.descriptors.set_busy(seat_);
   transport_.close();
   outbox_.end_reply();

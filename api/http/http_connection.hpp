@@ -70,10 +70,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void offer_seat_after(Duration delay);
   void restart_timeout();
   void time_out();
-  void cut_off();
+  void count_unread();
+  void heed_eviction();
 
   Transport transport_;
   Deadline deadline_;
+  Deadline recount_;  ///< For output that is left unread while no more of it comes.
+  bool is_recount_due_ = false;
   Site& site_;
   bool is_on_reserve_;
   DescriptorReserve::Entry seat_;
@@ -85,6 +88,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_reading_ = false;
   RequestReader reader_;
   Framing framing_;
+  bool is_streaming_ = false;
   Outbox outbox_;
   std::function<void()> on_disconnect_;
 };

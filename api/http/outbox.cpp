@@ -16,8 +16,6 @@ std::string_view Outbox::begin_write(TimePoint now) {
     writing_.swap(pending_);
     writing_since_ = *std::exchange(pending_since_, std::nullopt);
   }
-  if (is_stream_)
-    backlogs_.set(backlog_, std::ssize(writing_) + std::ssize(pending_), writing_since_);
   if (writing_.empty() || std::exchange(is_with_socket_, true)) return {};
   last_write_ = now;
   return std::string_view(writing_).substr(num_written_);
@@ -33,8 +31,6 @@ void Outbox::end_write(std::size_t num_written) {
 }
 
 void Outbox::end_reply() {
-  is_stream_ = false;
-  backlogs_.set(backlog_, 0);
   if (!is_empty()) return;  // A closed socket may not have let go of its bytes yet.
   writing_.shrink_to_fit();
   pending_.shrink_to_fit();
@@ -43,7 +39,7 @@ void Outbox::end_reply() {
 /// A burst can pass the limit faster than any client reads, so one that is reading gets leeway.
 bool Outbox::is_left_unread(std::uint64_t limit_bytes, TimePoint now) const {
   if (pending_.size() <= limit_bytes) return false;
-  return pending_.size() / 8 > limit_bytes || now - last_write_ > Backlogs::tolerated_lag;
+  return pending_.size() / 8 > limit_bytes || now - last_write_ > tolerated_lag;
 }
 
 }  // namespace troupe

@@ -1,13 +1,12 @@
 // The bytes that one connection has yet to write, and how far behind its client is.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "api/http/backlogs.hpp"
 #include "core/time.hpp"
 
 namespace troupe {
@@ -16,9 +15,8 @@ namespace troupe {
 /// system calls. For one thread.
 class Outbox {
  public:
-  /// `cut_off` is called if the backlogs of all streams pass their limit, and this is the oldest.
-  Outbox(Backlogs& backlogs, std::function<void()> cut_off)
-      : backlogs_(backlogs), backlog_(std::move(cut_off)) {}
+  /// A client that is no further behind than this keeps up.
+  static constexpr Duration tolerated_lag = std::chrono::seconds(1);
 
   /// Append to it, and then call `begin_write`.
   std::string& pending() { return pending_; }
@@ -30,18 +28,18 @@ class Outbox {
   /// When the socket was last given bytes.
   TimePoint last_write() const { return last_write_; }
 
-  /// From here to `end_reply`, what is unwritten counts among the backlogs.
-  void begin_stream() { is_stream_ = true; }
   /// Once all is written, or the connection has closed.
   void end_reply();
 
+  std::int64_t size_bytes() const { return std::ssize(writing_) + std::ssize(pending_); }
+  /// Whether some of the bytes have waited for longer than `tolerated_lag`.
+  bool is_lagging(TimePoint now) const {
+    return !writing_.empty() && now - writing_since_ > tolerated_lag;
+  }
   /// Whether the client has left more than `limit_bytes` unread, and is not catching up.
   bool is_left_unread(std::uint64_t limit_bytes, TimePoint now) const;
 
  private:
-  Backlogs& backlogs_;
-  Backlogs::Entry backlog_;
-  bool is_stream_ = false;
   std::string pending_;
   std::optional<TimePoint> pending_since_;
   std::string writing_;

@@ -3,7 +3,6 @@
 
 #include <atomic>
 
-#include "api/http/backlogs.hpp"
 #include "api/http/descriptor_reserve.hpp"
 #include "api/http/http_server.hpp"
 #include "api/http/lanes.hpp"
@@ -16,8 +15,6 @@ struct Site {
   HttpHandler& handler;
   TlsContext tls = load_tls_context(options.ssl_certfile, options.ssl_keyfile);
   BufferBudget budget{options.max_buffered_bytes};
-  /// Apart from the budget, so that slow readers cost no request its room, nor the reverse.
-  Backlogs backlogs{options.max_buffered_bytes};
   DescriptorReserve descriptors;
   std::atomic<int> num_replies_under_way = 0;
   Lanes lanes;  ///< Last, since its queues hold connections.

@@ -62,6 +62,7 @@ class WholeReply {
 
   static void finish(const std::shared_ptr<WholeReply>& self, RequestRecord record) {
     const std::shared_ptr<Exchange>& exchange = self->exchange_;
+    if (!self->overflow_) self->overflow_ = exchange->responder().share().eviction();
     if (self->overflow_) {
       exchange->send_error(*self->overflow_);
     } else if (record.outcome == FinishReason::error) {
@@ -69,6 +70,8 @@ class WholeReply {
     } else if (record.outcome != FinishReason::abort) {  // Or else its client has left.
       const Lane lane = lane_for(self->size_.of_whole(record));
       exchange->responder().post(lane, [self, record = std::move(record)] {
+        if (const auto eviction = self->exchange_->responder().share().eviction())
+          return self->exchange_->send_error(*eviction);
         ReplyWriter writer(std::move(self->options_), self->tokenizer_, self->prompts_);
         self->exchange_->send(200, "application/json",
                               writer.whole(std::move(self->choices_), record));

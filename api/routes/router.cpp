@@ -150,6 +150,8 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
                                  RejectReason::queue_full});
   }
   const auto run = [this, route, exchange] {
+    if (const auto eviction = exchange->responder().share().eviction())
+      return exchange->send_error(*eviction);
     try {
       const std::string parameter = plain_path(exchange->request()).substr(route->prefix().size());
       route->handle({options_, exposition_, engine_, exchange, parameter});

@@ -167,7 +167,57 @@ def test_unread_streams_are_bounded_in_total_and_one_that_is_read_is_unharmed(ti
         with Connection(server, completion_request(body | {"max_tokens": 1000})) as reader:
             assert len(reader.read_reply().events()) == 32 * 1000
         wait_until(lambda: server.metrics()("troupe_requests_total", outcome="abort") == 4, 120)
-        assert server.log.count("unread in all (--max-buffered-bytes)") == 4
+        assert server.log.count("(--max-buffered-bytes), and this one held the most") == 4
+
+
+def test_unread_whole_replies_are_bounded_in_total_and_shut_no_one_out(tiny_server):
+    body = ENDLESS | {"logprobs": 20, "n": 128, "max_tokens": 100}
+    least_bytes = 128 * 100 * 21 * 64  # As docs/api.md counts logprobs.
+    with tiny_server("--max-buffered-bytes", "48M", "--threads", 1) as server, ExitStack() as stack:
+        clients = [
+            stack.enter_context(Connection(server, completion_request(body))) for _ in range(6)
+        ]
+        statuses = [client.read_head().status for client in clients]
+        assert set(statuses) <= {200, 503}
+        assert server.complete(**REQUEST, unused="x" * 12_000_000)["choices"]
+        # Each reply is more than the kernel's buffers take, so the server has held it until now.
+        for client in clients:
+            client.send(head("GET /live HTTP/1.1", "Connection: close"))
+        were_kept = [is_served_to_the_end(client) for client in clients]
+    num_kept = list(zip(statuses, were_kept, strict=True)).count((200, True))
+    assert 1 <= num_kept <= (48 * 2**20 - 12_000_000) // least_bytes
+
+
+def is_served_to_the_end(client):
+    try:
+        return b"HTTP/1.1 200" in client.read_until_closed()[-200:]
+    except ConnectionResetError:
+        return False
+
+
+def test_a_reply_under_way_takes_the_room_of_a_body_that_never_comes(tiny_server):
+    hog = head(POST, f"Content-Length: {2**20}", "Expect: 100-continue")
+    with tiny_server("--max-buffered-bytes", "1M") as server, Connection(server, hog) as holder:
+        assert holder.read_head().status == 100
+        assert (
+            server.complete(**REQUEST | {"max_tokens": 1000})["usage"]["completion_tokens"] == 1000
+        )
+        reply = holder.read_reply()
+    assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+    assert "held the most" in reply.json()["error"]["message"]
+
+
+def test_of_two_replies_that_do_not_fit_together_the_larger_gets_503(tiny_server):
+    # At about 1,500 bytes a token, they come to 18 MB and 12 MB.
+    large = ENDLESS | {"logprobs": 20, "n": 3}
+    small = large | {"n": 2}
+    with tiny_server("--max-buffered-bytes", "20M", "--threads", 1) as server:
+        first, second = completion_request(large), completion_request(small)
+        with Connection(server, first[:-1]) as loser, Connection(server, second[:-1]) as winner:
+            loser.send(first[-1:])
+            winner.send(second[-1:])
+            assert [loser.read_reply().status, winner.read_reply().status] == [503, 200]
+        server.wait_for_log("refused with 503")
 
 
 @pytest.mark.parametrize("echo", [False, True])

@@ -222,8 +222,8 @@ void add_limit_flags(Section section, ServeOptions& options) {
       ->check(between(1));
   section
       .value("--max-buffered-bytes", options.http.max_buffered_bytes,
-             "The bodies and replies that requests in flight hold together; past it, large "
-             "requests get 503. Unread streams may hold as much again.")
+             "The bodies, replies and unread streams that requests in flight hold together; past "
+             "it, those that hold the most get 503 or are cut off.")
       ->transform(with_suffix())
       ->check(between(1));
   section

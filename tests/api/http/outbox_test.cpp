@@ -11,9 +11,7 @@ using namespace std::chrono_literals;
 
 struct OneClient {
   TimePoint now = TimePoint() + 1h;
-  Backlogs backlogs{1 << 20};
-  int num_cuts = 0;
-  Outbox outbox{backlogs, [this] { ++num_cuts; }};
+  Outbox outbox;
 };
 
 TEST_CASE_METHOD(OneClient, "bytes gather while a write is under way, and go out in order") {
@@ -43,15 +41,19 @@ TEST_CASE_METHOD(OneClient, "a client that reads may be eight times the limit be
   CHECK(outbox.is_left_unread(100, now));
 }
 
-TEST_CASE_METHOD(OneClient, "only an open stream counts among the backlogs") {
-  const bool is_stream = GENERATE(false, true);
-  const bool has_closed = GENERATE(false, true);
-  if (is_stream) outbox.begin_stream();
-  outbox.pending().assign(2 << 20, 'x');
+TEST_CASE_METHOD(OneClient, "a client lags once a byte has waited for over a second") {
+  CHECK_FALSE(outbox.is_lagging(now));
+  outbox.pending() += "abc";
   outbox.begin_write(now);
-  if (has_closed) outbox.end_reply();
-  backlogs.trim(now + 2s);
-  CHECK(num_cuts == (is_stream && !has_closed ? 1 : 0));
+  outbox.pending() += "de";
+  outbox.begin_write(now + 500ms);
+  CHECK(outbox.size_bytes() == 5);
+  CHECK_FALSE(outbox.is_lagging(now + 1s));
+  CHECK(outbox.is_lagging(now + 1001ms));
+  outbox.end_write(3);
+  outbox.begin_write(now + 1200ms);
+  CHECK_FALSE(outbox.is_lagging(now + 1500ms));
+  CHECK(outbox.is_lagging(now + 1501ms));
 }
 
 }  // namespace
