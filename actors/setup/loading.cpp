@@ -97,8 +97,8 @@ int requested_length(const EngineOptions& options, const ModelConfig& config) {
   const int length = options.max_model_len.value_or(config.default_positions());
   if (!options.max_model_len && length < config.max_positions) {
     spdlog::info(
-        "the context is {} tokens; --max-model-len allows up to {}, with LongRoPE's long "
-        "factors for every request",
+        "the context is {} tokens; --max-model-len allows up to {}, with the long "
+        "context's rope for every request",
         length, config.max_positions);
   }
   if (length <= config.max_positions) return length;

@@ -73,7 +73,8 @@ def test_logprobs_are_finite_whatever_the_logits(tmp_path, gain):
 
 
 def test_a_padding_id_is_never_sampled_and_takes_no_bias(tmp_path, tiny_vocabulary):
-    edit_json(write_tiny_model(tmp_path) / "config.json", vocab_size=2 * tiny_vocabulary)
+    write_tiny_model(tmp_path, eos_token="</s>")  # An end token that the vocabulary has.
+    edit_json(tmp_path / "config.json", vocab_size=2 * tiny_vocabulary)
     with Server(tmp_path, "--load-format", "dummy", "--threads", 1) as server:
         reply = server.complete(prompt="a", n=8, seed=1, return_token_ids=True)
         biased = server.http.post(TEXT, json={"prompt": "a", "logit_bias": {tiny_vocabulary: 100}})
