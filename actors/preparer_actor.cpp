@@ -1,6 +1,7 @@
 // A preparer: does intake's slow work, rendering templates, tokenizing and compiling grammars.
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
+#include <spdlog/spdlog.h>
 
 #include "actors/failure.hpp"
 #include "actors/spawn.hpp"
@@ -77,7 +78,8 @@ class Preparer : public PreparerActor::base {
 std::vector<PreparerActor> spawn_preparers(caf::actor_system& system, const EngineParts& parts) {
   const auto grammars = std::make_shared<GrammarCompiler>(
       std::shared_ptr<const Tokenizer>(parts.encoder, &parts.encoder->tokenizer),
-      parts.policy.num_tokens, GrammarLimits{.max_nesting = parts.policy.limits.max_nesting});
+      parts.policy.num_tokens, GrammarLimits{.max_nesting = parts.policy.limits.max_nesting},
+      [](std::string_view message) { spdlog::warn("{}", message); });
   std::vector<PreparerActor> preparers(num_preparers);
   for (int lane = 0; lane < num_preparers; ++lane)
     preparers[lane] = system.spawn<Preparer>(parts, static_cast<PreparerLane>(lane), grammars);

@@ -5,6 +5,7 @@ import ipaddress
 import json
 import re
 import runpy
+import typing
 import uuid
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -59,7 +60,8 @@ def test_the_sdk_parses_a_pydantic_model_with_formats(server):
         start: datetime.datetime
         length: datetime.timedelta
         host: ipaddress.IPv6Address
-        page: pydantic.HttpUrl
+        page: pydantic.AnyUrl
+        days: set[typing.Literal["mon", "tue", "wed"]]
 
     reply = server.openai.chat.completions.parse(
         model=server.model,
@@ -150,6 +152,14 @@ def test_an_unsupported_keyword_is_named(server):
     assert reply.status_code == 400
     assert reply.json()["error"]["param"] == "response_format.json_schema.schema"
     assert '"contains"' in reply.json()["error"]["message"]
+
+
+def test_an_optional_property_that_cannot_be_enforced_is_never_written_and_the_log_says_so(server):
+    properties = {"twice": {"type": "string", "pattern": r"(.)\1"}, "on": {"type": "boolean"}}
+    found = endings(server, {"json": {"type": "object", "properties": properties}}, n=32)
+    assert {name for text, _ in found for name in json.loads(text)} == {"on"}
+    server.wait_for_log("never written: a backreference is not supported")
+    assert '"#/properties/twice/pattern"' in server.log
 
 
 def test_slow_grammars_hold_up_no_other_request(server):

@@ -35,7 +35,7 @@ inline Target schema_target() {
       .check = check_schema,
       .seeds =
           {R"([A-Z]{2}-\d+)", R"(^(?:ab|c*){1,3}?[^\s\-x-z]$)", R"((?P<n>\w\W?)+\.\x41\u00e9)",
-           R"(\p{Lu}\P{L}|.{2,}\ud83d\ude00|[\b\0]\Z)",
+           R"(\p{Lu}\P{L}|.{2,}\ud83d\ude00|[\b\0]\Z)", R"((?=.*1)((?!ab)[ab1]){2,9})",
            R"({"allOf": [{"patternProperties": {"^a": {"type": "null"}}}, {"maxProperties": 2}]})",
            R"({"oneOf": [{"properties": {"a": {"const": 1}}, "required": ["a"]},
                          {"properties": {"a": {"const": 2}}, "required": ["a"]}]})",
@@ -45,6 +45,7 @@ inline Target schema_target() {
           patternProperties minProperties maxProperties prefixItems additionalItems minItems maxItems
           minLength maxLength pattern format minimum maximum exclusiveMinimum exclusiveMaximum
           multipleOf null boolean integer number string array object date ipv4 uuid path 1e999
+          not if then else uniqueItems dependencies dependentRequired dependentSchemas 0.01 (?= (?!
           ( (?: ) [ [^ ] - | * + ? {2} {0,3} {1,} ^ $ . \d \D \s \S \w \W \n \A \p{N} \u0100 \\)")};
   const json::value cases = json_fixture("schemas/instances.json");
   for (const json::value& entry : cases.as_array())

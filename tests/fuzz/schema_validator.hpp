@@ -27,7 +27,7 @@ inline bool has_match(std::string_view pattern, std::string_view text, Match mat
   return *found;
 }
 
-/// It leaves out `format`, and the keywords that the compiler refuses.
+/// It leaves out `format`. It takes a `multipleOf` that is no integer as Python's validator does.
 class SchemaValidator {
  public:
   explicit SchemaValidator(const json::value& root) : root_(root) {}
@@ -56,7 +56,15 @@ class SchemaValidator {
   }
 
   static bool are_equal(const json::value& left, const json::value& right) {
-    return left.is_number() && right.is_number() ? number(left) == number(right) : left == right;
+    if (left.is_number() && right.is_number()) return number(left) == number(right);
+    if (left.is_array() && right.is_array())
+      return std::ranges::equal(left.get_array(), right.get_array(), are_equal);
+    if (!left.is_object() || !right.is_object()) return left == right;
+    return left.get_object().size() == right.get_object().size() &&
+           std::ranges::all_of(left.get_object(), [&](const json::key_value_pair& member) {
+             const json::value* other = right.get_object().if_contains(member.key());
+             return other != nullptr && are_equal(member.value(), *other);
+           });
   }
 
   bool holds(const json::value& schema, const json::value& value) {
@@ -64,6 +72,14 @@ class SchemaValidator {
     if (++num_visits_ > max_visits) throw Unsure();
     if (schema.is_bool()) return schema.get_bool();
     const json::object& keywords = schema.as_object();
+    for (const char* unknown : {"$dynamicRef", "$id", "$recursiveRef", "$schema",
+                                "unevaluatedItems", "unevaluatedProperties"}) {
+      if (keywords.contains(unknown)) throw Unsure();
+    }
+    if (const json::value* test = keywords.if_contains("if")) {
+      const json::value* next = keywords.if_contains(holds(*test, value) ? "then" : "else");
+      if (next != nullptr && !holds(*next, value)) return false;
+    }
     return std::ranges::all_of(keywords, [&](const json::key_value_pair& keyword) {
       const std::string_view name = keyword.key();
       const json::value& given = keyword.value();
@@ -84,8 +100,10 @@ class SchemaValidator {
     if (name == "allOf") return std::ranges::all_of(given.as_array(), is_met);
     if (name == "anyOf") return std::ranges::any_of(given.as_array(), is_met);
     if (name == "oneOf") return std::ranges::count_if(given.as_array(), is_met) == 1;
+    if (name == "not") return !is_met(given);
     if (name != "$ref") return true;
-    if (given.as_string().find('%') != json::string::npos) throw Unsure();
+    if (!given.as_string().starts_with('#') || given.as_string().find('%') != json::string::npos)
+      throw Unsure();
     return is_met(root_.at_pointer(given.get_string().subview(1)));
   }
 
@@ -96,6 +114,8 @@ class SchemaValidator {
     const auto may_equal = [&](const char* flag) {
       return !keywords.contains(flag) || keywords.at(flag) != true;
     };
+    if (name == "multipleOf" && given.is_double())
+      return std::fmod(static_cast<double>(amount) / given.get_double(), 1) == 0;
     if (name == "multipleOf") return std::fmod(amount, number(given)) == 0;
     if (name == "minimum")
       return amount > number(given) || (amount == number(given) && may_equal("exclusiveMinimum"));
@@ -116,6 +136,13 @@ class SchemaValidator {
                        const json::value& given, const json::array& items) {
     if (name == "minItems") return items.size() >= number(given);
     if (name == "maxItems") return items.size() <= number(given);
+    if (name == "contains") throw Unsure();
+    if (name == "uniqueItems" && given == true) {
+      return std::ranges::all_of(items, [&](const json::value& item) {
+        return std::ranges::count_if(
+                   items, [&](const auto& other) { return are_equal(item, other); }) == 1;
+      });
+    }
     if (name == "prefixItems" || (name == "items" && given.is_array())) {
       for (std::size_t i = 0; i < std::min(given.as_array().size(), items.size()); ++i) {
         if (!holds(given.at(i), items[i])) return false;
@@ -139,6 +166,14 @@ class SchemaValidator {
     if (name == "required") {
       return std::ranges::all_of(
           given.as_array(), [&](const auto& key) { return members.contains(key.as_string()); });
+    }
+    if (name == "dependencies" || name == "dependentRequired" || name == "dependentSchemas") {
+      return std::ranges::all_of(given.as_object(), [&](const json::key_value_pair& entry) {
+        if (!members.contains(entry.key())) return true;
+        return entry.value().is_array()
+                   ? holds_for_object(keywords, "required", entry.value(), members)
+                   : holds(entry.value(), json::value(members));
+      });
     }
     return std::ranges::all_of(members, [&](const json::key_value_pair& member) {
       if (name == "propertyNames") return holds(given, json::value(member.key()));

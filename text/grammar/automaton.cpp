@@ -44,6 +44,9 @@ Automaton::Automaton(const Network& network, const CharSet& plain)
     facts.has_all_plain = common == plain;
     facts.has_some_plain = !common.empty();
   }
+  for (const Node& node : network.nodes) {
+    if (node.kind == Kind::count) longest_ending_ = std::max(longest_ending_, node.detail);
+  }
 }
 
 Automaton::State Automaton::start() {
@@ -86,15 +89,17 @@ std::optional<int> Automaton::plain_run(State state, int limit) {
 }
 
 Automaton::State Automaton::near_sighted(State state, int num_bytes) {
+  const auto has_room = [&](const Way& way) {
+    return way.max_rounds > num_bytes + (way.min_rounds == under_limit ? longest_ending_ : 0);
+  };
   const auto is_far = [&](const Way& way) {
-    return way.min_rounds > num_bytes ||
-           (way.max_rounds > num_bytes && way.max_rounds != unbounded);
+    return way.min_rounds > num_bytes || (has_room(way) && way.max_rounds != unbounded);
   };
   if (std::ranges::none_of(positions_[state]->ways, is_far)) return state;
   Position position = *positions_[state];
   for (Way& way : position.ways) {
     way.min_rounds = std::min(way.min_rounds, num_bytes + 1);
-    if (way.max_rounds > num_bytes) way.max_rounds = unbounded;
+    if (has_room(way)) way.max_rounds = unbounded;
   }
   sort_unique(position.ways);
   return intern(std::move(position));
@@ -219,6 +224,12 @@ void Automaton::step(const Way& way, Ways& open, std::map<NodeId, Ways>& calls,
     if (max > 0)
       open.push_back(
           {node.other, way.callers, std::max(min - 1, 0), max == unbounded ? max : max - 1});
+  } else if (node.kind == Kind::limit) {
+    open.push_back({node.next, way.callers, under_limit, node.detail});
+  } else if (node.kind == Kind::count) {
+    const int left = way.max_rounds;
+    if (left >= node.detail)
+      open.push_back({node.next, way.callers, under_limit, left == unbounded ? left : left - 1});
   } else if (node.kind == Kind::finish && way.callers != no_callers) {
     open.insert(open.end(), callers_[way.callers]->begin(), callers_[way.callers]->end());
   } else {

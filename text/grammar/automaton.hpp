@@ -48,6 +48,7 @@ class Automaton {
  private:
   static constexpr State unknown = -1;
   static constexpr int outside_loops = -1;
+  static constexpr int under_limit = -2;  ///< As `min_rounds`: `max_rounds` counts characters.
   static constexpr int no_callers = -1;
 
   /// One way through the network.
@@ -90,6 +91,7 @@ class Automaton {
 
   const Network* network_;
   std::vector<SetFacts> facts_;  ///< By set.
+  int longest_ending_ = 0;       ///< The most characters that a `count` node asks for.
   std::map<Position, State> states_;
   std::vector<const Position*> positions_;  ///< The keys of `states_`, by state.
   std::vector<State> moves_;                ///< [states, 256].

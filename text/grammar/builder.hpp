@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "text/grammar/network.hpp"
@@ -20,9 +21,12 @@ struct CompileLimits {
 /// OutOfWork.
 class Builder {
  public:
-  explicit Builder(CompileLimits limits) : limits_(limits) {}
+  /// `alphabet` holds the characters that the model can write.
+  Builder(CompileLimits limits, CharSet alphabet)
+      : limits_(limits), alphabet_(std::move(alphabet)) {}
 
   int max_nesting() const { return limits_.max_nesting; }
+  const CharSet& alphabet() const { return alphabet_; }
   void spend(std::int64_t work);
 
   NodeId add(const Node& node);
@@ -52,6 +56,7 @@ class Builder {
 
  private:
   CompileLimits limits_;
+  CharSet alphabet_;
   std::int64_t work_ = 0;
   Network network_;
   std::map<CharSet, int> set_indices_;

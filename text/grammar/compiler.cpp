@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/error.hpp"
 #include "core/support/utf8.hpp"
@@ -33,19 +33,18 @@ void require_utf8(std::string_view text, std::string_view what) {
   if (!is_valid_utf8(text)) throw GrammarError(fmt::format("{} is not valid UTF-8", what));
 }
 
-NodeId build_text(Builder& builder, const StructuredOutput& output) {
+NodeId build_text(Builder& builder, const StructuredOutput& output, Omissions& omissions) {
   builder.spend(size_bytes(output) / source_bytes_per_work);
   if (output.kind == StructuredOutput::Kind::json_schema)
-    return texts_satisfying(builder, output.source);
+    return texts_satisfying(builder, output.source, omissions);
   if (output.kind == StructuredOutput::Kind::regex) return texts_matching(builder, output.source);
   builder.spend(std::ssize(output.choices));
   for (const std::string& choice : output.choices) require_utf8(choice, "a choice");
   return one_of(builder, output.choices);
 }
 
-Network build_network(const StructuredOutput& output, CompileLimits limits) {
-  Builder builder(limits);
-  NodeId start = build_text(builder, output);
+Network build_network(Builder builder, const StructuredOutput& output, Omissions& omissions) {
+  NodeId start = build_text(builder, output, omissions);
   if (!output.after.empty()) {
     require_utf8(output.after, "the marker");
     if (output.after.size() > max_marker_bytes)
@@ -74,8 +73,11 @@ auto key_of(const StructuredOutput& output) {
 
 class GrammarCompiler::Impl {
  public:
-  Impl(std::shared_ptr<const Tokenizer> tokenizer, int num_tokens, GrammarLimits limits)
-      : tokenizer_(std::move(tokenizer)), num_tokens_(num_tokens), limits_(limits) {}
+  Impl(std::shared_ptr<const Tokenizer> tokenizer, int num_tokens, GrammarLimits limits, Warn warn)
+      : tokenizer_(std::move(tokenizer)),
+        num_tokens_(num_tokens),
+        limits_(limits),
+        warn_(std::move(warn)) {}
 
   std::shared_ptr<const Grammar> compile(const StructuredOutput& output, bool is_in_haste) {
     if (auto known = recall(output)) return known;
@@ -92,7 +94,7 @@ class GrammarCompiler::Impl {
       throw RequestError(
           output.field,
           fmt::format("{}: too complex: compiling it takes more than the limit of {} steps. Look "
-                      "for large repetition counts, a long maxLength beside a pattern or a "
+                      "for large repetition counts, a long minLength beside a pattern or a "
                       "format, a large multipleOf, and alternatives that multiply",
                       output.field, limits_.max_work));
     }
@@ -109,10 +111,19 @@ class GrammarCompiler::Impl {
       tokens_ = std::make_shared<const TokenIndex>(tokenizer_, num_tokens_);
       is_indexed_ = true;
     });
+    const CharSet& alphabet = tokens_->alphabet();
+    Omissions omissions;
     Network network =
-        trim(build_network(output, {max_work, limits_.max_nesting}), tokens_->alphabet());
-    if (network.start == fail_node)
-      throw GrammarError("no text that this model can write satisfies it");
+        trim(build_network(Builder({max_work, limits_.max_nesting}, alphabet), output, omissions),
+             alphabet);
+    const std::string causes = fmt::to_string(fmt::join(omissions, "; "));
+    if (network.start == fail_node) {
+      throw GrammarError(causes.empty() ? "no text that this model can write satisfies it"
+                                        : "no text can be sure to satisfy it: " + causes);
+    }
+    if (warn_ && !causes.empty())
+      warn_(fmt::format("{}: some values that the schema allows are never written: {}",
+                        output.field, causes));
     return make_token_grammar(hold(std::move(network), size_bytes(output)), tokens_, reserve_,
                               limits_.memo_bytes);
   }
@@ -164,6 +175,7 @@ class GrammarCompiler::Impl {
   std::shared_ptr<const Tokenizer> tokenizer_;
   int num_tokens_;
   GrammarLimits limits_;
+  Warn warn_;
   std::shared_ptr<WorkReserve> reserve_ = std::make_shared<WorkReserve>(limits_.reserve_work);
   /// A server that is never asked for a grammar does not pay for the index.
   std::once_flag indexing_;
@@ -176,8 +188,8 @@ class GrammarCompiler::Impl {
 };
 
 GrammarCompiler::GrammarCompiler(std::shared_ptr<const Tokenizer> tokenizer, int num_tokens,
-                                 GrammarLimits limits)
-    : impl_(std::make_unique<Impl>(std::move(tokenizer), num_tokens, limits)) {}
+                                 GrammarLimits limits, Warn warn)
+    : impl_(std::make_unique<Impl>(std::move(tokenizer), num_tokens, limits, std::move(warn))) {}
 
 GrammarCompiler::~GrammarCompiler() = default;
 

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <string_view>
 
 #include "core/grammar.hpp"
 #include "core/request.hpp"
@@ -26,8 +28,12 @@ struct GrammarLimits {
 /// Thread-safe. Each method throws a RequestError that names the field, and the keyword or limit.
 class GrammarCompiler {
  public:
-  /// Only ids below `num_tokens` are ever allowed.
-  GrammarCompiler(std::shared_ptr<const Tokenizer> tokenizer, int num_tokens, GrammarLimits limits);
+  using Warn = std::function<void(std::string_view message)>;
+
+  /// Only ids below `num_tokens` are ever allowed. `warn` is told of each schema that is compiled
+  /// without some of the values that it allows.
+  GrammarCompiler(std::shared_ptr<const Tokenizer> tokenizer, int num_tokens, GrammarLimits limits,
+                  Warn warn = {});
   ~GrammarCompiler();
 
   std::shared_ptr<const Grammar> compile(const StructuredOutput& output);

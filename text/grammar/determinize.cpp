@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "text/grammar/regular.hpp"
+
 namespace troupe::grammar {
 namespace {
 
@@ -13,7 +15,8 @@ using Nodes = std::vector<NodeId>;
 
 class Subsets {
  public:
-  explicit Subsets(Builder& builder) : builder_(builder), visits_(builder.size()) {
+  explicit Subsets(Builder& builder)
+      : builder_(builder), any_character_(builder.intern(CharSet::all())), visits_(builder.size()) {
     builder.spend(builder.size() / 1024);
   }
 
@@ -45,12 +48,24 @@ class Subsets {
     builder_.spend(2 + work / 8);
     if (subset.empty()) return fail_node;
     std::ranges::sort(subset);
+    if (subset[0] == finish_node) {
+      // Once a search has found its match, the other ways add nothing.
+      const auto found = std::ranges::find_if(subset, [&](NodeId id) { return takes_all(id); });
+      if (found != subset.end()) subset = {finish_node, *found};
+    }
     const auto [place, is_new] = made_.try_emplace(std::move(subset));
     if (is_new) {
       place->second = builder_.add({});
       pending_.push_back(place);
     }
     return place->second;
+  }
+
+  bool takes_all(NodeId id) {
+    const Node node = builder_[id];
+    if (node.kind != Node::Kind::character || node.detail != any_character_) return false;
+    const Fan fan = fan_of(builder_, node.next);
+    return fan.can_finish && std::ranges::count(fan.moves, id) > 0;
   }
 
   NodeId ways_from(const Nodes& subset) {
@@ -94,6 +109,7 @@ class Subsets {
   }
 
   Builder& builder_;
+  int any_character_;
   std::vector<int> visits_;  ///< For each of the older nodes, the last walk that came by.
   int visit_ = 0;
   std::map<Nodes, NodeId> made_;
@@ -104,6 +120,10 @@ class Subsets {
 
 NodeId determinize(Builder& builder, NodeId texts) {
   return Subsets(builder).build(texts);
+}
+
+NodeId common_texts(Builder& builder, NodeId first, NodeId second) {
+  return determinize(builder, without_dead_ends(builder, intersect(builder, first, second)));
 }
 
 }  // namespace troupe::grammar

@@ -9,4 +9,8 @@ namespace troupe::grammar {
 /// once runs out of work here, where it can be refused, and not in the middle of a step.
 NodeId determinize(Builder& builder, NodeId texts);
 
+/// An intersection that is deterministic, so that a chain of them stays small. It is `fail_node` if
+/// there is no common text.
+NodeId common_texts(Builder& builder, NodeId first, NodeId second);
+
 }  // namespace troupe::grammar

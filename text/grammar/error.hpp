@@ -11,6 +11,12 @@ class GrammarError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A well-formed pattern has a feature that no automaton here can follow.
+class UnsupportedPattern : public GrammarError {
+ public:
+  using GrammarError::GrammarError;
+};
+
 /// Compiling or following a grammar took more work than it was given.
 class OutOfWork : public std::exception {};
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <string>
 
 namespace troupe::grammar {
 namespace {
@@ -37,11 +38,10 @@ void add_addresses(Formats& formats) {
   const std::string label = "[a-zA-Z0-9](-?[a-zA-Z0-9]){0,23}";
   const std::string domain = "(" + label + R"(\.){1,4}[a-zA-Z]{2,12})";
   const std::string octet = "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])";
-  const std::string part = "([a-zA-Z0-9._~!$&'()*+,;=:@/?-]|%[0-9a-fA-F]{2})*";
   formats["hostname"] = label + "|" + domain;
   formats["email"] = R"([a-zA-Z0-9_%+-](\.?[a-zA-Z0-9_%+-]){0,31}@)" + domain;
-  formats["uri"] =
-      "https?://(" + domain + "|localhost)(:[1-9][0-9]{0,3})?([/?]" + part + ")?(#" + part + ")?";
+  formats["idn-hostname"] = formats["hostname"];
+  formats["idn-email"] = formats["email"];
   formats["ipv4"] = octet + R"((\.)" + octet + "){3}";
 
   const std::string group = "[0-9a-fA-F]{1,4}";
@@ -56,28 +56,71 @@ void add_addresses(Formats& formats) {
   formats["ipvanyaddress"] = formats["ipv4"] + "|" + ipv6;
 }
 
+/// RFC 3986, less what the URL parsers of browsers and of Pydantic refuse: a web address without a
+/// host, a host that ends in a number, and a port above 65535.
+void add_uris(Formats& formats) {
+  const auto one_of = [](const std::string& more) {
+    return "([a-zA-Z0-9._~!$&'()*+,;=" + more + "-]|%[0-9a-fA-F]{2})";
+  };
+  const std::string rest_of_label = "([-_]?[a-zA-Z0-9])*";
+  const std::string host = "(([a-zA-Z0-9]" + rest_of_label + R"(\.)*[a-zA-Z])" + rest_of_label +
+                           "|" + formats["ipv4"] + R"(|\[::1\]))";
+  const std::string port = "(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}))?";
+  const std::string path = "(/" + one_of(":@/") + "*)?";
+  const std::string with_host = "//(" + one_of(":") + "+@)?" + host + port + path;
+  const std::string from_root = "/(" + one_of(":@") + one_of(":@/") + "*)?";
+  const std::string end = R"((\?)" + one_of(":@/?") + "*)?(#" + one_of(":@/?") + "*)?";
+  const std::string scheme = "[a-z][a-z0-9+.-]{0,31}:";
+  const std::string absolute = "file://" + from_root + "|(?!file:)" + scheme + with_host +
+                               "|(?!(https?|ftp|wss?):)" + scheme + "(" + from_root + "|" +
+                               one_of(":@") + one_of(":@/") + "*)";
+  const std::string relative = with_host + "|" + from_root + "|" + one_of("@") + "+" + path;
+  formats["uri"] = formats["iri"] = "(" + absolute + ")" + end;
+  formats["uri-reference"] = formats["iri-reference"] =
+      "(" + absolute + "|" + relative + ")?" + end;
+  const std::string variable = R"([a-zA-Z0-9_]+(\*|:[1-9][0-9]{0,2})?)";
+  formats["uri-template"] = R"(([a-zA-Z0-9._~!#$&()*+,;=:@/?-]|%[0-9a-fA-F]{2}|\{[+#./;?&]?)" +
+                            variable + "(," + variable + R"()*\})*)";
+}
+
+/// Patterns that Python and ECMAScript both compile, with groups up to two deep.
+std::string simple_patterns() {
+  const std::string escape = R"(\\[dDsSwWnrt.*+?()\[\]{}|^$/\\])";
+  const std::string members =
+      R"(\[\^?(a-[f-z]|A-[F-Z]|[01]-[1-9]|[a-zA-Z0-9 _.,:;@#%+*/=!?$]|)" + escape + R"()+-?\])";
+  const std::string atom = R"([^\x00-\x1f\\*+?()\[\]{}|^$]|)" + escape + "|" + members;
+  const std::string count = R"((([*+?]|\{([0-9]{1,2},?|[01],[1-9][0-9]?)\})\??)?)";
+  const auto run_of = [&](const std::string& more) {
+    return "([|^$]|(" + atom + more + ")" + count + ")*";
+  };
+  const auto or_group = [](const std::string& inner) { return R"(|\((\?:)?)" + inner + R"(\))"; };
+  return run_of(or_group(run_of(or_group(run_of("")))));
+}
+
 Formats make_formats() {
   Formats formats;
   add_times(formats);
   add_addresses(formats);
+  add_uris(formats);
   formats["uuid"] = "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}";
   for (const std::string version : {"1", "3", "4", "5", "6", "7", "8"}) {
     formats["uuid" + version] =
         "[0-9a-f]{8}-[0-9a-f]{4}-" + version + "[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}";
   }
-  formats["base64"] =
+  formats["base64"] = formats["byte"] =
       "([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?";
-  for (const char* name : {"binary", "directory-path", "file-path", "password", "path"})
-    formats[name] = "";
+  formats["json-pointer"] = "(/([^~]|~[01])*)?";
+  formats["relative-json-pointer"] = "(0|[1-9]{1,3})(#|" + formats["json-pointer"] + ")";
+  formats["regex"] = simple_patterns();
   return formats;
 }
 
 }  // namespace
 
-std::optional<std::string> format_pattern(std::string_view name) {
+std::string_view format_pattern(std::string_view name) {
   static const Formats formats = make_formats();
   const auto found = formats.find(name);
-  if (found == formats.end()) return std::nullopt;
+  if (found == formats.end()) return {};
   return found->second;
 }
 

@@ -1,14 +1,12 @@
-// The string formats that a schema may name.
+// The string formats that a schema can enforce.
 #pragma once
 
-#include <optional>
-#include <string>
 #include <string_view>
 
 namespace troupe::grammar {
 
-/// A pattern whose every whole match has the format. It is empty for a format that any string has,
-/// and unset for one that is not supported.
-std::optional<std::string> format_pattern(std::string_view name);
+/// A pattern whose every whole match has the format. It is empty for a format that is only an
+/// annotation.
+std::string_view format_pattern(std::string_view name);
 
 }  // namespace troupe::grammar

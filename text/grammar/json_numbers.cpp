@@ -93,22 +93,6 @@ NodeId signed_numbers(Builder& builder, long double min, long double max, bool h
                       builder.character('-', magnitudes(builder, least, -min, has_fraction)));
 }
 
-/// Long division: each way carries the remainder of the digits so far.
-NodeId multiples(Builder& builder, NodeId integers, int divisor) {
-  return derive(builder, integers, 0, [&](NodeId id, int remainder, auto node_for) {
-    const Node node = builder[id];
-    if (node.kind == Node::Kind::finish) return remainder == 0 ? jump_to(finish_node) : Node{};
-    NodeId ways = fail_node;
-    for (const char symbol : std::string_view("-0123456789")) {
-      if (!builder.set(node.detail).contains(symbol)) continue;
-      const auto left = symbol == '-' ? 0 : (remainder * std::int64_t{10} + symbol - '0') % divisor;
-      ways = builder.fork(ways,
-                          builder.character(symbol, node_for(node.next, static_cast<int>(left))));
-    }
-    return jump_to(ways);
-  });
-}
-
 /// The least double that is not below `bound`.
 long double round_up(long double bound) {
   const auto nearest = static_cast<double>(bound);
@@ -123,6 +107,33 @@ void NumberRange::raise_min(long double bound, bool is_exclusive) {
 
 void NumberRange::lower_max(long double bound, bool is_exclusive) {
   max = std::min(max, is_exclusive ? std::nextafter(bound, -infinity) : bound);
+}
+
+/// Long division: each way carries the remainder of the digits so far, and its place: 0 before the
+/// point, and then one more than the digits after it.
+NodeId multiples(Builder& builder, NodeId numbers, int units, int decimals) {
+  const int num_places = decimals == 0 ? 1 : decimals + 2;
+  return derive(builder, numbers, 0, [&](NodeId id, int tag, auto node_for) {
+    const Node node = builder[id];
+    const int place = tag % num_places;
+    std::int64_t remainder = tag / num_places;
+    if (node.kind == Node::Kind::finish) {
+      for (int read = std::max(place - 1, 0); read < decimals; ++read)
+        remainder = remainder * 10 % units;
+      return remainder == 0 ? jump_to(finish_node) : Node{};
+    }
+    NodeId ways = fail_node;
+    for (const char symbol : std::string_view("-.0123456789")) {
+      if (!builder.set(node.detail).contains(symbol)) continue;
+      int next_tag = symbol == '.' ? tag + 1 : tag;
+      if (symbol >= '0' && place <= decimals) {
+        const auto left = static_cast<int>((remainder * 10 + symbol - '0') % units);
+        next_tag = left * num_places + (place == 0 ? 0 : place + 1);
+      }
+      ways = builder.fork(ways, builder.character(symbol, node_for(node.next, next_tag)));
+    }
+    return jump_to(ways);
+  });
 }
 
 NodeId json_integers(Builder& builder, const NumberRange& range, int multiple_of) {

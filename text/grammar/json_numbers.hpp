@@ -23,5 +23,8 @@ struct NumberRange {
 NodeId json_integers(Builder& builder, const NumberRange& range, int multiple_of = 1);
 /// They are in the range when read as doubles, too.
 NodeId json_numbers(Builder& builder, const NumberRange& range);
+/// Those of `numbers` that `units` / 10^`decimals` divides. They must have no exponent, and only
+/// zeros after that many decimals.
+NodeId multiples(Builder& builder, NodeId numbers, int units, int decimals = 0);
 
 }  // namespace troupe::grammar

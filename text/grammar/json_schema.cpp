@@ -2,22 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <map>
-#include <ranges>
+#include <optional>
 #include <set>
-#include <string>
-#include <tuple>
+#include <span>
 #include <utility>
-#include <vector>
 
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
 #include "core/support/json.hpp"
+#include "text/grammar/determinize.hpp"
 #include "text/grammar/error.hpp"
-#include "text/grammar/formats.hpp"
+#include "text/grammar/json_lists.hpp"
+#include "text/grammar/json_scalars.hpp"
 #include "text/grammar/json_syntax.hpp"
-#include "text/grammar/regex.hpp"
 #include "text/grammar/regular.hpp"
 #include "text/grammar/schema_reader.hpp"
 
@@ -26,285 +26,331 @@ namespace {
 
 namespace json = boost::json;
 
-/// The bounds on what is left once `count` are written. The maximum may turn negative.
-Bounds after(Bounds bounds, int count) {
-  return {std::max(bounds.min - count, 0),
-          bounds.max == unbounded ? unbounded : bounds.max - count};
-}
+/// The longest range of integers that `uniqueItems` treats as a list.
+constexpr int max_listed_integers = 256;
 
-bool is_within(Bounds bounds, int count) {
-  return count >= bounds.min && count <= bounds.max;
+/// The same shape with one array or object in place of its list of values.
+Shape pinned_to(const json::value& value, Shape shape) {
+  shape.values.reset();
+  shape.types = type_of(value);
+  const auto pin = [](Bounds& bounds, std::size_t size) {
+    bounds = {std::max(bounds.min, static_cast<int>(size)),
+              std::min(bounds.max, static_cast<int>(size))};
+  };
+  if (const json::array* items = value.if_array()) {
+    pin(shape.num_items, items->size());
+    shape.num_prefix_items = items->size();
+    for (std::size_t index = 0; index < items->size(); ++index)
+      shape.item_terms.emplace_back(index, Term{&(*items)[index], Term::Relation::equals});
+  } else {
+    pin(shape.num_properties, value.get_object().size());
+    for (const auto& member : value.get_object()) {
+      shape.required.emplace_back(member.key());
+      shape.property_terms.emplace_back(member.key(),
+                                        Term{&member.value(), Term::Relation::equals});
+    }
+  }
+  shape.drop_empty_types();
+  return shape;
 }
 
 /// Each method builds a rule, unless it says otherwise.
 class SchemaCompiler {
  public:
-  SchemaCompiler(Builder& builder, const json::value& root)
-      : builder_(builder), syntax_(builder), reader_(builder, root) {}
+  SchemaCompiler(Builder& builder, const json::value& root, Omissions& omissions)
+      : builder_(builder), document_(builder, root, omissions) {}
 
   NodeId compile(const json::value& schema) {
-    const NodeId start = rule_for({&schema});
-    while (!pending_.empty()) {
-      const auto rule = pending_.back();
-      pending_.pop_back();
-      NodeId ways = fail_node;
-      for (const Shape& shape : reader_.shapes_of(rule->first))
-        ways = builder_.fork(ways, shape.values ? listed_values(shape) : values(shape));
-      builder_.define(rule->second, jump_to(ways));
+    const NodeId start = rule_for({{&schema}});
+    for (; !pending_.empty(); pending_.pop_front()) {
+      const auto& [terms, rule] = *pending_.front();
+      builder_.define(rule, jump_to(values(reader_.shapes_of(terms))));
     }
     return start;
   }
 
  private:
-  struct Member {
-    NodeId rule;
-    bool is_required;
+  /// The names that match just these of an object's `patternProperties`.
+  struct NameGroup {
+    std::optional<NodeId> texts;  ///< Unset where there are no patterns.
+    std::set<std::string_view> patterns;
   };
 
   /// It is defined later, which is what lets a schema refer to itself.
-  NodeId rule_for(Schemas schemas) {
-    builder_.spend(std::ssize(schemas));
-    std::set<const json::value*> seen;
-    std::erase_if(schemas, [&](const json::value* schema) { return !seen.insert(schema).second; });
-    const auto [place, is_new] = rules_.try_emplace(std::move(schemas));
+  NodeId rule_for(const Terms& given) {
+    builder_.spend(std::ssize(given));
+    std::set<Term> seen;
+    Terms terms;
+    for (Term term : given) {
+      if (term.relation != Term::Relation::equals) term.operand = &document_.resolve(*term.operand);
+      if (term.relation == Term::Relation::satisfies && *term.operand == false) return fail_node;
+      if (seen.insert(term).second) terms.push_back(term);
+    }
+    const auto [place, is_new] = rules_.try_emplace(std::move(terms));
     if (is_new) {
       place->second = builder_.add({});
-      pending_.push_back(place);
+      pending_.emplace_back(place);
     }
     return place->second;
   }
 
-  NodeId values(const Shape& shape) {
-    const Types types = shape.written_types();
-    NodeId ways = fail_node;
-    const auto add = [&](NodeId way) { ways = builder_.fork(ways, way); };
-    if ((types & type::null) != 0) add(builder_.literal("null", finish_node));
-    if ((types & type::boolean) != 0) add(one_of(builder_, {"false", "true"}));
-    if ((types & type::number) != 0) add(numbers(shape));
-    if ((types & type::string) != 0) add(strings(shape));
-    if ((types & type::array) != 0) add(arrays(shape));
-    if ((types & type::object) != 0) add(objects(shape));
+  NodeId values(std::span<const Shape> shapes) {
+    NodeId ways = scalars_.rule_for(shapes);
+    for (const Shape& shape : shapes)
+      ways = builder_.fork(ways, shape.values ? listed_containers(shape) : containers(shape));
     return ways;
   }
 
-  NodeId listed_values(const Shape& shape) {
+  NodeId containers(const Shape& shape) {
     const Types types = shape.written_types();
-    NodeId ways = (types & type::string) != 0 ? strings(shape) : fail_node;
-    std::vector<std::string> scalars;
+    const NodeId ways = (types & type::array) != 0 ? arrays(shape) : fail_node;
+    return builder_.fork(ways, (types & type::object) != 0 ? objects(shape) : fail_node);
+  }
+
+  NodeId listed_containers(const Shape& shape) {
+    const auto is_free = [](Bounds bounds) { return bounds.min == 0 && bounds.max == unbounded; };
+    const bool asks_no_more = shape.containers.empty() && shape.required.empty() &&
+                              shape.absent.empty() && is_free(shape.num_items) &&
+                              is_free(shape.num_properties);
+    NodeId ways = fail_node;
     for (const auto& [key, value] : *shape.values) {
-      if ((type_of(*value) & types & ~type::string) == 0) continue;
-      if (value->is_structured()) {
-        if ((type_of(*value) & shape.described) != 0) {
-          reader_.fail(*value, R"(an array or an object in "enum" or "const" is not supported )"
-                               "beside other keywords for its type");
-        }
-        ways = builder_.fork(ways, syntax_.value(*value, finish_node));
-      } else if (!value->is_number() || allows(shape, number_of(*value))) {
-        scalars.push_back(to_json_text(*value));
-      }
+      if (!value->is_structured() || (type_of(*value) & shape.written_types()) == 0) continue;
+      builder_.spend(shape.weight());
+      ways = builder_.fork(ways, asks_no_more ? syntax_.value(*value, finish_node)
+                                              : containers(pinned_to(*value, shape)));
     }
-    return builder_.fork(ways, one_of(builder_, std::move(scalars)));
+    return ways;
   }
 
-  static bool allows(const Shape& shape, long double number) {
-    return std::isfinite(number) && shape.range.contains(number) &&
-           (!shape.multiple_of || std::fmod(number, *shape.multiple_of) == 0);
-  }
-
-  NodeId numbers(const Shape& shape) {
-    const bool is_whole = shape.multiple_of || (shape.written_types() & type::fraction) == 0;
-    const int step = is_whole ? shape.multiple_of.value_or(1) : 0;
-    const auto [place, is_new] = numbers_.try_emplace({shape.range.min, shape.range.max, step});
-    if (is_new)
-      place->second = is_whole ? json_integers(builder_, shape.range, step)
-                               : json_numbers(builder_, shape.range);
-    return place->second;
-  }
-
-  NodeId strings(const Shape& shape) {
-    if (!shape.values && shape.patterns.empty() && std::ranges::all_of(shape.formats, asks_nothing))
-      return syntax_.any_string(shape.length, finish_node);
-    return syntax_.string_of(contents(shape), finish_node);
-  }
-
-  static bool asks_nothing(const json::value* format) {
-    const std::optional<std::string> pattern = format_pattern(format->get_string());
-    return pattern && pattern->empty();
-  }
-
-  /// Not a rule, but the texts that a string of this shape may hold.
-  NodeId contents(const Shape& shape) {
-    std::optional<NodeId> texts;
-    const auto keep = [&](NodeId some) {
-      texts = texts ? intersect(builder_, *texts, some) : some;
-    };
-    if (shape.values) {
-      std::vector<std::string> listed;
-      for (const auto& [key, value] : *shape.values) {
-        if (value->is_string()) listed.emplace_back(value->get_string());
-      }
-      keep(one_of(builder_, std::move(listed)));
-    }
-    for (const json::value* pattern : shape.patterns)
-      keep(containing(pattern->get_string(), *pattern));
-    for (const json::value* format : shape.formats) {
-      if (!asks_nothing(format)) keep(formatted(*format));
-    }
-    return bound_length(builder_, texts ? *texts : any_text(builder_), shape.length);
-  }
-
-  NodeId containing(std::string_view pattern, const json::value& keyword) {
-    try {
-      return texts_containing(builder_, pattern);
-    } catch (const GrammarError& error) {
-      reader_.fail(keyword, error.what());
-    }
-  }
-
-  NodeId formatted(const json::value& keyword) {
-    const std::string_view format = keyword.get_string();
-    const std::optional<std::string> pattern = format_pattern(format);
-    if (!pattern)
-      reader_.fail(keyword, fmt::format(R"(the "format" {} is not supported)", quote(format)));
-    const auto [place, is_new] = formats_.try_emplace(format);
-    if (is_new) place->second = texts_matching(builder_, *pattern);
-    return place->second;
+  Terms terms_of_item(const Shape& shape, std::size_t index) {
+    builder_.spend(std::ssize(shape.containers) + std::ssize(shape.item_terms) / 16);
+    return shape.terms_of_item(index);
   }
 
   NodeId arrays(const Shape& shape) {
+    Bounds size = shape.num_items;
+    if (shape.unique_items != nullptr && size.max > 1) {
+      if (const std::optional<NodeId> rule = distinct_items(shape)) return *rule;
+      document_.omit(*shape.unique_items,
+                     R"("uniqueItems" allows only one item unless their values are listed)");
+      size.max = 1;
+    }
+    std::vector<NodeId> rules;
+    for (std::size_t index = 0; index <= shape.num_prefix_items; ++index)
+      rules.push_back(rule_for(terms_of_item(shape, index)));
+    return lists_.in_turn(rules, size);
+  }
+
+  /// Unset unless the values of the items can be listed.
+  std::optional<NodeId> distinct_items(const Shape& shape) {
     const Bounds size = shape.num_items;
-    const NodeId close = syntax_.close(']', finish_node);
-    // The first item that the loop could write stands before it, so that a schema which nothing
-    // satisfies cuts the loop off.
-    const int last = static_cast<int>(shape.num_prefix_items);
-    NodeId rest = series(after(size, last + 1), rule_for(shape.schemas_of_item(last)), close);
-    for (int index = last; index >= 0; --index) {
-      builder_.spend(std::ssize(shape.containers));
-      rest = index < size.max ? builder_.call(rule_for(shape.schemas_of_item(index)), rest)
-                              : fail_node;
-      if (index > 0)
-        rest = builder_.fork(syntax_.comma(rest), is_within(size, index) ? close : fail_node);
+    const std::size_t num_places = std::min<std::size_t>(shape.num_prefix_items + 1, size.max);
+    std::map<std::string, std::size_t> indices;
+    std::vector<std::vector<NodeId>> rules;  // [value, place].
+    for (std::size_t place = 0; place < num_places; ++place) {
+      for (const Shape& item : reader_.shapes_of(terms_of_item(shape, place))) {
+        const auto listed = every_value(item);
+        if (!listed) return std::nullopt;
+        for (const json::value* value : *listed) {
+          builder_.spend(item.weight() + static_cast<std::int64_t>(num_places));
+          Shape one = item;
+          one.keep_values({value, 1});
+          const auto [index, is_new] = indices.try_emplace(key_of_value(*value), rules.size());
+          if (is_new) rules.emplace_back(num_places, fail_node);
+          const NodeId own = values({&one, 1});
+          NodeId& rule = rules[index->second][place];
+          rule = builder_.fork(rule, own);
+        }
+      }
     }
-    return syntax_.open('[', rest, size.min == 0 ? finish_node : fail_node);
+    if (JsonLists::can_permute(rules.size(), size)) {
+      return lists_.in_any_order(rules.size(), size, [&](std::size_t value, std::size_t place) {
+        return rules[value][std::min(place, num_places - 1)];
+      });
+    }
+    if (num_places > 1) return std::nullopt;
+    document_.omit(
+        *shape.unique_items,
+        fmt::format(R"("uniqueItems" keeps {} values in the order of their list)", rules.size()));
+    std::vector<ListEntry> entries;
+    entries.reserve(rules.size());
+    for (const std::vector<NodeId>& rule : rules) entries.push_back({rule[0]});
+    return lists_.in_order('[', entries, fail_node, size);
   }
 
-  /// So many of the rule, each after a comma.
-  NodeId series(Bounds count, NodeId rule, NodeId next) {
-    return builder_.repeat(
-        count, [&](NodeId loop) { return syntax_.comma(builder_.call(rule, loop)); }, next);
+  /// Not a rule, but a list that holds all the values of the shape, if a short one does.
+  std::optional<std::vector<const json::value*>> every_value(const Shape& shape) {
+    std::vector<const json::value*> listed;
+    if (shape.values) {
+      for (const auto& [key, value] : *shape.values) listed.push_back(value);
+      std::ranges::sort(listed);  // They lie in one array, so this is the order of the `enum`.
+      return listed;
+    }
+    const Types types = shape.written_types();
+    if ((types & ~(type::null | type::boolean | type::integer)) != 0) return std::nullopt;
+    const auto add = [&](json::value value) {
+      listed.push_back(&made_values_.emplace_back(std::move(value)));
+    };
+    if ((types & type::integer) != 0) {
+      const long double first = std::ceil(shape.range.min);
+      const long double last = std::floor(shape.range.max);
+      if (std::max(std::abs(first), std::abs(last)) > 0x1p53L ||
+          last - first >= max_listed_integers)
+        return std::nullopt;
+      for (auto number = static_cast<std::int64_t>(first); number <= last; ++number) add(number);
+    }
+    if ((types & type::null) != 0) add(nullptr);
+    for (const bool truth : {false, true}) {
+      if ((types & type::boolean) != 0) add(truth);
+    }
+    return listed;
   }
 
-  /// There is a node for each place in the list of members and each count of those written, as far
-  /// as the count matters.
   NodeId objects(const Shape& shape) {
-    std::set<std::string_view> names;
-    const std::vector<Member> members = named_members(shape, names);
-    const NodeId other = other_member(shape, names);
-    const Bounds size = shape.num_properties;
-    const int num_named = static_cast<int>(members.size());
-    if (other != fail_node && size.min > num_named + 1) refuse_min_properties(shape, num_named);
-    const int top = std::max(std::min(size.max == unbounded ? size.min : size.max, num_named), 1);
-    builder_.spend(std::int64_t{top} * num_named);
-
-    const auto write = [&](NodeId member, int count, NodeId next) {
-      const NodeId written = count < size.max ? builder_.call(member, next) : fail_node;
-      return count == 0 ? written : syntax_.comma(written);
+    const std::optional<NodeId> allowed = allowed_names(shape);
+    const std::set<std::string_view> absent(shape.absent.begin(), shape.absent.end());
+    std::map<std::string_view, std::size_t> places;
+    std::vector<ListEntry> members;
+    const auto place_of = [&](std::string_view name) {
+      builder_.spend(1 + std::ssize(name) / 64);
+      const auto [place, is_new] = places.try_emplace(name, members.size());
+      if (!is_new) return place->second;
+      const bool is_allowed =
+          !absent.contains(name) && (!allowed || has_text(builder_, *allowed, name));
+      members.push_back({is_allowed ? named_member(shape, name) : fail_node});
+      return place->second;
     };
-    const NodeId close = syntax_.close('}', finish_node);
-    std::vector<NodeId> rest(top + 1);
-    for (int count = 0; count <= top; ++count) {
-      // Other members may repeat a name, so only the first is sure to count.
-      const Bounds more = after(size, count + 1);
-      rest[count] = builder_.fork(
-          count > 0 && is_within(size, count) ? close : fail_node,
-          more.min == 0 ? write(other, count, series(more, other, close)) : fail_node);
+    for (const std::string_view name : shape.declared) place_of(name);
+    for (const std::string_view name : shape.required) {
+      const std::size_t place = place_of(name);
+      members[place].is_required = true;
     }
-    for (const Member& member : members | std::views::reverse) {
-      for (int count = 0; count <= top; ++count) {
-        rest[count] = builder_.fork(write(member.rule, count, rest[std::min(count + 1, top)]),
-                                    member.is_required ? fail_node : rest[count]);
+    for (const auto& [name, needed] : shape.dependencies) {
+      const std::size_t place = place_of(name);
+      const std::size_t need = place_of(needed);
+      members[place].needs.push_back(need);
+    }
+    const auto num_named = std::ranges::count_if(
+        members, [](const ListEntry& member) { return member.rule != fail_node; });
+    std::vector<std::string_view> taken(absent.begin(), absent.end());
+    for (const auto& [name, place] : places) taken.emplace_back(name);
+    const NodeId other = other_member(shape, taken, allowed, shape.num_properties.min > num_named);
+    if (other != fail_node && shape.num_properties.min > num_named + 1)
+      omit_min_properties(shape, num_named + 1);
+    return lists_.in_order('{', members, other, shape.num_properties);
+  }
+
+  void omit_min_properties(const Shape& shape, std::int64_t most) {
+    for (const json::value* bound : shape.values_of("minProperties")) {
+      if (number_of(*bound) <= most) continue;
+      document_.omit(*bound,
+                     fmt::format(R"("minProperties" is supported up to {}, one more than the )"
+                                 "properties named, got {}",
+                                 most, to_json_text(*bound)));
+    }
+  }
+
+  /// Not a rule, but the deterministic texts that `propertyNames` allows, if there is one.
+  std::optional<NodeId> allowed_names(const Shape& shape) {
+    if (shape.property_names.empty()) return std::nullopt;
+    static const json::value any_string{{"type", "string"}};
+    const auto [place, is_new] = allowed_names_.try_emplace(shape.property_names);
+    if (!is_new) return place->second;
+    Terms terms{{&any_string}};
+    terms.insert(terms.end(), shape.property_names.begin(), shape.property_names.end());
+    NodeId texts = fail_node;
+    for (const Shape& name : reader_.shapes_of(terms)) {
+      if (name.written_types() != 0) texts = builder_.fork(texts, scalars_.names(name));
+    }
+    return place->second = determinize(builder_, texts);
+  }
+
+  NodeId named_member(const Shape& shape, std::string_view name) {
+    const NodeId value = rule_for(patterns_.terms_of_property(shape, name));
+    const auto [place, is_new] = members_.try_emplace({name, value});
+    if (is_new) place->second = syntax_.name(name, builder_.call(value, finish_node));
+    return place->second;
+  }
+
+  /// A schema that lists its properties, or patterns for them, gets no others unless it asks for
+  /// them or `is_short` of its minimum.
+  NodeId other_member(const Shape& shape, std::span<const std::string_view> taken,
+                      std::optional<NodeId> allowed, bool is_short) {
+    const std::vector<NameGroup>& groups = name_groups(shape.values_of("patternProperties"));
+    const bool asks_for_others = shape.mentions_additional_properties || is_short;
+    std::optional<NodeId> untaken;
+    NodeId ways = fail_node;
+    for (const NameGroup& group : groups) {
+      const bool is_unbidden = group.patterns.empty() && (shape.lists_properties || group.texts);
+      if (is_unbidden && !asks_for_others) continue;
+      builder_.spend(std::ssize(shape.containers));
+      const NodeId value = rule_for(shape.terms_of_property(std::nullopt, [&](const auto& entry) {
+        builder_.spend(1);
+        return group.patterns.contains(entry.key()) ? SchemaPatterns::match_of(entry.key())
+                                                    : NameMatch::no;
+      }));
+      if (value == fail_node) continue;
+      const NodeId rest = syntax_.colon(builder_.call(value, finish_node));
+      std::optional<NodeId> texts = group.texts;
+      const auto keep = [&](NodeId some) {
+        texts = texts ? intersect(builder_, *texts, some) : some;
+      };
+      if (allowed) keep(*allowed);
+      if (!untaken && !taken.empty()) untaken = none_of(builder_, {taken.begin(), taken.end()});
+      if (untaken) keep(*untaken);
+      ways = builder_.fork(ways,
+                           texts ? syntax_.string_of(*texts, rest) : syntax_.any_string({}, rest));
+    }
+    return ways;
+  }
+
+  const std::vector<NameGroup>& name_groups(const std::vector<const json::value*>& tables) {
+    const auto [place, is_new] = name_groups_.try_emplace(tables);
+    std::vector<NameGroup>& groups = place->second;
+    if (!is_new) return groups;
+    groups.push_back({std::nullopt, {}});
+    // Patterns without anchors overlap in every combination.
+    std::size_t max_groups = 8;
+    for (const json::value* table : tables) {
+      for (const auto& entry : table->get_object()) {
+        const NodeId inside = patterns_.matching(entry.key(), entry.value());
+        const NodeId outside = patterns_.not_matching(entry.key(), entry.value());
+        std::vector<NameGroup> finer;
+        const auto add = [&](NameGroup group, NodeId some) {
+          builder_.spend(1 + std::ssize(group.patterns));
+          group.texts = group.texts ? common_texts(builder_, *group.texts, some) : some;
+          if (group.texts != fail_node) finer.push_back(std::move(group));
+        };
+        for (NameGroup& group : groups) {
+          add(group, outside);
+          group.patterns.insert(entry.key());
+          add(std::move(group), inside);
+        }
+        if (finer.size() > ++max_groups) {
+          std::ranges::stable_sort(finer, {},
+                                   [](const NameGroup& group) { return group.patterns.size(); });
+          finer.resize(max_groups);
+          document_.omit(*table, "names that match several of these patterns are left out");
+        }
+        groups = std::move(finer);
       }
     }
-    const bool may_be_empty = size.min == 0 && shape.required.empty();
-    return syntax_.open('{', rest[0], may_be_empty ? finish_node : fail_node);
-  }
-
-  [[noreturn]] void refuse_min_properties(const Shape& shape, int num_named) const {
-    const json::value* largest =
-        std::ranges::max(shape.values_of("minProperties"), {},
-                         [](const json::value* bound) { return number_of(*bound); });
-    reader_.fail(
-        *largest,
-        fmt::format(
-            R"("minProperties" is supported up to {}, one more than the properties named, got {})",
-            num_named + 1, shape.num_properties.min));
-  }
-
-  /// The keyword that gave the shape its `name_pattern`.
-  static const json::value& pattern_properties(const Shape& shape) {
-    const auto tables = shape.values_of("patternProperties");
-    return **std::ranges::find_if(
-        tables, [](const json::value* table) { return !table->get_object().empty(); });
-  }
-
-  std::vector<Member> named_members(const Shape& shape, std::set<std::string_view>& names) {
-    const std::set<std::string_view> required(shape.required.begin(), shape.required.end());
-    std::vector<Member> members;
-    for (const auto* list : {&shape.declared, &shape.required}) {
-      for (const std::string_view name : *list) {
-        builder_.spend(std::ssize(shape.containers));
-        if (!names.insert(name).second) continue;
-        if (shape.name_pattern)
-          reader_.fail(pattern_properties(shape),
-                       R"("patternProperties" is not supported beside "properties" or "required")");
-        const NodeId value = builder_.call(rule_for(shape.schemas_of_property(name)), finish_node);
-        const NodeId rule = shape.property_names.empty()
-                                ? syntax_.name(name, value)
-                                : member_named(shape, one_of(builder_, {std::string(name)}), value);
-        members.push_back({rule, required.contains(name)});
-      }
-    }
-    return members;
-  }
-
-  /// A schema that lists its properties gets no others unless it asks for them.
-  NodeId other_member(const Shape& shape, const std::set<std::string_view>& taken) {
-    const Schemas schemas = shape.schemas_of_property(std::nullopt);
-    const bool is_wanted = !shape.lists_properties || shape.mentions_additional_properties ||
-                           shape.name_pattern || shape.num_properties.min > std::ssize(taken);
-    const auto is_false = [](const json::value* schema) {
-      return schema->is_bool() && !schema->get_bool();
-    };
-    if (!is_wanted || std::ranges::any_of(schemas, is_false)) return fail_node;
-    const NodeId value = builder_.call(rule_for(schemas), finish_node);
-    if (shape.name_pattern)
-      return member_named(shape, containing(*shape.name_pattern, pattern_properties(shape)), value);
-    if (taken.empty() && shape.property_names.empty())
-      return syntax_.any_string({}, syntax_.colon(value));
-    return member_named(shape, none_of(builder_, {taken.begin(), taken.end()}), value);
-  }
-
-  /// Keeps those of the texts that `propertyNames` allows.
-  NodeId member_named(const Shape& shape, NodeId texts, NodeId value) {
-    if (!shape.property_names.empty()) {
-      NodeId allowed = fail_node;
-      for (const Shape& name : reader_.shapes_of(shape.property_names)) {
-        if ((name.types & name.writable & type::string) != 0)
-          allowed = builder_.fork(allowed, contents(name));
-      }
-      texts = intersect(builder_, texts, allowed);
-    }
-    return syntax_.string_of(texts, syntax_.colon(value));
+    return groups;
   }
 
   Builder& builder_;
-  JsonSyntax syntax_;
-  SchemaReader reader_;
-  std::map<Schemas, NodeId> rules_;
-  std::vector<std::map<Schemas, NodeId>::const_iterator> pending_;
-  /// By their bounds and their step, which is 0 for any number.
-  std::map<std::tuple<long double, long double, int>, NodeId> numbers_;
-  std::map<std::string_view, NodeId> formats_;
+  SchemaDocument document_;
+  SchemaPatterns patterns_{builder_, document_};
+  SchemaReader reader_{builder_, document_, patterns_};
+  JsonSyntax syntax_{builder_};
+  JsonScalars scalars_{builder_, syntax_, document_, patterns_};
+  JsonLists lists_{builder_, syntax_};
+  std::map<Terms, NodeId> rules_;
+  std::deque<std::map<Terms, NodeId>::const_iterator> pending_;
+  std::map<std::pair<std::string_view, NodeId>, NodeId> members_;  ///< By their name and value.
+  std::map<Terms, NodeId> allowed_names_;
+  std::map<std::vector<const json::value*>, std::vector<NameGroup>> name_groups_;
+  std::deque<json::value> made_values_;  ///< Those that the schema allows but does not spell out.
 };
 
 json::value parse_schema(std::string_view text, int max_nesting) {
@@ -317,9 +363,9 @@ json::value parse_schema(std::string_view text, int max_nesting) {
 
 }  // namespace
 
-NodeId texts_satisfying(Builder& builder, std::string_view schema) {
+NodeId texts_satisfying(Builder& builder, std::string_view schema, Omissions& omissions) {
   const json::value root = parse_schema(schema, builder.max_nesting());
-  return SchemaCompiler(builder, root).compile(root);
+  return SchemaCompiler(builder, root, omissions).compile(root);
 }
 
 }  // namespace troupe::grammar

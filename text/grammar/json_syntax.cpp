@@ -61,6 +61,26 @@ NodeId JsonSyntax::string_of(NodeId texts, NodeId next) {
       }));
 }
 
+NodeId JsonSyntax::short_string_of(NodeId texts, int max_length) {
+  if (max_length == unbounded) return string_of(texts, finish_node);
+  const CharSet& alphabet = builder_.alphabet();
+  const auto distances = distances_to_end(
+      builder_, texts,
+      alphabet.covers({'!', '~'}) ? alphabet | must_be_escaped() : alphabet - must_be_escaped());
+  if (!distances.contains(texts) || distances.at(texts) > max_length) return fail_node;
+  const NodeId end = builder_.character('"', finish_node);
+  const NodeId counted = derive(builder_, texts, 0, [&](NodeId id, int, auto node_for) {
+    const Node node = builder_[id];
+    if (node.kind == Node::Kind::finish) return jump_to(end);
+    if (!distances.contains(id)) return Node{};
+    return Node{.kind = Node::Kind::count,
+                .detail = distances.at(id),
+                .next = spell(spelling_of(node.detail), node_for(node.next, 0))};
+  });
+  return builder_.character(
+      '"', builder_.add({.kind = Node::Kind::limit, .detail = max_length, .next = counted}));
+}
+
 NodeId JsonSyntax::name(std::string_view name, NodeId next) {
   return builder_.literal(to_json_text(boost::json::string_view(name)), colon(next));
 }

@@ -27,6 +27,8 @@ class JsonSyntax {
   NodeId any_string(Bounds length, NodeId next);
   /// The strings that hold one of `texts`, with only what must be escaped escaped.
   NodeId string_of(NodeId texts, NodeId next);
+  /// A rule for those of up to `max_length` characters, which are counted as they are written.
+  NodeId short_string_of(NodeId texts, int max_length);
   NodeId name(std::string_view name, NodeId next);
   NodeId value(const boost::json::value& value, NodeId next);
 

@@ -33,8 +33,17 @@ struct Node {
     /// Runs the loop at `other`, which leads back here, as often as `bounds[detail]` allows, then
     /// goes to `next`. Loops nest only through calls.
     repeat,
-    at_start,  ///< `^` and `$`, which exist only while a pattern is being compiled.
-    at_end,
+    /// Gives the rest of its rule `detail` characters, and goes to `next`. The rule has no
+    /// `repeat`.
+    limit,
+    /// Takes one of them and goes to `next`, if `detail` are left: the fewest that end the rule.
+    count,
+
+    // These exist only while a pattern is being compiled.
+    at_start,  ///< `^`.
+    at_end,    ///< `$`.
+    ahead,     ///< Goes to `next` if the rest of the text is one of `other`.
+    not_ahead,
   };
 
   Kind kind = Kind::fail;

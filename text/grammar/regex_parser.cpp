@@ -27,8 +27,8 @@ std::optional<char32_t> only_character(const CharClass& members) {
 
 class Parser {
  public:
-  Parser(Builder& builder, std::string_view pattern)
-      : builder_(builder), pattern_(pattern), rest_(pattern) {}
+  Parser(Builder& builder, std::string_view pattern, Reading reading)
+      : builder_(builder), pattern_(pattern), rest_(pattern), is_sure_(reading == Reading::sure) {}
 
   Regex parse() {
     if (!is_valid_utf8(pattern_)) throw GrammarError("the pattern is not valid UTF-8");
@@ -38,14 +38,15 @@ class Parser {
   }
 
  private:
-  [[noreturn]] void fail(std::string_view fault) const {
+  std::string with_place(std::string_view fault) const {
     const auto read = count_characters(pattern_.substr(0, pattern_.size() - rest_.size()));
-    throw GrammarError(
-        fmt::format("{}, at character {} of the pattern {}", fault, read, quote(pattern_)));
+    return fmt::format("{}, at character {} of the pattern {}", fault, read, quote(pattern_));
   }
 
+  [[noreturn]] void fail(std::string_view fault) const { throw GrammarError(with_place(fault)); }
+
   [[noreturn]] void refuse(std::string_view feature) const {
-    fail(fmt::format("{} is not supported", feature));
+    throw UnsupportedPattern(with_place(fmt::format("{} is not supported", feature)));
   }
 
   bool take(std::string_view text) {
@@ -123,20 +124,40 @@ class Parser {
     if (take("(")) return group(depth);
     builder_.spend(1);
     if (take("^") || take("\\A")) return {.kind = Regex::Kind::start};
-    if (take("$") || take("\\Z") || take("\\z")) return {.kind = Regex::Kind::end};
+    if (take("$")) return is_sure_ ? Regex{.kind = Regex::Kind::end} : end_of_last_line();
+    if (take("\\Z") || take("\\z")) return {.kind = Regex::Kind::end};
     CharSet set;
     if (take(".")) {
-      set = CharSet::all() - CharSet::of(U"\n\r\u2028\u2029");
+      set = CharSet::all() - CharSet::of(is_sure_ ? U"\n\r\u2028\u2029" : U"\n");
     } else if (take("[")) {
       set = bracketed();
     } else {
-      set = member().sure;
+      const CharClass members = member();
+      set = is_sure_ ? members.sure : members.possible;
     }
     return {.kind = Regex::Kind::character, .set = builder_.intern(set)};
   }
 
+  /// Python's `$` also matches before a newline that ends the text.
+  Regex end_of_last_line() {
+    const Regex newline{.kind = Regex::Kind::character, .set = builder_.intern(CharSet::of(U"\n"))};
+    const Regex optional{.kind = Regex::Kind::repetition, .count = {0, 1}, .parts = {newline}};
+    return {.kind = Regex::Kind::ahead,
+            .parts = {{.parts = {optional, {.kind = Regex::Kind::end}}}}};
+  }
+
+  /// A text is sure to pass a negative one if it cannot possibly match what is inside.
+  Regex lookahead(bool is_negative, int depth) {
+    Regex regex{.kind = is_negative ? Regex::Kind::not_ahead : Regex::Kind::ahead};
+    const bool was_sure = std::exchange(is_sure_, is_sure_ != is_negative);
+    regex.parts.push_back(rest_of_group(depth));
+    is_sure_ = was_sure;
+    return regex;
+  }
+
   Regex group(int depth) {
-    if (take("?=") || take("?!")) refuse("lookahead");
+    if (take("?=")) return lookahead(/*is_negative=*/false, depth);
+    if (take("?!")) return lookahead(/*is_negative=*/true, depth);
     if (take("?<=") || take("?<!")) refuse("lookbehind");
     if (take("?P=")) refuse("a backreference");
     if (take("?>")) refuse("an atomic group");
@@ -145,6 +166,10 @@ class Parser {
     } else if (!take("?:") && take("?")) {
       refuse("a group with flags, a condition or a comment");
     }
+    return rest_of_group(depth);
+  }
+
+  Regex rest_of_group(int depth) {
     Regex regex = alternatives(depth + 1);
     if (!take(")")) fail("a ) is missing");
     return regex;
@@ -164,7 +189,7 @@ class Parser {
         if (!last || *last < *first) fail("a range is out of order");
         members = CharClass::exactly(CharSet::between(*first, *last));
       }
-      const auto added = (is_negated ? members.possible : members.sure).ranges();
+      const auto added = (is_negated == is_sure_ ? members.possible : members.sure).ranges();
       ranges.insert(ranges.end(), added.begin(), added.end());
     }
     const CharSet set(std::move(ranges));
@@ -241,12 +266,13 @@ class Parser {
   Builder& builder_;
   std::string_view pattern_;
   std::string_view rest_;
+  bool is_sure_;
 };
 
 }  // namespace
 
-Regex parse_regex(Builder& builder, std::string_view pattern) {
-  return Parser(builder, pattern).parse();
+Regex parse_regex(Builder& builder, std::string_view pattern, Reading reading) {
+  return Parser(builder, pattern, reading).parse();
 }
 
 }  // namespace troupe::grammar

@@ -10,7 +10,16 @@
 namespace troupe::grammar {
 
 struct Regex {
-  enum class Kind : std::uint8_t { character, sequence, alternatives, repetition, start, end };
+  enum class Kind : std::uint8_t {
+    character,
+    sequence,
+    alternatives,
+    repetition,
+    start,
+    end,
+    ahead,
+    not_ahead
+  };
 
   Kind kind = Kind::sequence;
   int set = 0;   ///< Of a character, in the builder.
@@ -18,7 +27,13 @@ struct Regex {
   std::vector<Regex> parts;
 };
 
+/// Which texts count as a match, where the two languages disagree.
+enum class Reading : std::uint8_t {
+  sure,      ///< Those that match in both.
+  possible,  ///< Those that match in either.
+};
+
 /// Throws GrammarError, which names the fault or the feature, and its place.
-Regex parse_regex(Builder& builder, std::string_view pattern);
+Regex parse_regex(Builder& builder, std::string_view pattern, Reading reading);
 
 }  // namespace troupe::grammar

@@ -1,8 +1,10 @@
 #include "text/grammar/regular.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <span>
+#include <unordered_set>
 #include <utility>
 
 #include "core/support/utf8.hpp"
@@ -82,6 +84,111 @@ NodeId intersect(Builder& builder, NodeId first, NodeId second) {
                 .detail = builder.intern(common),
                 .next = node_for(left.next, right.next)};
   });
+}
+
+Fan fan_of(Builder& builder, NodeId start) {
+  Fan fan;
+  std::unordered_set<NodeId> seen;
+  for (std::vector<NodeId> open{start}; !open.empty();) {
+    const NodeId id = open.back();
+    open.pop_back();
+    if (id == fail_node || !seen.insert(id).second) continue;
+    const Node node = builder[id];
+    if (node.kind == Kind::fork) open.insert(open.end(), {node.next, node.other});
+    if (node.kind == Kind::character) fan.moves.push_back(id);
+    fan.can_finish |= node.kind == Kind::finish;
+  }
+  builder.spend(1 + std::ssize(seen) / 4);
+  return fan;
+}
+
+std::unordered_map<NodeId, int> distances_to_end(Builder& builder, NodeId texts,
+                                                 const CharSet& usable) {
+  std::unordered_map<NodeId, std::vector<NodeId>> sources{{texts, {}}};
+  const auto is_usable = [&](CharRange range) { return usable.overlaps(range); };
+  for (std::vector<NodeId> open{texts}; !open.empty();) {
+    const NodeId id = open.back();
+    open.pop_back();
+    builder.spend(1);
+    const Node node = builder[id];
+    if (node.kind == Kind::character &&
+        std::ranges::none_of(builder.set(node.detail).ranges(), is_usable))
+      continue;
+    for (const NodeId to : {node.next, node.other}) {
+      if (to == fail_node) continue;
+      const auto [place, is_new] = sources.try_emplace(to);
+      place->second.push_back(id);
+      if (is_new) open.push_back(to);
+    }
+  }
+  std::unordered_map<NodeId, int> distances;
+  for (std::deque<std::pair<NodeId, int>> nearest{{finish_node, 0}}; !nearest.empty();) {
+    const auto [id, distance] = nearest.front();
+    nearest.pop_front();
+    if (!distances.try_emplace(id, distance).second) continue;
+    for (const NodeId source : sources[id]) {
+      if (builder[source].kind == Kind::character) {
+        nearest.emplace_back(source, distance + 1);
+      } else {
+        nearest.emplace_front(source, distance);
+      }
+    }
+  }
+  return distances;
+}
+
+NodeId without_dead_ends(Builder& builder, NodeId texts) {
+  const auto live = distances_to_end(builder, texts, CharSet::all());
+  const auto kept = [&](NodeId id) { return live.contains(id) ? id : fail_node; };
+  for (const auto& [id, distance] : live) {
+    Node node = builder[id];
+    node.next = kept(node.next);
+    node.other = kept(node.other);
+    builder.define(id, node);
+  }
+  return kept(texts);
+}
+
+NodeId complement(Builder& builder, NodeId texts) {
+  const NodeId anything = any_text(builder);
+  std::unordered_map<NodeId, NodeId> made{{fail_node, anything}};
+  std::vector<NodeId> pending;
+  const auto node_for = [&](NodeId state) {
+    const auto [place, is_new] = made.try_emplace(state);
+    if (is_new) {
+      place->second = builder.add({});
+      pending.push_back(state);
+    }
+    return place->second;
+  };
+  const NodeId start = node_for(texts);
+  while (!pending.empty()) {
+    const NodeId state = pending.back();
+    pending.pop_back();
+    const Fan fan = fan_of(builder, state);
+    NodeId ways = fan.can_finish ? fail_node : finish_node;
+    CharSet others = CharSet::all();
+    for (const NodeId id : fan.moves) {
+      Node move = builder[id];
+      others = others - builder.set(move.detail);
+      builder.spend(std::ssize(others.ranges()) / 8);
+      move.next = node_for(move.next);
+      ways = builder.fork(ways, builder.add(move));
+    }
+    builder.define(made[state], jump_to(builder.fork(ways, builder.character(others, anything))));
+  }
+  return without_dead_ends(builder, start);
+}
+
+bool has_text(Builder& builder, NodeId texts, std::string_view text) {
+  while (!text.empty() && texts != fail_node) {
+    const char32_t character = take_character(text);
+    const Fan fan = fan_of(builder, std::exchange(texts, fail_node));
+    for (const NodeId id : fan.moves) {
+      if (builder.set(builder[id].detail).contains(character)) texts = builder[id].next;
+    }
+  }
+  return fan_of(builder, texts).can_finish;
 }
 
 NodeId bound_length(Builder& builder, NodeId texts, Bounds length) {

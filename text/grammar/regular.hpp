@@ -54,6 +54,26 @@ NodeId none_of(Builder& builder, std::vector<std::string> strings);
 
 NodeId intersect(Builder& builder, NodeId first, NodeId second);
 
+/// What a node leads to without reading.
+struct Fan {
+  bool can_finish = false;
+  std::vector<NodeId> moves;  ///< Nodes that read a character.
+};
+Fan fan_of(Builder& builder, NodeId start);
+
+/// The fewest characters of `usable` that lead to the end, for each node from which some do.
+std::unordered_map<NodeId, int> distances_to_end(Builder& builder, NodeId texts,
+                                                 const CharSet& usable);
+
+/// Cuts off, in place, the ways that lead to no end. It gives `fail_node` if there is no text.
+NodeId without_dead_ends(Builder& builder, NodeId texts);
+
+// These two need deterministic `texts`.
+
+/// All other texts. The result is deterministic too.
+NodeId complement(Builder& builder, NodeId texts);
+bool has_text(Builder& builder, NodeId texts, std::string_view text);
+
 /// `length` counts characters.
 NodeId bound_length(Builder& builder, NodeId texts, Bounds length);
 

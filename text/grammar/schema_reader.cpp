@@ -1,204 +1,250 @@
 #include "text/grammar/schema_reader.hpp"
 
 #include <algorithm>
-#include <charconv>
+#include <array>
 #include <iterator>
-#include <optional>
-#include <string>
+#include <ranges>
 #include <utility>
 
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
 #include "core/support/json.hpp"
-#include "core/support/percent_decode.hpp"
-#include "text/grammar/error.hpp"
 
 namespace troupe::grammar {
 namespace {
 
 namespace json = boost::json;
 
-/// The JSON pointer that leads from `from` to `target`.
-std::optional<std::string> pointer_to(const json::value& target, const json::value& from) {
-  if (&from == &target) return "";
-  if (const json::object* object = from.if_object()) {
-    for (const auto& member : *object) {
-      if (const auto rest = pointer_to(target, member.value()))
-        return "/" + std::string(member.key()) + *rest;
-    }
-  } else if (const json::array* array = from.if_array()) {
-    for (std::size_t index = 0; index < array->size(); ++index) {
-      if (const auto rest = pointer_to(target, (*array)[index]))
-        return fmt::format("/{}{}", index, *rest);
-    }
-  }
-  return std::nullopt;
+/// Each with the types that it speaks of. A keyword that no draft defines asks nothing of a value.
+constexpr std::array<std::pair<std::string_view, Types>, 3> unsupported_keywords{
+    {{"$dynamicRef", type::any}, {"$recursiveRef", type::any}, {"contains", type::array}}};
+
+Shapes just(Shape shape) {
+  Shapes shapes;
+  shapes.push_back(std::move(shape));
+  return shapes;
 }
 
-const json::string* string_at(const json::value* object, std::string_view key) {
-  if (object == nullptr || !object->is_object()) return nullptr;
-  const json::value* found = object->get_object().if_contains(key);
-  return found == nullptr ? nullptr : found->if_string();
+void append(Shapes& shapes, Shapes more) {
+  std::ranges::move(more, std::back_inserter(shapes));
 }
 
-/// Some keywords are read whole, and may leave nothing of their size in the shape.
-std::int64_t work_of_reading(const json::object& keywords) {
-  std::size_t work = keywords.size();
-  for (const char* name : {"const", "enum", "type"}) {
-    if (const json::value* value = keywords.if_contains(name))
-      work += to_json_text(*value).size() / 8;
-  }
-  return static_cast<std::int64_t>(work);
+bool is_empty_shape(const Shape& shape) {
+  return shape.types == 0;
 }
 
 }  // namespace
 
-std::vector<Shape> SchemaReader::shapes_of(const Schemas& schemas) {
+Shapes SchemaReader::shapes_of(const Terms& terms) {
   Shapes shapes(1);
-  for (const json::value* schema : schemas) shapes = narrow(std::move(shapes), *schema, 0);
-  return shapes;
+  for (const auto [operand, relation] : terms) {
+    if (relation == Term::Relation::satisfies) {
+      shapes = narrow(std::move(shapes), *operand, 0);
+      continue;
+    }
+    for (Shape& shape : shapes) {
+      if (relation == Term::Relation::violates) {
+        builder_.spend(1);
+        shape.duties.push_back({.kind = Duty::Kind::violate, .schema = operand});
+      } else {
+        builder_.spend(1 + std::ssize(to_json_text(*operand)) / 8);
+        shape.keep_values({operand, 1});
+      }
+    }
+  }
+  Shapes settled;
+  for (Shape& shape : shapes) append(settled, settle(std::move(shape)));
+  return settled;
 }
 
-SchemaReader::Shapes SchemaReader::narrow(Shapes shapes, const json::value& schema, int depth) {
-  builder_.spend(1);
+Shapes SchemaReader::narrow(Shapes shapes, const json::value& schema, int depth) {
+  document_.enter(schema, depth);
   if (schema.is_bool()) return schema.get_bool() ? std::move(shapes) : Shapes();
-  if (!schema.is_object()) fail(schema, "a schema must be an object or a boolean");
-  if (depth > builder_.max_nesting()) {
-    fail(schema, fmt::format("references and alternatives nest deeper than the limit of {} "
-                             "(--max-nesting)",
-                             builder_.max_nesting()));
-  }
   const json::object& keywords = schema.get_object();
-  const json::string* id = string_at(&schema, "$id");
-  if (id != nullptr && &schema != &root_ && !id->starts_with('#')) rebased_ = &schema;
-  has_followed_reference_ |= keywords.contains("$ref");
-  if (rebased_ != nullptr && has_followed_reference_)
-    fail(*rebased_, R"(an inner "$id" is not supported in a schema that has a "$ref")");
-
-  const std::int64_t work = shapes.empty() ? 0 : work_of_reading(keywords);
-  for (Shape& shape : shapes) {
-    builder_.spend(work);
-    try {
-      shape.narrow(keywords);
-    } catch (const GrammarError& error) {
-      fail(schema, error.what());
-    }
-    builder_.spend(shape.weight());
+  for (Shape& shape : shapes) read_own_keywords(shape, schema, depth);
+  std::erase_if(shapes, is_empty_shape);
+  if (keywords.contains("$ref")) {
+    const json::value* target = document_.target_of(schema);
+    shapes = target == nullptr ? Shapes() : narrow(std::move(shapes), *target, depth + 1);
   }
-  std::erase_if(shapes, [](const Shape& shape) { return shape.types == 0; });
-  if (keywords.contains("$ref")) shapes = narrow(std::move(shapes), target_of(schema), depth + 1);
   if (keywords.contains("allOf")) {
-    for (const json::value& part : list(schema, "allOf"))
+    for (const json::value& part : document_.list(schema, "allOf"))
       shapes = narrow(std::move(shapes), part, depth + 1);
   }
   for (const char* keyword : {"anyOf", "oneOf"}) {
     if (keywords.contains(keyword)) shapes = branch(shapes, schema, keyword, depth);
   }
+  if (keywords.contains("unevaluatedProperties")) {
+    const auto is_open = [](const Shape::Scope& scope) { return !scope.end; };
+    for (Shape& shape : shapes)
+      std::find_if(shape.scopes.rbegin(), shape.scopes.rend(), is_open)->end =
+          shape.containers.size();
+  }
   return shapes;
 }
 
-/// `oneOf` is `anyOf` where no value can satisfy two of its schemas.
-SchemaReader::Shapes SchemaReader::branch(const Shapes& shapes, const json::value& schema,
-                                          std::string_view keyword, int depth) {
+void SchemaReader::read_own_keywords(Shape& shape, const json::value& schema, int depth) {
+  const json::object& keywords = schema.get_object();
+  if (const json::value* unevaluated = keywords.if_contains("unevaluatedProperties"))
+    shape.scopes.push_back({unevaluated, shape.containers.size()});
+  document_.apply(schema, shape);
+  for (const auto& [keyword, types] : unsupported_keywords) {
+    if (!keywords.contains(keyword) || (shape.types & types) == 0) continue;
+    document_.omit(schema, fmt::format("the keyword {} is not supported", quote(keyword)));
+    shape.writable &= ~types;
+  }
+  if (const json::value* negated = keywords.if_contains("not")) {
+    if (*negated == json::object() || *negated == true) shape.types = 0;
+    shape.duties.push_back({Duty::Kind::violate, negated, depth + 1});
+  }
+  if (keywords.contains("if") && (keywords.contains("then") || keywords.contains("else")))
+    shape.duties.push_back({Duty::Kind::condition, &schema, depth + 1});
+  for (const char* keyword : {"dependencies", "dependentSchemas"}) {
+    if (!keywords.contains(keyword)) continue;
+    for (const auto& entry : keywords.at(keyword).get_object()) {
+      builder_.spend(1);
+      if (!entry.value().is_array())
+        shape.duties.push_back({Duty::Kind::dependency, &entry.value(), depth + 1, 0, entry.key()});
+    }
+  }
+}
+
+Shapes SchemaReader::branch(const Shapes& shapes, const json::value& schema,
+                            std::string_view keyword, int depth) {
   // Pydantic needs the tag of a union even where its schema gives it a default.
   const json::string* tag =
       string_at(schema.get_object().if_contains("discriminator"), "propertyName");
+  const json::array& alternatives = document_.list(schema, keyword);
   Shapes all;
-  for (Shape shape : shapes) {
-    if (tag != nullptr && !is_comparing_properties_) shape.required.emplace_back(*tag);
-    Shapes earlier;
-    for (const json::value& alternative : list(schema, keyword)) {
+  for (const Shape& shape : shapes) {
+    for (std::size_t index = 0; index < alternatives.size(); ++index) {
       builder_.spend(shape.weight());
-      Shapes own = narrow({shape}, alternative, depth + 1);
-      if (keyword == "oneOf" && !is_comparing_properties_ && !keep_apart(earlier, own)) {
-        fail(schema, R"(the keyword "oneOf" is supported only where its schemas differ in type, )"
-                     R"(in their values or in a required property: use "anyOf")");
-      }
-      std::ranges::move(own, std::back_inserter(earlier));
+      Shape own = shape;
+      if (tag != nullptr) own.required.emplace_back(*tag);
+      if (keyword == "oneOf")
+        own.duties.push_back({Duty::Kind::only_one, &schema.at(keyword), depth + 1, index});
+      append(all, narrow(just(std::move(own)), alternatives[index], depth + 1));
     }
-    std::ranges::move(earlier, std::back_inserter(all));
   }
   return all;
 }
 
-const json::array& SchemaReader::list(const json::value& schema, std::string_view keyword) const {
-  const json::array* schemas = schema.get_object().at(keyword).if_array();
-  if (schemas == nullptr || schemas->empty())
-    fail(schema, quote(keyword) + " must be a list of schemas");
-  return *schemas;
-}
-
-const json::value& SchemaReader::target_of(const json::value& schema) {
-  const json::string* reference = string_at(&schema, "$ref");
-  if (reference == nullptr) fail(schema, R"("$ref" must be a string)");
-  const std::string_view address = *reference;
-  builder_.spend(std::ssize(address) / 16);
-  if (address != "#" && !address.starts_with("#/"))
-    fail(schema,
-         R"("$ref" must point into this schema, as "#/$defs/Name" does, got )" + quote(address));
-  json::error_code error;
-  const json::value* target = root_.find_pointer(percent_decode(address.substr(1)), error);
-  if (target == nullptr) fail(schema, R"("$ref" points to nothing: )" + quote(address));
-  return *target;
-}
-
-/// Whether nothing that is written for one shape satisfies the other. Keywords that come later may
-/// call for other types, so shapes that overlap are held to those that they would write now.
-bool SchemaReader::keep_apart(Shapes& first, Shapes& second) {
-  for (Shape& left : first) {
-    for (Shape& right : second) {
-      const Types common = overlap(left, right);
-      if (common == 0) continue;
-      if ((common & (left.written_types() | right.written_types())) != 0) return false;
-      left.writable = left.written_types();
-      right.writable = right.written_types();
+Shapes SchemaReader::settle(Shape shape) {
+  shape.types = shape.written_types();
+  if (is_empty_shape(shape)) return {};
+  // A chain of conditions on one tag has a case for each of them.
+  const std::size_t limit = max_cases + 2 * shape.duties.size();
+  Shapes settled;
+  for (Shapes open = just(std::move(shape)); !open.empty();) {
+    Shapes next;
+    Duty duty;
+    for (Shape& each : open) {
+      builder_.spend(1 + std::ssize(each.duties) / 64);
+      if (each.duties.empty()) {
+        settled.push_back(std::move(each));
+        continue;
+      }
+      duty = each.duties.front();
+      each.duties.erase(each.duties.begin());
+      append(next, discharge(std::move(each), duty));
     }
+    if (duty.schema == nullptr) break;
+    keep_first(limit, next, *duty.schema);
+    if (next.empty() && settled.empty() && !is_probing_) {
+      if (duty.kind == Duty::Kind::only_one) {
+        document_.omit(duty.schema->at(duty.chosen),
+                       R"(no value is sure to satisfy this schema of a "oneOf" and no other)");
+      } else {
+        document_.omit(*duty.schema, duty.kind == Duty::Kind::violate
+                                         ? "no value is sure to fail a schema that it must fail"
+                                         : "no value is sure to meet this condition");
+      }
+    }
+    open = std::move(next);
   }
-  return true;
+  return settled;
 }
 
-/// The types of the values that may have both shapes. It keeps a type where it cannot tell.
-Types SchemaReader::overlap(const Shape& first, const Shape& second) {
-  builder_.spend(1);
-  const Types common = first.types & second.types;
-  if (common != 0 && first.values && second.values &&
-      (common & (type::array | type::object)) == 0) {
-    builder_.spend(std::ssize(*first.values));
-    const auto is_shared = [&](const auto& value) { return second.values->contains(value.first); };
-    return std::ranges::any_of(*first.values, is_shared) ? common : 0;
+Shapes SchemaReader::discharge(Shape shape, const Duty& duty) {
+  if (duty.kind == Duty::Kind::violate)
+    return exclude(just(std::move(shape)), *duty.schema, duty.depth);
+  if (duty.kind == Duty::Kind::condition) return decide(std::move(shape), *duty.schema, duty.depth);
+  if (duty.kind == Duty::Kind::only_one) {
+    const json::array& alternatives = duty.schema->get_array();
+    const auto rivals = outlines_.candidates(shape, alternatives, duty.depth);
+    Shapes shapes = just(std::move(shape));
+    for (const std::size_t rival : rivals) {
+      if (rival != duty.chosen)
+        shapes = exclude(std::move(shapes), alternatives[rival], duty.depth);
+    }
+    return shapes;
   }
-  const bool objects_differ = (common & type::object) != 0 && differ_in_a_property(first, second);
-  return objects_differ ? common & ~type::object : common;
+  builder_.spend(shape.weight());
+  Shapes shapes(2, shape);
+  shapes[0].absent.push_back(duty.name);
+  shapes[0].drop_empty_types();
+  shapes[1].types &= type::object;
+  shapes[1].required.push_back(duty.name);
+  shapes[1].drop_empty_types();
+  Shapes present = narrow(just(std::move(shapes[1])), *duty.schema, duty.depth);
+  shapes.pop_back();
+  append(shapes, std::move(present));
+  std::erase_if(shapes, is_empty_shape);
+  return shapes;
 }
 
-/// It looks one level into objects.
-bool SchemaReader::differ_in_a_property(const Shape& first, const Shape& second) {
-  if (is_comparing_properties_ || first.name_pattern || second.name_pattern) return false;
-  const auto tells_apart = [&](std::string_view name) {
-    // The name is looked up in each schema of both.
-    builder_.spend((std::ssize(first.containers) + std::ssize(second.containers)) *
-                   (1 + std::ssize(name) / 64));
-    return are_apart(shapes_of(first.schemas_of_property(name)),
-                     shapes_of(second.schemas_of_property(name)));
+Shapes SchemaReader::decide(Shape shape, const json::value& schema, int depth) {
+  const json::value& test = schema.at("if");
+  const auto follow = [&](Shapes shapes, std::string_view keyword) {
+    const json::value* next = schema.get_object().if_contains(keyword);
+    return next == nullptr || shapes.empty() ? std::move(shapes)
+                                             : narrow(std::move(shapes), *next, depth);
   };
-  is_comparing_properties_ = true;
-  const bool is_told = std::ranges::any_of(first.required, tells_apart) ||
-                       std::ranges::any_of(second.required, tells_apart);
-  is_comparing_properties_ = false;
-  return is_told;
+  const Shape& outline = outlines_.of(test, depth);
+  if (outlines_.overlap(shape, outline) == 0) return follow(just(std::move(shape)), "else");
+  builder_.spend(shape.weight());
+  Shapes passing = narrow(just(shape), test, depth);
+  for (Shape& each : passing) {
+    each.lists_properties = shape.lists_properties;  // A test is no list of what to write.
+    const auto is_impossible = [&](std::string_view name) {
+      builder_.spend(std::ssize(each.required) / 16);
+      return each.requires_property(name) && !can_have(each, name);
+    };
+    each.drop_empty_types();
+    if (std::ranges::any_of(outline.declared, is_impossible)) each.types &= ~type::object;
+  }
+  std::erase_if(passing, is_empty_shape);
+  Shapes shapes = follow(std::move(passing), "then");
+  append(shapes, follow(exclude(just(std::move(shape)), test, depth), "else"));
+  return shapes;
 }
 
-bool SchemaReader::are_apart(const Shapes& first, const Shapes& second) {
-  return std::ranges::all_of(first, [&](const Shape& left) {
-    return std::ranges::all_of(second,
-                               [&](const Shape& right) { return overlap(left, right) == 0; });
-  });
+void SchemaReader::keep_first(std::size_t count, Shapes& shapes, const json::value& place) {
+  if (shapes.size() <= count) return;
+  shapes.resize(count);
+  if (!is_probing_)
+    document_.omit(place, fmt::format("only the first {} cases are followed", count));
 }
 
-void SchemaReader::fail(const json::value& place, std::string_view fault) const {
-  throw GrammarError(
-      fmt::format("{}, at {}", fault, quote("#" + pointer_to(place, root_).value())));
+/// It looks one level down.
+bool SchemaReader::can_have(const Shape& shape, std::string_view name) {
+  Terms terms = patterns_.terms_of_property(shape, name);
+  for (Term& term : terms) {
+    if (term.relation != Term::Relation::equals) term.operand = &document_.resolve(*term.operand);
+  }
+  builder_.spend(std::ssize(terms));
+  if (terms.size() > 1 && terms.back().relation == Term::Relation::violates &&
+      std::ranges::count(terms, Term{terms.back().operand}) > 0)
+    return false;
+  if (is_probing_) return true;
+  const auto [place, is_new] = probed_.try_emplace(std::move(terms));
+  if (is_new) {
+    is_probing_ = true;
+    place->second = !shapes_of(place->first).empty();
+    is_probing_ = false;
+  }
+  return place->second;
 }
 
 }  // namespace troupe::grammar

@@ -1,47 +1,61 @@
-// Resolves the references and the alternatives of a JSON Schema into shapes.
+// Resolves the references, the alternatives and the conditions of a JSON Schema into shapes.
 #pragma once
 
+#include <cstddef>
+#include <map>
 #include <string_view>
-#include <vector>
 
 #include <boost/json/fwd.hpp>
 
 #include "text/grammar/builder.hpp"
+#include "text/grammar/schema_document.hpp"
+#include "text/grammar/schema_outlines.hpp"
+#include "text/grammar/schema_patterns.hpp"
 #include "text/grammar/shape.hpp"
 
 namespace troupe::grammar {
 
+/// It may leave out valid values, and never lets in another. So dropping a shape is always safe.
+/// Every method may throw GrammarError, which names the keyword and its place.
 class SchemaReader {
  public:
   /// `builder` keeps the budget.
-  SchemaReader(Builder& builder, const boost::json::value& root) : builder_(builder), root_(root) {}
+  SchemaReader(Builder& builder, SchemaDocument& document, SchemaPatterns& patterns)
+      : builder_(builder),
+        document_(document),
+        patterns_(patterns),
+        outlines_(builder, document, patterns) {}
 
-  /// A value that has one of these shapes satisfies all the schemas. Throws GrammarError, which
-  /// names the keyword and its place.
-  std::vector<Shape> shapes_of(const Schemas& schemas);
-
-  /// Throws a GrammarError that points to `place`, which is a part of the root.
-  [[noreturn]] void fail(const boost::json::value& place, std::string_view fault) const;
+  /// The terms hold for any value that has one of these shapes, which have no duties left.
+  Shapes shapes_of(const Terms& terms);
 
  private:
-  using Shapes = std::vector<Shape>;
+  class Violations;
+
+  /// The cases that one shape may split into when it must fail a schema.
+  static constexpr std::size_t max_cases = 32;
 
   Shapes narrow(Shapes shapes, const boost::json::value& schema, int depth);
+  void read_own_keywords(Shape& shape, const boost::json::value& schema, int depth);
   Shapes branch(const Shapes& shapes, const boost::json::value& schema, std::string_view keyword,
                 int depth);
-  const boost::json::array& list(const boost::json::value& schema, std::string_view keyword) const;
-  const boost::json::value& target_of(const boost::json::value& schema);
 
-  bool keep_apart(Shapes& first, Shapes& second);
-  Types overlap(const Shape& first, const Shape& second);
-  bool differ_in_a_property(const Shape& first, const Shape& second);
-  bool are_apart(const Shapes& first, const Shapes& second);
+  Shapes settle(Shape shape);
+  Shapes discharge(Shape shape, const Duty& duty);
+  Shapes decide(Shape shape, const boost::json::value& schema, int depth);
+  void keep_first(std::size_t count, Shapes& shapes, const boost::json::value& place);
+  /// Whether the property is not seen to be impossible.
+  bool can_have(const Shape& shape, std::string_view name);
+
+  /// The parts of the shapes that are sure to fail the schema. It is in schema_violations.cpp.
+  Shapes exclude(Shapes shapes, const boost::json::value& schema, int depth);
 
   Builder& builder_;
-  const boost::json::value& root_;
-  bool is_comparing_properties_ = false;
-  bool has_followed_reference_ = false;
-  const boost::json::value* rebased_ = nullptr;  ///< An inner schema with an `$id` of its own.
+  SchemaDocument& document_;
+  SchemaPatterns& patterns_;
+  SchemaOutlines outlines_;
+  bool is_probing_ = false;
+  std::map<Terms, bool> probed_;
 };
 
 }  // namespace troupe::grammar

@@ -2,24 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <set>
-#include <span>
 #include <utility>
 
 #include <boost/json/value.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/support/json.hpp"
 #include "text/grammar/error.hpp"
+#include "text/grammar/formats.hpp"
 
 namespace troupe::grammar {
 namespace {
 
 namespace json = boost::json;
-
-/// No context is long enough for more.
-constexpr int max_lower_bound = 1'000'000;
 
 /// One keyword of a schema. Each reading checks the type of its value.
 struct Keyword {
@@ -79,19 +77,35 @@ Types read_types(const Keyword& keyword) {
   return found->second;
 }
 
-void keep_values(Shape& shape, std::span<const json::value> values) {
-  std::map<std::string, const json::value*> kept;
-  Types types = 0;
-  for (const json::value& value : values) {
-    // Adding zero turns -0 into 0.
-    std::string key =
-        value.is_number() ? fmt::format("{:a}", number_of(value) + 0) : to_json_text(value);
-    if (shape.values && !shape.values->contains(key)) continue;
-    kept.emplace(std::move(key), &value);
-    types |= type_of(value);
+void narrow_step(Shape& shape, const Keyword& keyword) {
+  keyword.require(keyword.number() > 0, "above 0");
+  if (type_of(keyword.value) == type::fraction) {
+    shape.fractional_steps.push_back(&keyword.value);
+    return;
   }
-  shape.values = std::move(kept);
-  shape.types &= types;
+  const auto common =
+      std::lcm<std::int64_t, std::int64_t>(shape.multiple_of.value_or(1), keyword.count());
+  keyword.require(common < unbounded, fmt::format("below the limit of {}", unbounded));
+  shape.multiple_of = static_cast<int>(common);
+  shape.divides_doubles |= keyword.value.is_double() && keyword.count() > 1;
+}
+
+std::vector<std::string_view> read_names(const Keyword& keyword) {
+  std::vector<std::string_view> names;
+  for (const json::value& name : keyword.array()) {
+    keyword.require(name.is_string(), "a list of strings");
+    names.emplace_back(name.get_string());
+  }
+  return names;
+}
+
+/// An entry that is a schema is left to the reader.
+void narrow_dependencies(Shape& shape, const Keyword& keyword) {
+  for (const auto& entry : keyword.object()) {
+    if (keyword.name != "dependentRequired" && !entry.value().is_array()) continue;
+    for (const std::string_view name : read_names({keyword.name, entry.value(), keyword.schema}))
+      shape.dependencies.emplace_back(entry.key(), name);
+  }
 }
 
 // Each of these tells whether the keyword is one of its type's.
@@ -106,12 +120,7 @@ bool narrow_number(Shape& shape, const Keyword& keyword) {
   } else if (keyword.name == "exclusiveMaximum") {
     if (!keyword.value.is_bool()) shape.range.lower_max(keyword.number(), /*is_exclusive=*/true);
   } else if (keyword.name == "multipleOf") {
-    keyword.require(type_of(keyword.value) == type::integer && keyword.number() > 0,
-                    "an integer above 0: fractions are not supported");
-    const auto common =
-        std::lcm<std::int64_t, std::int64_t>(shape.multiple_of.value_or(1), keyword.count());
-    keyword.require(common < unbounded, fmt::format("below the limit of {}", unbounded));
-    shape.multiple_of = static_cast<int>(common);
+    narrow_step(shape, keyword);
   } else {
     return false;
   }
@@ -125,8 +134,8 @@ bool narrow_string(Shape& shape, const Keyword& keyword) {
     keyword.lower(shape.length);
   } else if (keyword.name == "pattern") {
     shape.patterns.push_back(keyword.string_value());
-  } else if (keyword.name == "format") {
-    shape.formats.push_back(keyword.string_value());
+  } else if (keyword.name == "format" && !format_pattern(keyword.string()).empty()) {
+    shape.formats.push_back(&keyword.value);
   } else {
     return false;
   }
@@ -141,8 +150,11 @@ bool narrow_array(Shape& shape, const Keyword& keyword) {
   } else if (keyword.name == "prefixItems" ||
              (keyword.name == "items" && keyword.value.is_array())) {
     shape.num_prefix_items = std::max(shape.num_prefix_items, keyword.array().size());
+  } else if (keyword.name == "uniqueItems" && keyword.is_on(keyword.name)) {
+    shape.unique_items = &keyword.value;
   } else {
-    return keyword.name == "items";
+    return keyword.name == "items" || keyword.name == "unevaluatedItems" ||
+           keyword.name == "contains";
   }
   return true;
 }
@@ -156,36 +168,41 @@ bool narrow_object(Shape& shape, const Keyword& keyword) {
     for (const auto& property : keyword.object()) shape.declared.emplace_back(property.key());
     shape.lists_properties = true;
   } else if (keyword.name == "required") {
-    for (const json::value& name : keyword.array()) {
-      keyword.require(name.is_string(), "a list of strings");
-      shape.required.emplace_back(name.get_string());
-    }
-  } else if (keyword.name == "additionalProperties") {
+    std::ranges::copy(read_names(keyword), std::back_inserter(shape.required));
+  } else if (keyword.name == "additionalProperties" || keyword.name == "unevaluatedProperties") {
     shape.mentions_additional_properties = true;
   } else if (keyword.name == "propertyNames") {
-    shape.property_names.push_back(&keyword.value);
+    shape.property_names.push_back({&keyword.value});
   } else if (keyword.name == "patternProperties") {
-    for (const auto& property : keyword.object()) {
-      const std::string_view pattern = property.key();
-      keyword.require(shape.name_pattern.value_or(pattern) == pattern,
-                      "one pattern: several are not supported");
-      shape.name_pattern = pattern;
-    }
+    keyword.require(keyword.value.is_object(), "an object");
+  } else if (keyword.name == "dependencies" || keyword.name == "dependentRequired" ||
+             keyword.name == "dependentSchemas") {
+    narrow_dependencies(shape, keyword);
   } else {
     return false;
   }
   return true;
 }
 
-/// A keyword that no draft defines asks nothing of a value, and neither does an annotation.
-void refuse_if_it_constrains(const Keyword& keyword) {
-  static const std::set<std::string_view> unsupported{
-      "$dynamicRef",       "$recursiveRef",        "contains", "dependencies",
-      "dependentRequired", "dependentSchemas",     "if",       "not",
-      "unevaluatedItems",  "unevaluatedProperties"};
-  if (unsupported.contains(keyword.name) ||
-      (keyword.name == "uniqueItems" && keyword.is_on(keyword.name)))
-    throw GrammarError(fmt::format("the keyword {} is not supported", quote(keyword.name)));
+/// Adds what one schema asks of a property. True if it is sure to ask something.
+bool add_property_terms(const json::object& schema, std::optional<std::string_view> name,
+                        const NameMatcher& match, Terms& terms) {
+  bool is_covered = false;
+  if (const json::value* table = schema.if_contains("properties"); table != nullptr && name) {
+    const json::value* found = table->get_object().if_contains(*name);
+    is_covered = found != nullptr;
+    if (is_covered) terms.push_back({found});
+  }
+  if (const json::value* table = schema.if_contains("patternProperties")) {
+    for (const auto& entry : table->get_object()) {
+      const NameMatch matched = match(entry);
+      if (matched != NameMatch::no) terms.push_back({&entry.value()});
+      is_covered |= matched == NameMatch::yes;
+    }
+  }
+  const json::value* additional = schema.if_contains("additionalProperties");
+  if (additional != nullptr && !is_covered) terms.push_back({additional});
+  return is_covered || additional != nullptr;
 }
 
 }  // namespace
@@ -206,6 +223,20 @@ long double number_of(const json::value& number) {
   return number.get_uint64();
 }
 
+std::string key_of_value(const json::value& value) {
+  if (value.is_number()) return fmt::format("{:a}", number_of(value) + 0);  // Now -0 is 0.
+  if (!value.is_structured()) return to_json_text(value);
+  std::vector<std::string> parts;
+  if (const json::array* items = value.if_array()) {
+    std::ranges::transform(*items, std::back_inserter(parts), key_of_value);
+    return fmt::format("[{}]", fmt::join(parts, ","));
+  }
+  for (const auto& member : value.get_object())
+    parts.push_back(to_json_text(member.key()) + key_of_value(member.value()));
+  std::ranges::sort(parts);
+  return fmt::format("{{{}}}", fmt::join(parts, ","));
+}
+
 void Shape::narrow(const json::object& schema) {
   Types spoken_of = 0;
   for (const auto& member : schema) {
@@ -213,9 +244,9 @@ void Shape::narrow(const json::object& schema) {
     if (keyword.name == "type") {
       types &= read_types(keyword);
     } else if (keyword.name == "enum") {
-      keep_values(*this, {keyword.array().data(), keyword.array().size()});
+      keep_values({keyword.array().data(), keyword.array().size()});
     } else if (keyword.name == "const") {
-      keep_values(*this, {&keyword.value, 1});
+      keep_values({&keyword.value, 1});
     } else if (narrow_number(*this, keyword)) {
       spoken_of |= type::number;
     } else if (narrow_string(*this, keyword)) {
@@ -224,12 +255,34 @@ void Shape::narrow(const json::object& schema) {
       spoken_of |= type::array;
     } else if (narrow_object(*this, keyword)) {
       spoken_of |= type::object;
-    } else {
-      refuse_if_it_constrains(keyword);
     }
   }
   described |= spoken_of;
   if ((spoken_of & (type::array | type::object)) != 0) containers.push_back(&schema);
+}
+
+void Shape::keep_values(std::span<const json::value> listed) {
+  Values kept;
+  Types kept_types = 0;
+  for (const json::value& value : listed) {
+    std::string key = key_of_value(value);
+    if (values ? !values->contains(key) : excluded.contains(key)) continue;
+    kept.emplace(std::move(key), &value);
+    kept_types |= type_of(value);
+  }
+  values = std::make_shared<const Values>(std::move(kept));
+  excluded.clear();
+  types &= kept_types;
+}
+
+void Shape::drop_empty_types() {
+  if (range.min > range.max) types &= ~type::number;
+  if (length.min > length.max) types &= ~type::string;
+  if (num_items.min > num_items.max) types &= ~type::array;
+  const std::set<std::string_view> missing(absent.begin(), absent.end());
+  const auto is_missing = [&](std::string_view name) { return missing.contains(name); };
+  if (num_properties.min > num_properties.max || std::ranges::any_of(required, is_missing))
+    types &= ~type::object;
 }
 
 Types Shape::written_types() const {
@@ -239,45 +292,60 @@ Types Shape::written_types() const {
 }
 
 std::int64_t Shape::weight() const {
-  std::size_t bytes = 16 * (patterns.size() + formats.size() + declared.size() + required.size() +
-                            property_names.size() + containers.size());
-  if (values) {
-    for (const auto& [key, value] : *values) bytes += 64 + key.size();
-  }
-  return static_cast<std::int64_t>((sizeof(Shape) + bytes) / 32);
+  const std::size_t num_entries = fractional_steps.size() + patterns.size() +
+                                  excluded_patterns.size() + formats.size() + declared.size() +
+                                  required.size() + absent.size() + property_names.size() +
+                                  containers.size() +
+                                  2 * (item_terms.size() + dependencies.size() +
+                                       property_terms.size() + scopes.size() + duties.size());
+  std::size_t bytes = sizeof(Shape) + 16 * num_entries;
+  for (const auto& [key, value] : excluded) bytes += 128 + key.size();
+  return static_cast<std::int64_t>(bytes / 64);
 }
 
-Schemas Shape::schemas_of_item(std::size_t index) const {
-  Schemas schemas;
+bool Shape::requires_property(std::string_view name) const {
+  return std::ranges::find(required, name) != required.end();
+}
+
+Terms Shape::terms_of_item(std::size_t index) const {
+  Terms terms;
   const auto add = [&](const json::value* prefix, const json::value* rest) {
     if (prefix != nullptr && index < prefix->get_array().size()) {
-      schemas.push_back(&prefix->get_array()[index]);
+      terms.push_back({&prefix->get_array()[index]});
     } else if (rest != nullptr) {
-      schemas.push_back(rest);
+      terms.push_back({rest});
     }
   };
   for (const json::object* schema : containers) {
     const json::value* items = schema->if_contains("items");
     const bool is_list = items != nullptr && items->is_array();  // As drafts before 2020 have it.
-    add(schema->if_contains("prefixItems"), is_list ? nullptr : items);
-    if (is_list) add(items, schema->if_contains("additionalItems"));
+    const json::value* rest = is_list ? schema->if_contains("additionalItems") : items;
+    if (rest == nullptr) rest = schema->if_contains("unevaluatedItems");
+    add(schema->if_contains("prefixItems"), is_list ? nullptr : rest);
+    if (is_list || (is_before_2020 && schema->contains("prefixItems")))
+      add(is_list ? items : nullptr, rest);
   }
-  return schemas;
+  for (const auto& [place, term] : item_terms) {
+    if (place == index) terms.push_back(term);
+  }
+  return terms;
 }
 
-Schemas Shape::schemas_of_property(std::optional<std::string_view> name) const {
-  Schemas schemas;
-  for (const json::object* schema : containers) {
-    const auto entry = [&](const char* keyword, std::optional<std::string_view> key) {
-      const json::value* table = schema->if_contains(keyword);
-      return table != nullptr && key ? table->get_object().if_contains(*key) : nullptr;
-    };
-    const json::value* found = entry("properties", name);
-    if (found == nullptr) found = entry("patternProperties", name_pattern);
-    if (found == nullptr) found = schema->if_contains("additionalProperties");
-    if (found != nullptr) schemas.push_back(found);
+Terms Shape::terms_of_property(std::optional<std::string_view> name,
+                               const NameMatcher& match) const {
+  Terms terms;
+  std::vector<std::size_t> evaluating;
+  for (std::size_t index = 0; index < containers.size(); ++index) {
+    if (add_property_terms(*containers[index], name, match, terms)) evaluating.push_back(index);
   }
-  return schemas;
+  for (const Scope& scope : scopes) {
+    const auto found = std::ranges::lower_bound(evaluating, scope.first);
+    if (found == evaluating.end() || *found >= scope.end) terms.push_back({scope.schema});
+  }
+  for (const auto& [place, term] : property_terms) {
+    if (place == name) terms.push_back(term);
+  }
+  return terms;
 }
 
 std::vector<const json::value*> Shape::values_of(std::string_view keyword) const {

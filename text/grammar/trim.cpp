@@ -47,6 +47,8 @@ std::vector<bool> find_live(const std::vector<Node>& nodes, const std::vector<Ch
       case Kind::call:
         return is_live[id] = is_live[node.next] && is_live[node.other];
       case Kind::repeat:
+      case Kind::limit:
+      case Kind::count:
         return is_live[id] = is_live[node.next];
       default:
         return false;

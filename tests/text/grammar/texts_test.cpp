@@ -24,6 +24,10 @@ std::string random_pattern(std::mt19937& random, int depth) {
       pattern += "^$|"[kind];
       continue;
     }
+    if (kind == 3 && depth > 0) {
+      pattern += (random() % 2 == 0 ? "(?=" : "(?!") + random_pattern(random, depth - 1) + ")";
+      continue;
+    }
     pattern += kind < 6 && depth > 0 ? "(" + random_pattern(random, depth - 1) + ")"
                                      : atoms[random() % atoms.size()];
     pattern += counts[random() % counts.size()];
@@ -185,8 +189,9 @@ TEST_CASE(
   }
   CHECK_THAT(speller.refusal(beside(R"({"enum": [1, "a"]})")), contains("no text"));
   CHECK_FALSE(speller.accepts(schema(R"({"propertyNames": )" + tagged + "}"), R"({"a":1})"));
-  CHECK_THAT(speller.refusal(schema(R"({"oneOf": [{"required": ["k"]}, {"type": "null"}]})")),
-             contains("oneOf"));
+  const auto or_null = schema(R"({"oneOf": [{"required": ["k"]}, {"type": "null"}]})");
+  CHECK(speller.accepts(or_null, R"({"k":1})"));
+  CHECK_FALSE(speller.accepts(or_null, "null"));
 }
 
 TEST_CASE("a way that cannot be finished is never begun") {
@@ -221,35 +226,36 @@ TEST_CASE("the text is free up to the first marker") {
 TEST_CASE("a refusal names the keyword, the feature or the limit", "[long]") {
   Speller speller;
   const std::vector<std::pair<StructuredOutput, std::string>> cases{
-      {schema(R"({"properties": {"a": {"not": {}}}})"),
-       R"("not" is not supported, at "#/properties/a")"},
-      {schema(R"({"uniqueItems": true})"), "uniqueItems"},
-      {schema(R"({"if": {}, "then": {}})"), R"("if")"},
-      {schema(R"({"format": "iri"})"), R"("format" "iri" is not supported, at "#/format")"},
+      {schema(R"({"properties": {"a": {"contains": {}}}, "required": ["a"]})"),
+       R"("contains" is not supported, at "#/properties/a")"},
+      {schema(R"({"uniqueItems": true, "minItems": 2})"), "uniqueItems"},
+      {schema(R"({"pattern": "(?<=a)b"})"), "lookbehind"},
+      {schema(R"({"not": {"format": "date"}, "type": "string"})"), R"(must fail, at "#/not")"},
       {schema(R"({"items": {"pattern": "[b-a]"}})"), R"(at "#/items/pattern")"},
-      {schema(R"({"patternProperties": {"[b-a]": {}}})"), R"(at "#/patternProperties")"},
-      {schema(R"({"multipleOf": 0.1})"), "multipleOf"},
+      {schema(R"({"patternProperties": {"[b-a]": {}}})"), R"(at "#/patternProperties/[b-a]")"},
+      {schema(R"({"multipleOf": 0})"), "multipleOf"},
+      {schema(R"({"multipleOf": 1e-30})"), "multipleOf"},
       {schema(R"({"allOf": [{"minProperties": 3}, {"minProperties": 1}], "required": ["a"]})"),
        R"(up to 2, one more than the properties named, got 3, at "#/allOf/0/minProperties")"},
-      {schema(R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})"), "oneOf"},
       {schema(R"({"oneOf": [{"const": 1}, {"const": 1.0}]})"), "oneOf"},
-      {schema(R"({"patternProperties": {"a": {}}, "required": ["b"]})"),
-       R"(or "required", at "#/patternProperties")"},
-      {schema(R"({"const": [1], "minItems": 2})"), R"(keywords for its type, at "#/const")"},
+      {schema(R"({"oneOf": [{"const": {"a": 1, "b": 2}}, {"const": {"b": 2, "a": 1.0}}]})"),
+       "oneOf"},
+      {schema(R"({"const": [1], "minItems": 2})"), "no text"},
       {schema(R"({"type": "text"})"), R"("type" must be)"},
       {schema(R"({"maxLength": -1})"), "maxLength"},
       {schema(R"({"items": 3})"), R"(at "#/items")"},
       {schema(R"({"$ref": "other.json"})"), "must point into this schema"},
       {schema(R"({"$ref": "#/$defs/none"})"), "points to nothing"},
-      {schema(R"({"items": {"$id": "inner", "$ref": "#"}})"), "$id"},
+      {schema(R"({"items": {"$id": "inner", "$ref": "#/items"}})"), "points to nothing"},
       {schema("{"), "not valid JSON"},
       {schema("false"), "no text"},
       {schema(R"({"required": ["a"], "type": "object", "properties": {"a": {"$ref": "#"}}})"),
        "no text"},
       {schema(R"({"$ref": "#"})"), "limit of 64"},
+      {schema(R"({"not": {"$ref": "#"}})"), "limit of 64"},
       {schema(repeated(R"({"items":)", 70) + "{}" + repeated("}", 70)), "limit of 64"},
       {schema(R"({"minItems": 1e9})"), "limit of 1000000"},
-      {schema(R"({"pattern": "a", "maxLength": 1e9})"), "limit of 2000000"},
+      {schema(R"({"pattern": "a", "minLength": 1e6})"), "limit of 2000000"},
       {schema(R"({"allOf": [)" + repeated(R"({"anyOf": [{}, {}]},)", 40) + "{}]}"),
        "limit of 2000000"},
       {schema(R"({"const": 0, "$defs": {"long": {"const": [)" + repeated("1,", 50'000) +
@@ -262,7 +268,7 @@ TEST_CASE("a refusal names the keyword, the feature or the limit", "[long]") {
       {regex("((a{1000}){1000}){1000}"), "limit of 2000000"},
       {regex("(){99999999999999999999}"), "limit of 2000000"},
       {regex(".*a.{40}"), "limit of 2000000"},
-      {regex("a(?=b)"), "lookahead"},
+      {regex("a(?=b)"), "no text"},
       {regex("(a)\\1"), "backreference"},
       {regex("a\\b"), "word boundary"},
       {regex("[b-a]"), "out of order"},
