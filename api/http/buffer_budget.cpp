@@ -15,13 +15,13 @@ std::int64_t if_large(std::int64_t num_bytes) {
 
 std::vector<BufferShare*> BufferBudget::largest_first() const {
   std::vector<BufferShare*> shares(large_shares_.begin(), large_shares_.end());
-  std::ranges::sort(shares, std::greater(), &BufferShare::size_bytes_);
+  std::ranges::sort(shares, std::greater(), &BufferShare::rank);
   return shares;
 }
 
 void BufferBudget::trim() {
   while (large_bytes_ > limit_bytes_)
-    (*std::ranges::max_element(large_shares_, {}, &BufferShare::size_bytes_))->evict();
+    (*std::ranges::max_element(large_shares_, {}, &BufferShare::rank))->evict();
 }
 
 bool BufferBudget::make_room_for(const BufferShare& newcomer) {
@@ -29,8 +29,8 @@ bool BufferBudget::make_room_for(const BufferShare& newcomer) {
   if (excess_bytes <= 0) return true;
   std::vector<BufferShare*> victims;
   for (BufferShare* share : largest_first()) {
-    if (excess_bytes <= 0 || share->size_bytes_ <= newcomer.size_bytes_) break;
-    if (!share->holds_output()) continue;
+    if (excess_bytes <= 0) break;
+    if (share->output_bytes() <= newcomer.size_bytes_) continue;
     victims.push_back(share);
     excess_bytes -= share->size_bytes_;
   }

@@ -1,6 +1,8 @@
 // The bound on the memory that all requests together hold for their bodies and replies.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -26,10 +28,11 @@ class BufferBudget {
   std::vector<BufferShare*> largest_first() const;
   /// Evicts the largest shares until those that are not small fit.
   void trim();
-  /// Evicts larger shares that hold output, if that makes all fit, and says whether they do.
+  /// Evicts shares whose output alone is larger, if that makes all fit, and says whether they do.
   bool make_room_for(const BufferShare& newcomer);
 
   std::int64_t limit_bytes_;
+  std::atomic<std::uint64_t> num_shares_made_ = 0;
   std::mutex mutex_;  ///< For the shares too.
   std::int64_t used_bytes_ = 0;
   std::int64_t large_bytes_ = 0;
@@ -48,7 +51,7 @@ class BufferShare {
 
   /// `on_eviction` is called on any thread, and must not use the budget.
   BufferShare(BufferBudget& budget, std::function<void()> on_eviction)
-      : budget_(budget), on_eviction_(std::move(on_eviction)) {}
+      : budget_(budget), number_(budget.num_shares_made_++), on_eviction_(std::move(on_eviction)) {}
   BufferShare(const BufferShare&) = delete;
   BufferShare& operator=(const BufferShare&) = delete;
   ~BufferShare();
@@ -71,13 +74,20 @@ class BufferShare {
   friend class BufferBudget;
 
   // These need the budget's lock.
-  bool holds_output() const { return grown_bytes_ > small_bytes || unread_bytes_ > small_bytes; }
+  std::int64_t output_bytes() const { return std::max(grown_bytes_, unread_bytes_); }
+  bool holds_output() const { return output_bytes() > small_bytes; }
+  /// The highest is evicted first. It goes by the larger of body and output, and then by youth: by
+  /// their sum, among equal bodies the one that the model is working on would always go.
+  std::pair<std::int64_t, std::uint64_t> rank() const {
+    return {std::max(asked_bytes_ - grown_bytes_, output_bytes()), number_};
+  }
   void require_kept() const;
   void require_room_alone(std::int64_t num_bytes, std::string_view what) const;
   void resize(std::int64_t asked_bytes, std::int64_t unread_bytes);
   void evict();
 
   BufferBudget& budget_;
+  std::uint64_t number_;
   std::function<void()> on_eviction_;
   std::int64_t asked_bytes_ = 0;  ///< By `claim` and `grow`.
   std::int64_t grown_bytes_ = 0;

@@ -90,10 +90,11 @@ void Connection::on_read(boost::system::error_code error, std::size_t size) {
 }
 
 void Connection::advance_request() {
-  // The time to send a request runs from its first byte, however long the connection was idle.
-  if (!reader_.has_begun()) restart_timeout();
+  const bool had_begun = reader_.has_begun();
   try {
     if (!take_input()) {
+      // The time to send a request runs from its first byte, however long the connection was idle.
+      if (!had_begun && reader_.has_begun()) restart_timeout();
       if (reader_.has_begun() && !is_on_reserve_) site_.descriptors.set_busy(seat_);
       return read_more();
     }

@@ -119,6 +119,8 @@ class StreamedReply {
   void begin(const PromptTokens& prompts) {
     num_open_ = static_cast<int>(prompts.size()) * options_.n;
     writer_.emplace(options_, tokenizer_, prompts);
+    if (const auto eviction = exchange_->responder().share().eviction())
+      return exchange_->send_error(*eviction);  // The connection drops what is written after it.
     exchange_->begin_event_stream();
   }
 

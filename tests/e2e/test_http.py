@@ -150,6 +150,19 @@ def test_the_client_timeout_ends_slow_requests_but_not_slow_replies(tiny_server)
             assert Metrics(connection.read_reply().body.decode())("troupe_requests_in_flight") == 1
 
 
+def test_empty_lines_do_not_keep_an_idle_connection_open(tiny_server):
+    def is_closed():
+        try:
+            connection.send(b"\r\n")
+        except ConnectionError:
+            return True
+        return False
+
+    with tiny_server("--client-timeout", 1) as server, Connection(server) as connection:
+        wait_until(is_closed, timeout=20, interval=0.1)
+        assert server.http.get("/health").status_code == 200
+
+
 def test_the_body_of_a_request_that_takes_none_is_never_read_as_a_request(tiny):
     inner = head("GET /version HTTP/1.1")
     data = head("GET /health HTTP/1.1", f"Content-Length: {len(inner)}") + inner

@@ -50,6 +50,15 @@ TEST_CASE_METHOD(ThreeShares, "a body that was let in may have a small reply, th
   CHECK(evicted.empty());
 }
 
+TEST_CASE_METHOD(ThreeShares, "among equal bodies, the reply under way is not the one to go") {
+  a.claim(5 * mib, "a body");
+  b.claim(5 * mib, "a body");
+  a.grow(mib, "a reply");
+  CHECK(evicted == "b");
+  CHECK_THROWS_AS(c.claim(5 * mib, "a body"), RequestError);
+  CHECK(evicted == "b");
+}
+
 TEST_CASE_METHOD(ThreeShares, "a new body evicts only output that is larger than itself") {
   a.grow(4 * mib, "a reply");
   b.set_unread(6 * mib);
