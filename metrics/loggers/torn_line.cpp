@@ -1,8 +1,10 @@
 #include "metrics/loggers/torn_line.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <fstream>
 #include <string>
+#include <thread>
 
 #include <boost/json/value.hpp>
 #include <spdlog/spdlog.h>
@@ -41,11 +43,18 @@ bool is_torn_record(const std::string& line) {
   }
 }
 
+/// Another server may be cutting the file now. The wait is bounded, since any program can lock it.
+void wait_for_shared_lock(const Descriptor& file) {
+  for (int tries = 0; tries < 100 && flock(file.number(), LOCK_SH | LOCK_NB) != 0; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+}
+
 }  // namespace
 
 bool remove_torn_line(const std::filesystem::path& path, const Descriptor& file) {
   // Each writer keeps a shared lock, since what looks torn may be a line that it is writing now.
   const bool is_alone = flock(file.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+  if (!is_alone) wait_for_shared_lock(file);
   struct stat status{};
   const bool is_regular = fstat(file.number(), &status) == 0 && S_ISREG(status.st_mode);
   const std::string line = is_regular ? unfinished_line(path, status.st_size) : "";
