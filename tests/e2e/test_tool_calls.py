@@ -266,7 +266,7 @@ GO = [{"role": "user", "content": "Go"}]
 
 
 def test_a_keyword_that_cannot_be_enforced_is_named_with_its_tool(tiny):
-    tools = [tool("pick", parameters={"properties": {"a": {"contains": {}}}})]
+    tools = [tool("pick", parameters={"properties": {"a": {"contains": {}}}, "required": ["a"]})]
     with pytest.raises(openai.BadRequestError, match=r"contains.*pick/properties/a") as raised:
         tiny.openai.chat.completions.create(
             model="tiny", messages=GO, tools=tools, tool_choice="required"
