@@ -1,6 +1,7 @@
 #include "actors/setup/devices.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
@@ -20,6 +21,12 @@ namespace {
 constexpr int cpu_token_budget = 512;
 constexpr int gpu_token_budget = 2048;
 
+/// These families were trained in bfloat16 to activations far beyond float16's greatest, 65504.
+bool overflows_float16(const ModelConfig& config) {
+  constexpr std::array families{"gemma3", "gemma3_text"};
+  return std::ranges::count(families, config.family) > 0;
+}
+
 Devices make_cpu_devices(const EngineOptions& options) {
   const std::optional<DType> weights = parse_dtype(options.dtype);
   const DType kv =
@@ -38,10 +45,10 @@ Devices make_cpu_devices(const EngineOptions& options) {
   return devices;
 }
 
-/// As in vLLM, a float32 checkpoint is served in 16 bits unless float32 is asked for by name.
+/// As in vLLM, `auto` takes bfloat16 unless the checkpoint is in float16 and its family fits that.
 DType gpu_dtype(const EngineOptions& options, const ModelConfig& config) {
-  const DType dtype =
-      parse_dtype(options.dtype).value_or(config.dtype == DType::f32 ? DType::bf16 : config.dtype);
+  const bool keeps_float16 = config.dtype == DType::f16 && !overflows_float16(config);
+  const DType dtype = parse_dtype(options.dtype).value_or(keeps_float16 ? DType::f16 : DType::bf16);
   if (parse_dtype(options.kv_cache_dtype).value_or(dtype) == dtype) return dtype;
   throw SetupError(
       fmt::format("--kv-cache-dtype is {}, but on a GPU it must be auto or the same as --dtype, {}",
@@ -94,6 +101,12 @@ Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config
 
 Devices make_devices(const EngineOptions& options, const ModelConfig& config) {
   divide_model(config, {.size = options.tensor_parallel_size});  // Refuses a size that cannot work.
+  if (parse_dtype(options.dtype) == DType::f16 && overflows_float16(config)) {
+    throw SetupError(fmt::format(
+        "--dtype is {}, but a model of type {} overflows float16; use bfloat16, or float32 on the "
+        "CPU",
+        options.dtype, config.family));
+  }
   if (options.device == "cpu") {
     spdlog::info("using the CPU, as --device says");
     return make_cpu_devices(options);
