@@ -3,9 +3,11 @@
 
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
+#include <spdlog/spdlog.h>
 
 #include "actors/failure.hpp"
 #include "actors/spawn.hpp"
+#include "core/support/json.hpp"
 #include "text/detokenizer.hpp"
 
 namespace troupe {
@@ -39,6 +41,8 @@ class DetokenizerShell : public DetokenizerActor::base {
     DetokenizedReport result = detokenizer_.process(*from.report, clock().now());
     if (!result.stopped.empty())
       send(from.scheduler, message::StopChoices{std::move(result.stopped)});
+    for (const auto& [request, cause] : result.failures)
+      spdlog::error("request {} failed: {}", quote(request->name), cause);
     for (RequestOutputs& request : result.requests) {
       requesters_.at(request.id)->send(std::move(request.outputs));
       if (request.is_last) requesters_.erase(request.id);

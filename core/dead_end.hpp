@@ -1,20 +1,20 @@
-// What a step reports in place of a token where a grammar left none to draw. The choice ends there.
+// The outcome of a draw that gives no token. Its choice ends there.
 #pragma once
 
-#include <optional>
-
-#include "core/finish_reason.hpp"
-#include "core/ids.hpp"
+#include <cstdint>
+#include <string>
 
 namespace troupe {
 
-inline constexpr TokenId complete_dead_end = -1;
-inline constexpr TokenId incomplete_dead_end = -2;
+struct DeadEnd {
+  enum class Kind : std::uint8_t {
+    complete,    ///< The grammar's text is whole, and nothing may follow it.
+    incomplete,  ///< The text is not whole, but its grammar has failed or allows no token.
+    not_finite,  ///< The row of logits holds NaN or infinity.
+  };
 
-/// Unset for a real token. An incomplete text ends with `length`, which clients take as cut short.
-constexpr std::optional<FinishReason> dead_end_reason(TokenId drawn) {
-  if (drawn >= 0) return std::nullopt;
-  return drawn == complete_dead_end ? FinishReason::stop : FinishReason::length;
-}
+  Kind kind = Kind::complete;
+  std::string cause;  ///< Why an incomplete text cannot go on.
+};
 
 }  // namespace troupe

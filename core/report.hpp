@@ -46,7 +46,8 @@ struct Sampled {
 /// The choice ends without a token.
 struct Ended {
   FinishReason reason = FinishReason::abort;
-  std::string error;  ///< The cause, where the reason is an error.
+  std::string error;          ///< The cause, where the reason is an error.
+  bool is_corrupted = false;  ///< The cause is logits that were not finite.
 };
 
 }  // namespace event

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/dead_end.hpp"
 #include "core/ids.hpp"
 #include "core/logprobs.hpp"
 #include "core/sampling.hpp"
@@ -71,11 +72,15 @@ struct StepPlan {
 struct DrawnToken {
   TokenId token = 0;
   std::optional<Logprobs> logprobs;
+  /// If set, nothing was drawn. `token` is then only a valid input for a step already in flight.
+  std::optional<DeadEnd> dead_end;
 };
 
 struct StepResult {
   std::vector<DrawnToken> drawn;  ///< One per draw.
   std::vector<Logprobs> scored;   ///< One per score.
+  /// The indices, ascending, of the scores whose logits were not finite. Their logprobs are empty.
+  std::vector<int> failed_scores;
 };
 
 }  // namespace troupe

@@ -121,7 +121,8 @@ void Sampler::launch(const LogitRows& rows, int num_tokens) {
 
 void Sampler::deliver(const Pending& pending, const Outcome& outcome) {
   *pending.result = {.token = outcome.chosen.token};
-  if (pending.num_top < 0) return;
+  if (!outcome.is_finite) pending.result->dead_end = {DeadEnd::Kind::not_finite};
+  if (!outcome.is_finite || pending.num_top < 0) return;
   const double log_total = std::log(static_cast<double>(outcome.total_mass) / unit_mass);
   const auto scored = [&](const TokenLogit& one) {
     const double logprob = static_cast<double>(one.logit) - outcome.max_logit - log_total;

@@ -23,6 +23,7 @@ enum class Metric : std::uint8_t {
   generation_tokens,
   preemptions,
   choices_finished,
+  choices_corrupted,
   prefix_queries,
   prefix_hits,
   choice_ttft,

@@ -60,7 +60,7 @@ Timeline merge(const std::vector<ChoiceRecord>& choices) {
   return merged;
 }
 
-/// A grammar's dead end is found in the step after the last token. It stands for an end token, and
+/// A grammar's end is found in the step after the last token. It stands for an end token, and
 /// takes that moment, so that the phases add up to what the client waited.
 void generate_until_finished(Timeline& timeline, FinishReason reason) {
   if (is_completed(reason) && timeline.last_token) timeline.last_token = timeline.finished;
@@ -174,6 +174,7 @@ void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
           },
           [&](const event::Ended& end) {
             if (end.reason == FinishReason::error) choice.request.record.error = end.error;
+            choice.record.is_corrupted = end.is_corrupted;
             finish(choice, end.reason, time, stats);
           },
       },

@@ -107,6 +107,7 @@ void PrometheusLogger::observe_choice(const ChoiceRecord& choice) {
   const Timeline& timeline = choice.timeline;
   const bool completed = is_completed(choice.finish_reason);
   registry_.add(Metric::choices_finished, 1, {name_of(choice.finish_reason)});
+  if (choice.is_corrupted) registry_.add(Metric::choices_corrupted, 1);
   registry_.observe(Metric::choice_prompt_tokens, choice.prompt_tokens);
   registry_.observe(Metric::choice_generation_tokens, timeline.output_tokens);
   registry_.observe(Metric::choice_max_tokens, choice.max_tokens);

@@ -19,6 +19,7 @@ struct ChoiceRecord {
   int prompt_tokens = 0;
   int cached_tokens = 0;         ///< Of those, found from earlier prompts.
   int shared_prompt_tokens = 0;  ///< Of those, had from a sibling.
+  bool is_corrupted = false;     ///< It ended as an error because its logits were not finite.
 };
 
 struct RequestRecord {

@@ -21,7 +21,7 @@ struct Timeline {
   std::optional<TimePoint> queued;
   std::optional<TimePoint> scheduled;  ///< For the first time.
   std::optional<TimePoint> first_token;
-  std::optional<TimePoint> last_token;  ///< Or the dead end of a grammar, if one followed it.
+  std::optional<TimePoint> last_token;  ///< Or the end of a grammar's text, if one followed it.
   TimePoint finished;
   std::vector<TimeSpan> stalls;  ///< Times spent preempted, in order and without overlap.
 

@@ -38,6 +38,10 @@ void Detokenizer::process(const ChoiceEvent& event, TimePoint now, DetokenizedRe
   std::vector<ChoiceEvent>& events = result.report.events;
   std::visit(
       Overloaded{
+          [&](const event::Scheduled&) {
+            request.has_started = true;
+            events.push_back(event);
+          },
           [&](const event::Prefilled& prefill) {
             choice.prompt_logprobs = prefill.prompt_logprobs;
             events.push_back(event);
@@ -50,6 +54,9 @@ void Detokenizer::process(const ChoiceEvent& event, TimePoint now, DetokenizedRe
           },
           [&](const event::Ended& ended) {
             events.push_back({id, now, ended});
+            const bool fails = ended.reason == FinishReason::error && request.has_started;
+            if (fails && !std::exchange(request.has_failed, true))
+              result.failures.push_back({request.accepted, ended.error});
             const std::string rest = choice.matcher.finish() + choice.decoder.finish();
             deliver(id, {.text = rest, .finish_reason = ended.reason}, result);
           },
@@ -58,7 +65,8 @@ void Detokenizer::process(const ChoiceEvent& event, TimePoint now, DetokenizedRe
       event.what);
 }
 
-ChoiceOutput Detokenizer::decode(OpenRequest& request, int index, const event::Sampled& sampled) {
+ChoiceOutput Detokenizer::decode(OpenRequest& request, int index,
+                                 const event::Sampled& sampled) const {
   const AcceptedRequest& accepted = *request.accepted;
   OpenChoice& choice = request.choices[index];
   ChoiceOutput output{
@@ -76,6 +84,11 @@ ChoiceOutput Detokenizer::decode(OpenRequest& request, int index, const event::S
   const bool may_stop = ++choice.num_tokens > accepted.prompt_of(index).rules->min_tokens;
   StopMatcher::Result match = choice.matcher.push(text, may_stop);
   output.text = std::move(match.text);
+  if (!match.stop && may_stop && !is_end_token && is_skipped_stop(accepted, sampled.token)) {
+    match.stop = tokenizer_.token_bytes(sampled.token);
+    output.text += choice.matcher.finish() + choice.decoder.finish();
+    if (accepted.include_stop_str_in_output) output.text += *match.stop;
+  }
   if (match.stop) {  // Stop beats length.
     output.finish_reason = FinishReason::stop;
     output.stop_reason = std::move(*match.stop);
@@ -83,6 +96,12 @@ ChoiceOutput Detokenizer::decode(OpenRequest& request, int index, const event::S
     output.text += choice.matcher.finish();
   }
   return output;
+}
+
+/// A special token that is left out of the text never reaches the matcher.
+bool Detokenizer::is_skipped_stop(const AcceptedRequest& request, TokenId token) const {
+  return request.skip_special_tokens && tokenizer_.is_special(token) &&
+         std::ranges::count(request.stop, tokenizer_.token_bytes(token)) > 0;
 }
 
 void Detokenizer::deliver(ChoiceId id, ChoiceOutput output, DetokenizedReport& result) {

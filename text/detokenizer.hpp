@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -20,11 +21,18 @@ struct RequestOutputs {
   bool is_last = false;
 };
 
+/// The first error of a request that had started to run.
+struct RequestFailure {
+  std::shared_ptr<const AcceptedRequest> request;
+  std::string cause;
+};
+
 struct DetokenizedReport {
   /// The scheduler's report, with token times set and with nothing after a choice's end.
   StepReport report;
   std::vector<RequestOutputs> requests;
   std::vector<ChoiceId> stopped;  ///< Ended by a stop string, which the scheduler has yet to learn.
+  std::vector<RequestFailure> failures;
 };
 
 class Detokenizer {
@@ -49,10 +57,13 @@ class Detokenizer {
     std::shared_ptr<const AcceptedRequest> accepted;
     std::vector<OpenChoice> choices;
     int num_open = 0;
+    bool has_started = false;
+    bool has_failed = false;
   };
 
   void process(const ChoiceEvent& event, TimePoint now, DetokenizedReport& result);
-  static ChoiceOutput decode(OpenRequest& request, int index, const event::Sampled& sampled);
+  ChoiceOutput decode(OpenRequest& request, int index, const event::Sampled& sampled) const;
+  bool is_skipped_stop(const AcceptedRequest& request, TokenId token) const;
   void deliver(ChoiceId id, ChoiceOutput output, DetokenizedReport& result);
 
   const Tokenizer& tokenizer_;

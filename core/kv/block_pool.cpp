@@ -101,6 +101,11 @@ void BlockPool::publish(BlockId id, const BlockHash& hash, std::span<const Token
   block.tokens.assign(tokens.begin(), tokens.end());
 }
 
+void BlockPool::withdraw(BlockId id) {
+  TROUPE_CHECK(is_owned(id));
+  unpublish(blocks_[id]);
+}
+
 void BlockPool::evict_all() {
   for (const BlockId id : cached_) {
     unpublish(blocks_[id]);

@@ -44,6 +44,8 @@ class BlockPool {
   void release(BlockId id);
   /// Lets `find` return this full block, unless another already holds the same prefix.
   void publish(BlockId id, const BlockHash& hash, std::span<const TokenId> tokens);
+  /// Stops `find` from returning this owned block. Its owners keep it.
+  void withdraw(BlockId id);
   /// Frees every block that has no owner.
   void evict_all();
 

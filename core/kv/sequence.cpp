@@ -45,10 +45,16 @@ Sequence Sequence::fork(BlockPool& pool) const {
 }
 
 void Sequence::publish(BlockPool& pool, int num_computed) {
+  if (is_withdrawn_) return;
   const int num_full = std::min(num_computed, size()) / block_size_;
   for (; num_published_ < num_full; ++num_published_) {
     pool.publish(blocks_[num_published_], hash_of(num_published_), tokens_of(num_published_));
   }
+}
+
+void Sequence::withdraw(BlockPool& pool) {
+  for (const BlockId id : blocks_) pool.withdraw(id);
+  is_withdrawn_ = true;
 }
 
 void Sequence::release(BlockPool& pool) {

@@ -32,6 +32,8 @@ class Sequence {
   Sequence fork(BlockPool& pool) const;
   /// Lets others find the full blocks within the first `num_computed` positions.
   void publish(BlockPool& pool, int num_computed);
+  /// For KV that cannot be trusted: others no longer find its blocks, nor any that it fills later.
+  void withdraw(BlockPool& pool);
   void release(BlockPool& pool);
 
  private:
@@ -44,6 +46,7 @@ class Sequence {
   std::vector<BlockHash> hashes_;  ///< Of the first full blocks, worked out as they are needed.
   std::vector<BlockId> blocks_;
   int num_published_ = 0;
+  bool is_withdrawn_ = false;
 };
 
 }  // namespace troupe

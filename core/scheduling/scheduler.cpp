@@ -15,6 +15,14 @@ namespace {
 /// pages.
 constexpr int warm_positions = 512;
 
+event::Ended ending_at(const DeadEnd& dead_end) {
+  if (dead_end.kind == DeadEnd::Kind::complete) return {FinishReason::stop};
+  if (dead_end.kind == DeadEnd::Kind::incomplete) return {FinishReason::error, dead_end.cause};
+  return {.reason = FinishReason::error,
+          .error = "the model's arithmetic overflowed, so its logits hold NaN or infinity",
+          .is_corrupted = true};
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const SchedulerConfig& config)
@@ -265,17 +273,23 @@ void Scheduler::apply(const StepResult& result, std::vector<Duration> rank_durat
   report_.totals.step->rank_durations = std::move(rank_durations);
 
   std::size_t next_draw = 0;
-  std::size_t next_score = 0;
+  int next_score = 0;
   for (const StepEntry& entry : notes.entries) {
-    for (int i = 0; i < entry.num_scores; ++i) {
-      entry.choice->prompt->scores->push_back(result.scored.at(next_score++));
+    bool has_failed = false;
+    for (int i = 0; i < entry.num_scores; ++i, ++next_score) {
+      entry.choice->prompt->scores->push_back(result.scored.at(next_score));
+      has_failed = has_failed || std::ranges::binary_search(result.failed_scores, next_score);
     }
+    if (has_failed) fail_scoring(*entry.choice);
     apply_entry(entry, entry.draws ? &result.drawn.at(next_draw++) : nullptr);
   }
 }
 
 void Scheduler::apply_entry(const StepEntry& entry, const DrawnToken* drawn) {
   ChoiceState& choice = *entry.choice;
+  const DeadEnd* dead_end = drawn != nullptr && drawn->dead_end ? &*drawn->dead_end : nullptr;
+  if (dead_end != nullptr && dead_end->kind == DeadEnd::Kind::not_finite)
+    choice.sequence->withdraw(pool_);
   choice.sequence->publish(pool_, entry.num_computed);
   --choice.num_steps_in_flight;
   if (choice.stage == Stage::ended) {
@@ -285,14 +299,21 @@ void Scheduler::apply_entry(const StepEntry& entry, const DrawnToken* drawn) {
   }
   if (entry.num_recomputed > 0) emit(choice, event::Recomputed{entry.num_recomputed});
   if (entry.ends_prefill) report_prefill(choice);
-  if (const auto reason = drawn != nullptr ? dead_end_reason(drawn->token) : std::nullopt) {
-    emit(choice, event::Ended{*reason});
-    end(choice, *reason);
+  if (dead_end != nullptr) {
+    report_end(choice, ending_at(*dead_end));
   } else if (drawn != nullptr) {
     accept_token(choice, *drawn);
   } else if (entry.ends_prefill) {  // It asked for no tokens.
-    emit(choice, event::Ended{FinishReason::length});
-    end(choice, FinishReason::length);
+    report_end(choice, {FinishReason::length});
+  }
+}
+
+/// A prompt is scored once for all its choices, so they all fail, those still waiting too.
+void Scheduler::fail_scoring(const ChoiceState& scorer) {
+  for (ChoiceState& choice : requests_.at(scorer.id.request).choices) {
+    if (choice.prompt != scorer.prompt) continue;
+    if (choice.sequence) choice.sequence->withdraw(pool_);
+    if (choice.stage != Stage::ended) report_end(choice, ending_at({DeadEnd::Kind::not_finite}));
   }
 }
 
@@ -316,10 +337,13 @@ void Scheduler::accept_token(ChoiceState& choice, const DrawnToken& drawn) {
 
 void Scheduler::end_all(RequestState& request, const event::Ended& ended) {
   for (ChoiceState& choice : request.choices) {
-    if (choice.stage == Stage::ended) continue;
-    emit(choice, ended);
-    end(choice, ended.reason);
+    if (choice.stage != Stage::ended) report_end(choice, ended);
   }
+}
+
+void Scheduler::report_end(ChoiceState& choice, const event::Ended& ended) {
+  emit(choice, ended);
+  end(choice, ended.reason);
 }
 
 void Scheduler::end(ChoiceState& choice, FinishReason reason) {

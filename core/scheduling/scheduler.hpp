@@ -80,9 +80,11 @@ class Scheduler {
   void note_dequeued(const ChoiceState& choice);
 
   void apply_entry(const StepEntry& entry, const DrawnToken* drawn);
+  void fail_scoring(const ChoiceState& scorer);
   void report_prefill(const ChoiceState& choice);
   void accept_token(ChoiceState& choice, const DrawnToken& drawn);
   void end_all(RequestState& request, const event::Ended& ended);
+  void report_end(ChoiceState& choice, const event::Ended& ended);
   void end(ChoiceState& choice, FinishReason reason);
   void retire_if_done(ChoiceState& choice);
 

@@ -1,6 +1,7 @@
 #include "cpu/attention/attention.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <numbers>
 
 #include "cpu/attention/attention_tile.hpp"
@@ -55,6 +56,7 @@ class Attention::Call {
     const int end_tile = tiles_of(bundle).end;
     const std::byte* strips[tile_strips];
     const std::byte* next_strips[tile_strips];
+    TileScales scales;
     Reading next = reading_at(bundle, tiles.first, 0);
     find_strips(bundle, next, next_strips);
     while (next.tile < tiles.end) {
@@ -68,7 +70,8 @@ class Attention::Call {
         find_strips(following, reading_at(following, tiles_of(following).first, 0), next_strips);
       }
       attend_tile({queries + readers.first * query_stride, seen + readers.first, readers.size(),
-                   tile * tile_positions, head_size_, cache_.dtype(), strips, next_strips},
+                   tile * tile_positions, head_size_, cache_.dtype(), strips, next_strips,
+                   find_scales(strips, scales)},
                   totals + readers.first);
     }
   }
@@ -122,6 +125,19 @@ class Attention::Call {
       strips[strip] =
           cache_.strip(row.table, std::min(position, row.position), layer_, bundle.kv_head);
     }
+  }
+
+  /// Fills and returns `scales`, unless the layer has none.
+  const TileScales* find_scales(const std::byte* const* strips, TileScales& scales) const {
+    if (!cache_.has_exponents(layer_)) return nullptr;
+    for (int strip = 0, at = 0; strip < tile_strips; ++strip) {
+      for (const auto [key, value] : cache_.exponents(strips[strip])) {
+        scales.keys[at] = key == KvExponents::overflow ? std::numeric_limits<float>::quiet_NaN()
+                                                       : two_to_the(key);
+        scales.values[at++] = two_to_the(value);
+      }
+    }
+    return &scales;
   }
 
   const KvCache& cache_;

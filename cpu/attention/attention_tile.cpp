@@ -113,6 +113,12 @@ struct Weigh {
   }
 };
 
+HWY_INLINE void scale_by_position(float* scores, Range scored, const float* scales) {
+  for (int at = scored.first; at < scored.end; at += lanes) {
+    store(load(scores + at) * load(scales + at), scores + at);
+  }
+}
+
 /// Turns one query's scores into weights. Those of positions that it does not see are exactly 0,
 /// so it makes no difference how far its neighbours have widened `scored`.
 HWY_INLINE void softmax(float* scores, Range scored, Range visible, Partial& partial) {
@@ -184,8 +190,11 @@ void attend_group(const AttentionTile& tile, Range queries, Partial* totals) {
                     partials};
   run_with_height<Score<Element>>(queries.size(), group);
   for (int row = 0; row < queries.size(); ++row) {
-    softmax(scores + row * score_stride, scored,
-            tile.visible[queries.first + row].shifted(-tile.first_position), partials[row]);
+    float* own = scores + row * score_stride;
+    if (tile.scales != nullptr) scale_by_position(own, scored, tile.scales->keys);
+    softmax(own, scored, tile.visible[queries.first + row].shifted(-tile.first_position),
+            partials[row]);
+    if (tile.scales != nullptr) scale_by_position(own, scored, tile.scales->values);
   }
   run_with_height<Weigh<Element>>(queries.size(), group);
   for (int row = 0; row < queries.size(); ++row) {

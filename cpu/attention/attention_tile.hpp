@@ -26,6 +26,12 @@ struct alignas(cache_line_bytes) Partial {
   float weight;                   ///< The sum of the weights; 0 if no position has been seen.
 };
 
+/// What each position's stored key and value are to be multiplied by.
+struct TileScales {
+  float keys[tile_positions];
+  float values[tile_positions];
+};
+
 struct AttentionTile {
   const float* queries;  ///< [count, query_stride], scaled so that scores are in base 2.
   const Range* visible;  ///< [count]: the positions that each sees.
@@ -35,6 +41,7 @@ struct AttentionTile {
   DType dtype;
   const std::byte* const* strips;       ///< [tile_strips]; only those that are visible are read.
   const std::byte* const* next_strips;  ///< The same for the tile to prefetch.
+  const TileScales* scales;             ///< Null for all ones, which gives the same bits.
 };
 
 /// Folds the tile into one Partial for each query.

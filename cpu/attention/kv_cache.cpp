@@ -1,5 +1,6 @@
 #include "cpu/attention/kv_cache.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include <fmt/core.h>
@@ -28,11 +29,25 @@ KvCache::KvCache(const AttentionShape& shape, DType dtype, int num_blocks)
       num_blocks_(num_blocks),
       block_bytes_(block_bytes(shape, dtype)),
       strip_bytes_(2 * size_of(dtype) * shape.head_size * strip_positions),
-      memory_(num_blocks * block_bytes_, Pages::small) {}
+      memory_(num_blocks * block_bytes_, Pages::small),
+      block_exponent_bytes_(block_bytes_ / strip_bytes_ * strip_positions * sizeof(KvExponents)),
+      exponents_(num_blocks * block_exponent_bytes_, Pages::small),
+      has_exponents_(shape.num_layers) {}
+
+void KvCache::set_exponents(int layer, const std::byte* strip, int in_strip, KvExponents given) {
+  if (!has_exponents(layer)) {
+    if (given.key == 0 && given.value == 0) return;
+    has_exponents_[layer] = true;
+  }
+  exponents(strip)[in_strip] = given;
+}
 
 void KvCache::copy(BlockCopy copy) const {
   std::memmove(memory_.data() + copy.to * block_bytes_, memory_.data() + copy.from * block_bytes_,
                block_bytes_);
+  if (std::ranges::none_of(has_exponents_, [](bool has) { return has; })) return;
+  std::memmove(exponents_.data() + copy.to * block_exponent_bytes_,
+               exponents_.data() + copy.from * block_exponent_bytes_, block_exponent_bytes_);
 }
 
 void KvCache::discard(std::span<const BlockId> blocks) const {

@@ -1,11 +1,14 @@
 #include "cpu/attention/kv_store.hpp"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstddef>
-#include <type_traits>
 
 #include "core/support/check.hpp"
 #include "cpu/attention/rope.hpp"
 #include "cpu/norm/norm.hpp"
+#include "cpu/runtime/arithmetic.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/attention/kv_store.cpp"
@@ -17,14 +20,51 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
+constexpr float max_half = 65504;
+// f16 loses precision below 2^-14. A head whose greatest element is under this would feel that.
+constexpr float least_full_head = 0x1p-12F;
+// A head that is scaled has its greatest element between this power of two and the next.
+constexpr int scaled_exponent = 14;
+constexpr int min_exponent = -126;
+
+constexpr std::array<float, max_head_size> zeros{};
+
+/// The size of the greatest element.
+HWY_INLINE float magnitude(const float* head, int head_size, FiniteCheck& check) {
+  Vector greatest = hn::Zero(floats);
+  for (int at = 0; at < head_size; at += lanes) {
+    const Vector element = load(head + at);
+    check.add(element);
+    greatest = hn::Max(greatest, hn::Abs(element));
+  }
+  return max_of(greatest);
+}
+
+std::int8_t exponent_for(float size, DType dtype) {
+  if (dtype == DType::f32 || size == 0 || (size >= least_full_head && size <= max_half)) return 0;
+  return static_cast<std::int8_t>(std::max(std::ilogb(size) - scaled_exponent, min_exponent));
+}
+
+/// Whether scaling down for a huge element would leave ordinary ones beside it under 6 bits. One
+/// such element may be chance. It takes a head that spans ten powers of ten.
+bool loses_elements(const float* head, int head_size, int exponent) {
+  if (exponent <= 0) return false;
+  const float least_kept = 0x1p-18F * two_to_the(exponent);
+  return std::count_if(head, head + head_size, [&](float element) {
+           return std::abs(element) >= 0x1p-8F && std::abs(element) < least_kept;
+         }) > 1;
+}
+
 template <class Element>
-void store_as(const float* key, const float* value, int head_size, Element* strip, int position) {
-  constexpr float limit = std::is_same_v<Element, Half> ? 65504 : max_float;
+void store_as(const float* key, const float* value, int head_size, KvExponents exponents,
+              Element* strip, int position) {
+  const Vector key_scale = splat(two_to_the(-exponents.key));
+  const Vector value_scale = splat(two_to_the(-exponents.value));
   Element* values = strip + (strip_positions + position) * head_size;
   for (int at = 0; at < head_size; at += lanes) {
-    store(make_finite(load(value + at), limit), values + at);
+    store(load(value + at) * value_scale, values + at);
     Element keys[lanes];
-    store(make_finite(load(key + at), limit), keys);
+    store(load(key + at) * key_scale, keys);
 #pragma GCC unroll 16
     for (int lane = 0; lane < lanes; ++lane) {
       strip[(at + lane) * strip_positions + position] = keys[lane];
@@ -34,13 +74,24 @@ void store_as(const float* key, const float* value, int head_size, Element* stri
 
 }  // namespace
 
-void store_position(const float* key, const float* value, int head_size, DType dtype,
-                    std::byte* strip, int position) {
-  if (dtype == DType::f16) {
-    store_as(key, value, head_size, reinterpret_cast<Half*>(strip), position);
-  } else {
-    store_as(key, value, head_size, reinterpret_cast<float*>(strip), position);
+KvExponents store_position(const float* key, const float* value, int head_size, DType dtype,
+                           std::byte* strip, int position) {
+  FiniteCheck check;
+  const float key_size = magnitude(key, head_size, check);
+  const float value_size = magnitude(value, head_size, check);
+  KvExponents exponents;
+  if (check.passed()) exponents = {exponent_for(key_size, dtype), exponent_for(value_size, dtype)};
+  const bool fits = check.passed() && !loses_elements(key, head_size, exponents.key) &&
+                    !loses_elements(value, head_size, exponents.value);
+  if (!fits) {
+    key = value = zeros.data();
   }
+  if (dtype == DType::f16) {
+    store_as(key, value, head_size, exponents, reinterpret_cast<Half*>(strip), position);
+  } else {
+    store_as(key, value, head_size, exponents, reinterpret_cast<float*>(strip), position);
+  }
+  return fits ? exponents : KvExponents{.key = KvExponents::overflow};
 }
 
 }  // namespace troupe::cpu::HWY_NAMESPACE
@@ -60,7 +111,7 @@ void norm_heads(float* heads, int count, int head_size, const NormSpec* norm) {
 }
 
 /// One KV head of one row, and the queries that read it.
-void store_group(const NewHeads& heads, const KvCache& cache, int layer, int row, int kv_head) {
+void store_group(const NewHeads& heads, KvCache& cache, int layer, int row, int kv_head) {
   const AttentionShape& shape = cache.shape();
   const int size = shape.head_size;
   const int group = shape.num_heads / shape.num_kv_heads;
@@ -76,12 +127,14 @@ void store_group(const NewHeads& heads, const KvCache& cache, int layer, int row
   const int position = heads.positions[row];
   std::byte* strip = cache.strip(heads.tables[row], position, layer, kv_head);
   const int in_strip = position % strip_positions;
-  HWY_DYNAMIC_DISPATCH(store_position)(key, value, size, cache.dtype(), strip, in_strip);
+  const KvExponents exponents =
+      HWY_DYNAMIC_DISPATCH(store_position)(key, value, size, cache.dtype(), strip, in_strip);
+  cache.set_exponents(layer, strip, in_strip, exponents);
 }
 
 }  // namespace
 
-void store_heads(const NewHeads& heads, const KvCache& cache, int layer, ThreadPool& pool) {
+void store_heads(const NewHeads& heads, KvCache& cache, int layer, ThreadPool& pool) {
   for (const NormSpec* norm : {heads.query_norm, heads.key_norm}) {
     TROUPE_CHECK(norm == nullptr || std::ssize(norm->weight) == cache.shape().head_size);
   }

@@ -20,7 +20,8 @@ struct NewHeads {
   std::span<const BlockId* const> tables;   ///< [rows]: the blocks of each row's sequence.
 };
 
-/// Device::rope_and_store. What is stored is finite, so a weight of zero hides it.
-void store_heads(const NewHeads& heads, const KvCache& cache, int layer, ThreadPool& pool);
+/// Device::rope_and_store. What is stored is finite, so a weight of zero hides it. What was
+/// not is marked in the exponents.
+void store_heads(const NewHeads& heads, KvCache& cache, int layer, ThreadPool& pool);
 
 }  // namespace troupe::cpu

@@ -100,6 +100,7 @@ void rotate_groups(const std::byte* panel, DType dtype, int inputs, std::byte* t
 
 void rotate_activations(const float* row, int width, float* to) {
   constexpr hn::Rebind<std::int8_t, Floats> bytes;
+  FiniteCheck check;
   for (int first = 0; first < width; first += group_inputs, to += rotated_group_words) {
     Vector group[group_vectors];
 #pragma GCC unroll 4
@@ -113,6 +114,7 @@ void rotate_activations(const float* row, int width, float* to) {
     Integers sum = hn::Zero(ints);
 #pragma GCC unroll 4
     for (int at = 0; at < group_vectors; ++at) {
+      check.add(group[at]);
       const Integers whole = hn::NearestInt(group[at] * splat(1 / scale));
       hn::StoreU(hn::DemoteTo(bytes, whole), bytes,
                  reinterpret_cast<std::int8_t*>(to + 1) + at * lanes);
@@ -123,6 +125,7 @@ void rotate_activations(const float* row, int width, float* to) {
     // For a group of zeros, the least scale times a weight's would be a slow subnormal number.
     to[rotated_group_words - 1] = scale < 2 * min_scale ? 0 : scale;
   }
+  if (!check.passed()) to[-1] = not_a_number;  // The last group's scale reaches every output.
 }
 
 void unrotate(float* values) {

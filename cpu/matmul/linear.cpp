@@ -35,7 +35,8 @@ HWY_INLINE Vector times_sigmoid(Vector x, Vector z) {
 
 HWY_INLINE Vector activate(Activation activation, Vector x) {
   if (activation == Activation::none) return x;
-  if (activation == Activation::relu) return hn::Max(x, hn::Zero(floats));
+  // A maximum would turn NaN into 0.
+  if (activation == Activation::relu) return hn::IfThenZeroElse(hn::Le(x, hn::Zero(floats)), x);
   if (activation == Activation::silu) return times_sigmoid(x, x * splat(log2_e));
   // (1 + tanh(u)) / 2 is the sigmoid of 2u, where u = sqrt(2 / pi) * (x + 0.044715 x^3).
   constexpr float slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * std::numbers::log2e;

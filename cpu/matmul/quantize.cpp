@@ -68,11 +68,13 @@ void quantize_activations(const float* row, int width, float* to) {
   const float scale = std::max(max_of(hn::Max(even, odd)) / max_activation, min_scale);
   const Vector reciprocal = splat(1 / scale);
   auto* out = reinterpret_cast<std::int16_t*>(to);
+  FiniteCheck check;
   for (int at = 0; at < 2 * quantized_words(width); at += lanes) {
     const Vector value = load_or_zero(row, at, width);
+    check.add(value);
     hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(value * reciprocal)), shorts, out + at);
   }
-  to[quantized_words(width)] = scale;
+  to[quantized_words(width)] = check.passed() ? scale : not_a_number;
 }
 
 void round_activations(const float* row, int width, float* to) {
@@ -81,8 +83,7 @@ void round_activations(const float* row, int width, float* to) {
     const Vector value = load_or_zero(row, at, width);
     // The nudge could carry out of a NaN's payload, but not out of the usual NaN's.
     const Integers bits =
-        hn::BitCast(ints, hn::IfThenElse(hn::Eq(value, value), value,
-                                         splat(std::numeric_limits<float>::quiet_NaN())));
+        hn::BitCast(ints, hn::IfThenElse(hn::Eq(value, value), value, splat(not_a_number)));
     const Integers nudge = hn::Set(ints, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(ints, 1));
     hn::StoreU(hn::DemoteTo(shorts, hn::ShiftRight<16>(bits + nudge)), shorts, out + at);
   }

@@ -19,7 +19,8 @@ constexpr int quantized_words(int width) {
   return round_up(width, group_inputs) / 2;
 }
 
-/// `to` gets the bits of the integers, then one more float: the value of the integer 1.
+/// `to` gets the bits of the integers, then one more float: the value of the integer 1, which
+/// is NaN unless the whole row is finite.
 void quantize_row(const float* row, int width, float* to);
 
 /// Rounds to the nearest, and ties to even. `to` gets as many words, padded with zeros.

@@ -23,18 +23,20 @@ float mean_of(const float* row, int width) {
   return sum_of(sum) / width;
 }
 
-float mean_square_about(Vector centre, const float* row, int width) {
+/// One over the root mean square about `centre`. If the squares overflow it is NaN, since zero
+/// would pass for a row of zeros.
+float norm_scale(Vector centre, const float* row, int width, float epsilon) {
   Vector sum = hn::Zero(floats);
   for (int at = 0; at < width; at += lanes) {
     const Vector offset = hn::IfThenElseZero(first_lanes(width - at), load(row + at) - centre);
     sum = hn::MulAdd(offset, offset, sum);
   }
-  return sum_of(sum) / width;
+  const float mean_square = sum_of(sum) / width;
+  return mean_square < infinity ? 1 / std::sqrt(mean_square + epsilon) : not_a_number;
 }
 
 void add_normalized(float* residual, const float* delta, const NormSpec& norm, int width) {
-  const Vector scale =
-      splat(1 / std::sqrt(mean_square_about(hn::Zero(floats), delta, width) + norm.epsilon));
+  const Vector scale = splat(norm_scale(hn::Zero(floats), delta, width, norm.epsilon));
   const float* weight = norm.delta_weight.data();
   for (int at = 0; at < width; at += lanes) {
     const Vector unit = load(delta + at) * scale;
@@ -54,8 +56,7 @@ void add_and_normalize(float* residual, const float* delta, const NormSpec& norm
     }
   }
   const Vector centre = splat(norm.kind == NormKind::layer ? mean_of(residual, width) : 0);
-  const Vector scale =
-      splat(1 / std::sqrt(mean_square_about(centre, residual, width) + norm.epsilon));
+  const Vector scale = splat(norm_scale(centre, residual, width, norm.epsilon));
   const float* weight = norm.weight.data();
   const float* bias = norm.bias.data();
   for (int at = 0; at < width; at += lanes) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "core/support/arithmetic.hpp"
@@ -11,6 +12,11 @@ namespace troupe::cpu {
 inline constexpr int cache_line_bytes = 64;
 /// The floats in a cache line, which is also the widest vector.
 inline constexpr int line_floats = 16;
+
+/// For exponents from -126 to 127.
+constexpr float two_to_the(int exponent) {
+  return std::bit_cast<float>((127 + exponent) << 23);
+}
 
 /// The integers from `first` up to, but not including, `end`.
 struct Range {

@@ -33,6 +33,7 @@ inline constexpr int lanes = static_cast<int>(hn::MaxLanes(floats));
 inline constexpr int pair_lanes = 2 * lanes;
 
 inline constexpr float infinity = std::numeric_limits<float>::infinity();
+inline constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 inline constexpr float max_float = std::numeric_limits<float>::max();
 inline constexpr float log2_e = std::numbers::log2e_v<float>;
 
@@ -95,10 +96,18 @@ HWY_INLINE Mask first_lanes(int count) {
   return hn::RebindMask(floats, hn::Lt(hn::Iota(ints, 0), hn::Set(ints, count)));
 }
 
-/// Clamps to [-limit, limit], and turns NaN into -limit.
-HWY_INLINE Vector make_finite(Vector value, float limit) {
-  return hn::IfThenElse(hn::Gt(value, splat(-limit)), hn::Min(value, splat(limit)), splat(-limit));
-}
+/// Watches for NaN and infinity, which a maximum or a conversion to integers would lose.
+class FiniteCheck {
+ public:
+  HWY_INLINE FiniteCheck() : seen_(hn::Zero(floats)) {}
+
+  /// Zero times a finite number is zero, and times anything else is NaN.
+  HWY_INLINE void add(Vector value) { seen_ = hn::Or(seen_, value * hn::Zero(floats)); }
+  HWY_INLINE bool passed() const { return hn::AllTrue(floats, hn::Eq(seen_, hn::Zero(floats))); }
+
+ private:
+  Vector seen_;
+};
 
 /// 2^x for x <= 0, within 2e-7 of it. Exactly 1 at 0, and exactly 0 below -100, which keeps slow
 /// subnormal numbers out of the products that follow.

@@ -17,15 +17,21 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
-float finite(float logit) {
-  return logit > -max_float ? std::min(logit, max_float) : -max_float;
+bool is_finite(std::span<const float> logits) {
+  const int count = static_cast<int>(logits.size());
+  FiniteCheck check;
+  int at = 0;
+  for (; at + lanes <= count; at += lanes) check.add(load(&logits[at]));
+  if (at < count) check.add(hn::IfThenElseZero(first_lanes(count - at), load(&logits[at])));
+  return check.passed();
 }
 
+/// An extreme repetition penalty makes a token as likely or as unlikely as any, but never bans it.
 float edited(float logit, const LogitEdit& edit, float repetition_penalty) {
   if (logit == -infinity || edit.bias == -infinity) return -infinity;
   logit += edit.bias;
   if (edit.repeated) logit = logit > 0 ? logit / repetition_penalty : logit * repetition_penalty;
-  return finite(logit - edit.penalty);
+  return std::clamp(logit - edit.penalty, -max_float, max_float);
 }
 
 TokenId draw(const float* logits, const SampleJob& job, const SampleTask& task, Shortlist& list) {
@@ -47,10 +53,10 @@ TokenId draw(const float* logits, const SampleJob& job, const SampleTask& task, 
 
 /// Ties go to the lower id, as they do among the alternatives.
 int rank_of(TokenId token, const float* logits, int count) {
-  const Vector own = splat(finite(logits[token]));
+  const Vector own = splat(logits[token]);
   int ahead = 0;
   for (int at = 0; at < count; at += lanes) {
-    const Vector logit = make_finite(load(logits + at), max_float);
+    const Vector logit = load(logits + at);
     const Mask earlier_tie = hn::And(hn::Eq(logit, own), first_lanes(token - at));
     const Mask likelier = hn::Or(hn::Gt(logit, own), earlier_tie);
     ahead += hn::CountTrue(floats, hn::And(likelier, first_lanes(count - at)));
@@ -65,7 +71,7 @@ void score(std::span<const float> logits, int num_tokens, TokenId token, Shortli
   const Mass mass(list.max_logit(), 1);
   const double log_total = std::log(list.total(mass));
   const auto logprob_of = [&](TokenId id) {
-    const double logprob = static_cast<double>(finite(logits[id])) - mass.max_logit - log_total;
+    const double logprob = static_cast<double>(logits[id]) - mass.max_logit - log_total;
     return static_cast<float>(std::max<double>(logprob, min_logprob));
   };
   report.chosen = {token, logprob_of(token)};
@@ -88,6 +94,10 @@ void score(std::span<const float> logits, int num_tokens, TokenId token, Shortli
 
 void run_task(std::span<const float> logits, const SampleJob& job, const SampleTask& task,
               float* scratch, std::int64_t stride, DrawnToken& result) {
+  if (!is_finite(logits)) {
+    result = {.dead_end = DeadEnd{DeadEnd::Kind::not_finite}};
+    return;
+  }
   Shortlist list(scratch, stride);
   result.token = task.forced >= 0 ? task.forced : draw(logits.data(), job, task, list);
   if (result.logprobs) score(logits, job.num_tokens, result.token, list, *result.logprobs);

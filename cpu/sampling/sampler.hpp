@@ -12,8 +12,7 @@
 
 namespace troupe::cpu {
 
-/// A logit that is not finite counts as the nearest finite number, and NaN as the least. The draw
-/// walks the tokens that are left in id order. If every token is banned, the result is token 0.
+/// The draw walks the tokens that are left in id order.
 class Sampler {
  public:
   explicit Sampler(ThreadPool& pool) : pool_(pool) {}

@@ -98,14 +98,15 @@ class Shortlist {
   TokenId token(int index) const { return tokens_[index]; }
   float& logit(int index) { return logits_[index]; }
 
-  /// Starts again with every token, banning those whose bit is clear if there is a mask.
+  /// Starts again with every token, banning those whose bit is clear if there is a mask. The
+  /// logits must be finite.
   void fill(const float* logits, int count, const std::uint32_t* mask) {
     const auto lane_bits = hn::Set(ints, 1) << hn::Iota(ints, 0);
     auto tokens = hn::Iota(ints, 0);
     float* const logits_out = logits_;
     TokenId* const tokens_out = tokens_;
     for (int at = 0; at < count; at += lanes, tokens += hn::Set(ints, lanes)) {
-      Vector logit = make_finite(load(logits + at), max_float);
+      Vector logit = load(logits + at);
       if (mask != nullptr) {
         const auto bits = hn::Set(ints, static_cast<std::int32_t>(mask[at / 32] >> at % 32));
         const Mask allowed = hn::RebindMask(floats, hn::TestBit(bits, lane_bits));

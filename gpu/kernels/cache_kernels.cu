@@ -12,7 +12,7 @@ __device__ __forceinline__ void normalize(T* head, HeadNorm norm, int size, int 
   float squares = 0;
   for (int i = lane; i < size; i += warp_lanes) squares += to_float(head[i]) * to_float(head[i]);
   const float scale =
-      1 / sqrtf(reduce_lanes(squares, Sum()) / static_cast<float>(size) + norm.epsilon);
+      norm_scale(reduce_lanes(squares, Sum()) / static_cast<float>(size), norm.epsilon);
   for (int i = lane; i < size; i += warp_lanes) {
     head[i] = from_float<T>(to_float(head[i]) * scale * norm.weight[i]);
   }
@@ -29,6 +29,24 @@ __device__ __forceinline__ void rotate(T* head, const float* rotation, int frequ
     head[i] = from_float<T>(x * cosine - y * sine);
     head[frequencies + i] = from_float<T>(y * cosine + x * sine);
   }
+}
+
+// An infinite key could score minus infinity and go unnoticed. A value that is not finite would
+// spoil the earlier rows of its tile, whose weight for it is zero. So either is stored as NaN in
+// the key, which reaches exactly the queries that see the position.
+
+__device__ __forceinline__ Pack storable_key(Pack key, const Pack& value) {
+#pragma unroll
+  for (int i = 0; i < pack_size; ++i) {
+    if (!is_finite(key.at[i]) || !is_finite(value.at[i])) key.at[i] = NAN;
+  }
+  return key;
+}
+
+__device__ __forceinline__ Pack storable_value(Pack value) {
+#pragma unroll
+  for (float& element : value.at) element = is_finite(element) ? element : 0.0F;
+  return value;
 }
 
 /// A warp for each query, key and value head of each row.
@@ -55,8 +73,14 @@ __global__ void rope_and_store(RopeAndStoreArgs args) {
   if (head < shape.num_heads || column >= shape.head_size) return;
   const int kv_head = head - (is_value ? first_value_head : shape.num_heads);
   const PagedHead<T> paged(args.layer, input.table_offset, kv_head);
-  T* slot = paged.key(input.position) + (is_value ? paged.value_offset() : 0);
-  store_bits(load_bits(elements + column), slot + column);
+  T* slot = paged.key(input.position) + column;
+  const Pack own = load_pack(elements + column);
+  if (is_value) {
+    store_pack(storable_value(own), slot + paged.value_offset());
+  } else {
+    const T* value = elements + shape.num_kv_heads * shape.head_size;
+    store_pack(storable_key(own, load_pack(value + column)), slot);
+  }
 }
 
 /// A thread has the same bytes of every block, so a copy may read what an earlier one wrote.

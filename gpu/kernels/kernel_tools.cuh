@@ -101,6 +101,16 @@ __device__ __forceinline__ void scale_by(Pack& pack, float factor) {
   for (float& value : pack.at) value *= factor;
 }
 
+__device__ __forceinline__ bool is_finite(float value) {
+  return fabsf(value) <= FLT_MAX;
+}
+
+/// What a norm multiplies by. If the squares overflowed it is NaN, since zero would pass for a row
+/// of zeros.
+__device__ __forceinline__ float norm_scale(float mean_square, float epsilon) {
+  return is_finite(mean_square) ? 1 / sqrtf(mean_square + epsilon) : NAN;
+}
+
 struct Sum {
   template <class T>
   __device__ T operator()(T a, T b) const {

@@ -54,7 +54,7 @@ __device__ __forceinline__ void add_delta(const AddNormArgs& args, const T* delt
                                           float* residual) {
   float scale = 1;
   if (args.delta_weight != nullptr) {
-    scale = 1 / sqrtf(row_mean(delta, args.width, [](float x) { return x * x; }) + args.epsilon);
+    scale = norm_scale(row_mean(delta, args.width, [](float x) { return x * x; }), args.epsilon);
   }
   for (int column = thread_index() * pack_size; column < args.width;
        column += norm_threads * pack_size) {
@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(norm_threads) add_norm(AddNormArgs args) {
                          : 0.0F;
   const float variance =
       row_mean(residual, args.width, [mean](float x) { return (x - mean) * (x - mean); });
-  const float scale = 1 / sqrtf(variance + args.epsilon);
+  const float scale = norm_scale(variance, args.epsilon);
   for (int column = first; column < args.width; column += step) {
     Pack pack = load_pack(residual + column);
     const Pack weight = load_pack(args.weight + column);

@@ -4,25 +4,26 @@
 namespace troupe::cuda {
 namespace {
 
+/// An extreme repetition penalty makes a token as likely or as unlikely as any, but never bans it.
 __device__ __forceinline__ float edited(float logit, const LogitEdit& edit,
                                         float repetition_penalty) {
   if (logit == -INFINITY || edit.bias == -INFINITY) return -INFINITY;
   logit += edit.bias;
   if (edit.repeated) logit = logit > 0 ? logit / repetition_penalty : logit * repetition_penalty;
-  return make_finite(logit - edit.penalty);
+  return fminf(fmaxf(logit - edit.penalty, -FLT_MAX), FLT_MAX);
 }
 
 /// The logits after the task's mask and edits, copied only if it has any.
 __device__ __forceinline__ Shortlist adjusted(const SampleArgs& args, const SampleTask& task,
                                               const float* logits) {
-  if (task.mask < 0 && task.num_edits == 0) return {logits, args.num_tokens, true};
+  if (task.mask < 0 && task.num_edits == 0) return {logits, args.num_tokens};
   float* copy = args.scratch + std::int64_t{blockIdx.x} * args.stride;
   const int first_word = task.mask * ((args.num_tokens + 31) / 32);
 #pragma unroll 4
   for (int token = thread_index(); token < args.num_tokens; token += sample_threads) {
     const bool allowed =
         task.mask < 0 || (args.masks[first_word + token / 32] >> token % 32 & 1) != 0;
-    copy[token] = allowed ? make_finite(logits[token]) : -INFINITY;
+    copy[token] = allowed ? logits[token] : -INFINITY;
   }
   __syncthreads();
   for (int index = thread_index(); index < task.num_edits; index += sample_threads) {
@@ -30,7 +31,7 @@ __device__ __forceinline__ Shortlist adjusted(const SampleArgs& args, const Samp
     copy[edit.token] = edited(copy[edit.token], edit, task.repetition_penalty);
   }
   __syncthreads();
-  return {copy, args.num_tokens, false};
+  return {copy, args.num_tokens};
 }
 
 __device__ __forceinline__ void keep_count(Shortlist& list, int count) {
@@ -60,11 +61,26 @@ __device__ __forceinline__ const float* logits_of(const SampleArgs& args, const 
   return args.logits + std::int64_t{task.row} * args.stride;
 }
 
+__device__ __forceinline__ bool all_finite(const float* logits, int width) {
+  int num_bad = 0;
+#pragma unroll 8
+  for (int at = thread_index(); at < width; at += sample_threads) {
+    num_bad += is_finite(logits[at]) ? 0 : 1;
+  }
+  return reduce_block<sample_threads>(num_bad, Sum()) == 0;
+}
+
 /// A block for each task, here and in `score`.
 __global__ void __launch_bounds__(sample_threads, 1) choose(SampleArgs args) {
   const SampleTask task = args.tasks[blockIdx.x].task;
-  const TokenId token = task.forced >= 0 ? task.forced : pick(args, task, logits_of(args, task));
-  if (thread_index() == 0) args.outcomes[blockIdx.x].chosen.token = token;
+  const float* logits = logits_of(args, task);
+  const bool is_usable = all_finite(logits, args.width);
+  TokenId token = 0;
+  if (is_usable) token = task.forced >= 0 ? task.forced : pick(args, task, logits);
+  if (thread_index() == 0) {
+    args.outcomes[blockIdx.x].is_finite = is_usable;
+    args.outcomes[blockIdx.x].chosen.token = token;
+  }
 }
 
 __device__ __forceinline__ void list_top(Shortlist list, int count, TokenLogit* top) {
@@ -76,10 +92,10 @@ __device__ __forceinline__ void list_top(Shortlist list, int count, TokenLogit* 
 
 __global__ void __launch_bounds__(sample_threads, 1) score(SampleArgs args) {
   const PlacedTask placed = args.tasks[blockIdx.x];
-  if (placed.task.num_top < 0) return;
-  const float* logits = logits_of(args, placed.task);
-  const Shortlist all(logits, args.width, true);
   Outcome& outcome = args.outcomes[blockIdx.x];
+  if (placed.task.num_top < 0 || !outcome.is_finite) return;
+  const float* logits = logits_of(args, placed.task);
+  const Shortlist all(logits, args.width);
   const TokenId chosen = outcome.chosen.token;
   const float own = all.logit(chosen);
   const Mass mass(all.likeliest().logit, 1);
@@ -99,7 +115,7 @@ __global__ void __launch_bounds__(sample_threads, 1) score(SampleArgs args) {
     outcome.total_mass = total;
   }
   if (placed.task.num_top == 0) return;
-  list_top({logits, args.num_tokens, true}, placed.task.num_top, args.tops + placed.first_top);
+  list_top({logits, args.num_tokens}, placed.task.num_top, args.tops + placed.first_top);
 }
 
 }  // namespace

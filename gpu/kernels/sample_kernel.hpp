@@ -27,8 +27,9 @@ struct PlacedTask {
   std::int32_t first_top = 0;
 };
 
-/// A task without logprobs sets only `chosen.token`.
+/// A task without logprobs sets only `is_finite` and `chosen.token`, as does one that fails.
 struct Outcome {
+  bool is_finite = false;  ///< Of all the logits in its row.
   TokenLogit chosen;
   std::int32_t rank = 0;
   float max_logit = 0;

@@ -12,11 +12,6 @@ namespace troupe::cuda {
 
 inline constexpr int sample_threads = 1024;
 
-/// NaN becomes the lowest number.
-__device__ __forceinline__ float make_finite(float logit) {
-  return logit > -FLT_MAX ? fminf(logit, FLT_MAX) : -FLT_MAX;
-}
-
 /// An integer that sorts as the logit does. Adding zero makes the two zeros one.
 __device__ __forceinline__ unsigned key_of(float logit) {
   const unsigned bits = __float_as_uint(logit + 0.0F);
@@ -109,13 +104,10 @@ __device__ __forceinline__ Histogram& shared_histogram() {
 
 class Shortlist {
  public:
-  /// `raw` logits are made finite as they are read. Among others, minus infinity bans a token.
-  __device__ Shortlist(const float* logits, int size, bool raw)
-      : logits_(logits), size_(size), raw_(raw) {}
+  /// Each logit is finite, or minus infinity, which bans its token.
+  __device__ Shortlist(const float* logits, int size) : logits_(logits), size_(size) {}
 
-  __device__ float logit(int token) const {
-    return raw_ ? make_finite(logits_[token]) : logits_[token];
-  }
+  __device__ float logit(int token) const { return logits_[token]; }
 
   /// The lowest id with the greatest logit, whether it is banned or not.
   __device__ TokenLogit likeliest() const {
@@ -221,7 +213,6 @@ class Shortlist {
 
   const float* logits_;
   int size_;
-  bool raw_;
   // The tokens above `least_` are kept, and those at it as far as the id `last_tie_`.
   float least_ = -FLT_MAX;
   int last_tie_ = INT_MAX;

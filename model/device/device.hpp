@@ -4,6 +4,9 @@
 // allocate; nothing else does. Ops only enqueue work, which runs in order. What changes from step
 // to step reaches the forward ops through `upload` alone, so they can be recorded once and
 // replayed.
+//
+// No op hides an overflow. NaN or infinity in a row stays in that row, and in the later rows of its
+// sequence that attend to it, until `sample` reports it. No other row is affected.
 #pragma once
 
 #include <cstdint>

@@ -33,7 +33,8 @@ struct SampleTask {
   float uniform = 0;       ///< The random number that picks the token, in [0, 1).
 };
 
-/// Every result is an id below `num_tokens`, even where logits are not finite or all are banned.
+/// A task whose row holds NaN or infinity anywhere gets a dead end, token 0 and no logprobs. One
+/// whose tokens are all banned gets token 0.
 struct SampleJob {
   std::span<const SampleTask> tasks;
   std::span<const LogitEdit> edits;

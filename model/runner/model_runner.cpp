@@ -110,10 +110,13 @@ StepResult ModelRunner::run(const StepPlan& plan) {
   device_->synchronize();
 
   for (std::size_t i = 0; i < plan.draws.size(); ++i) {
-    result.drawn[i].token = sampler_.accept(plan.draws[i].slot, result.drawn[i].token);
+    result.drawn[i] = sampler_.accept(plan.draws[i].slot, std::move(result.drawn[i]));
   }
   result.scored.reserve(scored.size());
-  for (DrawnToken& token : scored) result.scored.push_back(std::move(token.logprobs.value()));
+  for (DrawnToken& token : scored) {
+    if (token.dead_end) result.failed_scores.push_back(static_cast<int>(result.scored.size()));
+    result.scored.push_back(token.dead_end ? Logprobs{} : std::move(token.logprobs.value()));
+  }
   return result;
 }
 

@@ -6,10 +6,9 @@
 #include <limits>
 #include <map>
 
-#include <spdlog/spdlog.h>
+#include <fmt/core.h>
 #include <xxhash.h>
 
-#include "core/dead_end.hpp"
 #include "core/support/check.hpp"
 #include "core/token_mask.hpp"
 
@@ -25,24 +24,28 @@ bool is_empty(std::span<const std::uint32_t> mask) {
   return std::ranges::all_of(mask, [](std::uint32_t word) { return word == 0; });
 }
 
-/// A grammar that throws is dropped, which ends its choice and no other.
+}  // namespace
+
 template <class Action>
-void guard(std::unique_ptr<GrammarState>& grammar, Action action) {
+void Sampler::Choice::guard_grammar(Action action) {
   try {
     action();
   } catch (const std::exception& error) {
-    grammar.reset();
-    spdlog::warn("a choice is cut short, since its grammar failed: {}", error.what());
+    give_up(error.what());
   }
 }
 
 /// An end token is no part of the text. With two steps in flight, one more draw follows it.
-void advance(std::unique_ptr<GrammarState>& grammar, const SamplingRules& rules, TokenId token) {
-  if (!grammar || std::ranges::binary_search(rules.end_tokens, token)) return;
-  guard(grammar, [&] { grammar->advance(token); });
+void Sampler::Choice::advance_grammar(TokenId token) {
+  if (!grammar || std::ranges::binary_search(rules->end_tokens, token)) return;
+  guard_grammar([&] { grammar->advance(token); });
 }
 
-}  // namespace
+void Sampler::Choice::give_up(std::string_view cause) {
+  grammar.reset();
+  dead_end = {DeadEnd::Kind::incomplete,
+              fmt::format("the structured output cannot be completed: {}", cause)};
+}
 
 float draw_uniform(std::uint64_t seed, int num_outputs) {
   const std::array<std::uint64_t, 2> key{seed, static_cast<std::uint64_t>(num_outputs)};
@@ -64,21 +67,26 @@ void Sampler::seat(const SlotStart& start) {
   mark_start(choice, start);
   build_mask(choice);
   if (!start.rules->grammar) return;
-  guard(choice.grammar, [&] { choice.grammar = start.rules->grammar->start(); });
-  for (const TokenId token : start.output) advance(choice.grammar, *start.rules, token);
+  choice.guard_grammar([&] { choice.grammar = start.rules->grammar->start(); });
+  for (const TokenId token : start.output) choice.advance_grammar(token);
 }
 
-TokenId Sampler::accept(Slot slot, TokenId token) {
+DrawnToken Sampler::accept(Slot slot, DrawnToken drawn) {
   Choice& choice = choices_[index_of(slot)];
+  const TokenId token = drawn.token;
   choice.last_token = token;  // A step in flight may need an input, whatever it is.
-  if (choice.dead_end) return *choice.dead_end;
+  if (drawn.dead_end) {
+    choice.dead_end = drawn.dead_end;
+    choice.grammar.reset();
+  }
+  if (choice.dead_end) return {.token = token, .dead_end = choice.dead_end};
   ++choice.num_outputs;
-  advance(choice.grammar, *choice.rules, token);
-  if (!has_penalties(*choice.rules)) return token;
+  choice.advance_grammar(token);
+  if (!has_penalties(*choice.rules)) return drawn;
   auto mark = std::ranges::lower_bound(choice.marks, token, {}, &Mark::token);
   if (mark == choice.marks.end() || mark->token != token) mark = choice.marks.insert(mark, {token});
   ++mark->output_count;
-  return token;
+  return drawn;
 }
 
 TokenId Sampler::last_token(Slot slot) const {
@@ -168,13 +176,11 @@ void Sampler::add_grammar_mask(Choice& choice) {
   if (choice.dead_end) return;
   const auto mask = std::span(masks_).last(mask_words(num_tokens_));
   bool is_complete = false;
-  if (choice.grammar) {
-    guard(choice.grammar, [&] {
-      choice.grammar->fill_mask(mask);
-      is_complete = choice.grammar->is_complete();
-    });
-  }
-  if (!choice.grammar) std::ranges::fill(mask, 0);
+  choice.guard_grammar([&] {
+    choice.grammar->fill_mask(mask);
+    is_complete = choice.grammar->is_complete();
+  });
+  if (choice.dead_end) return;
   for (std::size_t word = 0; word < choice.mask.size(); ++word) mask[word] &= choice.mask[word];
   for (const TokenId token : rules.end_tokens) forbid(mask, token);
   if (is_complete && (choice.num_outputs >= rules.min_tokens || is_empty(mask))) {
@@ -183,8 +189,13 @@ void Sampler::add_grammar_mask(Choice& choice) {
     }
   }
   if (!is_empty(mask)) return;
-  choice.dead_end = is_complete ? complete_dead_end : incomplete_dead_end;
-  choice.grammar.reset();
+  if (is_complete) {
+    choice.dead_end = {DeadEnd::Kind::complete};
+    choice.grammar.reset();
+  } else {
+    choice.give_up(
+        "no token can continue the text, once allowed_token_ids and the stop tokens are applied");
+  }
 }
 
 void Sampler::add_edits(const Choice& choice) {

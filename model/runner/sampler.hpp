@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
+#include "core/dead_end.hpp"
 #include "core/grammar.hpp"
 #include "core/ids.hpp"
 #include "core/sampling.hpp"
@@ -23,9 +25,9 @@ class Sampler {
   Sampler(int max_slots, int num_tokens);
 
   void seat(const SlotStart& start);
-  /// Counts a token that was drawn in `slot`, and returns it. If there was none to choose from, it
-  /// returns the dead end (see dead_end.hpp).
-  TokenId accept(Slot slot, TokenId token);
+  /// Counts what the device drew in `slot`, and returns it, with the dead end if a grammar left
+  /// nothing to choose from.
+  DrawnToken accept(Slot slot, DrawnToken drawn);
   TokenId last_token(Slot slot) const;
 
   void clear_job();
@@ -52,8 +54,14 @@ class Sampler {
     TokenId last_token = -1;
     std::vector<Mark> marks;                ///< Sorted by token.
     std::vector<std::uint32_t> mask;        ///< Empty where every token is allowed.
-    std::unique_ptr<GrammarState> grammar;  ///< Null without one, and once it has failed.
-    std::optional<TokenId> dead_end;
+    std::unique_ptr<GrammarState> grammar;  ///< Null without one, and at a dead end.
+    std::optional<DeadEnd> dead_end;
+
+    /// A grammar that throws ends this choice and no other.
+    template <class Action>
+    void guard_grammar(Action action);
+    void advance_grammar(TokenId token);
+    void give_up(std::string_view cause);
   };
 
   bool is_token(TokenId token) const { return token >= 0 && token < num_tokens_; }

@@ -28,7 +28,7 @@ TEST_CASE("preempted or not, a choice stops where its pattern ends") {
   rig.check_identities();
 }
 
-TEST_CASE("a choice with no token to draw is cut short, and its neighbour goes on") {
+TEST_CASE("a choice with no token to draw ends as an error, and its neighbour goes on") {
   Rig rig({.steps_in_flight = GENERATE(1, 2)});
   Request request = matching("z");
   request.allowed_token_ids = std::vector<TokenId>{0};
@@ -36,7 +36,9 @@ TEST_CASE("a choice with no token to draw is cut short, and its neighbour goes o
   const Client& other = rig.submit(matching("[a-z]{5}"));
   rig.run();
   CHECK(stuck.choices.at(0).tokens.empty());
-  CHECK(stuck.choices.at(0).finish_reason == FinishReason::length);
+  CHECK(stuck.choices.at(0).finish_reason == FinishReason::error);
+  CHECK_THAT(stuck.record.value().error, contains("no token can continue the text"));
+  CHECK(rig.value("vllm:corrupted_requests_total") == 0);
   CHECK(other.choices.at(0).text.size() == 5);
   const Timeline& timeline = other.record.value().timeline;
   CHECK(ms(timeline.finished - timeline.last_token.value()) == 0);

@@ -12,6 +12,7 @@ struct Totals {
   int rejections = 0;
   int choices = 0;
   int choices_with_a_token = 0;
+  int corrupted_choices = 0;
   int output_tokens = 0;
   int preemptions = 0;
   std::int64_t prompt_tokens = 0;
@@ -48,6 +49,7 @@ void add_record(const RequestRecord& record, Totals& totals) {
   for (const ChoiceRecord& choice : record.choices) {
     totals.choices_with_a_token += choice.timeline.output_tokens > 0 ? 1 : 0;
     totals.output_tokens += choice.timeline.output_tokens;
+    totals.corrupted_choices += choice.is_corrupted ? 1 : 0;
     ++totals.choices;
   }
   ++totals.requests;
@@ -93,6 +95,9 @@ void Rig::check_identities() {
   EXPECT_EQUAL(value("vllm:request_generation_tokens"), totals.output_tokens);
   EXPECT_EQUAL(value("troupe_request_output_tokens"), totals.output_tokens);
   EXPECT_EQUAL(value("vllm:request_success_total"), totals.choices);
+  EXPECT_EQUAL(value("vllm:corrupted_requests_total"), totals.corrupted_choices);
+  TROUPE_CHECK(totals.corrupted_choices <=
+               value("vllm:request_success_total", {{"finished_reason", "error"}}));
   EXPECT_EQUAL(value("troupe_requests_total"), totals.requests);
   EXPECT_EQUAL(value("troupe_requests_rejected_total"), totals.rejections);
   EXPECT_EQUAL(value("troupe_prompt_tokens_total"), totals.prompt_tokens);

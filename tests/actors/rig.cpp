@@ -114,7 +114,7 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
   for (Ranks& ranks : replicas) {
     for (int rank = 0; rank < options.num_ranks; ++rank) {
       ranks[rank] = std::make_shared<ModelRunner>(
-          std::make_unique<ScriptedDevice>(options.script,
+          std::make_unique<ScriptedDevice>(options.script, options.fatal_run,
                                            make_hooks ? make_hooks(rank) : ScriptedDevice::Hooks{}),
           config, *weights, limits);
     }

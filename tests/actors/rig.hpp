@@ -58,6 +58,7 @@ struct RigOptions {
   std::optional<Duration> max_queue_time;
   ServiceObjectives objectives;
   Script script = mixed_letter;
+  std::vector<TokenId> fatal_run;  ///< A context that holds these tokens in a row overflows.
   int block_size = 16;
   Duration step_time = 50ms;
   std::shared_ptr<LoggerSet> loggers = std::make_shared<LoggerSet>();

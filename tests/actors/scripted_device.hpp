@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,11 @@ namespace troupe::test {
 
 using Script = std::function<TokenId(const std::vector<TokenId>& context, float uniform)>;
 
+/// Whether the logits after a context are not finite.
+inline bool overflows(std::span<const TokenId> context, std::span<const TokenId> fatal_run) {
+  return !fatal_run.empty() && !std::ranges::search(context, fatal_run).empty();
+}
+
 class ScriptedDevice final : public Device {
  public:
   struct Hooks {
@@ -22,8 +28,8 @@ class ScriptedDevice final : public Device {
     std::function<void()> on_abandon = [] {};
   };
 
-  ScriptedDevice(Script script, Hooks hooks)
-      : script_(std::move(script)), hooks_(std::move(hooks)) {}
+  ScriptedDevice(Script script, std::vector<TokenId> fatal_run, Hooks hooks)
+      : script_(std::move(script)), fatal_run_(std::move(fatal_run)), hooks_(std::move(hooks)) {}
 
   std::string description() const override { return "scripted"; }
   Matrix load_matrix(const MatrixSpec&) override { return {}; }
@@ -78,6 +84,10 @@ class ScriptedDevice final : public Device {
       const SampleTask& task = job.tasks[i];
       const auto [start, end] = rows_.at(gathered_.at(task.row));
       const std::vector<TokenId> context(contexts_.begin() + start, contexts_.begin() + end);
+      if (overflows(context, fatal_run_)) {
+        results[i] = {.dead_end = DeadEnd{DeadEnd::Kind::not_finite}};
+        continue;
+      }
       results[i].token = task.forced >= 0 ? task.forced : script_(context, task.uniform);
       if (task.num_top >= 0)
         results[i].logprobs = Logprobs{{results[i].token, -static_cast<float>(context.size())}};
@@ -97,6 +107,7 @@ class ScriptedDevice final : public Device {
   }
 
   Script script_;
+  std::vector<TokenId> fatal_run_;
   Hooks hooks_;
   int block_size_ = 0;
   std::vector<std::vector<TokenId>> blocks_;

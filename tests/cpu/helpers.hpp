@@ -37,6 +37,10 @@ inline void on_every_target(const std::function<void()>& test) {
   CHECK(reached_baseline);
 }
 
+inline bool is_all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
 /// `values` is [rows, width].
 inline Buffer make_buffer(Device& device, std::span<const float> values, int width) {
   const int rows = static_cast<int>(values.size()) / width;

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
-from harness import FIXTURES, ROOT, TROUPE, Server, failure_of, write_checkpoint
+from harness import FIXTURES, ROOT, TROUPE, Server, edit_json, failure_of, write_checkpoint
+from scaled_weights import FATAL_TOKEN, write_llama_with_a_fatal_token, write_scaled_llama
 
 BUILT = TROUPE.parent / "tests" / "gpu"
 # Some twenty values on the way to a logit are rounded to float16, as in tests/gpu/tiny_run.hpp.
@@ -57,7 +58,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def emulated(folder, model):
-    def make(*flags, **machine):
+    def make(*flags, model=model, **machine):
         small = ["--max-num-seqs", 8, "--kv-cache-memory-bytes", 1 << 20]
         program = folder / "bin" / "troupe"
         return Server(model, *small, *flags, env=emulation(folder, **machine), program=program)
@@ -132,6 +133,39 @@ def test_a_gpu_with_no_back_end_is_not_passed_over_in_silence(folder, model, tmp
 )
 def test_what_the_gpus_cannot_do_is_refused_at_start(emulated, flags, machine, message):
     assert message in failure_of(emulated(*flags, **machine))
+
+
+def test_an_overflow_on_a_gpu_ends_only_its_own_choice(emulated, tmp_path):
+    healthy = list(range(20, 40))
+    body = {"temperature": 0, "max_tokens": 4, "logit_bias": {FATAL_TOKEN: -100}}
+    with emulated(model=write_llama_with_a_fatal_token(tmp_path)) as server:
+        body |= {"prompt": [[*healthy[:18], FATAL_TOKEN, 50], healthy]}
+        *chunks, last = server.stream(
+            "/v1/completions", stream_options={"include_usage": True}, **body
+        )
+        (alone,) = server.complete(**body | {"prompt": healthy})["choices"]
+        assert server.metrics()("vllm:corrupted_requests_total") == 1
+    failed, *parts = (chunk["choices"][0] for chunk in chunks)
+    assert (failed["index"], failed["finish_reason"]) == (0, "error")
+    assert "".join(part["text"] for part in parts) == alone["text"]
+    assert parts[-1]["finish_reason"] == alone["finish_reason"]
+    assert "logits hold NaN or infinity" in last["error"]["message"]
+
+
+@pytest.mark.parametrize(("dtype", "status"), [("auto", 200), ("float16", 500)])
+def test_values_beyond_float16_need_bfloat16_on_a_gpu(emulated, tmp_path, dtype, status):
+    model = write_scaled_llama(tmp_path, v_proj=5e4, o_proj=2e-5)
+    with emulated("--dtype", dtype, model=model) as server:
+        body = {"prompt": list(range(20, 40)), "max_tokens": 1}
+        assert server.http.post("/v1/completions", json=body).status_code == status
+
+
+def test_gemma_3_saved_in_float16_is_served_in_bfloat16_on_a_gpu(emulated, tmp_path):
+    shutil.copytree(FIXTURES / "models" / "gemma3_text", tmp_path, dirs_exist_ok=True)
+    shutil.copy(FIXTURES / "tokenizers" / "gemma.json", tmp_path / "tokenizer.json")
+    edit_json(tmp_path / "config.json", dtype="float16")
+    with emulated(model=tmp_path) as server:
+        assert server.metrics()("vllm:cache_config_info", cache_dtype="bfloat16") == 1
 
 
 @pytest.mark.parametrize(("ranks", "replicas"), [(1, 1), (2, 1), (1, 2)])

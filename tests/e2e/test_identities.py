@@ -40,8 +40,9 @@ class ConstrainedWorkload(Workload):
         return self._with_allowed_tokens({"regex": "!"})
 
     def _with_allowed_tokens(self, constraint):
+        """Only a stream shows how each choice of a request that fails has ended."""
         fields = {"structured_outputs": constraint, "allowed_token_ids": self._allowed}
-        return Call(self._body(max_tokens=100, **fields))
+        return Call(self._body(max_tokens=100, stream=True, **fields))
 
 
 @dataclass
@@ -72,8 +73,8 @@ class Run:
         }
         seen = {
             "dead end of a complete text": ("stop", True) in constrained,
-            "dead end after a token": ("length", True) in constrained,
-            "dead end before a token": ("length", False) in constrained,
+            "dead end after a token": ("error", True) in constrained,
+            "dead end before a token": ("error", False) in constrained,
             "n > 1": self.total("shared_prompt_tokens"),
             "several prompts": any(len(call.body["prompt"]) > 1 for call in self.accepted),
             "stop string": any(call.stop_strings for call in self.accepted),
@@ -143,7 +144,9 @@ def test_a_record_says_what_its_client_saw(run):
 
 def test_a_reply_carries_its_record_and_usage_agrees(run):
     for call in run.accepted:
-        if call.leave_after is None:
+        if call.error:
+            assert call.error["message"].endswith(run.records[call.id]["error"])
+        elif call.leave_after is None:
             assert call.metrics == run.records[call.id]["metrics"]
             assert call.usage["prompt_tokens"] == call.prompt_tokens
             assert call.usage["completion_tokens"] == sum(call.tokens.values())
@@ -197,7 +200,7 @@ def test_troupe_counts_a_prompt_once_and_vllm_once_for_each_prefilled_choice(run
         call.choice_prompt_lengths[choice["index"]]
         for call in run.accepted
         for choice in run.records[call.id]["metrics"]["choices"]
-        if choice["output_tokens"] or choice["finish_reason"] in COMPLETED
+        if choice["output_tokens"] or choice["finish_reason"] != "abort"
     )
     assert run.scrape("vllm:prompt_tokens_total") == prefilled
     assert run.scrape("vllm:prompt_tokens_by_source_total") == prefilled
@@ -237,11 +240,12 @@ def test_without_aborts_the_client_accounts_for_every_token(tiny_server, engine)
             server, repeats=4
         )
         scrape = server.wait_until_idle()
+        records = [record["metrics"] for record in server.get("/requests")["data"]]
     calls = [call for call in calls if call.status == 200]
     assert scrape("vllm:num_preemptions_total") > 0
     received = sum(sum(call.tokens.values()) for call in calls)
     assert scrape("vllm:generation_tokens_total") == received
     computed = scrape("troupe_computed_tokens_total", kind="prefill")
-    cached = sum(call.metrics["cached_tokens"] for call in calls)
-    shared = sum(call.metrics["shared_prompt_tokens"] for call in calls)
+    cached = sum(record["cached_tokens"] for record in records)
+    shared = sum(record["shared_prompt_tokens"] for record in records)
     assert computed + cached + shared == sum(call.prompt_tokens * call.body["n"] for call in calls)

@@ -61,9 +61,8 @@ def test_a_forced_lone_lead_byte_becomes_a_replacement_character(scripted, model
     assert [entry["bytes"] for entry in whole["logprobs"]["content"]] == [[0xF0]] * 3
 
 
-@pytest.mark.parametrize("gain", [1e6, 1e38], ids=["huge", "infinite"])
-def test_logprobs_are_finite_whatever_the_logits(tmp_path, gain):
-    with Server(ScriptedModel(tmp_path, [], gain).folder, "--threads", 1) as server:
+def test_logprobs_are_finite_however_far_apart_the_logits(tmp_path):
+    with Server(ScriptedModel(tmp_path, [], gain=1e6).folder, "--threads", 1) as server:
         reply = server.complete(prompt=[40, 41, 42], echo=True, logprobs=20, max_tokens=2)
     logprobs = reply["choices"][0]["logprobs"]
     values = logprobs["token_logprobs"][1:]

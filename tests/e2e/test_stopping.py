@@ -92,6 +92,23 @@ def test_ignore_eos_runs_to_the_length(ask):
     assert ask(skip_special_tokens=False, **ending) == ("</s>" * 2, 2, "length", None)
 
 
+@pytest.mark.parametrize("skip", [True, False])
+def test_a_special_token_that_is_a_stop_string_stops(ask, skip):
+    ending = {"allowed_token_ids": [END], "ignore_eos": True, "skip_special_tokens": skip}
+    assert ask(stop="</s>", **ending) == ("", 1, "stop", "</s>")
+    assert ask(stop="</s>", include_stop_str_in_output=True, **ending) == (
+        "</s>",
+        1,
+        "stop",
+        "</s>",
+    )
+    assert ask(stop="</s>", min_tokens=2, **ending)[1:] == (3, "stop", "</s>")
+
+
+def test_a_part_of_a_skipped_special_token_does_not_stop(ask):
+    assert ask(allowed_token_ids=[END], ignore_eos=True, stop="</") == ("", 30, "length", None)
+
+
 def test_min_tokens_holds_off_the_end_token(ask):
     eager = {"allowed_token_ids": [WORDS[0], END], "logit_bias": {END: 100}}
     assert ask(min_tokens=5, **eager) == (PIECES[WORDS[0]] * 5, 6, "stop", None)

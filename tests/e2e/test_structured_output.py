@@ -135,14 +135,19 @@ def test_a_stop_token_ends_only_a_complete_text(server):
     assert (choice["text"], choice["stop_reason"]) == ("~~~", stop)
 
 
-def test_a_dead_end_cuts_short_only_its_own_choice(server):
+def test_a_dead_end_is_an_error_of_only_its_own_choice(server):
     allowed = [token_of(server, text) for text in "~^"]
-    found = endings(server, {"choice": ["~!", "^^"]}, allowed_token_ids=allowed, n=16)
-    assert found == {("~", "length"), ("^^", "stop")}
-    fields = {"structured_outputs": {"regex": "!"}, "allowed_token_ids": allowed}
-    (event,) = server.stream("/v1/completions", prompt="Data:", **fields)
-    assert (event["choices"][0]["text"], event["choices"][0]["finish_reason"]) == ("", "length")
-    server.wait_until_idle()
+    body = {"prompt": "Data:", "allowed_token_ids": allowed, "seed": 0, "n": 16}
+    body["structured_outputs"] = {"choice": ["~!", "^^"]}
+    *chunks, last = server.stream("/v1/completions", stream_options={"include_usage": True}, **body)
+    found = [("", None)] * 16
+    for part in (chunk["choices"][0] for chunk in chunks):
+        found[part["index"]] = (found[part["index"]][0] + part["text"], part["finish_reason"])
+    assert set(found) == {("~", "error"), ("^^", "stop")}
+    assert "no token can continue the text" in last["error"]["message"]
+    reply = server.http.post("/v1/completions", json=body | {"structured_outputs": {"regex": "!"}})
+    assert (reply.status_code, reply.json()) == (500, last)
+    assert server.wait_until_idle()("vllm:corrupted_requests_total") == 0
 
 
 def test_an_unsupported_keyword_is_named(server):

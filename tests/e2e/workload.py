@@ -30,6 +30,7 @@ class Call:
     stop_strings: int = 0
     usage: dict | None = None
     metrics: dict | None = None
+    error: dict | None = None  # The event that ends a stream in which a choice failed.
 
     @property
     def id(self):
@@ -57,12 +58,13 @@ class Call:
                 self._note(event)
 
     def _note(self, part):
-        for choice in part["choices"]:
+        for choice in part.get("choices", []):
             self.tokens[choice["index"]] += len(choice["token_ids"])
             if choice["finish_reason"]:
                 self.finish_reasons[choice["index"]] = choice["finish_reason"]
                 self.stop_strings += isinstance(choice["stop_reason"], str)
         self.usage, self.metrics = part.get("usage"), part.get("metrics")
+        self.error = part.get("error")
 
 
 class Workload:

@@ -31,6 +31,7 @@ class SamplerContract {
     check_masks();
     check_edits();
     check_non_finite();
+    check_far_apart();
   }
 
  private:
@@ -91,15 +92,28 @@ class SamplerContract {
                    {.edits = edits}) == Tokens{0, 1, 2});
   }
 
-  /// Logits that are not finite still give a token and finite logprobs.
+  /// One logit that is not finite fails every task of its row, even if no token has it.
   void check_non_finite() const {
-    CHECK(drawable({NAN, 1, -infinity, 1}, {.top_k = 3}) == Tokens{1, 3});
-    CHECK(drawable({0, infinity, NAN, infinity}, {.top_p = 0.9F}) == Tokens{1, 3});
-    CHECK(drawable({NAN, NAN}, {.min_p = 0.5F}) == Tokens{0, 1});
-    CHECK(drawable({-infinity, -infinity}, {.temperature = 0}) == Tokens{0});
+    const std::vector<std::uint32_t> mask{1};
+    const std::vector<SampleTask> tasks{
+        {.temperature = 0}, {.mask = 0, .top_k = 3}, {.forced = 0, .num_top = 20}};
+    for (const auto& [place, bad] : {std::pair{0, NAN}, {17, -infinity}, {1100, infinity}}) {
+      Values logits(1101, 1);
+      logits[place] = bad;
+      for (const DrawnToken& drawn : sample_(logits, tasks, {.masks = mask, .num_tokens = 30})) {
+        CHECK(drawn.dead_end.value().kind == DeadEnd::Kind::not_finite);
+        CHECK(drawn.token == 0);
+        CHECK_FALSE(drawn.logprobs);
+      }
+    }
+  }
 
+  /// However far apart finite logits are, logprobs are finite too.
+  void check_far_apart() const {
     const Logprobs expected{{0, min_logprob}, 3, {{1, 0}, {2, min_logprob}, {0, min_logprob}}};
-    CHECK(sample_({NAN, infinity, 3}, {{.forced = 0, .num_top = 20}}, {})[0].logprobs == expected);
+    const DrawnToken drawn = sample_({-65504, 65504, 3}, {{.forced = 0, .num_top = 20}}, {})[0];
+    CHECK(drawn.logprobs == expected);
+    CHECK_FALSE(drawn.dead_end);
   }
 
   Sample sample_;

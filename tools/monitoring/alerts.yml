@@ -33,7 +33,18 @@ groups:
           summary: "{{ $labels.instance }} failed requests that it had accepted."
           action: >-
             The server's log gives the cause. If requests outwaited --max-queue-time, add a replica.
-            If a step stalled, lower --max-num-batched-tokens or raise --step-timeout.
+            If a step stalled, lower --max-num-batched-tokens or raise --step-timeout. If a
+            structured output could not be completed, its client must change the constraint.
+
+      - alert: TroupeCorruptedRequests
+        expr: increase(vllm:corrupted_requests_total{job="troupe"}[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "The model on {{ $labels.instance }} computed logits that are not finite."
+          action: >-
+            If the model runs in float16 on a GPU, use --dtype bfloat16. Otherwise check the
+            checkpoint's weights, and then the machine's memory.
 
       # The other reasons for a rejection are the client's mistakes.
       - alert: TroupeRefusingRequests

@@ -37,6 +37,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="TroupeRestarting", instance="crashing"}', value: 1}
 
+  - name: one corrupted choice fires, and an old one does not
+    interval: 1m
+    input_series:
+      - {series: 'vllm:corrupted_requests_total{job="troupe", instance="new"}', values: 0 0 1x10}
+      - {series: 'vllm:corrupted_requests_total{job="troupe", instance="old"}', values: 3x12}
+    alert_rule_test:
+      - {alertname: TroupeCorruptedRequests, eval_time: 8m, exp_alerts: []}
+    promql_expr_test:
+      - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="TroupeCorruptedRequests", instance="new"}', value: 1}
+
   - name: one failed request fires, and aborts do not
     interval: 1m
     input_series:

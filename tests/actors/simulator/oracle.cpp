@@ -34,20 +34,22 @@ void check_prompt_logprobs(const std::vector<Logprobs>& scores,
   }
 }
 
-void check_choice(const Client::Choice& choice, const Script& script, const Request& request,
+void check_choice(const Client::Choice& choice, const RigOptions& options, const Request& request,
                   int index) {
   const FinishReason reason = choice.finish_reason.value_or(FinishReason::error);
+  // An engine that stops gives no last output.
+  const bool is_own_end = choice.finish_reason && reason != FinishReason::abort;
   const ExpectedChoice expected =
-      is_completed(reason)
-          ? run_alone(script, request, index)
-          : run_alone(script, request, index, static_cast<int>(choice.tokens.size()));
+      is_own_end ? run_alone(options, request, index)
+                 : run_alone(options, request, index, static_cast<int>(choice.tokens.size()));
   EXPECT_EQUAL(choice.tokens, expected.tokens);
-  TROUPE_CHECK(is_completed(reason) ? reason == expected.finish_reason : !expected.finish_reason);
+  TROUPE_CHECK(is_own_end ? reason == expected.finish_reason : !expected.finish_reason);
   if (choice.finish_reason) {
     EXPECT_EQUAL(choice.text, expected.text);
   } else {
     TROUPE_CHECK(expected.text.starts_with(choice.text));
   }
+  if (expected.failure == Hazard::overflow_in_scoring) TROUPE_CHECK(!choice.prompt_logprobs);
   if (!request.prompt_logprobs || (choice.tokens.empty() && !is_completed(reason))) return;
   TROUPE_CHECK(choice.prompt_logprobs != nullptr);
   check_prompt_logprobs(*choice.prompt_logprobs, prompt_of(request, index));
@@ -101,15 +103,25 @@ bool is_too_long(const Request& request, const RigOptions& options) {
   return *request.max_tokens > context;
 }
 
-ExpectedChoice run_alone(const Script& script, const Request& request, int choice, int limit) {
+ExpectedChoice run_alone(const RigOptions& options, const Request& request, int choice, int limit) {
   const auto& pattern = request.structured_output;
   const int pattern_length = pattern ? std::stoi(pattern->source.substr(pattern_head.size())) : -1;
   std::vector<TokenId> context = prompt_of(request, choice);
   ExpectedChoice result;
+  const auto failed = [&](Hazard failure) {
+    return ExpectedChoice{result.tokens, result.text, FinishReason::error, failure};
+  };
+  const bool scores_fail =
+      request.prompt_logprobs &&
+      overflows(std::span(context).first(context.size() - 1), options.fatal_run);
   for (int count = 0; count < limit && !result.finish_reason; ++count) {
+    if (scores_fail) return failed(Hazard::overflow_in_scoring);
     if (*request.max_tokens == 0) return {.finish_reason = FinishReason::length};
+    if (overflows(context, options.fatal_run)) return failed(Hazard::overflow);
+    if (request.allowed_token_ids && count + 3 > pattern_length)
+      return failed(Hazard::stuck_grammar);
     if (count == pattern_length) return {result.tokens, result.text, FinishReason::stop};
-    const TokenId token = script(context, draw_uniform(*request.seed + choice, count));
+    const TokenId token = options.script(context, draw_uniform(*request.seed + choice, count));
     context.push_back(token);
     result.tokens.push_back(token);
     const bool is_end = (token == end_token && !request.ignore_eos) ||
@@ -131,7 +143,7 @@ void check_outputs(const Client& client, const Request& request, const RigOption
     const auto room =
         options.num_blocks * options.block_size - std::ssize(prompt_of(request, index));
     fitted.max_tokens = std::min(*request.max_tokens, static_cast<int>(room));
-    check_choice(choice, options.script, fitted, index++);
+    check_choice(choice, options, fitted, index++);
   }
   // No two requests have the same salt.
   if (!options.enable_prefix_caching ||

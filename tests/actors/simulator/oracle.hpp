@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tests/actors/rig.hpp"
+#include "tests/actors/simulator/hazard.hpp"
 
 namespace troupe::test {
 
@@ -14,16 +15,18 @@ struct ExpectedChoice {
   std::vector<TokenId> tokens;
   std::string text;
   std::optional<FinishReason> finish_reason;  ///< Unset if it was cut short.
+  std::optional<Hazard> failure;              ///< Set where it ends as an error.
 };
 
 std::string spell(const std::vector<TokenId>& tokens);
-/// The only kind of grammar that `run_alone` knows: so many letters, whichever they are.
+/// The only kind of grammar that `run_alone` knows: so many letters, whichever they are. If the
+/// request allows only the token "xyz", there is no way on once fewer than three are left.
 StructuredOutput letter_pattern(int length);
 std::vector<TokenId> prompt_of(const Request& request, int choice);
 bool is_too_long(const Request& request, const RigOptions& options);
 
 /// A choice with no other beside it, cut short once it has `limit` tokens.
-ExpectedChoice run_alone(const Script& script, const Request& request, int choice,
+ExpectedChoice run_alone(const RigOptions& options, const Request& request, int choice,
                          int limit = std::numeric_limits<int>::max());
 
 /// Each choice has the tokens, text, end and prompt logprobs that it would have alone, as far as it

@@ -344,6 +344,23 @@ class Simulation {
     }
   }
 
+  /// Whether the record's error is that of a choice which would also have failed alone.
+  bool check_own_errors(std::size_t index) {
+    const Client& client = *clients_[index];
+    bool is_explained = false;
+    for (const ChoiceRecord& choice : client.record->choices) {
+      std::optional<Hazard> failure;
+      if (client.choices[choice.index].finish_reason == FinishReason::error)
+        failure = run_alone(options_, workload_.requests[index], choice.index).failure;
+      EXPECT_EQUAL(choice.is_corrupted, failure && failure != Hazard::stuck_grammar);
+      if (!failure) continue;
+      result_.hazards.add(*failure);
+      is_explained |= client.record->error.starts_with(
+          choice.is_corrupted ? "the model's arithmetic overflowed" : "the structured output");
+    }
+    return is_explained;
+  }
+
   void check_reply(std::size_t index) {
     const Client& client = *clients_[index];
     const RequestRecord& record = *client.record;
@@ -353,7 +370,9 @@ class Simulation {
     TROUPE_CHECK(!first_refused_ || index < *first_refused_);
     check_outputs(client, workload_.requests[index], options_);
     count_hazards(client, result_.hazards);
-    if (record.outcome == FinishReason::error) result_.hazards.add(hazard_behind(record.error));
+    const bool is_own_error = check_own_errors(index);
+    if (record.outcome == FinishReason::error && !is_own_error)
+      result_.hazards.add(hazard_behind(record.error));
     if (record.outcome == FinishReason::abort) {
       TROUPE_CHECK(aborted_.contains(index));
       result_.hazards.add(Hazard::abort_at_intake, aborted_.at(index));

@@ -30,6 +30,8 @@ class Author {
     if (dice_.one_in(4)) workload_.options.queue.max_choices = dice_.between(1, 8);
     if (dice_.one_in(6)) workload_.options.queue.max_prompt_tokens = dice_.between(1, max_prompt_);
     if (dice_.one_in(6)) workload_.options.max_queue_time = dice_.between(1, 20) * 1ms;
+    if (!workload_.options.max_queue_time && !workload_.is_predictable && dice_.one_in(5))
+      workload_.options.fatal_run = fatal_run();
     for (int left = dice_.between(1, 10); left > 0; --left) workload_.requests.push_back(request());
     return std::move(workload_);
   }
@@ -55,6 +57,12 @@ class Author {
             .step_time = 1ms};
   }
 
+  /// Prompts are letters in order, and replies are mostly of the first six.
+  std::vector<TokenId> fatal_run() {
+    if (dice_.one_in(2)) return {dice_.between(0, 5), dice_.between(0, 5)};
+    return letters(2, dice_.between(0, max_prompt_) % num_letters);
+  }
+
   Request request() {
     Request request{
         .n = dice_.one_in(2) ? 1 : dice_.between(2, 5),
@@ -77,7 +85,7 @@ class Author {
     const int size = dice_.between(1, max_prompt_);
     if (workload_.requests.empty() || !dice_.one_in(5)) return letters(size, dice_.between(0, 2));
     const Request& earlier = workload_.requests.back();
-    const std::vector<TokenId> reply = run_alone(workload_.options.script, earlier, 0).tokens;
+    const std::vector<TokenId> reply = run_alone(workload_.options, earlier, 0).tokens;
     std::vector<TokenId> tokens = prompt_of(earlier, 0);
     tokens.insert(tokens.end(), reply.begin(), reply.end());
     tokens.resize(std::min<std::size_t>(tokens.size(), max_prompt_));
@@ -99,6 +107,8 @@ class Author {
     if (draws_only_letters_ && dice_.one_in(6)) {
       request.structured_output = letter_pattern(dice_.between(1, max_output_));
       request.ignore_eos = true;  // The device ignores masks, so it would not draw the end.
+      if (!workload_.options.max_queue_time && dice_.one_in(4))
+        request.allowed_token_ids = std::vector{xyz_token};
     } else if (dice_.one_in(6)) {
       request.stop_token_ids = {dice_.between(0, 5)};
     }
@@ -121,12 +131,14 @@ Workload make_workload(Dice& dice) {
 std::string describe(const RigOptions& options) {
   return fmt::format(
       "{} replica(s) of {} rank(s), {} step(s) in flight, {} blocks of {}, {} slots, budget {}, "
-      "prefix caching {}, {} admission, queue of {} choices, {} tokens and {} ms",
+      "prefix caching {}, {} admission, queue of {} choices, {} tokens and {} ms, "
+      "overflow at [{}]",
       options.num_replicas, options.num_ranks, options.steps_in_flight, options.num_blocks,
       options.block_size, options.max_num_seqs, options.max_num_batched_tokens,
       options.enable_prefix_caching,
       options.admission == AdmissionPolicy::forecast ? "forecast" : "optimistic",
-      options.queue.max_choices, options.queue.max_prompt_tokens, ms(options.max_queue_time));
+      options.queue.max_choices, options.queue.max_prompt_tokens, ms(options.max_queue_time),
+      spell(options.fatal_run));
 }
 
 std::string describe(const Request& request) {
@@ -135,10 +147,11 @@ std::string describe(const Request& request) {
     prompt = spell(prompt_of(request, request.n * index++));
   return fmt::format(
       "prompts [{}], n {}, max_tokens {}, priority {}, stop [{}], stop tokens [{}], pattern [{}], "
-      "salt [{}], prompt logprobs {}",
+      "allowed [{}], salt [{}], prompt logprobs {}",
       fmt::join(prompts, " "), request.n, *request.max_tokens, request.priority,
       fmt::join(request.stop, " "), spell(request.stop_token_ids),
-      request.structured_output ? request.structured_output->source : "", request.cache_salt,
+      request.structured_output ? request.structured_output->source : "",
+      spell(request.allowed_token_ids.value_or(std::vector<TokenId>{})), request.cache_salt,
       request.prompt_logprobs.has_value());
 }
 

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "cpu/attention/attention_plan.hpp"
 #include "tests/cpu/helpers.hpp"
 
@@ -209,14 +211,86 @@ TEST_CASE("neither a block's last owner nor a later row affects a result") {
   });
 }
 
-TEST_CASE("values beyond the range of f16 saturate") {
+/// Multiplies the queries, keys and values of the positions from `first` on.
+void scale_heads(Sequence& sequence, const AttentionShape& shape, int first,
+                 std::array<float, 3> factors) {
+  for (int index = first * qkv_width(shape); index < std::ssize(sequence.qkv); ++index) {
+    const int head = index % qkv_width(shape) / shape.head_size - shape.num_heads;
+    sequence.qkv[index] *= factors[head < 0 ? 0 : 1 + head / shape.num_kv_heads];
+  }
+}
+
+TEST_CASE("an f16 cache holds keys and values of any size, through forks and reused blocks") {
+  const float key_factor = GENERATE(1.0F, 0x1p40F, 0x1p-40F);
+  const float value_factor = GENERATE(0x1p17F, 0x1p100F, 0x1p-30F);
+  CAPTURE(key_factor, value_factor);
+  const AttentionShape shape{2, 4, 2, 32, 16};
+  on_every_target([&] {
+    Sequence plain = make_sequence(shape, 150, 1);
+    Stage(shape, {1}).step({{&plain, 150}});
+
+    Stage stage(shape, {2});
+    Sequence scaled = make_sequence(shape, 150, 1);
+    scale_heads(scaled, shape, 0, {1 / key_factor, key_factor, value_factor});
+    stage.step({{&scaled, 140}});
+    stage.device->copy_blocks(std::vector<BlockCopy>{{scaled.blocks[8], 1}});
+    scaled.blocks[8] = 1;
+    while (scaled.computed < 150) stage.step({{&scaled, 1}});
+    // Powers of two change no rounding.
+    for (float& value : scaled.out) value /= value_factor;
+    CHECK(same_bits(scaled.out, plain.out));
+
+    Sequence reusing = make_sequence(shape, 150, 1);
+    stage.step({{&reusing, 150}});
+    CHECK(same_bits(reusing.out, plain.out));
+  });
+}
+
+TEST_CASE("positions of very different sizes share an f16 cache") {
+  const AttentionShape shape{2, 2, 1, 16, 16};
+  Sequence start = make_sequence(shape, 40, 1);
+  scale_heads(start, shape, 21, {1, 1, 0x1p20F});
+  on_every_target([&] {
+    Sequence exact = start;
+    Stage(shape, {1, DType::f32}).step({{&exact, 40}});
+    Sequence halved = start;
+    Stage(shape, {1, DType::f16}).step({{&halved, 40}});
+    CHECK(same_bits(halved.out, exact.out));
+  });
+}
+
+TEST_CASE("one huge element leaves the rest of its head exact in an f16 cache, or gives NaN") {
   const AttentionShape shape{2, 1, 1, 16, 16};
   on_every_target([&] {
-    Sequence sequence{Values(48, 1e6F), {0}};
-    sequence.qkv.back() = -1e6F;
-    Stage(shape, {1}).step({{&sequence, 1}});
-    CHECK(sequence.out.front() == 65504);
-    CHECK(sequence.out.back() == -65504);
+    Sequence held = make_sequence(shape, 1, 1);
+    Sequence lost = held;
+    held.qkv.back() = 0x1p26F;  // 2^32 times the least of the others.
+    lost.qkv.back() = 0x1p50F;
+    Stage(shape, {1}).step({{&held, 1}});
+    Stage(shape, {1}).step({{&lost, 1}});
+    CHECK(held.out == Values(held.qkv.end() - 16, held.qkv.end()));
+    CHECK(std::isnan(lost.out.front()));
+  });
+}
+
+TEST_CASE("a key or value that is not finite reaches the rows that see it, and no other") {
+  const DType dtype = GENERATE(DType::f16, DType::f32);
+  const float poison = GENERATE(NAN, INFINITY, -INFINITY);
+  const int head = GENERATE(1, 2);
+  const AttentionShape shape{2, 1, 1, 16, 16};
+  constexpr int place = 120;
+  constexpr int window = 20;
+  on_every_target([&] {
+    Sequence sequence = make_sequence(shape, 150, 1);
+    sequence.qkv[place * qkv_width(shape) + head * shape.head_size + 3] = poison;
+    Stage(shape, {1, dtype}, window).step({{&sequence, 150}});
+    std::vector<int> spoilt;
+    for (int position = 0; position < 150; ++position) {
+      if (!is_all_finite(row_of(sequence, position))) spoilt.push_back(position);
+    }
+    REQUIRE(spoilt.size() == window);
+    CHECK(spoilt.front() == place);
+    CHECK(spoilt.back() == place + window - 1);
   });
 }
 

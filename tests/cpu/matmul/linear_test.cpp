@@ -83,6 +83,41 @@ TEST_CASE("a product of ragged size matches float64 in every weight type") {
       [&] { check_close(run_linear({.parts = {weights.view}, .bias = bias}, in), expected); });
 }
 
+TEST_CASE("no rounding or activation hides an input that is not finite, or spreads it") {
+  const CpuOptions options{
+      .threads = 1, .int8 = GENERATE(false, true), .narrow_products = GENERATE(false, true)};
+  const auto [activation, poison] =
+      GENERATE(table<Activation, float>({{Activation::none, NAN},
+                                         {Activation::none, -INFINITY},
+                                         {Activation::relu, NAN},
+                                         {Activation::silu, INFINITY},
+                                         {Activation::gelu_tanh, NAN}}));
+  CAPTURE(options.int8, options.narrow_products, activation, poison);
+  constexpr int inputs = 150;
+  constexpr int outputs = 7;
+  const Weights weights(outputs, inputs, DType::bf16, 1);
+  const MatrixSpec spec{.parts = {weights.view}, .activation = activation};
+  const Values clean = random_values(3 * inputs, 2);
+  Values in = clean;
+  in[3] = in[2 * inputs - 1] = poison;
+  on_every_target([&] {
+    const Values out = run_linear(spec, in, options);
+    for (const float value : std::span(out).first(2 * outputs)) CHECK_FALSE(std::isfinite(value));
+    const Values expected = run_linear(spec, clean, options);
+    CHECK(same_bits(std::span(out).last(outputs), std::span(expected).last(outputs)));
+  });
+}
+
+TEST_CASE("a row that is not finite keeps a scale of NaN when it is rotated into bytes") {
+  Values row = random_values(150, 1);
+  row[GENERATE(3, 149)] = GENERATE(NAN, INFINITY);
+  on_every_target([&] {
+    Values words(3 * cpu::rotated_group_words);
+    cpu::rotate_row(row.data(), 150, words.data());
+    CHECK(std::isnan(words.back()));
+  });
+}
+
 /// bf16 has eight significant bits. The default rounding mode takes ties to even.
 float nearest_bf16(float value) {
   int exponent = 0;

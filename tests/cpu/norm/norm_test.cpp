@@ -57,6 +57,18 @@ TEST_CASE("add_norm may first give the delta a norm of its own") {
   });
 }
 
+TEST_CASE("a row whose squares overflow is not normalized to zeros") {
+  NormSpec spec{GENERATE(NormKind::rms, NormKind::layer), 1e-5F, Values(5, 1)};
+  if (GENERATE(false, true)) spec.delta_weight = spec.weight;
+  on_every_target([&] {
+    const auto device = make_cpu_device({.threads = 1});
+    const Buffer residual = make_buffer(*device, Values(5, 1), 5);
+    const Buffer delta = make_buffer(*device, Values{1, 2, 1e20F, 4, 5}, 5);
+    device->add_norm(residual, delta, device->load_norm(spec), delta, 1);
+    CHECK_FALSE(is_all_finite(device->read(delta, 1)));
+  });
+}
+
 TEST_CASE("a row of NaN leaves nothing behind for the next step") {
   const NormSpec spec{NormKind::layer, 1e-5F, Values(5, 1)};
   const Values clean = random_values(5, 1);

@@ -188,6 +188,24 @@ TEST_CASE("what a block's last owner left in it affects no result") {
   }
 }
 
+TEST_CASE("a key or value that is not finite reaches the rows that see it, and no earlier one") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  const int head = GENERATE(1, 2);
+  const AttentionShape shape{2, 1, 1, 64, 16};
+  const Values clean = random_qkv(shape, 24);
+  Values qkv = clean;
+  qkv[20 * qkv_width(shape) + head * shape.head_size + 11] = -INFINITY;
+  Stage stage(dtype, shape, qkv);
+  const Values whole = stage.attend({{0, 0, 24}});
+  const auto first_spoilt = whole.begin() + 20 * shape.head_size;
+  check_close(Values(whole.begin(), first_spoilt),
+              attention_of({{0, 0, 20}}, clean, shape, 0, dtype));
+  const auto is_nan = [](float value) { return std::isnan(value); };
+  CHECK(std::all_of(first_spoilt, whole.end(), is_nan));
+  for (const int position : {20, 21, 22, 23})
+    CHECK(std::ranges::all_of(stage.attend({{0, position}}), is_nan));
+}
+
 TEST_CASE("rope rotates queries and the keys that are stored, wholly or in part") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
   const Values frequencies = random_values(GENERATE(32, 19), 2);

@@ -37,6 +37,18 @@ TEST_CASE("embed adds each token's row, scaled, to its position's") {
   CHECK(device->read(out, 3) == expected);
 }
 
+TEST_CASE("a row whose squares overflow is not normalized to zeros") {
+  NormSpec spec{GENERATE(NormKind::rms, NormKind::layer), 1e-5F, Values(5, 1)};
+  if (GENERATE(false, true)) spec.delta_weight = spec.weight;
+  const auto device = make_gpu(DType::bf16);
+  const Norm norm = device->load_norm(spec);
+  const Input residual = load_input(*device, Values(5, 1), 5);
+  const Input delta = load_input(*device, {1, 2, 1e20F, 4, 5}, 5);
+  start(*device, 1);
+  device->add_norm(feed(*device, residual), feed(*device, delta), norm, delta.buffer, 1);
+  for (const float value : device->read(delta.buffer, 1)) CHECK(std::isnan(value));
+}
+
 TEST_CASE("add_norm adds the delta to the residual and normalizes it, in place of the delta") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
   const NormKind kind = GENERATE(NormKind::rms, NormKind::layer);

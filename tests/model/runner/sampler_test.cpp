@@ -1,5 +1,6 @@
 #include <limits>
 #include <set>
+#include <stdexcept>
 
 #include "tests/model/tiny_model.hpp"
 #include "tests/support/catch.hpp"
@@ -54,7 +55,54 @@ double chi_squared(Pair pair) {
   return sum;
 }
 
+/// Allows token 1 for ever, but the call with this number throws.
+class FailingGrammar final : public Grammar {
+ public:
+  explicit FailingGrammar(int failing_call) : failing_call_(failing_call) {}
+  std::unique_ptr<GrammarState> start() const override {
+    return std::make_unique<State>(failing_call_);
+  }
+
+ private:
+  class State final : public GrammarState {
+   public:
+    explicit State(int calls_left) : calls_left_(calls_left) { call(); }
+    void fill_mask(std::span<std::uint32_t> mask) override {
+      mask[0] = 1U << 1;
+      call();
+    }
+    void advance(TokenId /*token*/) override { call(); }
+    bool is_complete() const override { return true; }
+
+   private:
+    void call() {
+      if (calls_left_-- == 0) throw std::runtime_error("out of work");
+    }
+
+    int calls_left_;
+  };
+
+  int failing_call_;
+};
+
 }  // namespace
+
+TEST_CASE("a grammar that throws gives a dead end with its message, whichever call it was") {
+  // The calls are a start, and then a mask and an advance for each token.
+  const auto [failing_call, num_tokens] =
+      GENERATE(table<int, int>({{0, 0}, {1, 0}, {2, 1}, {3, 1}}));
+  Sampler sampler(1, 10);
+  sampler.seat(start_of(Slot{0}, {.grammar = std::make_shared<FailingGrammar>(failing_call)}, {}));
+  for (int count = 0; count < num_tokens + 2; ++count) {
+    sampler.clear_job();
+    sampler.add_task(Draw{0, Slot{0}}, 0);
+    const std::optional<DeadEnd> dead_end = sampler.accept(Slot{0}, {1}).dead_end;
+    REQUIRE(dead_end.has_value() == (count >= num_tokens));
+    if (!dead_end) continue;
+    CHECK(dead_end->kind == DeadEnd::Kind::incomplete);
+    CHECK_THAT(dead_end->cause, contains("out of work"));
+  }
+}
 
 TEST_CASE("presence and frequency count the output, and repetition the prompt too") {
   const SamplingRules rules{.repetition_penalty = 2,
@@ -65,8 +113,8 @@ TEST_CASE("presence and frequency count the output, and repetition the prompt to
   start.output = {9, 7};
   Sampler sampler(2, 10);
   sampler.seat(start);
-  sampler.accept(Slot{1}, 9);
-  sampler.accept(Slot{1}, 3);
+  sampler.accept(Slot{1}, {9});
+  sampler.accept(Slot{1}, {3});
   CHECK(edits_of(sampler, Slot{1}) == std::vector<Edit>{{1, -2, 0, false},
                                                         {3, 0, 0.75, true},
                                                         {5, 0, 0, true},
@@ -75,7 +123,7 @@ TEST_CASE("presence and frequency count the output, and repetition the prompt to
 
   SECTION("and the slot's next choice starts clean") {
     sampler.seat(start_of(Slot{1}, {}, std::vector{5}));
-    sampler.accept(Slot{1}, 3);
+    sampler.accept(Slot{1}, {3});
     CHECK(edits_of(sampler, Slot{1}).empty());
   }
 }
@@ -84,9 +132,9 @@ TEST_CASE("end tokens are banned until min_tokens, and then get their bias back"
   Sampler sampler(1, 10);
   sampler.seat(start_of(Slot{0}, {.logit_bias = {{2, 4}}, .end_tokens = {2, 10}, .min_tokens = 2},
                         std::vector{5}));
-  sampler.accept(Slot{0}, 3);
+  sampler.accept(Slot{0}, {3});
   CHECK(edits_of(sampler, Slot{0}) == std::vector<Edit>{{2, -infinity, 0, false}});
-  sampler.accept(Slot{0}, 3);
+  sampler.accept(Slot{0}, {3});
   CHECK(edits_of(sampler, Slot{0}) == std::vector<Edit>{{2, 4, 0, false}});
 }
 
