@@ -41,8 +41,10 @@ class DetokenizerShell : public DetokenizerActor::base {
     DetokenizedReport result = detokenizer_.process(*from.report, clock().now());
     if (!result.stopped.empty())
       send(from.scheduler, message::StopChoices{std::move(result.stopped)});
-    for (const auto& [request, cause] : result.failures)
+    for (const auto& [request, cause] : result.failures) {
       spdlog::error("request {} failed: {}", quote(request->name), cause);
+      requesters_.at(request->id)->accept_if_held();
+    }
     for (RequestOutputs& request : result.requests) {
       requesters_.at(request.id)->send(std::move(request.outputs));
       if (request.is_last) requesters_.erase(request.id);

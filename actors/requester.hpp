@@ -24,13 +24,13 @@ class Requester {
   void accept(PromptTokens prompts);
   /// Accepts with the first outputs, so that a request which expires in the queue is rejected.
   void accept_once_started(PromptTokens prompts) { held_prompts_ = std::move(prompts); }
+  /// Call it before sending the error of a request that had started, which is no expiry.
+  void accept_if_held();
   void send(std::vector<ChoiceOutput> outputs);
   void finish(RequestRecord record);
   void reject(const RequestError& error);
 
  private:
-  void accept_if_held();
-
   RequestCallbacks callbacks_;
   std::optional<PromptTokens> held_prompts_;
   bool is_accepted_ = false;

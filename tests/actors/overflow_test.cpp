@@ -26,6 +26,15 @@ TEST_CASE("a choice that overflows keeps its earlier tokens, and its neighbour g
   rig.check_identities();
 }
 
+TEST_CASE("an overflow before the first token is not taken for a wait that was too long") {
+  Rig rig({.max_queue_time = 1s, .fatal_run = {xyz_token}});
+  const Client& client = rig.submit(request_for({xyz_token}, 5));
+  rig.run();
+  CHECK_FALSE(client.error);
+  CHECK(client.record.value().outcome == FinishReason::error);
+  rig.check_identities();
+}
+
 TEST_CASE("no block of a choice that overflowed is found again, even of an earlier chunk") {
   Rig rig({.steps_in_flight = GENERATE(1, 2),
            .max_num_batched_tokens = GENERATE(20, 256),

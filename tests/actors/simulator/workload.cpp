@@ -30,8 +30,7 @@ class Author {
     if (dice_.one_in(4)) workload_.options.queue.max_choices = dice_.between(1, 8);
     if (dice_.one_in(6)) workload_.options.queue.max_prompt_tokens = dice_.between(1, max_prompt_);
     if (dice_.one_in(6)) workload_.options.max_queue_time = dice_.between(1, 20) * 1ms;
-    if (!workload_.options.max_queue_time && !workload_.is_predictable && dice_.one_in(5))
-      workload_.options.fatal_run = fatal_run();
+    if (!workload_.is_predictable && dice_.one_in(5)) workload_.options.fatal_run = fatal_run();
     for (int left = dice_.between(1, 10); left > 0; --left) workload_.requests.push_back(request());
     return std::move(workload_);
   }
@@ -107,8 +106,7 @@ class Author {
     if (draws_only_letters_ && dice_.one_in(6)) {
       request.structured_output = letter_pattern(dice_.between(1, max_output_));
       request.ignore_eos = true;  // The device ignores masks, so it would not draw the end.
-      if (!workload_.options.max_queue_time && dice_.one_in(4))
-        request.allowed_token_ids = std::vector{xyz_token};
+      if (dice_.one_in(4)) request.allowed_token_ids = std::vector{xyz_token};
     } else if (dice_.one_in(6)) {
       request.stop_token_ids = {dice_.between(0, 5)};
     }
