@@ -140,6 +140,7 @@ class StreamedReply {
   void finish(const RequestRecord& record) {
     json::object last = std::move(last_chunk_);
     if (record.outcome == FinishReason::error) {
+      if (!last.empty()) exchange_->responder().write(event_of(std::move(last)));
       last = failure_of(record);
     } else if (options_.include_usage) {
       last = writer_->usage_chunk(record);

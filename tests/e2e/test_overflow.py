@@ -69,6 +69,8 @@ def test_an_overflow_harms_no_other_choice_and_leaves_no_block_behind(tmp_path, 
         together = parts([healthy, fatal])
         assert [part for part in together if part["index"] == 0] == alone
         assert [part["finish_reason"] for part in together if part["index"] == 1] == ["error"]
+        del body["stream_options"]  # The last chunk is then held for the metrics.
+        assert [part for part in parts([healthy, fatal]) if part["index"] == 0] == alone
         assert_overflows(server, prompt=fatal)
         assert server.wait_until_idle()("troupe_kv_blocks", state="cached") <= 1
         assert parts([healthy]) == alone
