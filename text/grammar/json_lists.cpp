@@ -82,8 +82,11 @@ NodeId JsonLists::in_order(char bracket, std::span<const ListEntry> entries, Nod
         }
         node.next = write(entry.rule, progress.count, size, node_for(std::move(written)));
       }
-      skipped.barred.insert(needed_by_later[index].begin(), needed_by_later[index].end());
-      if (!is_due) node.other = node_for(std::move(skipped));
+      if (!is_due) {
+        builder_.spend(std::ssize(needed_by_later[index]));
+        skipped.barred.insert(needed_by_later[index].begin(), needed_by_later[index].end());
+        node.other = node_for(std::move(skipped));
+      }
       builder_.define(id, node);
     }
     places = std::move(later);

@@ -43,6 +43,10 @@ std::int64_t work_of_reading(const json::object& keywords) {
     if (const json::value* value = keywords.if_contains(name))
       work += to_json_text(*value).size() / 8;
   }
+  for (const char* name : {"dependencies", "dependentSchemas"}) {
+    const json::value* value = keywords.if_contains(name);
+    if (value != nullptr && value->is_object()) work += value->get_object().size();
+  }
   return static_cast<std::int64_t>(work);
 }
 
@@ -65,6 +69,11 @@ std::string join_address(std::string_view base, std::string_view address) {
                                                                             : base.substr(path));
   return std::string(base.substr(0, path)) +
          (from.parent_path() / address).lexically_normal().string();
+}
+
+/// A path is taken apart, where an empty address only copies the base.
+std::int64_t work_of_joining(std::string_view base, std::string_view address) {
+  return (std::ssize(base) + std::ssize(address)) / (address.empty() ? 16 : 2);
 }
 
 }  // namespace
@@ -141,6 +150,7 @@ SchemaDocument::Resource SchemaDocument::identify(const json::value& schema, Res
   if (id != nullptr && (&schema == &root_ || !is_only_a_reference(schema))) {
     const std::string_view text = *id;
     const std::size_t hash = std::min(text.find('#'), text.size());
+    builder_.spend(work_of_joining(base.address, text.substr(0, hash)));
     const std::string address = join_address(base.address, text.substr(0, hash));
     const bool has_fragment = hash + 1 < text.size();
     if (has_fragment) record(address + std::string(text.substr(hash)));
@@ -165,8 +175,9 @@ const json::value* SchemaDocument::find(const json::value& schema, std::string_v
     return found == by_address_.end() ? nullptr : found->second;
   };
   const Resource base = bases_.try_emplace(&schema, Resource{"", &root_}).first->second;
-  builder_.spend((std::ssize(base.address) + std::ssize(reference)) / 16);
   const std::size_t hash = std::min(reference.find('#'), reference.size());
+  builder_.spend(work_of_joining(base.address, reference.substr(0, hash)) +
+                 std::ssize(reference) / 16);
   const std::string address = join_address(base.address, reference.substr(0, hash));
   const json::value* resource = hash == 0 ? base.schema : named(address);
   if (resource == nullptr) {

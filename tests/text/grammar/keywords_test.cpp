@@ -197,6 +197,18 @@ TEST_CASE("before draft 2020, items holds for the prefixItems too") {
               {"[1,0]"}, {"[6]"});
 }
 
+TEST_CASE("work that is the product of two of a schema's sizes is charged in full") {
+  Speller speller("smollm2", {.max_work = 500'000});
+  const std::string source = GENERATE(
+      R"({"$id": ")" + numbered("a{0}/", 2000) +
+          R"(", "$ref": "#n", "$defs": {"n": {"$anchor": "n"}},
+          "x": [)" +
+          numbered(R"({{"$id": "/x{0}"}})", 2000) + "]}",
+      R"({"not": {"anyOf": [)" + numbered(R"({{"$ref": "#/d", "title": "{0}"}})", 1000) +
+          R"(]}, "d": {"dependentSchemas": {)" + numbered(R"("k{0}": true)", 2000) + "}}}");
+  CHECK_THROWS_WITH(speller.compiler.compile(schema(source)), contains("too complex"));
+}
+
 TEST_CASE("what cannot be enforced is never written, and is reported once") {
   Speller speller;
   std::vector<std::string> warnings;
