@@ -10,13 +10,25 @@
 namespace troupe {
 namespace {
 
+/// Instructions may have been joined, or put before a user's text.
+void require_at_end(const Turn& continued, const Turn& last) {
+  const bool is_same =
+      last.index == continued.index || (last.is_instruction() && continued.is_instruction());
+  if (is_same && last.text.value_or("").ends_with(continued.text.value_or(""))) return;
+  refuse_chat(fmt::format(
+      "continue_final_message is set, but messages[{}], whose role is {}, has to move from the end "
+      "of the chat for the chat template to read it; end with a message in another role",
+      continued.index, quote(continued.role)));
+}
+
 /// Moves instructions until the template leaves nothing out. Other text has nowhere to go.
 std::string render_all_text(jinja::Heap& heap, ChatRenderer& renderer, std::vector<Turn>& turns,
-                            bool continues) {
+                            const std::optional<Turn>& continued) {
   for (;;) {
+    if (continued) require_at_end(*continued, turns.back());
     const auto [formed, lost] = renderer.try_forms(turns);
     if (lost.empty() || renderer.program().picks_messages)
-      return renderer.render(formed, continues);
+      return renderer.render(formed, continued.has_value());
     const Turn first = *lost.front();
     if (first.is_instruction() &&
         (rename_developer_turns(heap, turns) || gather_system_turns(heap, turns) ||
@@ -33,9 +45,10 @@ std::string render_all_text(jinja::Heap& heap, ChatRenderer& renderer, std::vect
 /// Unset if the rewrite changes nothing, or does not help.
 std::optional<std::string> render_after(bool (*rewrite)(jinja::Heap&, std::vector<Turn>&),
                                         jinja::Heap& heap, ChatRenderer& renderer,
-                                        std::vector<Turn>& turns, bool continues) try {
+                                        std::vector<Turn>& turns,
+                                        const std::optional<Turn>& continued) try {
   if (!rewrite(heap, turns)) return std::nullopt;
-  return render_all_text(heap, renderer, turns, continues);
+  return render_all_text(heap, renderer, turns, continued);
 } catch (const std::runtime_error&) {
   return std::nullopt;
 }
@@ -44,9 +57,10 @@ std::optional<std::string> render_after(bool (*rewrite)(jinja::Heap&, std::vecto
 
 std::string fit_and_render(jinja::Heap& heap, ChatRenderer& renderer, std::vector<Turn> turns,
                            bool continues) {
+  const auto continued = continues ? std::optional(turns.back()) : std::nullopt;
   if (!renderer.program().names_developer) rename_developer_turns(heap, turns);
   try {
-    return render_all_text(heap, renderer, turns, continues);
+    return render_all_text(heap, renderer, turns, continued);
   } catch (const RequestError&) {
     throw;
   } catch (const std::runtime_error&) {
@@ -54,11 +68,11 @@ std::string fit_and_render(jinja::Heap& heap, ChatRenderer& renderer, std::vecto
     // good. If no rewrite helps, the first failure is the one to report.
     // Text arguments are tried apart, since most templates would quote them a second time.
     if (std::vector<Turn> copy = turns;
-        auto prompt = render_after(write_arguments_as_text, heap, renderer, copy, continues)) {
+        auto prompt = render_after(write_arguments_as_text, heap, renderer, copy, continued)) {
       return std::move(*prompt);
     }
     for (const auto rewrite : {split_parallel_calls, fill_empty_replies, drop_reasoning}) {
-      if (auto prompt = render_after(rewrite, heap, renderer, turns, continues))
+      if (auto prompt = render_after(rewrite, heap, renderer, turns, continued))
         return std::move(*prompt);
     }
     throw;

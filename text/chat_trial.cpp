@@ -1,8 +1,8 @@
 #include "text/chat_trial.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
-#include <map>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -15,8 +15,16 @@ namespace {
 
 /// In the order in which they are tried. Each role has its own, since a template may loop over a
 /// user's content and print the system's.
-enum class Form : std::uint8_t { as_sent, string, parts, one_part };
-using Forms = std::map<std::string_view, Form>;
+enum class Form : std::uint8_t { unused, as_sent, string, parts, one_part };
+
+/// A role is free text, so all others share one last slot.
+constexpr std::array<std::string_view, 5> known_roles{"system", "developer", "user", "assistant",
+                                                      "tool"};
+using Forms = std::array<Form, known_roles.size() + 1>;
+
+std::size_t slot_of(const Turn& turn) {
+  return std::ranges::find(known_roles, turn.role) - known_roles.begin();
+}
 
 /// Digits pass unchanged through `trim`, `upper`, `tojson` and their like.
 constexpr std::string_view marker_head = "9081726354";
@@ -39,7 +47,7 @@ std::vector<Turn> in_forms(std::span<const Turn> turns, const Forms& forms) {
   std::vector<Turn> formed;
   formed.reserve(turns.size());
   for (const Turn& turn : turns) {
-    const Form form = forms.at(turn.role);
+    const Form form = forms[slot_of(turn)];
     auto& parts = formed.emplace_back(turn).parts;
     if (!turn.text || form == Form::string || (form == Form::as_sent && !has_text_in_parts(turn))) {
       parts.reset();
@@ -144,31 +152,32 @@ std::optional<Outcome> run_trial(std::span<const Turn> turns, const Forms& forms
   return std::move(markers).find_in(*prompt);
 }
 
-/// The roles at fault move on. A failure names none, so the lists that were sent are blamed first.
-Forms forms_after(const Forms& forms, const std::optional<Outcome>& outcome) {
-  Forms next = forms;
+/// The roles at fault move on, and a failure is the fault of all. Those with lists as they were
+/// sent go first and alone, or plain strings for every role might never be tried.
+Forms forms_after(Forms forms, const std::optional<Outcome>& outcome) {
+  Forms at_fault = forms;
   if (outcome) {
+    at_fault.fill(Form::unused);
     for (const auto* faulty : {&outcome->in_lists, &outcome->lost, &outcome->lost_beside_calls}) {
-      for (const Turn* turn : *faulty) next[turn->role] = next_form(forms.at(turn->role));
+      for (const Turn* turn : *faulty) at_fault[slot_of(*turn)] = forms[slot_of(*turn)];
     }
-    return next;
   }
-  const bool has_lists =
-      std::ranges::any_of(forms, [](const auto& role) { return role.second == Form::as_sent; });
-  for (auto& [role, form] : next) {
-    if (!has_lists || form == Form::as_sent) form = next_form(form);
+  const bool has_lists = std::ranges::count(at_fault, Form::as_sent) > 0;
+  for (std::size_t slot = 0; slot < forms.size(); ++slot) {
+    if (has_lists ? at_fault[slot] == Form::as_sent : at_fault[slot] != Form::unused)
+      forms[slot] = next_form(forms[slot]);
   }
-  return next;
+  return forms;
 }
 
 }  // namespace
 
 TrialResult try_content_forms(std::span<const Turn> turns, const TryTemplate& try_template) {
-  Forms best_forms;
-  for (const Turn& turn : turns) best_forms[turn.role] = Form::string;
+  Forms best_forms{};
+  for (const Turn& turn : turns) best_forms[slot_of(turn)] = Form::string;
   std::vector<Forms> tried{best_forms};
   for (const Turn& turn : turns) {
-    if (has_text_in_parts(turn)) tried[0][turn.role] = Form::as_sent;
+    if (has_text_in_parts(turn)) tried[0][slot_of(turn)] = Form::as_sent;
   }
   // Enough for a role to fail in the first two forms, and then to go round the other three.
   constexpr std::size_t max_trials = 6;
@@ -179,9 +188,9 @@ TrialResult try_content_forms(std::span<const Turn> turns, const TryTemplate& tr
       best = outcome;
       best_forms = tried.back();
     }
-    Forms next = forms_after(tried.back(), outcome);
+    const Forms next = forms_after(tried.back(), outcome);
     if (std::ranges::count(tried, next) > 0) break;
-    tried.push_back(std::move(next));
+    tried.push_back(next);
   }
   return {in_forms(turns, best_forms), best ? best->lost : std::vector<const Turn*>()};
 }

@@ -1,9 +1,12 @@
 // How a chat is fitted to a template that cannot take it as it came.
 #include <random>
 
+#include <malloc.h>
+
 #include "core/error.hpp"
 #include "tests/support/catch.hpp"
 #include "text/chat_template.hpp"
+#include "text/chat_trial.hpp"
 
 namespace troupe {
 namespace {
@@ -62,6 +65,63 @@ TEST_CASE("content takes a form that the template reads, and else the one that i
   CHECK(fitted(either, {in_parts("tool", "a", "b")}) == "<tool>a\nb");
   CHECK(fitted(parts_only, {{"tool", "a"}}) == "<tool>[a]");
   CHECK(fitted(printing, {{.role = "user", .content = "", .parts = {{""}}}}) == "<user>");
+}
+
+TEST_CASE("a list is not printed because another role's text is left out beside a call") {
+  const std::string source = for_each_message(
+      "{% if m.role == 'user' %}{{ m.content }}{% elif m.tool_calls %}CALL"
+      "{% else %}{{ '' + m.content }}{% endif %}");
+  CHECK(fitted(source, {in_parts("user", "a", "b"),
+                        {"assistant", "c"},
+                        {"user", "d"},
+                        {"assistant", "Wait.", R"({"tool_calls": [{"id": "1"}]})"},
+                        {"tool", "e"}}) == "a\nbcdCALLe");
+}
+
+TEST_CASE("trials take no more memory for many roles than for one") {
+  std::vector<std::string> roles(10'000, "critic");
+  const auto bytes_in_trials = [&] {
+    std::vector<Turn> turns;
+    turns.reserve(roles.size());
+    for (const std::string& role : roles) turns.push_back({.role = role, .text = ""});
+    std::size_t most = 0;
+    try_content_forms(turns, [&](std::span<const Turn>) {
+      const auto usage = mallinfo2();
+      most = std::max(most, usage.uordblks + usage.hblkhd);
+      return std::nullopt;
+    });
+    return most;
+  };
+  const std::size_t for_one = bytes_in_trials();
+  for (std::size_t index = 0; index < roles.size(); ++index) roles[index] = std::to_string(index);
+  CHECK(bytes_in_trials() < for_one + roles.size() * sizeof(void*));
+}
+
+TEST_CASE("no other message is continued in place of a last one that has moved") {
+  const auto continued = [](const std::string& source, const Messages& messages) {
+    return ChatTemplate(source, {})
+        .render_fitted(
+            {.messages = messages, .add_generation_prompt = false, .continue_final_message = true});
+  };
+  const auto has_moved = test::contains("continue_final_message is set, but messages[1]");
+  CHECK_THROWS_WITH(continued(printing, {{"user", "Hi"}, {"developer", "Hi"}}), has_moved);
+  CHECK_THROWS_WITH(continued(first_system, {{"user", "Hi"}, {"system", "A"}}), has_moved);
+  CHECK_THROWS_WITH(continued(no_system, {{"user", "Hi"}, {"system", "A"}}), has_moved);
+  CHECK(continued(printing, {{"user", "Hi"}, {"system", "A"}}) == "<user>Hi<system>A");
+  CHECK(continued(printing, {{"system", "A"}, {"developer", "B"}}) == "<system>A\n\nB");
+  CHECK(continued(no_system, {{"system", "A"}, {"user", "Hi"}}) == "<user>A\n\nHi");
+  CHECK(continued(printing, {{"user", "Hi"}, {"developer", "A"}, {"assistant", "B"}}) ==
+        "<system>A<user>Hi<assistant>B");
+
+  const std::string one_call = for_each_message(
+      "{% if m.tool_calls | length > 1 %}{{ raise_exception('one call') }}{% endif %}"
+      "{{ m.content }}");
+  const ChatMessage calls{"assistant", "Wait.", R"({"tool_calls": [{"id": "1"}, {"id": "2"}]})"};
+  const ChatMessage one{"tool", "one", R"({"tool_call_id": "1"})"};
+  const ChatMessage two{"tool", "two", R"({"tool_call_id": "2"})"};
+  CHECK(continued(one_call, {calls, one, two}) == "Wait.onetwo");
+  CHECK_THROWS_WITH(continued(one_call, {calls, two, one}), "one call");
+  CHECK_THROWS_WITH(continued(one_call, {calls}), "one call");
 }
 
 TEST_CASE("a message in parts is continued inside its last part") {
