@@ -1,5 +1,7 @@
 #include "api/chat/message_parsing.hpp"
 
+#include <algorithm>
+
 #include <boost/json/value.hpp>
 
 #include "api/chat/tool_parsing.hpp"
@@ -36,6 +38,16 @@ bool strip_billing_line(std::string& text) {
   return true;
 }
 
+/// A kept part takes 32 bytes, and a bare string as few as 3 of the body. Any other part takes at
+/// least 11, so without lists of short strings the parts stay within three times the body's size.
+bool is_worth_keeping_apart(const json::array& parts) {
+  constexpr std::size_t short_bytes = 8;
+  constexpr int max_short_strings = 8;
+  return std::ranges::count_if(parts, [](const json::value& part) {
+           return part.is_string() && part.get_string().size() < short_bytes;
+         }) <= max_short_strings;
+}
+
 /// As in vLLM, parts are joined by newlines, and an empty one adds none.
 void parse_content(const Field& content, ChatMessage& message) {
   const bool is_system = message.role == "system";
@@ -46,14 +58,14 @@ void parse_content(const Field& content, ChatMessage& message) {
     return;
   }
   if (content && !content.json().is_array()) content.expect("a string or a list of text parts");
-  std::vector<std::string>& parts = message.parts.emplace();
-  parts.reserve(content.size());
+  if (!content || is_worth_keeping_apart(content.json().get_array())) message.parts.emplace();
   for (const Field& element : content.elements()) {
     std::optional<std::string> part = parse_part(element);
     if (!part || (is_system && strip_billing_line(*part) && part->empty())) continue;
     if (!part->empty()) text.append(text.empty() ? "" : "\n").append(*part);
-    parts.push_back(std::move(*part));
+    if (message.parts) message.parts->push_back(std::move(*part));
   }
+  if (message.parts) message.parts->shrink_to_fit();
 }
 
 bool has_text(const Field& field) {

@@ -136,6 +136,20 @@ def test_a_template_gets_the_roles_and_the_parts_that_it_reads(tiny_server):
     assert "messages[1]" in reply.json()["error"]["message"]
 
 
+def test_parts_stay_apart_unless_more_than_eight_are_short_bare_strings(tiny_server):
+    template = (
+        "{% for m in messages %}{% for p in m.content %}[{{ p.text }}]{% endfor %}{% endfor %}"
+    )
+    with tiny_server("--chat-template", template) as server:
+
+        def prompt(parts):
+            return prompt_of(server, messages=[{"role": "user", "content": parts}])
+
+        assert prompt([text("a"), text(""), "12345678"] * 100) == "[a][][12345678]" * 100
+        assert prompt(["a", ""] * 4) == "[a][]" * 4
+        assert prompt(["a", "", "b"] * 3) == "[a\nb\na\nb\na\nb]"
+
+
 def test_a_template_that_writes_no_messages_is_warned_of(server):
     assert "does not write every message" in server.log
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from harness import Server, wait_until, write_tiny_model
-from usage import MIB, cap_memory, count_descriptors, seconds_outside_model
+from usage import MIB, cap_memory, count_descriptors, memory_bytes, seconds_outside_model
 from wire import ENDLESS, Connection, completion_request, head, post_request
 
 TEXT = "/v1/completions"
@@ -175,6 +175,19 @@ def test_the_spellings_of_a_full_body_take_little_more_memory_than_their_text(ti
     assert reply.status_code == 200
     assert reply.content.count(b"%d," % one["tokens"][0]) >= FULL - 1
     assert reply.content.endswith(b'"token_strs":[' + b'"1",' * (FULL - 1) + b'"1"]}')
+
+
+def test_a_full_body_of_empty_parts_takes_no_more_memory_than_parsing_it(tiny_server):
+    def tokens_and_peak(template):
+        with tiny_server("--threads", 1) as server:
+            with Connection(server, full("/tokenize", template, b'"",')()) as connection:
+                tokens = connection.read_reply().json()["tokens"]
+            return tokens, memory_bytes(server, "VmHWM")
+
+    expected, unread = tokens_and_peak(b'{"messages":[{"role":"user","content":""}],"x":[*""]}')
+    tokens, peak = tokens_and_peak(b'{"messages":[{"role":"user","content":[*""]}]}')
+    assert tokens == expected
+    assert peak < unread + FULL // 2
 
 
 def test_full_bodies_that_come_together_fit_the_memory_of_one(capped):
