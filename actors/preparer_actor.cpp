@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/failure.hpp"
+#include "actors/refusal.hpp"
 #include "actors/spawn.hpp"
 #include "text/grammar/compiler.hpp"
 #include "text/prompt_tail.hpp"
@@ -32,8 +33,8 @@ class Preparer : public PreparerActor::base {
             tokenize.requester->accept(
                 {std::make_shared<const std::vector<TokenId>>(encoder_->encode(*tokenize.prompt))});
             tokenize.requester->finish({});
-          } catch (const RequestError& error) {
-            tokenize.requester->reject(error);
+          } catch (const std::exception&) {
+            tokenize.requester->reject(refusal_for(std::current_exception()));
           }
           return message::Prepared{};
         },
@@ -61,8 +62,8 @@ class Preparer : public PreparerActor::base {
       return {std::make_shared<const AcceptedRequest>(
                   accept(submit.id, std::move(request), policy_, std::move(grammar))),
               std::move(stops)};
-    } catch (const RequestError& error) {
-      return {.error = error};
+    } catch (const std::exception&) {
+      return {.error = refusal_for(std::current_exception())};
     }
   }
 

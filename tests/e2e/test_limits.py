@@ -190,6 +190,24 @@ def test_a_full_body_of_empty_parts_takes_no_more_memory_than_parsing_it(tiny_se
     assert peak < unread + FULL // 2
 
 
+@pytest.mark.parametrize(
+    ("path", "fields"), [("/tokenize", {}), (TEXT, {"truncate_prompt_tokens": 1})]
+)
+def test_a_prompt_that_memory_cannot_hold_fails_alone(tiny_server, path, fields):
+    body = {"prompt": "the" * (16_000_000 // 3)} | fields
+    with tiny_server("--threads", 1) as server:
+        expected = server.complete(**BYSTANDER)["choices"]
+        cap_memory(server, 256 * MIB)
+        reply = server.http.post(path, json=body)
+        assert reply.status_code == 503
+        assert "not enough memory" in reply.json()["error"]["message"]
+        server.wait_for_log("cannot prepare a request: out of memory")
+        assert server.complete(**BYSTANDER)["choices"] == expected
+        # One over 64 KiB goes to the preparer that failed.
+        one = server.post("/tokenize", prompt="1")["count"]
+        assert server.post("/tokenize", prompt="1" * 100_000)["count"] == one + 99_999
+
+
 def test_full_bodies_that_come_together_fit_the_memory_of_one(capped):
     data = PAST_A_LIMIT["token ids"][0]()
     with unharmed_bystander(capped), ExitStack() as stack:

@@ -1,0 +1,14 @@
+// What a sender is told when the preparing of its request throws.
+#pragma once
+
+#include <exception>
+
+#include "core/error.hpp"
+
+namespace troupe {
+
+/// Logs the cause of anything but a RequestError. Throws a broken invariant again, since that is no
+/// fault of one request.
+RequestError refusal_for(const std::exception_ptr& exception);
+
+}  // namespace troupe
