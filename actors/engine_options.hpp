@@ -60,6 +60,8 @@ struct EngineOptions {
   /// Called once if the engine fails; it cannot serve again. The call comes on one of the engine's
   /// threads, or in `shutdown` or the destructor if an actor fails to stop. It may call `shutdown`.
   std::function<void(const std::string& cause)> on_failure;
+
+  int long_prefill_token_threshold = 0;  ///< 0 is no limit.
 };
 
 }  // namespace troupe

@@ -13,6 +13,12 @@ enum class AdmissionPolicy : std::uint8_t {
   optimistic,  ///< Admits whatever fits now.
 };
 
+/// The least that a step's prompt tokens are cut down to, for the sake of streams.
+struct Pacing {
+  Duration min_time = std::chrono::milliseconds(50);  ///< A reader notices no shorter gap.
+  int min_tokens = 32;                                ///< Matrix products run poorly on fewer rows.
+};
+
 struct SchedulerConfig {
   int num_blocks = 0;
   int block_size = 16;
@@ -23,6 +29,9 @@ struct SchedulerConfig {
   AdmissionPolicy admission = AdmissionPolicy::forecast;
   std::optional<Duration> max_queue_time;  ///< For a request none of whose choices has started.
   std::uint64_t hash_seed = 0;  ///< Secret, so that nobody can prepare prefixes that collide.
+  /// The most tokens of one prompt in a step, unless its choice is the only one. 0 is no limit.
+  int long_prefill_token_threshold = 0;
+  std::optional<Pacing> pacing;  ///< Unset, the time that steps take changes no plan.
 };
 
 }  // namespace troupe

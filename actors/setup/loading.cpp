@@ -153,6 +153,11 @@ int fewest_blocks(const std::vector<Ranks>& replicas) {
 void load_model(const EngineOptions& options, const ModelFolder& folder, const ModelConfig& config,
                 const DeviceSource& source, EngineParts& parts) {
   const int length = requested_length(options, config);
+  if (options.long_prefill_token_threshold > length) {
+    throw SetupError(fmt::format(
+        "--long-prefill-token-threshold must be at most the context of {} tokens, got {}", length,
+        options.long_prefill_token_threshold));
+  }
   Devices devices = source(options, config);
   const std::string description = devices.replicas[0][0]->description();
   const int budget = options.max_num_batched_tokens.value_or(devices.default_token_budget);
@@ -180,7 +185,9 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                      .admission = options.admission_policy == "forecast"
                                       ? AdmissionPolicy::forecast
                                       : AdmissionPolicy::optimistic,
-                     .hash_seed = random_seed()};
+                     .hash_seed = random_seed(),
+                     .long_prefill_token_threshold = options.long_prefill_token_threshold,
+                     .pacing = Pacing{}};
   if (options.max_queue_time) parts.scheduler.max_queue_time = bounded(*options.max_queue_time);
   parts.info = {// A folder's name may be any bytes, and this one goes into JSON and labels.
                 .model_name = to_valid_utf8(

@@ -69,6 +69,7 @@ void check_options(const EngineOptions& options) {
   require_at_least(1, "--max-model-len", options.max_model_len);
   require_at_least(1, "--max-num-seqs", options.max_num_seqs);
   require_at_least(1, "--max-num-batched-tokens", options.max_num_batched_tokens);
+  require_at_least(0, "--long-prefill-token-threshold", options.long_prefill_token_threshold);
   require_at_least(1, "--max-num-queued-reqs", options.max_num_queued_reqs);
   require_at_least(1, "--max-num-queued-tokens", options.max_num_queued_tokens);
   require_at_least(1, "--block-size", options.block_size);

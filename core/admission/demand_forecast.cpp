@@ -36,7 +36,8 @@ bool DemandForecast::runs_to_limit(const Wave& wave) const {
 int DemandForecast::add_demands(const Wave& wave, std::vector<KvDemand>& demands) const {
   const int next_output = wave.num_positions - wave.prompt_tokens + 1;
   // A long prompt takes several steps, and the others grow meanwhile.
-  const int delay = divide_up(wave.num_tokens_left, spare_tokens_per_step_);
+  const int delay =
+      divide_up(wave.num_tokens_left, std::min(spare_tokens_per_step_, wave.max_tokens_per_step));
   const int last_step = delay + std::max(0, output_length(wave, next_output) - next_output);
   demands.push_back(
       {.num_positions = wave.num_positions, .last_step = last_step, .blocks = wave.blocks});

@@ -2,14 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include "core/ids.hpp"
 
 namespace troupe {
 
-/// Choices that compute one sequence together and fork at its end. A running choice is a wave of
-/// one.
+/// Choices that compute one sequence together and fork at its end. Once they have, each is a wave
+/// of one.
 struct Wave {
   int num_choices = 1;
   std::int64_t priority = 0;  ///< Lower is more important.
@@ -21,9 +22,10 @@ struct Wave {
   int num_positions = 0;            ///< Those that it holds when it next draws a token.
   int num_outputs = 0;              ///< The tokens that have come back from the worker.
   std::span<const BlockId> blocks;  ///< Those that it has, or has found in the cache.
+  int num_tokens_left = 0;          ///< Before it forks, once the step being planned is done.
+  int max_tokens_per_step = std::numeric_limits<int>::max();  ///< Of those.
 
   // Of a waiting wave only.
-  int num_tokens_left = 0;      ///< Before it forks, once the step being planned is done.
   std::int64_t num_behind = 0;  ///< Waiting choices that are as important as its first.
 };
 

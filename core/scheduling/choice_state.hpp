@@ -1,6 +1,7 @@
 // What the scheduler knows about a request, its prompts and its choices.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <list>
@@ -76,13 +77,23 @@ struct ChoiceState {
     const bool is_full = is_prefilled && num_outputs() >= prompt->max_tokens();
     return is_full ? 0 : length() - num_computed;
   }
+  /// Whether it is part-way through its prompt, or through what it lost when it was preempted.
+  bool is_catching_up() const { return !is_prefilled || num_to_compute() > 1; }
+  /// Whether `other` begins with the same `num_tokens` tokens, and could share their blocks.
+  bool starts_like(const ChoiceState& other, int num_tokens) const {
+    return prompt->root == other.prompt->root &&
+           num_tokens <= std::min(sequence->size(), other.sequence->size()) &&
+           std::ranges::equal(sequence->tokens().first(num_tokens),
+                              other.sequence->tokens().first(num_tokens));
+  }
   /// Whether a sibling that forks from it needs a copy of its last block.
   bool fork_copies_block() const {
     return prompt->max_tokens() > 1 && sequence->ends_in_partial_block();
   }
   /// As admission sees it.
   Wave as_wave() const {
-    return {.priority = turn.priority,
+    return {.num_choices = 1 + static_cast<int>(followers.size()),
+            .priority = turn.priority,
             .prompt_tokens = prompt->size(),
             .min_tokens = prompt->rules().min_tokens,
             .max_tokens = prompt->max_tokens(),
@@ -90,14 +101,16 @@ struct ChoiceState {
             .was_scheduled = was_scheduled,
             .num_positions = num_pending > 0 ? num_computed : length(),
             .num_outputs = num_confirmed_outputs(),
-            .blocks = sequence->blocks()};
+            .blocks = sequence->blocks(),
+            .num_tokens_left = is_catching_up() ? num_to_compute() : 0};
   }
 };
 
-inline std::vector<Wave> waves_of(const std::list<ChoiceState*>& choices) {
+inline std::vector<Wave> waves_of(const std::list<ChoiceState*>& choices, int max_tokens_per_step) {
   std::vector<Wave> waves;
   waves.reserve(choices.size());
-  for (const ChoiceState* choice : choices) waves.push_back(choice->as_wave());
+  for (const ChoiceState* choice : choices)
+    waves.emplace_back(choice->as_wave()).max_tokens_per_step = max_tokens_per_step;
   return waves;
 }
 

@@ -32,6 +32,7 @@ Scheduler::Scheduler(const SchedulerConfig& config)
   TROUPE_CHECK(config.max_steps_in_flight == 1 || config.max_steps_in_flight == 2);
   for (int slot = config.max_num_seqs - 1; slot >= 0; --slot) free_slots_.push_back(Slot{slot});
   if (config.admission == AdmissionPolicy::forecast) forecast_.emplace(config);
+  if (config.pacing) pacer_.emplace(*config.pacing);
 }
 
 void Scheduler::add(const AcceptedRequest& request, TimePoint now) {
@@ -98,7 +99,7 @@ void Scheduler::reset_prefix_cache() {
 std::optional<StepPlan> Scheduler::plan(TimePoint now) {
   if (std::ssize(in_flight_) >= config_.max_steps_in_flight) return std::nullopt;
 
-  std::vector<Share> shares = share_budget();
+  Shares shares = share_budget();
   short_of_kv_ = !has_blocks_for(shares);
   // A step in flight may free the blocks, and the blocks that it names cannot be taken.
   if (short_of_kv_ && !in_flight_.empty()) return std::nullopt;
@@ -108,8 +109,7 @@ std::optional<StepPlan> Scheduler::plan(TimePoint now) {
   }
 
   StepBuilder step(pool_);
-  for (const Share& share : shares) compute(step, *share.choice, share.num_tokens);
-  if (!short_of_kv_ || running_.empty()) admit_waiting(step, now);
+  fill(step, std::move(shares), now);
   if (step.num_rows() == 0) {
     TROUPE_CHECK(!in_flight_.empty() || (waiting_.empty() && running_.empty()));
     return std::nullopt;
@@ -118,63 +118,119 @@ std::optional<StepPlan> Scheduler::plan(TimePoint now) {
   return step.take_plan();
 }
 
-/// Only the last to be admitted can be part-way through a prompt, so no decode goes without.
-std::vector<Scheduler::Share> Scheduler::share_budget() const {
-  std::vector<Share> shares;
-  int budget = config_.max_num_batched_tokens;
+/// There are no more slots than tokens in a step, so no decode goes without.
+Scheduler::Shares Scheduler::share_budget() const {
+  std::vector<ChoiceState*> decoding;
+  std::vector<ChoiceState*> catching_up;
   for (ChoiceState* choice : running_) {
-    const int num_tokens = std::min(choice->num_to_compute(), budget);
-    if (num_tokens == 0) continue;
-    shares.push_back({choice, num_tokens, StepBuilder::blocks_needed(*choice, num_tokens)});
-    budget -= num_tokens;
+    if (choice->num_to_compute() > 0)
+      (choice->is_catching_up() ? catching_up : decoding).push_back(choice);
   }
-  return shares;
+  std::ranges::sort(catching_up, {}, &ChoiceState::turn);
+  std::vector<int> needs(catching_up.size());
+  std::ranges::transform(catching_up, needs.begin(), &ChoiceState::num_to_compute);
+
+  const int num_decoding = static_cast<int>(decoding.size());
+  int num_tokens = config_.max_num_batched_tokens - num_decoding;
+  if (pacer_) num_tokens = std::min(num_tokens, pacer_->max_tokens(num_decoding));
+  const auto num_choices = config_.max_num_seqs - std::ssize(free_slots_) + std::ssize(waiting_);
+  const int threshold = num_choices > 1 ? config_.long_prefill_token_threshold : 0;
+  return {std::move(decoding), std::move(catching_up),
+          PrefillBudget(num_tokens, threshold > 0 ? threshold : num_tokens, std::move(needs))};
 }
 
-bool Scheduler::has_blocks_for(std::span<const Share> shares) const {
+bool Scheduler::has_blocks_for(const Shares& shares) const {
   int num_blocks = 0;
-  for (const Share& share : shares) num_blocks += share.num_blocks;
+  for (const ChoiceState* choice : shares.decoding)
+    num_blocks += StepBuilder::blocks_needed(*choice, 1);
+  for (std::size_t i = 0; i < shares.catching_up.size(); ++i)
+    num_blocks += StepBuilder::blocks_needed(*shares.catching_up[i], shares.prefill.share(i));
   return num_blocks <= pool_.num_available();
 }
 
+/// Prompts that do not end in this step come last, since those that start may take of their tokens.
+void Scheduler::fill(StepBuilder& step, Shares shares, TimePoint now) {
+  for (ChoiceState* choice : shares.decoding) compute(step, *choice, 1);
+  std::vector<std::size_t> unfinished;
+  for (std::size_t i = 0; i < shares.catching_up.size(); ++i) {
+    ChoiceState& choice = *shares.catching_up[i];
+    if (shares.prefill.share(i) == choice.num_to_compute()) {
+      compute(step, choice, shares.prefill.share(i));
+    } else {
+      unfinished.push_back(i);
+    }
+  }
+  if (!short_of_kv_ || running_.empty()) admit_waiting(step, shares.prefill, now);
+  for (const std::size_t i : unfinished) {
+    if (shares.prefill.share(i) > 0) compute(step, *shares.catching_up[i], shares.prefill.share(i));
+  }
+}
+
 /// Nothing overtakes the first in turn, so however much it needs, room comes as the others end.
-void Scheduler::admit_waiting(StepBuilder& step, TimePoint now) {
-  while (!waiting_.empty() && !free_slots_.empty() &&
-         step.num_rows() < config_.max_num_batched_tokens) {
-    short_of_kv_ = !admit_wave(step, now);
-    if (short_of_kv_) return;
+void Scheduler::admit_waiting(StepBuilder& step, PrefillBudget& budget, TimePoint now) {
+  while (!waiting_.empty() && !free_slots_.empty() && budget.has_room()) {
+    const Admitted admitted = admit_wave(step, budget, now);
+    short_of_kv_ = admitted == Admitted::short_of_kv;
+    if (admitted != Admitted::all) return;
   }
 }
 
 /// Admits the first waiting choice, if all its tokens fit now and the forecast allows, with the
-/// siblings that fit too. False if it, or a sibling that the forecast held back, has to wait.
-bool Scheduler::admit_wave(StepBuilder& step, TimePoint now) {
+/// siblings that fit too. Says why it, or a sibling that the forecast held back, has to wait.
+Scheduler::Admitted Scheduler::admit_wave(StepBuilder& step, PrefillBudget& budget, TimePoint now) {
   ChoiceState& leader = *waiting_.begin()->second;
   std::vector<BlockId> prefix = find_prefix(leader);
+  const int num_cached = static_cast<int>(prefix.size()) * config_.block_size;
+  const int num_missing = leader.length() - num_cached;
+  const int num_tokens = budget.offer(num_missing);
+  if (num_tokens == 0 || waits_for_another(leader, num_cached)) return Admitted::short_of_tokens;
+
   const auto num_owned =
       std::ranges::count_if(prefix, [&](BlockId id) { return pool_.is_owned(id); });
-  const int num_blocks =
-      leader.sequence->blocks_missing(leader.length()) - static_cast<int>(num_owned);
-  if (num_blocks > pool_.num_available()) return false;
+  const int spare_blocks = num_unclaimed_blocks() + static_cast<int>(num_owned) -
+                           leader.sequence->blocks_missing(leader.length());
+  if (spare_blocks < 0) return Admitted::short_of_kv;
 
-  std::vector<ChoiceState*> followers = find_followers(leader, pool_.num_available() - num_blocks);
-  const int num_missing = leader.length() - static_cast<int>(prefix.size()) * config_.block_size;
-  const int num_tokens = std::min(num_missing, config_.max_num_batched_tokens - step.num_rows());
+  std::vector<ChoiceState*> followers = find_followers(leader, spare_blocks);
   Wave wave = leader.as_wave();
   wave.num_choices += static_cast<int>(followers.size());
   wave.blocks = prefix;
   wave.num_tokens_left = num_missing - num_tokens;
+  wave.max_tokens_per_step = budget.max_share();
   if (waiting_.rbegin()->first.priority == wave.priority)
     wave.num_behind = std::ssize(waiting_) - 1;
   const int num_admitted =
-      forecast_ ? forecast_->num_admissible(wave, waves_of(running_)) : wave.num_choices;
-  if (num_admitted == 0) return false;
+      forecast_ ? forecast_->num_admissible(wave, waves_of(running_, budget.max_share()))
+                : wave.num_choices;
+  if (num_admitted == 0) return Admitted::short_of_kv;
 
   followers.resize(num_admitted - 1);
   leader.followers = std::move(followers);
+  budget.start(num_missing);
   start_wave(step, leader, std::move(prefix), now);
   compute(step, leader, num_tokens);
-  return num_admitted == wave.num_choices;
+  return num_admitted == wave.num_choices ? Admitted::all : Admitted::short_of_kv;
+}
+
+/// A choice waits for one that is catching up if that will cache its next block, or if they are of
+/// one request, whose choices give their first outputs in order.
+bool Scheduler::waits_for_another(const ChoiceState& choice, int num_cached) const {
+  const int block_end = num_cached + config_.block_size;
+  return std::ranges::any_of(running_, [&](const ChoiceState* other) {
+    return other->is_catching_up() &&
+           (other->id.request == choice.id.request ||
+            (block_end < choice.length() && choice.starts_like(*other, block_end)));
+  });
+}
+
+/// Choices take blocks as they compute, so those that are catching up have a claim on more.
+int Scheduler::num_unclaimed_blocks() const {
+  int num_blocks = pool_.num_available();
+  for (const ChoiceState* choice : running_) {
+    if (choice->is_catching_up())
+      num_blocks -= StepBuilder::blocks_needed(*choice, choice->num_to_compute());
+  }
+  return num_blocks;
 }
 
 std::vector<BlockId> Scheduler::find_prefix(ChoiceState& choice) {
@@ -271,6 +327,7 @@ void Scheduler::apply(const StepResult& result, std::vector<Duration> rank_durat
   report_.totals.step = notes.work;
   report_.totals.step->duration = rank_durations.at(0);
   report_.totals.step->rank_durations = std::move(rank_durations);
+  if (pacer_) pacer_->note(*report_.totals.step);
 
   std::size_t next_draw = 0;
   int next_score = 0;

@@ -7,7 +7,6 @@
 #include <list>
 #include <map>
 #include <optional>
-#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -17,6 +16,8 @@
 #include "core/report.hpp"
 #include "core/scheduler_config.hpp"
 #include "core/scheduling/choice_state.hpp"
+#include "core/scheduling/prefill_budget.hpp"
+#include "core/scheduling/prefill_pacer.hpp"
 #include "core/scheduling/step_builder.hpp"
 #include "core/step.hpp"
 #include "core/time.hpp"
@@ -54,22 +55,27 @@ class Scheduler {
   std::vector<BlockId> take_surplus_blocks();
 
  private:
-  /// A running choice's part of the budget.
-  struct Share {
-    ChoiceState* choice;
-    int num_tokens;
-    int num_blocks;
+  /// The running choices' parts of a step.
+  struct Shares {
+    std::vector<ChoiceState*> decoding;     ///< A token each.
+    std::vector<ChoiceState*> catching_up;  ///< In turn, as `prefill` numbers them.
+    PrefillBudget prefill;
   };
+
+  enum class Admitted : std::uint8_t { all, short_of_tokens, short_of_kv };
 
   struct Expiry {
     RequestId request;
     TimePoint time;
   };
 
-  std::vector<Share> share_budget() const;
-  bool has_blocks_for(std::span<const Share> shares) const;
-  void admit_waiting(StepBuilder& step, TimePoint now);
-  bool admit_wave(StepBuilder& step, TimePoint now);
+  Shares share_budget() const;
+  bool has_blocks_for(const Shares& shares) const;
+  void fill(StepBuilder& step, Shares shares, TimePoint now);
+  void admit_waiting(StepBuilder& step, PrefillBudget& budget, TimePoint now);
+  Admitted admit_wave(StepBuilder& step, PrefillBudget& budget, TimePoint now);
+  bool waits_for_another(const ChoiceState& choice, int num_cached) const;
+  int num_unclaimed_blocks() const;
   std::vector<BlockId> find_prefix(ChoiceState& choice);
   std::vector<ChoiceState*> find_followers(const ChoiceState& leader, int spare_blocks) const;
   void start_wave(StepBuilder& step, ChoiceState& leader, std::vector<BlockId> prefix,
@@ -96,6 +102,7 @@ class Scheduler {
   SchedulerConfig config_;
   BlockPool pool_;
   std::optional<AdmissionForecast> forecast_;  ///< Unset under the optimistic policy.
+  std::optional<PrefillPacer> pacer_;
   std::unordered_map<RequestId, RequestState> requests_;
   std::vector<RequestId> done_;  ///< Requests to forget once nothing is walking their choices.
   std::uint64_t num_turns_ = 0;

@@ -131,7 +131,9 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
                         .max_steps_in_flight = options.steps_in_flight,
                         .enable_prefix_caching = options.enable_prefix_caching,
                         .admission = options.admission,
-                        .max_queue_time = options.max_queue_time},
+                        .max_queue_time = options.max_queue_time,
+                        .long_prefill_token_threshold = options.long_prefill_token_threshold,
+                        .pacing = options.pacing},
           .info = {.model_name = "scripted",
                    .tensor_parallel_size = options.num_ranks,
                    .data_parallel_size = options.num_replicas,
@@ -150,6 +152,7 @@ struct TestConfig : caf::actor_system_config {
 struct Rig::Impl {
   explicit Impl(const RigOptions& options)
       : step_time(options.step_time),
+        row_time(options.row_time),
         contexts_seen(options.num_ranks),
         pipeline(system, make_scripted_parts(options, [this](int rank) { return hooks_of(rank); }),
                  WorkerPlacement::shared_threads,
@@ -170,7 +173,7 @@ struct Rig::Impl {
     contexts_seen[rank] += digest;
     if (rank > 0) return;
     step_sizes.push_back(num_rows);
-    coordinator.advance_time(step_time);
+    coordinator.advance_time(step_time + num_rows * row_time);
   }
 
   bool is_paced(const caf::resumable* job) const {
@@ -189,6 +192,7 @@ struct Rig::Impl {
   }
 
   Duration step_time;
+  Duration row_time;
   std::size_t next_turn = 0;
   std::vector<std::unique_ptr<Client>> clients;
   std::vector<int> step_sizes;

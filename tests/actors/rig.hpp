@@ -1,5 +1,5 @@
 // The real actors on CAF's deterministic scheduler, with a manual clock and a scripted device.
-// Every step takes `step_time`, and nothing else takes any time.
+// A step takes `step_time` plus `row_time` for each row, and nothing else takes any time.
 #pragma once
 
 #include <chrono>
@@ -62,6 +62,9 @@ struct RigOptions {
   int block_size = 16;
   Duration step_time = 50ms;
   std::shared_ptr<LoggerSet> loggers = std::make_shared<LoggerSet>();
+  Duration row_time{};
+  int long_prefill_token_threshold = 0;
+  std::optional<Pacing> pacing;
 };
 
 using MakeHooks = std::function<ScriptedDevice::Hooks(int rank)>;

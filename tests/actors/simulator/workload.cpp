@@ -53,7 +53,11 @@ class Author {
                                                                      : AdmissionPolicy::optimistic,
             .script = draws_only_letters_ ? few_letters : any_token,
             .block_size = block_size,
-            .step_time = 1ms};
+            .step_time = 1ms,
+            // With the most, the pacer finds that only a few rows fit in a step.
+            .row_time = dice_.pick({0, 0, 100, 5000}) * 1us,
+            .long_prefill_token_threshold = dice_.pick({0, 0, 0, 1, 5}),
+            .pacing = Pacing{.min_time = 2ms, .min_tokens = dice_.pick({1, 4, 32})}};
   }
 
   /// Prompts are letters in order, and replies are mostly of the first six.
@@ -130,13 +134,14 @@ std::string describe(const RigOptions& options) {
   return fmt::format(
       "{} replica(s) of {} rank(s), {} step(s) in flight, {} blocks of {}, {} slots, budget {}, "
       "prefix caching {}, {} admission, queue of {} choices, {} tokens and {} ms, "
-      "overflow at [{}]",
+      "overflow at [{}], {} ms a row, prefill of at least {} a step and at most {} a prompt",
       options.num_replicas, options.num_ranks, options.steps_in_flight, options.num_blocks,
       options.block_size, options.max_num_seqs, options.max_num_batched_tokens,
       options.enable_prefix_caching,
       options.admission == AdmissionPolicy::forecast ? "forecast" : "optimistic",
       options.queue.max_choices, options.queue.max_prompt_tokens, ms(options.max_queue_time),
-      spell(options.fatal_run));
+      spell(options.fatal_run), ms(options.row_time), options.pacing.value_or(Pacing{}).min_tokens,
+      options.long_prefill_token_threshold);
 }
 
 std::string describe(const Request& request) {

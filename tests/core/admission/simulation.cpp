@@ -125,7 +125,10 @@ class Random {
 
 /// The CPU's defaults.
 SchedulerConfig config_for(int kv_tokens) {
-  return {.num_blocks = kv_tokens / 16, .max_num_seqs = 256, .max_num_batched_tokens = 512};
+  return {.num_blocks = kv_tokens / 16,
+          .max_num_seqs = 256,
+          .max_num_batched_tokens = 512,
+          .pacing = Pacing{}};
 }
 
 /// A request's tokens, and its share of the steps if the cache were always full and never short.
