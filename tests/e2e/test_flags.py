@@ -112,6 +112,8 @@ def test_harmless_vllm_flags_are_each_logged(tiny_server):
         (["--max-body-bytes", "4MB"], "--max-body-bytes: must be a number"),
         (["--max-unread-bytes", "-1"], "--max-unread-bytes: must be at least 1"),
         (["--max-stop-strings", "-1"], "--max-stop-strings must be at least 0"),
+        (["--long-prefill-token-threshold", "-1"], "threshold must be at least 0, got -1"),
+        (["--long-prefill-token-threshold", "4097"], "context of 4096 tokens, got 4097"),
         (["--client-timeout", "0"], "--client-timeout: must be at least"),
         (["--model", "another"], "--model"),
     ],

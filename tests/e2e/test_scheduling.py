@@ -42,6 +42,18 @@ def test_by_default_choices_wait_for_kv_and_none_is_preempted(tiny_server):
     assert waiting == {"slots": 0, "preempted": 0}
 
 
+def test_the_long_prefill_threshold_caps_a_prompt_unless_it_is_alone(tiny_server):
+    def steps_for(server, prompts):
+        before = server.wait_until_idle()("vllm:iteration_tokens_total_count")
+        server.complete(prompt=prompts, max_tokens=1)
+        return server.wait_until_idle()("vllm:iteration_tokens_total_count") - before
+
+    with tiny_server("--long-prefill-token-threshold", 10) as server:
+        assert steps_for(server, [[1] * 100]) == 1
+        # The first prompt takes ten steps. The second fits beside its last piece.
+        assert steps_for(server, [[2] * 100, [3] * 10]) == 10
+
+
 def test_queued_requests_start_by_priority_and_then_by_arrival(by_priority):
     priorities = {"c": 5, "a": -1, "d": 5, "b": 0}
     with endless_request(by_priority, priority=-2):

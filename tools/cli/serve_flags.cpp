@@ -78,9 +78,11 @@ void add_engine_flags(Section section, EngineOptions& engine) {
                 "The most choices that run at once on a replica.");
   section
       .value("--max-num-batched-tokens", engine.max_num_batched_tokens,
-             "The most tokens in a step. Fewer keep streams smoother while a long prompt is read. "
+             "The most tokens in a step. A step takes fewer if they would stall streams. "
              "Default: 512 on the CPU, 2048 on a GPU.")
       ->transform(with_suffix());
+  section.value("--long-prefill-token-threshold", engine.long_prefill_token_threshold,
+                "The most tokens of one prompt in a step, unless it is alone; 0 is no limit.");
   section.value("--block-size", engine.block_size, "Tokens in a KV block; a multiple of 16.");
   section.value("--kv-cache-dtype", engine.kv_cache_dtype,
                 "On the CPU, float16 or float32; auto is float16 unless --dtype is float32. On a "
