@@ -163,6 +163,16 @@ void Engine::shutdown(Duration grace) {
   impl_->parts.stats.loggers->stop();
 }
 
+RequestId ServerPort::submit(Request request, RequestCallbacks callbacks,
+                             RejectionRecord if_rejected) const {
+  return engine_.impl_->pipeline.submit(std::move(request), std::move(callbacks),
+                                        std::move(if_rejected));
+}
+
+void ServerPort::lose_reply(RequestId id, const std::string& cause) const {
+  engine_.impl_->pipeline.lose_reply(id, cause);
+}
+
 void ServerPort::scrape(std::function<void(MetricsSnapshot)> on_snapshot) const {
   engine_.impl_->pipeline.scrape(std::move(on_snapshot));
 }
@@ -183,8 +193,8 @@ const TokenizerConfig& ServerPort::tokenizer_config() const {
   return engine_.impl_->parts.encoder->config;
 }
 
-void ServerPort::count_rejection(RejectReason reason) const {
-  engine_.impl_->pipeline.count_rejection(reason);
+void ServerPort::count_rejection(RejectionRecord record) const {
+  engine_.impl_->pipeline.count_rejection(std::move(record));
 }
 
 void ServerPort::count_http_reply(HttpReplyCount reply) const {

@@ -10,6 +10,7 @@
 
 #include "actors/failure.hpp"
 #include "actors/spawn.hpp"
+#include "core/http_status.hpp"
 #include "core/intake/queue_policy.hpp"
 #include "core/intake/replica_router.hpp"
 #include "text/grammar/compiler.hpp"
@@ -38,6 +39,7 @@ class Intake : public IntakeActor::base {
         [this](const message::Submit& submit) { take(submit); },
         [this](const message::Tokenize& tokenize) { take(tokenize); },
         [this](const message::Cancel& cancel) { abort(cancel.id); },
+        [this](const message::ReplyLost& loss) { take(loss); },
         [this](const message::QueueChanged& queue) {
           queue_.update(queue.change);
           router_.update(queue.replica, queue.change);
@@ -67,6 +69,7 @@ class Intake : public IntakeActor::base {
     int num_choices = 0;
     std::int64_t num_bytes = 0;
     bool is_cancelled = false;
+    std::optional<message::ReplyLost> loss;
   };
 
   void take(message::Submit submit) {
@@ -82,13 +85,14 @@ class Intake : public IntakeActor::base {
       preparing_[submit.id] = {submit.requester, static_cast<int>(request.num_choices()),
                                num_bytes};
     } catch (const RequestError& error) {
-      reject(*submit.requester, error);
+      reject(submit, error);
       return;
     }
+    send(metrics_, message::CountArrival{submit.id, static_cast<int>(request.num_choices())});
     if (!request.seed) request.seed = static_cast<std::int64_t>(seeds_());
     submit.queued = clock().now();
     prepare(lane_for(num_bytes), submit, [this, submit](const message::Prepared& prepared) {
-      if (!prepared.is_slow) return conclude(submit.id, prepared);
+      if (!prepared.is_slow) return conclude(submit, prepared);
       slow_.push_back(submit);
       if (slow_.size() == 1) prepare_next_slow();
     });
@@ -104,6 +108,16 @@ class Intake : public IntakeActor::base {
     } catch (const RequestError& error) {
       tokenize.requester->reject(error);
     }
+  }
+
+  /// Metrics hears of it before any report of the cancellation.
+  void take(const message::ReplyLost& loss) {
+    if (const auto found = preparing_.find(loss.id); found != preparing_.end()) {
+      found->second.loss = loss;
+    } else {
+      send(metrics_, loss);
+    }
+    abort(loss.id);
   }
 
   static PreparerLane lane_for(std::int64_t num_bytes) {
@@ -122,23 +136,23 @@ class Intake : public IntakeActor::base {
   void prepare_next_slow() {
     message::Submit job = slow_.front();
     job.is_cancelled = preparing_.at(job.id).is_cancelled;
-    prepare(PreparerLane::slow_grammars, job,
-            [this, id = job.id](const message::Prepared& prepared) {
-              slow_.pop_front();
-              if (!slow_.empty()) prepare_next_slow();
-              conclude(id, prepared);
-            });
+    prepare(PreparerLane::slow_grammars, job, [this, job](const message::Prepared& prepared) {
+      slow_.pop_front();
+      if (!slow_.empty()) prepare_next_slow();
+      conclude(job, prepared);
+    });
   }
 
-  void conclude(RequestId id, const message::Prepared& prepared) {
-    const Preparing request = std::move(preparing_.extract(id).mapped());
+  void conclude(const message::Submit& submit, const message::Prepared& prepared) {
+    const Preparing request = std::move(preparing_.extract(submit.id).mapped());
     queue_.remove_backlog(request.num_bytes);
     if (const auto error = prepared.error ? prepared.error : enqueue(*prepared.accepted)) {
       queue_.remove_choices(request.num_choices);
-      reject(*request.requester, *error);
+      reject(submit, *error);
     } else {
       open({router_.route(*prepared.accepted), prepared.accepted, prepared.stops, request.requester,
-            request.is_cancelled});
+            request.is_cancelled},
+           request.loss);
     }
     pass_on_drains();
   }
@@ -153,7 +167,7 @@ class Intake : public IntakeActor::base {
     }
   }
 
-  void open(const message::Open& open) {
+  void open(const message::Open& open, const std::optional<message::ReplyLost>& loss) {
     PromptTokens prompts;
     for (const AcceptedPrompt& prompt : open.request->prompts) prompts.push_back(prompt.tokens);
     if (can_expire_) {
@@ -162,6 +176,7 @@ class Intake : public IntakeActor::base {
       open.requester->accept(std::move(prompts));
     }
     send(metrics_, open);
+    if (loss) send(metrics_, *loss);
     send(replicas_[open.replica].detokenizer, open);
     send(replicas_[open.replica].scheduler, open);
   }
@@ -175,9 +190,13 @@ class Intake : public IntakeActor::base {
     for (const Replica& replica : replicas_) send(replica.scheduler, message::Cancel{id});
   }
 
-  void reject(Requester& requester, const RequestError& error) {
-    send(metrics_, message::CountRejection{error.reason()});
-    requester.reject(error);
+  void reject(const message::Submit& submit, const RequestError& error) {
+    RejectionRecord record = submit.if_rejected;
+    record.reason = error.reason();
+    record.field = error.field();
+    if (!record.route.empty()) record.status = http_status_of(error.reason());
+    send(metrics_, message::CountRejection{std::move(record), submit.id});
+    submit.requester->reject(error);
   }
 
   /// Metrics knows when the last request ends, once it knows them all.

@@ -36,11 +36,18 @@ class Metrics : public MetricsActor::base {
           if (report.report->totals.step) send(report.scheduler, message::StepCounted{});
           deliver(hub_.apply(report.replica, *report.report, clock().now()));
         },
+        [this](const message::ReplyLost& loss) { hub_.lose_reply(loss.id, loss.cause); },
         [this](const message::Drain& drain) {
           drains_.push_back(drain);
           deliver({});
         },
-        [this](const message::CountRejection& count) { hub_.count_rejection(count.reason); },
+        [this](const message::CountArrival& count) {
+          if (!failure_) hub_.begin_intake(count.id, count.num_choices, clock().now());
+        },
+        [this](const message::CountRejection& count) {
+          hub_.end_intake(count.id, clock().now());
+          hub_.count_rejection(count.record);
+        },
         [this](const message::CountHttpReply& count) { hub_.count_http_reply(count.reply); },
         [this](const message::ListRequests& list) { list.on_records(hub_.recent_requests()); },
         [this](const message::Scrape& scrape) { scrape.on_snapshot(hub_.snapshot(clock().now())); },

@@ -48,17 +48,30 @@ Pipeline::~Pipeline() {
   caf::anon_send_exit(metrics_, caf::exit_reason::kill);
 }
 
-RequestId Pipeline::submit(Request request, RequestCallbacks callbacks) {
+RequestId Pipeline::submit(Request request, RequestCallbacks callbacks,
+                           RejectionRecord if_rejected) {
   const RequestId id{++next_id_};
   if (!request.arrival) request.arrival = system_.clock().now();
   if (request.id.empty()) request.id = std::to_string(static_cast<std::uint64_t>(id));
-  caf::anon_send(intake_, message::Submit{id, std::make_shared<Request>(std::move(request)),
-                                          std::make_shared<Requester>(std::move(callbacks))});
+  if (if_rejected.id.empty()) if_rejected.id = request.id;
+  if_rejected.tenant = request.tenant;
+  caf::anon_send(intake_,
+                 message::Submit{.id = id,
+                                 .request = std::make_shared<Request>(std::move(request)),
+                                 .requester = std::make_shared<Requester>(std::move(callbacks)),
+                                 .if_rejected = std::move(if_rejected)});
   return id;
 }
 
 void Pipeline::cancel(RequestId id) const {
   caf::anon_send(intake_, message::Cancel{id});
+}
+
+void Pipeline::lose_reply(RequestId id, const std::string& cause) const {
+  // Sent from inside `on_outputs`, this one precedes the report of those outputs, which may be the
+  // last. Intake's copy is for a request that the metrics actor does not know yet.
+  caf::anon_send(metrics_, message::ReplyLost{id, cause});
+  caf::anon_send(intake_, message::ReplyLost{id, cause});
 }
 
 void Pipeline::tokenize(Prompt prompt, TokenizeCallback callback) const {
@@ -81,8 +94,8 @@ void Pipeline::list_requests(std::function<void(RecordList)> on_records) const {
   caf::anon_send(metrics_, message::ListRequests{std::move(on_records)});
 }
 
-void Pipeline::count_rejection(RejectReason reason) const {
-  caf::anon_send(metrics_, message::CountRejection{reason});
+void Pipeline::count_rejection(RejectionRecord record) const {
+  caf::anon_send(metrics_, message::CountRejection{std::move(record)});
 }
 
 void Pipeline::count_http_reply(HttpReplyCount reply) const {

@@ -21,14 +21,16 @@ class Pipeline {
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline();
 
-  RequestId submit(Request request, RequestCallbacks callbacks);
+  /// `if_rejected` may give the id and the route for the record of a refusal.
+  RequestId submit(Request request, RequestCallbacks callbacks, RejectionRecord if_rejected = {});
   void cancel(RequestId id) const;
+  void lose_reply(RequestId id, const std::string& cause) const;
   void tokenize(Prompt prompt, TokenizeCallback callback) const;
   void reset_prefix_cache() const;
 
   void scrape(std::function<void(MetricsSnapshot)> on_snapshot) const;
   void list_requests(std::function<void(RecordList)> on_records) const;
-  void count_rejection(RejectReason reason) const;
+  void count_rejection(RejectionRecord record) const;
   void count_http_reply(HttpReplyCount reply) const;
 
   /// Refuses new requests. `on_drained` is dropped uncalled if the actors have already exited.

@@ -14,6 +14,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include <caf/allowed_unsafe_message_type.hpp>
@@ -38,8 +39,9 @@ struct Submit {
   RequestId id{};
   std::shared_ptr<Request> request;  ///< The preparer takes it apart.
   std::shared_ptr<Requester> requester;
-  TimePoint queued;           ///< Set by intake.
-  bool is_cancelled = false;  ///< So its grammar need not be compiled.
+  TimePoint queued;             ///< Set by intake.
+  bool is_cancelled = false;    ///< So its grammar need not be compiled.
+  RejectionRecord if_rejected;  ///< All that is known of that record beforehand.
 };
 
 /// Tokenize a prompt and do no more. The tokens come back as an accepted request's would.
@@ -59,6 +61,13 @@ struct Prepared {
 /// End what is left of a request. Does nothing to one that has ended.
 struct Cancel {
   RequestId id{};
+};
+
+/// A request's reply cannot be delivered, so what is left of it counts as an error. Intake cancels
+/// it too.
+struct ReplyLost {
+  RequestId id{};
+  std::string cause;
 };
 
 /// News of a replica's queue, by which intake bounds it and routes.
@@ -114,8 +123,15 @@ struct StopChoices {
 /// Metrics has counted a step's report, so the scheduler may run one more step ahead.
 struct StepCounted {};
 
+/// A request waits for a preparer. `Open` or `CountRejection` follows, unless the engine stops.
+struct CountArrival {
+  RequestId id{};
+  int num_choices = 0;
+};
+
 struct CountRejection {
-  RejectReason reason{};
+  RejectionRecord record;
+  RequestId id{};  ///< Zero if it never reached intake.
 };
 
 struct CountHttpReply {
@@ -158,7 +174,7 @@ struct Report {
 
 }  // namespace message
 
-using IntakeActor = ActorOf<message::Submit, message::Tokenize, message::Cancel,
+using IntakeActor = ActorOf<message::Submit, message::Tokenize, message::Cancel, message::ReplyLost,
                             message::QueueChanged, message::ResetPrefixCache, message::Drain>;
 
 using PreparerActor = caf::typed_actor<caf::replies_to<message::Submit>::with<message::Prepared>,
@@ -168,9 +184,9 @@ using WorkerActor = ActorOf<message::RunStep, message::DiscardBlocks>;
 
 using DetokenizerActor = ActorOf<message::Open, message::Report>;
 
-using MetricsActor =
-    ActorOf<message::Open, message::Report, message::Drain, message::CountRejection,
-            message::CountHttpReply, message::ListRequests, message::Scrape>;
+using MetricsActor = ActorOf<message::Open, message::Report, message::ReplyLost, message::Drain,
+                             message::CountArrival, message::CountRejection,
+                             message::CountHttpReply, message::ListRequests, message::Scrape>;
 
 }  // namespace troupe
 
@@ -178,6 +194,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Submit)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Tokenize)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Prepared)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Cancel)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::ReplyLost)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::QueueChanged)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::ResetPrefixCache)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Drain)
@@ -190,6 +207,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CheckQueue)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Probe)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StopChoices)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StepCounted)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CountArrival)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CountRejection)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CountHttpReply)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::ListRequests)

@@ -13,6 +13,11 @@ class ServerPort {
  public:
   explicit ServerPort(Engine& engine) : engine_(engine) {}
 
+  /// As `Engine::submit`. `if_rejected` has the id and the route for the record of a refusal.
+  RequestId submit(Request request, RequestCallbacks callbacks, RejectionRecord if_rejected) const;
+  /// As `Engine::cancel`, but the choices that have not ended count as errors with this cause.
+  void lose_reply(RequestId id, const std::string& cause) const;
+
   /// These two call back inside the metrics actor, so write the result out elsewhere.
   void scrape(std::function<void(MetricsSnapshot)> on_snapshot) const;
   void list_requests(std::function<void(RecordList)> on_records) const;
@@ -21,7 +26,7 @@ class ServerPort {
   const TokenizerConfig& tokenizer_config() const;
 
   /// For a request that was refused before it reached the engine.
-  void count_rejection(RejectReason reason) const;
+  void count_rejection(RejectionRecord record) const;
   void count_http_reply(HttpReplyCount reply) const;
 
  private:

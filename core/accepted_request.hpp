@@ -28,6 +28,7 @@ struct AcceptedRequest {
   int n = 1;
   std::uint64_t seed = 0;  ///< Choice i draws with seed + i.
   std::int64_t priority = 0;
+  std::string tenant;
   std::string cache_salt;
 
   std::vector<std::string> stop;
@@ -37,6 +38,12 @@ struct AcceptedRequest {
 
   int num_choices() const { return static_cast<int>(prompts.size()) * n; }
   const AcceptedPrompt& prompt_of(int choice_index) const { return prompts[choice_index / n]; }
+
+  /// Requests share cached prefixes only if this is equal. The length keeps a salt from passing
+  /// for a part of a tenant's name.
+  std::string prefix_key() const {
+    return std::to_string(tenant.size()) + ':' + tenant + cache_salt;
+  }
 };
 
 }  // namespace troupe

@@ -80,6 +80,9 @@ struct Request {
 
   ModelDefaults model_defaults;
 
+  /// Whose it is, as its record shows. Requests of different tenants share no cached prefix.
+  std::string tenant;
+
   std::int64_t num_choices() const { return std::ssize(prompts) * n; }
 };
 

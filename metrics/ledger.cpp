@@ -1,6 +1,7 @@
 #include "metrics/ledger.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/support/check.hpp"
 #include "core/support/overloaded.hpp"
@@ -83,6 +84,23 @@ void sum_up(RequestRecord& record) {
 
 Ledger::Ledger(int engine, int num_blocks) : engine_(engine), kv_{.free = num_blocks} {}
 
+LedgerUpdate Ledger::restate(TimePoint now) const {
+  LedgerUpdate update;
+  add_gauges(update.stats, now);
+  return update;
+}
+
+void Ledger::begin_intake(RequestId id, int num_choices) {
+  at_intake_.emplace(id, num_choices);
+  num_choices_at_intake_ += num_choices;
+}
+
+bool Ledger::end_intake(RequestId id) {
+  const auto request = at_intake_.extract(id);
+  if (request) num_choices_at_intake_ -= request.mapped();
+  return !request.empty();
+}
+
 LedgerUpdate Ledger::open(const AcceptedRequest& request, TimePoint now,
                           std::chrono::system_clock::time_point calendar_now) {
   OpenRequest& open = requests_[request.id];
@@ -94,6 +112,7 @@ LedgerUpdate Ledger::open(const AcceptedRequest& request, TimePoint now,
   const TimePoint arrival = whole_microseconds(std::min(request.arrival, now));
   RequestRecord& record = open.record;
   record.id = request.name;
+  record.tenant = request.tenant;
   record.traceparent = request.traceparent;
   record.arrival_time = calendar_now - (now - arrival);
   record.engine = engine_;
@@ -124,6 +143,12 @@ LedgerUpdate Ledger::apply(const StepReport& report, TimePoint now) {
   return update;
 }
 
+void Ledger::lose_reply(RequestId id, const std::string& cause) {
+  const auto found = requests_.find(id);
+  if (found != requests_.end() && !std::exchange(found->second.is_reply_lost, true))
+    found->second.record.error = cause;
+}
+
 LedgerUpdate Ledger::fail_all(const std::string& cause, TimePoint now) {
   LedgerUpdate update;
   while (!requests_.empty()) {
@@ -137,6 +162,8 @@ LedgerUpdate Ledger::fail_all(const std::string& cause, TimePoint now) {
     }
     close(id, update);
   }
+  at_intake_.clear();
+  num_choices_at_intake_ = 0;
   kv_ = {.free = kv_.total()};
   add_gauges(update.stats, now);
   return update;
@@ -215,6 +242,7 @@ void Ledger::enter(const Choice& choice, State state, TimePoint time, StepStats&
 }
 
 void Ledger::finish(const Choice& choice, FinishReason reason, TimePoint time, StepStats& stats) {
+  if (choice.request.is_reply_lost) reason = FinishReason::error;
   enter(choice, State::finished, time, stats);
   choice.record.finish_reason = reason;
   choice.record.timeline.finished = time;
@@ -240,12 +268,13 @@ void Ledger::add_gauges(StepStats& stats, TimePoint now) const {
 }
 
 Gauges Ledger::gauges() const {
-  return {.requests_in_flight = static_cast<int>(requests_.size()),
+  return {.requests_in_flight = static_cast<int>(requests_.size() + at_intake_.size()),
           .running = num_running_,
-          .waiting = num_never_scheduled_ + num_preempted_,
+          .waiting = num_choices_at_intake_ + num_never_scheduled_ + num_preempted_,
           .preempted = num_preempted_,
           .waiting_for_kv = short_of_kv_ ? num_never_scheduled_ : 0,
-          .kv = kv_};
+          .kv = kv_,
+          .waiting_for_intake = num_choices_at_intake_};
 }
 
 }  // namespace troupe

@@ -32,10 +32,21 @@ class Ledger {
 
   Gauges gauges() const;
 
+  /// A change to the gauges alone.
+  LedgerUpdate restate(TimePoint now) const;
+
+  /// A request whose prompts are still to be tokenized counts as in flight, and as waiting.
+  void begin_intake(RequestId id, int num_choices);
+  /// False if it was not counted.
+  bool end_intake(RequestId id);
+
   /// Its choices count as waiting from here on.
   LedgerUpdate open(const AcceptedRequest& request, TimePoint now,
                     std::chrono::system_clock::time_point calendar_now);
   LedgerUpdate apply(const StepReport& report, TimePoint now);
+  /// Its reply is lost, so each choice that ends from here on is an error, however it ends. Does
+  /// nothing to a request that is not open.
+  void lose_reply(RequestId id, const std::string& cause);
   /// Ends every open choice as an error.
   LedgerUpdate fail_all(const std::string& cause, TimePoint now);
 
@@ -46,6 +57,7 @@ class Ledger {
     RequestRecord record;
     std::vector<State> states;
     int num_open = 0;
+    bool is_reply_lost = false;
   };
 
   /// A choice of an open request.
@@ -66,6 +78,8 @@ class Ledger {
 
   int engine_;
   std::unordered_map<RequestId, OpenRequest> requests_;
+  std::unordered_map<RequestId, int> at_intake_;  ///< The number of choices of each.
+  int num_choices_at_intake_ = 0;
   int num_never_scheduled_ = 0;
   int num_running_ = 0;
   int num_preempted_ = 0;

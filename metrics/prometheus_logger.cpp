@@ -67,8 +67,10 @@ void PrometheusLogger::set_gauges(const Gauges& gauges) {
   registry_.set(Metric::preempted, gauges.preempted);
   registry_.set(Metric::waiting_by_reason, gauges.preempted, {"preempted"});
   registry_.set(Metric::waiting_by_reason, gauges.waiting_for_kv, {"kv"});
-  registry_.set(Metric::waiting_by_reason,
-                gauges.waiting - gauges.preempted - gauges.waiting_for_kv, {"slots"});
+  registry_.set(Metric::waiting_by_reason, gauges.waiting_for_intake, {"intake"});
+  const int waiting_for_slots =
+      gauges.waiting - gauges.preempted - gauges.waiting_for_kv - gauges.waiting_for_intake;
+  registry_.set(Metric::waiting_by_reason, waiting_for_slots, {"slots"});
   registry_.set(Metric::kv_usage, gauges.kv.fraction());
   registry_.set(Metric::kv_blocks, gauges.kv.used, {"used"});
   registry_.set(Metric::kv_blocks, gauges.kv.cached, {"cached"});

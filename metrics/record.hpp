@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/error.hpp"
 #include "core/finish_reason.hpp"
 #include "core/time.hpp"
 #include "metrics/timeline.hpp"
@@ -36,6 +37,18 @@ struct RequestRecord {
   std::int64_t shared_prompt_tokens = 0;
   Duration straggler_time{};  ///< From the first choice's finish to the last one's.
   std::vector<ChoiceRecord> choices;
+  std::string tenant;  ///< Empty if the request named none, as on a server without API keys.
+};
+
+/// A request that was refused before it was queued. The error's words are left out, since they may
+/// quote a prompt.
+struct RejectionRecord {
+  RejectReason reason = RejectReason::invalid;
+  std::string id;
+  std::string route;  ///< Empty, and `status` 0, if it did not come by HTTP.
+  int status = 0;
+  std::string field;   ///< The one at fault, or empty.
+  std::string tenant;  ///< Empty if it had no valid key, or needed none.
 };
 
 }  // namespace troupe

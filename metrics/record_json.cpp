@@ -9,6 +9,10 @@ namespace {
 
 namespace json = boost::json;
 
+json::value text_or_null(std::string_view text) {
+  return text.empty() ? json::value() : json::value(to_valid_utf8(text));
+}
+
 void add_figures(json::object& out, const Timeline& timeline) {
   const auto rate = timeline.tokens_per_second();
   out["queue_time_ms"] = milliseconds(timeline.queue_time());
@@ -77,17 +81,30 @@ json::object metrics_object(const RequestRecord& record) {
 }
 
 json::object record_object(const RequestRecord& record) {
-  json::object out{
-      {"id", to_valid_utf8(record.id)},
-      {"arrival_time", unix_time(record.arrival_time)},
-      {"engine", record.engine},
-      {"n", record.n},
-      {"outcome", name_of(record.outcome)},
-      {"error", record.error.empty() ? json::value() : json::value(to_valid_utf8(record.error))}};
+  json::object out{{"id", to_valid_utf8(record.id)},
+                   {"arrival_time", unix_time(record.arrival_time)},
+                   {"engine", record.engine},
+                   {"n", record.n},
+                   {"outcome", name_of(record.outcome)},
+                   {"error", text_or_null(record.error)},
+                   {"tenant", text_or_null(record.tenant)}};
   out["metrics"] = metrics_object(record);
   json::array& timelines = out["timelines"].emplace_array();
   for (const ChoiceRecord& choice : record.choices) timelines.push_back(moments_object(choice));
   return out;
+}
+
+void hide_cached_tokens(json::object& metrics) {
+  metrics.at("cached_tokens") = nullptr;
+}
+
+json::object rejection_object(const RejectionRecord& record) {
+  return {{"reason", name_of(record.reason)},
+          {"id", text_or_null(record.id)},
+          {"route", text_or_null(record.route)},
+          {"status", record.status == 0 ? json::value() : json::value(record.status)},
+          {"field", text_or_null(record.field)},
+          {"tenant", text_or_null(record.tenant)}};
 }
 
 }  // namespace troupe

@@ -18,4 +18,9 @@ boost::json::object metrics_object(const RequestRecord& record);
 /// The request's id, outcome and `metrics` object, and each choice's moments since its arrival.
 boost::json::object record_object(const RequestRecord& record);
 
+/// For a client that is not to learn what the prefix cache held. It takes a `metrics` object.
+void hide_cached_tokens(boost::json::object& metrics);
+
+boost::json::object rejection_object(const RejectionRecord& record);
+
 }  // namespace troupe

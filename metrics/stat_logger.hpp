@@ -48,6 +48,8 @@ struct Gauges {
   int preempted = 0;       ///< And not yet resumed.
   int waiting_for_kv = 0;  ///< Never scheduled, and held back by blocks rather than by slots.
   KvUsage kv;
+  /// Of `waiting`, those whose prompts are still to be tokenized. Replica 0 counts them all.
+  int waiting_for_intake = 0;
 
   Gauges& operator+=(const Gauges& other) {
     requests_in_flight += other.requests_in_flight;
@@ -55,6 +57,7 @@ struct Gauges {
     waiting += other.waiting;
     preempted += other.preempted;
     waiting_for_kv += other.waiting_for_kv;
+    waiting_for_intake += other.waiting_for_intake;
     kv = {kv.used + other.kv.used, kv.cached + other.kv.cached, kv.free + other.kv.free};
     return *this;
   }
@@ -98,11 +101,15 @@ class StatLogger {
   virtual void on_step(const StepStats& /*stats*/) {}
   /// Once for each accepted request, after the step that ended it.
   virtual void on_request(const RequestRecord& /*record*/) {}
+  /// Once for each refused request, unless `on_rejected_request` is overridden.
   virtual void on_rejection(RejectReason /*reason*/) {}
 
   /// The time to send on what is buffered: after each batch of records, at least once a second
   /// without any, and last of all. If it throws, the records since the last flush count as lost.
   virtual void flush() {}
+
+  /// Once for each refused request, for a logger that wants more than the reason.
+  virtual void on_rejected_request(const RejectionRecord& record) { on_rejection(record.reason); }
 };
 
 }  // namespace troupe

@@ -23,6 +23,7 @@ void log_outcome(const RequestRecord& record) {
                              {"output_tokens", timeline.output_tokens},
                              {"num_preemptions", timeline.num_preemptions},
                              {"e2e_time_ms", milliseconds(timeline.e2e_time())}};
+  if (!record.tenant.empty()) fields["tenant"] = record.tenant;
   if (!record.error.empty()) fields["error"] = record.error;
   const std::string message = fmt::format(
       "request {} {}: {} choice(s), {} prompt and {} output tokens, {} preemption(s), {:.3f} s{}",
@@ -43,8 +44,24 @@ StatsHub::StatsHub(const EngineInfo& info, const StatsOptions& options, TimePoin
   options_.loggers->start(info);
 }
 
+void StatsHub::begin_intake(RequestId id, int num_choices, TimePoint now) {
+  ledgers_.front().begin_intake(id, num_choices);
+  publish(ledgers_.front().restate(now));
+}
+
+void StatsHub::end_intake(RequestId id, TimePoint now) {
+  if (ledgers_.front().end_intake(id)) publish(ledgers_.front().restate(now));
+}
+
 void StatsHub::open(int replica, const AcceptedRequest& request, TimePoint now) {
+  // Both ledgers change before either is published, so that the total never misses the request.
+  ledgers_.front().end_intake(request.id);
   publish(ledgers_.at(replica).open(request, now, std::chrono::system_clock::now()));
+  if (replica != 0) publish(ledgers_.front().restate(now));
+}
+
+void StatsHub::lose_reply(RequestId id, const std::string& cause) {
+  for (Ledger& ledger : ledgers_) ledger.lose_reply(id, cause);
 }
 
 std::vector<FinishedRequest> StatsHub::apply(int replica, const StepReport& report, TimePoint now) {
@@ -58,9 +75,9 @@ std::vector<FinishedRequest> StatsHub::fail_all(const std::string& cause, TimePo
   return finished;
 }
 
-void StatsHub::count_rejection(RejectReason reason) {
-  prometheus_.front().on_rejection(reason);
-  options_.loggers->post(reason);
+void StatsHub::count_rejection(const RejectionRecord& record) {
+  prometheus_.front().on_rejection(record.reason);
+  options_.loggers->post(std::make_shared<const RejectionRecord>(record));
 }
 
 void StatsHub::count_http_reply(const HttpReplyCount& reply) {

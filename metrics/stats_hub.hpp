@@ -39,12 +39,16 @@ class StatsHub {
   StatsHub(const StatsHub&) = delete;
   StatsHub& operator=(const StatsHub&) = delete;
 
+  /// It has no replica yet, so the first one counts it until `open` or `end_intake`.
+  void begin_intake(RequestId id, int num_choices, TimePoint now);
+  void end_intake(RequestId id, TimePoint now);
   void open(int replica, const AcceptedRequest& request, TimePoint now);
+  void lose_reply(RequestId id, const std::string& cause);
   /// These two return the requests that finished, which by then are counted.
   std::vector<FinishedRequest> apply(int replica, const StepReport& report, TimePoint now);
   std::vector<FinishedRequest> fail_all(const std::string& cause, TimePoint now);
 
-  void count_rejection(RejectReason reason);
+  void count_rejection(const RejectionRecord& record);
   void count_http_reply(const HttpReplyCount& reply);
   MetricsSnapshot snapshot(TimePoint now);
   RecordList recent_requests() const { return recent_.newest_first(); }

@@ -60,6 +60,12 @@ function queueForSlots({ short, engine }) {
     "at the cost of longer gaps between tokens.");
 }
 
+function queueForIntake({ short }) {
+  const queue = standingQueue(short, "waitingForIntake");
+  return queue && notice("warning", "Requests are queueing to be tokenized.", queue,
+    "Large prompts and slow grammars are prepared one at a time. Send fewer, or add a server.");
+}
+
 function failures({ long }) {
   const count = long.increase("failed");
   return count > 0 && notice("bad", "Requests are failing.",
@@ -102,7 +108,9 @@ function diagnose(history) {
     short: history.recent(SHORT_WINDOW_S),
     long: history.recent(LONG_WINDOW_S),
   };
-  const checks = [failures, thrashing, fullQueue, queueForKv, queueForSlots, longPrompts, restart];
+  const checks = [
+    failures, thrashing, fullQueue, queueForKv, queueForSlots, queueForIntake, longPrompts, restart,
+  ];
   const notices = checks.map((check) => check(facts)).filter(Boolean);
   return notices.length > 0 ? notices : [allIsWell(facts)];
 }

@@ -46,6 +46,7 @@ function gaugesOf(metrics) {
     preempted: valueOf(metrics["vllm:num_requests_preempted"]),
     waitingForSlots: valueOf(metrics.troupe_choices_waiting, "reason", "slots"),
     waitingForKv: valueOf(metrics.troupe_choices_waiting, "reason", "kv"),
+    waitingForIntake: valueOf(metrics.troupe_choices_waiting, "reason", "intake"),
     kvUsed: ratio(valueOf(blocks, "state", "used"), valueOf(blocks)),
     kvCached: ratio(valueOf(blocks, "state", "cached"), valueOf(blocks)),
   };

@@ -2,6 +2,8 @@
 
 #include <boost/json/value.hpp>
 
+#include "api/random_id.hpp"
+#include "core/http_status.hpp"
 #include "core/support/json.hpp"
 #include "core/support/utf8.hpp"
 
@@ -10,17 +12,14 @@ namespace {
 
 namespace json = boost::json;
 
+constexpr std::size_t max_id_bytes = 256;
+
 std::string_view error_type(int status) {
   if (status == 401) return "AuthenticationError";
   if (status == 403) return "PermissionDeniedError";
   if (status == 404) return "NotFoundError";
   if (status == 503) return "ServiceUnavailableError";
   return status < 500 ? "BadRequestError" : "InternalServerError";
-}
-
-int status_of(RejectReason reason) {
-  if (reason == RejectReason::unknown_model) return 404;
-  return reason == RejectReason::queue_full || reason == RejectReason::unavailable ? 503 : 400;
 }
 
 }  // namespace
@@ -43,7 +42,6 @@ json::object Exchange::take_json_body(int max_nesting) {
   try {
     json::value body = parse_json(std::exchange(request_.body, {}), max_nesting, "--max-nesting");
     if (!body.is_object()) throw RequestError("", "the request's body must be a JSON object");
-    constexpr std::size_t max_id_bytes = 256;
     if (const auto* id = find_member(body.get_object(), "request_id");
         id != nullptr && id->is_string())
       id_in_body_ = first_bytes(id->get_string(), max_id_bytes);
@@ -56,6 +54,12 @@ json::object Exchange::take_json_body(int max_nesting) {
 std::string_view Exchange::client_id() const {
   const std::string_view header = request_.header("x-request-id");
   return header.empty() ? id_in_body_ : header;
+}
+
+std::string Exchange::id() {
+  if (!client_id().empty()) return std::string(first_bytes(client_id(), max_id_bytes));
+  if (made_id_.empty()) made_id_ = random_request_id();
+  return made_id_;
 }
 
 void Exchange::add_header(std::string name, std::string value) {
@@ -93,7 +97,7 @@ void Exchange::send_error(int status, std::string_view message, std::string_view
 }
 
 void Exchange::send_error(const RequestError& error) {
-  send_error(status_of(error.reason()), error);
+  send_error(http_status_of(error.reason()), error);
 }
 
 void Exchange::send_error(int status, const RequestError& error) {

@@ -33,6 +33,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
 
   /// What the client calls the request, in `X-Request-Id` or else in the body. It may be empty.
   std::string_view client_id() const;
+  /// For the log and the record of a refusal: `client_id`, or else one that is made up once.
+  std::string id();
   /// From here on the engine counts how the request ends.
   void mark_submitted() { is_submitted_ = true; }
   bool is_submitted() const { return is_submitted_; }
@@ -57,6 +59,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   BeforeReply before_reply_;
   Headers headers_;
   std::string id_in_body_;
+  std::string made_id_;
   bool is_submitted_ = false;
 };
 

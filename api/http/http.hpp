@@ -42,6 +42,9 @@ struct HttpReply {
   Headers headers;
 };
 
+/// Is given the server's reason for giving up on a reply. That is empty if the client left.
+using OnDisconnect = std::function<void(const std::string& cause)>;
+
 /// The way back to the client of one request. Any thread may use it, one at a time. Once the client
 /// has gone, calls do nothing. Dropping it with the reply unfinished closes the connection.
 class Responder {
@@ -56,7 +59,7 @@ class Responder {
 
   /// Called, on the server's thread, if the connection closes or the share is evicted before the
   /// reply is complete.
-  virtual void on_disconnect(std::function<void()> callback) = 0;
+  virtual void on_disconnect(OnDisconnect callback) = 0;
   /// As `LaneQueue::post`. If the task throws, the connection is closed.
   virtual void post(Lane lane, std::function<void()> task) = 0;
 

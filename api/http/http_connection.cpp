@@ -1,6 +1,7 @@
 #include "api/http/http_connection.hpp"
 
 #include <boost/asio/post.hpp>
+#include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
 #include "api/http/ticket.hpp"
@@ -47,7 +48,7 @@ void Connection::guard(const std::function<void()>& task) {
     task();
   } catch (const std::exception& error) {
     spdlog::error("closing a connection after an internal error: {}", error.what());
-    close();
+    cut_off(fmt::format("an internal error closed the connection: {}", error.what()));
   }
 }
 
@@ -158,12 +159,12 @@ bool Connection::is_replying_to(std::uint64_t request) const {
   return request == num_requests_ && stage_ == Stage::replying;
 }
 
-void Connection::on_disconnect(std::uint64_t request, const std::function<void()>& callback) {
+void Connection::on_disconnect(std::uint64_t request, const OnDisconnect& callback) {
   if (is_replying_to(request)) {
     on_disconnect_ = callback;
     heed_eviction();
   } else if (request == num_requests_ && stage_ == Stage::closed) {
-    callback();
+    callback(cut_off_cause_);
   }
 }
 
@@ -209,7 +210,8 @@ void Connection::write(std::string_view data) {
   if (outbox_.is_left_unread(site_.options.max_unread_bytes, now)) {
     spdlog::warn("closing a stream whose client left over {} bytes unread (--max-unread-bytes)",
                  site_.options.max_unread_bytes);
-    return close();
+    return cut_off(fmt::format("the client left over {} bytes unread (--max-unread-bytes)",
+                               site_.options.max_unread_bytes));
   }
   append_chunk(outbox_.pending(), data, framing_);
   flush();
@@ -296,11 +298,16 @@ void Connection::heed_eviction() {
   if (!eviction) return;
   if (stage_ == Stage::reading) return refuse(503, eviction->what());
   if (stage_ == Stage::replying && !is_streaming_) {
-    if (on_disconnect_) std::exchange(on_disconnect_, nullptr)();
+    if (on_disconnect_) std::exchange(on_disconnect_, nullptr)(eviction->what());
   } else if (is_streaming_ || outbox_.size_bytes() > BufferShare::small_bytes) {
     spdlog::warn("closing a connection in the middle of its reply: {}", eviction->what());
-    close();
+    cut_off(eviction->what());
   }
+}
+
+void Connection::cut_off(std::string cause) {
+  if (stage_ != Stage::closed) cut_off_cause_ = std::move(cause);
+  close();
 }
 
 void Connection::close() {
@@ -311,7 +318,7 @@ void Connection::close() {
   site_.descriptors.set_busy(seat_);
   transport_.close();
   outbox_.end_reply();
-  if (on_disconnect_) std::exchange(on_disconnect_, nullptr)();
+  if (on_disconnect_) std::exchange(on_disconnect_, nullptr)(cut_off_cause_);
 }
 
 }  // namespace troupe

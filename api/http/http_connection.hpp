@@ -27,7 +27,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // A request is known by its number on the connection.
   bool is_replying_to(std::uint64_t request) const;
   /// As `Responder::on_disconnect`.
-  void on_disconnect(std::uint64_t request, const std::function<void()>& callback);
+  void on_disconnect(std::uint64_t request, const OnDisconnect& callback);
 
   // As Responder's, for the request that it is replying to.
   void send(HttpReply reply);
@@ -72,6 +72,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void time_out();
   void count_unread();
   void heed_eviction();
+  /// Closes it for a reason of the server's own.
+  void cut_off(std::string cause);
 
   Transport transport_;
   Deadline deadline_;
@@ -90,7 +92,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Framing framing_;
   bool is_streaming_ = false;
   Outbox outbox_;
-  std::function<void()> on_disconnect_;
+  OnDisconnect on_disconnect_;
+  std::string cut_off_cause_;
 };
 
 }  // namespace troupe

@@ -50,7 +50,7 @@ void Ticket::end_stream() {
   while_replying([](Connection& connection) { connection.end_stream(); });
 }
 
-void Ticket::on_disconnect(std::function<void()> callback) {
+void Ticket::on_disconnect(OnDisconnect callback) {
   boost::asio::post(server_thread_,
                     [connection = connection_, request = request_, callback = std::move(callback)] {
                       connection->on_disconnect(request, callback);

@@ -22,7 +22,7 @@ class Ticket final : public Responder {
   void begin_stream(HttpReply head) override;
   void write(std::string data) override;
   void end_stream() override;
-  void on_disconnect(std::function<void()> callback) override;
+  void on_disconnect(OnDisconnect callback) override;
   void post(Lane lane, std::function<void()> task) override { queue_.post(lane, std::move(task)); }
   BufferShare& share() override { return *share_; }
 

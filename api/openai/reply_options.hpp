@@ -21,6 +21,7 @@ struct ReplyOptions {
   bool include_usage = false;
   bool continuous_usage_stats = false;
   bool include_metrics = true;
+  bool include_cached_tokens = true;
   bool echo = false;  ///< Of a completion. A chat's is in `message`.
   /// To echo; unset where tokens must be decoded.
   std::vector<std::optional<std::string>> prompt_texts;

@@ -23,9 +23,13 @@ json::object usage(std::int64_t prompt_tokens, std::int64_t output_tokens) {
           {"total_tokens", prompt_tokens + output_tokens}};
 }
 
-json::object usage(const RequestRecord& record) {
+json::object usage(const RequestRecord& record, const ReplyOptions& options) {
   json::object out = usage(record.prompt_tokens, record.timeline.output_tokens);
-  out["prompt_tokens_details"].emplace_object()["cached_tokens"] = record.cached_tokens;
+  if (options.include_cached_tokens) {
+    out["prompt_tokens_details"].emplace_object()["cached_tokens"] = record.cached_tokens;
+  } else if (!options.stream) {
+    out["prompt_tokens_details"] = nullptr;
+  }
   return out;
 }
 
@@ -60,7 +64,7 @@ std::string ReplyWriter::whole(std::vector<std::vector<ChoiceOutput>> choices,
                                const RequestRecord& record) {
   json::object rest;
   if (options_.endpoint == Endpoint::chat) add_prompt_details(rest, choices.at(0).at(0));
-  rest["usage"] = usage(record);
+  rest["usage"] = usage(record, options_);
   add_metrics(rest, record);
 
   JsonObjectWriter reply;
@@ -85,13 +89,16 @@ json::object ReplyWriter::chunk(const ChoiceOutput& output) {
 json::object ReplyWriter::usage_chunk(const RequestRecord& record) const {
   json::object reply = envelope();
   reply["choices"].emplace_array();
-  reply["usage"] = usage(record);
+  reply["usage"] = usage(record, options_);
   add_metrics(reply, record);
   return reply;
 }
 
 void ReplyWriter::add_metrics(json::object& reply, const RequestRecord& record) const {
-  if (options_.include_metrics) reply["metrics"] = metrics_object(record);
+  if (!options_.include_metrics) return;
+  json::object metrics = metrics_object(record);
+  if (!options_.include_cached_tokens) hide_cached_tokens(metrics);
+  reply["metrics"] = std::move(metrics);
 }
 
 /// The members that come before the choices.

@@ -27,7 +27,7 @@ json::object failure_of(const RequestRecord& record) {
 class WholeReply {
  public:
   WholeReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, ReplySize size,
-             const Tokenizer& tokenizer, std::function<void()> cancel)
+             const Tokenizer& tokenizer, OnDisconnect cancel)
       : exchange_(std::move(exchange)),
         options_(std::move(options)),
         size_(size),
@@ -55,7 +55,7 @@ class WholeReply {
     } catch (const RequestError& error) {
       overflow_ = error;
       choices_.clear();
-      return cancel_();
+      return cancel_(error.what());
     }
     for (ChoiceOutput& output : outputs) choices_[output.index].push_back(std::move(output));
   }
@@ -83,7 +83,7 @@ class WholeReply {
   ReplyOptions options_;
   ReplySize size_;
   const Tokenizer& tokenizer_;
-  std::function<void()> cancel_;
+  OnDisconnect cancel_;
   PromptTokens prompts_;
   std::vector<std::vector<ChoiceOutput>> choices_;
   std::optional<RequestError> overflow_;
@@ -162,13 +162,17 @@ class StreamedReply {
 
 }  // namespace
 
-void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange) {
+void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange,
+              std::string_view route) {
   if (has_special_tags(parsed.reply.message, engine.tokenizer()))
     parsed.request.skip_special_tokens = false;
   const ReplySize size(parsed.request, parsed.reply, engine.tokenizer());
   claim_room(parsed.request, size, ServerPort(engine).limits(), exchange->responder().share());
   std::promise<RequestId> id;  // An output may come before `submit` has returned.
-  const auto cancel = [&engine, known = id.get_future().share()] { engine.cancel(known.get()); };
+  const auto cancel = [&engine, known = id.get_future().share()](const std::string& cause) {
+    if (cause.empty()) return engine.cancel(known.get());
+    ServerPort(engine).lose_reply(known.get(), cause);
+  };
   RequestCallbacks callbacks =
       parsed.reply.stream
           ? StreamedReply::callbacks(std::make_shared<StreamedReply>(
@@ -179,7 +183,8 @@ void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Ex
   parsed.request.arrival = exchange->request().arrival;
   parsed.request.traceparent = exchange->request().header("traceparent");
   exchange->mark_submitted();
-  id.set_value(engine.submit(std::move(parsed.request), std::move(callbacks)));
+  id.set_value(ServerPort(engine).submit(std::move(parsed.request), std::move(callbacks),
+                                         {.id = exchange->id(), .route = std::string(route)}));
   exchange->responder().on_disconnect(cancel);
 }
 

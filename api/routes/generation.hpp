@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include "actors/engine.hpp"
 #include "api/http/exchange.hpp"
@@ -10,6 +11,7 @@
 namespace troupe {
 
 /// Returns at once. The request is cancelled if the client leaves. Throws RequestError.
-void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange);
+void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange,
+              std::string_view route);
 
 }  // namespace troupe

@@ -34,6 +34,29 @@ std::size_t parse_limit(std::string_view query) {
   throw RequestError("limit", "limit must be a whole number of at least 0, got " + quote(*text));
 }
 
+/// The records as one caller may see them.
+class RecordView {
+ public:
+  explicit RecordView(const Call& call)
+      : tenant_(call.tenant),
+        shows_cached_tokens_(call.tenant.is_admin || call.options.prompt_tokens_details) {}
+
+  RecordList visible(RecordList records) const {
+    std::erase_if(records, [&](const auto& record) { return !tenant_.may_see(record->tenant); });
+    return records;
+  }
+
+  json::object object_of(const RequestRecord& record) const {
+    json::object out = record_object(record);
+    if (!shows_cached_tokens_) hide_cached_tokens(out.at("metrics").as_object());
+    return out;
+  }
+
+ private:
+  Tenant tenant_;
+  bool shows_cached_tokens_;
+};
+
 }  // namespace
 
 void metrics(const Call& call) {
@@ -61,31 +84,34 @@ void metrics_json(const Call& call) {
 
 void requests(const Call& call) {
   const std::size_t limit = parse_limit(call.exchange->request().query);
-  ServerPort(call.engine()).list_requests([exchange = call.exchange, limit](RecordList records) {
-    records.resize(std::min(records.size(), limit));
-    exchange->send_json_later(size_of(records), [records] {
-      json::object body{{"object", "list"}};
-      json::array& data = body["data"].emplace_array();
-      for (const auto& record : records) data.push_back(record_object(*record));
-      return to_json_text(std::move(body));
-    });
-  });
+  ServerPort(call.engine())
+      .list_requests([exchange = call.exchange, view = RecordView(call), limit](RecordList all) {
+        RecordList records = view.visible(std::move(all));
+        records.resize(std::min(records.size(), limit));
+        exchange->send_json_later(size_of(records), [view, records] {
+          json::object body{{"object", "list"}};
+          json::array& data = body["data"].emplace_array();
+          for (const auto& record : records) data.push_back(view.object_of(*record));
+          return to_json_text(std::move(body));
+        });
+      });
 }
 
 void request(const Call& call) {
   ServerPort(call.engine())
-      .list_requests(
-          [exchange = call.exchange, id = std::string(call.parameter)](const RecordList& records) {
-            const auto found = std::ranges::find(records, id, &RequestRecord::id);
-            if (found != records.end())
-              return exchange->send_json_later(size_of({*found}), [record = *found] {
-                return to_json_text(record_object(*record));
-              });
-            exchange->send_error(404,
-                                 fmt::format("none of the last {} finished requests has the id {}",
-                                             RecentRequests::max_requests, quote(id)),
-                                 "id");
+      .list_requests([exchange = call.exchange, view = RecordView(call),
+                      id = std::string(call.parameter)](RecordList all) {
+        const RecordList records = view.visible(std::move(all));
+        const auto found = std::ranges::find(records, id, &RequestRecord::id);
+        if (found != records.end())
+          return exchange->send_json_later(size_of({*found}), [view, record = *found] {
+            return to_json_text(view.object_of(*record));
           });
+        exchange->send_error(404,
+                             fmt::format("none of the last {} finished requests has the id {}",
+                                         RecentRequests::max_requests, quote(id)),
+                             "id");
+      });
 }
 
 }  // namespace troupe::route

@@ -38,7 +38,9 @@ void start_generation(const Call& call, Endpoint endpoint) {
       ServerPort(engine).limits(), call.options.chat);
   parsed.reply.model = call.options.model_names.front();
   parsed.reply.include_metrics = call.options.per_request_metrics;
-  generate(engine, std::move(parsed), call.exchange);
+  parsed.reply.include_cached_tokens = call.options.prompt_tokens_details;
+  parsed.request.tenant = call.tenant.name;
+  generate(engine, std::move(parsed), call.exchange, call.route);
 }
 
 Prompt parse_single_prompt(const Field& body, int max_nesting) {

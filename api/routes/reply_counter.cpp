@@ -6,23 +6,33 @@
 
 namespace troupe {
 
-void ReplyCounter::count(const Kind& kind) {
+void ReplyCounter::count(const Kind& kind, Details details) {
   const std::lock_guard lock(mutex_);
-  if (engine_ != nullptr) return pass_on(kind);
-  ++held_[kind];
+  if (engine_ != nullptr) return pass_on(kind, std::move(details));
+  Held& held = held_[kind];
+  if (++held.count <= max_held_details && kind.rejection)
+    held.details.push_back(std::move(details));
 }
 
 void ReplyCounter::attach(Engine& engine) {
   const std::lock_guard lock(mutex_);
   engine_ = &engine;
-  for (const auto& [kind, num_replies] : std::exchange(held_, {})) {
-    for (std::int64_t i = 0; i < num_replies; ++i) pass_on(kind);
+  for (const auto& [kind, held] : std::exchange(held_, {})) {
+    for (std::size_t i = 0; i < held.count; ++i)
+      pass_on(kind, i < held.details.size() ? held.details[i] : Details{});
   }
 }
 
-void ReplyCounter::pass_on(const Kind& kind) const {
+void ReplyCounter::pass_on(const Kind& kind, Details details) const {
   const ServerPort port(*engine_);
-  if (kind.rejection) port.count_rejection(*kind.rejection);
+  if (kind.rejection) {
+    port.count_rejection({.reason = *kind.rejection,
+                          .id = std::move(details.id),
+                          .route = std::string(kind.handler),
+                          .status = kind.status,
+                          .field = std::move(details.field),
+                          .tenant = std::move(details.tenant)});
+  }
   port.count_http_reply({std::string(kind.method), kind.status, std::string(kind.handler)});
 }
 

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <compare>
-#include <cstdint>
+#include <cstddef>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/error.hpp"
 
@@ -27,15 +29,30 @@ class ReplyCounter {
     auto operator<=>(const Kind&) const = default;
   };
 
-  void count(const Kind& kind);
+  /// What the record of a rejection says beyond its kind.
+  struct Details {
+    std::string id;
+    std::string field;
+    std::string tenant;
+  };
+
+  void count(const Kind& kind, Details details);
   void attach(Engine& engine);
 
  private:
-  void pass_on(const Kind& kind) const;
+  /// Of each kind, so that a flood while the model loads takes no more memory.
+  static constexpr std::size_t max_held_details = 1000;
+
+  struct Held {
+    std::size_t count = 0;
+    std::vector<Details> details;  ///< Of the first rejections.
+  };
+
+  void pass_on(const Kind& kind, Details details) const;
 
   std::mutex mutex_;
   Engine* engine_ = nullptr;
-  std::map<Kind, std::int64_t> held_;
+  std::map<Kind, Held> held_;
 };
 
 }  // namespace troupe

@@ -4,13 +4,9 @@
 #include <array>
 #include <functional>
 
-#include <boost/algorithm/string/predicate.hpp>
 #include <fmt/core.h>
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
 
 #include "actors/server_port.hpp"
-#include "api/random_id.hpp"
 #include "api/routes/load_header.hpp"
 #include "core/support/json.hpp"
 #include "core/support/percent_decode.hpp"
@@ -18,7 +14,7 @@
 namespace troupe {
 namespace {
 
-enum class Access : std::uint8_t { open, api_key };
+enum class Access : std::uint8_t { open, api_key, admin };
 
 std::string_view without_last_slashes(std::string_view path) {
   return path.substr(0, path.find_last_not_of('/') + 1);
@@ -53,6 +49,9 @@ struct Route {
   bool allows(std::string_view wanted) const {
     return wanted == method || (wanted == "HEAD" && method == "GET");
   }
+  bool admits(const std::optional<Tenant>& tenant) const {
+    return access == Access::open || (tenant && (access == Access::api_key || tenant->is_admin));
+  }
 };
 
 constexpr std::array routes{
@@ -62,7 +61,7 @@ constexpr std::array routes{
     Route{"POST", "/tokenize", Access::api_key, route::tokenize},
     Route{"POST", "/detokenize", Access::api_key, route::detokenize},
     Route{"GET", "/tokenizer_info", Access::api_key, route::tokenizer_info},
-    Route{"POST", "/reset_prefix_cache", Access::api_key, route::reset_prefix_cache},
+    Route{"POST", "/reset_prefix_cache", Access::admin, route::reset_prefix_cache},
     Route{"GET", "/load", Access::api_key, route::load},
     Route{"GET", "/health", Access::open, route::health},
     Route{"GET", "/ping", Access::open, route::health},
@@ -93,16 +92,6 @@ std::string_view method_label(std::string_view method) {
   return found == known.end() ? "OTHER" : *found;
 }
 
-/// Compares digests, so that the time taken tells nothing of the key or of its length.
-bool is_same_secret(std::string_view left, std::string_view right) {
-  const auto digest = [](std::string_view text) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
-    SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data());
-    return bytes;
-  };
-  return CRYPTO_memcmp(digest(left).data(), digest(right).data(), SHA256_DIGEST_LENGTH) == 0;
-}
-
 }  // namespace
 
 Engine& Call::engine() const {
@@ -119,7 +108,7 @@ void Router::attach(Engine& engine) {
 bool Router::wants_body(const HttpRequest& head) const {
   const Route* route = find_route(head);
   return route != nullptr && route->allows(head.method) && head.method == "POST" &&
-         !is_from_unwelcome_page(head) && (route->access == Access::open || is_authorized(head));
+         !is_from_unwelcome_page(head) && route->admits(tenant_of(head));
 }
 
 void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
@@ -140,7 +129,13 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
     return exchange->send_error(405,
                                 fmt::format("{} takes only {}", route->pattern, route->method));
   }
-  if (route->access == Access::api_key && !is_authorized(exchange->request())) {
+  const std::optional<Tenant> tenant = tenant_of(exchange->request());
+  if (!route->admits(tenant)) {
+    if (tenant) {
+      return exchange->send_error(
+          403,
+          fmt::format("{} affects every tenant, so it needs the first --api-key", route->pattern));
+    }
     exchange->add_header("WWW-Authenticate", "Bearer");
     return exchange->send_error(
         401, "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\"");
@@ -149,12 +144,12 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
     return exchange->send_error({"", "the server has as many connections as it may (ulimit -Hn)",
                                  RejectReason::queue_full});
   }
-  const auto run = [this, route, exchange] {
+  const auto run = [this, route, exchange, caller = tenant.value_or(Tenant{})] {
     if (const auto eviction = exchange->responder().share().eviction())
       return exchange->send_error(*eviction);
     try {
       const std::string parameter = plain_path(exchange->request()).substr(route->prefix().size());
-      route->handle({options_, exposition_, engine_, exchange, parameter});
+      route->handle({options_, exposition_, engine_, exchange, parameter, route->pattern, caller});
     } catch (const RequestError& error) {
       exchange->send_error(error);
     }
@@ -186,16 +181,19 @@ void Router::note_reply(Exchange& exchange, int status, const RequestError* erro
   ReplyCounter::Kind kind{method_label(request.method), status,
                           is_known ? route->pattern : no_handler};
   const bool is_generation = is_known && route->generates && route->allows(request.method);
-  if (error != nullptr && is_generation && !exchange.is_submitted())
+  if (error != nullptr && is_generation && !exchange.is_submitted()) {
     kind.rejection = error->reason();
-  counter_.count(kind);
+    counter_.count(kind,
+                   {exchange.id(), error->field(), tenant_of(request).value_or(Tenant{}).name});
+  } else {
+    counter_.count(kind, {});
+  }
 
   // A probe's 503 is its answer, and the log has the cause already.
   const bool is_probe = is_known && route->access == Access::open && status == 503;
   if (error != nullptr && !is_probe) {
-    const bool has_id = !exchange.client_id().empty();
-    const std::string id = has_id ? std::string(exchange.client_id()) : random_request_id();
-    if (!has_id) exchange.add_header("X-Request-Id", id);
+    const std::string id = exchange.id();
+    if (exchange.client_id().empty()) exchange.add_header("X-Request-Id", id);
     refusal_log_.write(id, kind.method, kind.handler, status, *error);
   }
 
@@ -206,14 +204,8 @@ void Router::note_reply(Exchange& exchange, int status, const RequestError* erro
     exchange.add_header("endpoint-load-metrics", std::move(*load));
 }
 
-bool Router::is_authorized(const HttpRequest& request) const {
-  constexpr std::string_view scheme = "Bearer ";
-  const std::string_view header = request.header("authorization");
-  if (options_.api_keys.empty()) return true;
-  if (!boost::istarts_with(header, scheme)) return false;
-  return std::ranges::count_if(options_.api_keys, [&](const std::string& key) {
-           return is_same_secret(header.substr(scheme.size()), key);
-         }) > 0;
+std::optional<Tenant> Router::tenant_of(const HttpRequest& request) const {
+  return find_tenant(options_.api_keys, request.header("authorization"));
 }
 
 /// A browser lets any page post plain text without a preflight. With no key, nothing else stops it.

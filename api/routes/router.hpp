@@ -26,7 +26,7 @@ class Router final : public HttpHandler {
   std::shared_ptr<Exchange> make_exchange(HttpRequest request,
                                           std::shared_ptr<Responder> responder);
   void note_reply(Exchange& exchange, int status, const RequestError* error);
-  bool is_authorized(const HttpRequest& request) const;
+  std::optional<Tenant> tenant_of(const HttpRequest& request) const;
   bool is_from_unwelcome_page(const HttpRequest& request) const;
 
   ApiOptions options_;

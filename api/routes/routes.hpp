@@ -9,6 +9,7 @@
 #include "api/chat/chat_options.hpp"
 #include "api/http/cors.hpp"
 #include "api/http/exchange.hpp"
+#include "api/routes/tenant.hpp"
 #include "metrics/exposition.hpp"
 
 namespace troupe {
@@ -18,6 +19,7 @@ struct ApiOptions {
   std::string model_source;              ///< The folder or hub name.
   std::vector<std::string> api_keys;     ///< Empty leaves every route open.
   bool per_request_metrics = true;
+  bool prompt_tokens_details = true;  ///< Whether clients learn how much was cached.
   ChatOptions chat;
   CorsOptions cors;
 };
@@ -29,6 +31,8 @@ struct Call {
   Engine* engine_if_loaded;
   std::shared_ptr<Exchange> exchange;
   std::string_view parameter;  ///< The end of the path, decoded, where the pattern has one.
+  std::string_view route;      ///< The pattern.
+  const Tenant& tenant;        ///< On an open route it may be nobody: no name, and no admin.
 
   /// Throws a RequestError while the model loads.
   Engine& engine() const;

@@ -55,7 +55,7 @@ void ReplicaRouter::forget_prefixes() {
 std::vector<std::vector<std::uint64_t>> ReplicaRouter::hash_prompts(
     const AcceptedRequest& request) const {
   if (replicas_.size() == 1 || !config_.enable_prefix_caching) return {};
-  const BlockHash root = root_hash(request.cache_salt, config_.hash_seed);
+  const BlockHash root = root_hash(request.prefix_key(), config_.hash_seed);
   std::vector<std::vector<std::uint64_t>> prompts;
   for (const AcceptedPrompt& prompt : request.prompts) {
     std::vector<std::uint64_t>& hashes = prompts.emplace_back();

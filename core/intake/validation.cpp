@@ -268,6 +268,7 @@ AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& polic
     accepted.traceparent = std::move(request.traceparent);
   accepted.seed = static_cast<std::uint64_t>(request.seed.value());
   accepted.priority = request.priority;
+  accepted.tenant = std::move(request.tenant);
   accepted.cache_salt = std::move(request.cache_salt);
   accepted.stop = std::move(request.stop);
   accepted.stop_token_ids = std::move(request.stop_token_ids);

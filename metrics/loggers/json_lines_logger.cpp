@@ -42,6 +42,7 @@ json::object gauges_object(const Gauges& gauges) {
           {"choices_waiting", gauges.waiting},
           {"choices_preempted", gauges.preempted},
           {"choices_waiting_for_kv", gauges.waiting_for_kv},
+          {"choices_waiting_for_intake", gauges.waiting_for_intake},
           {"kv_blocks_used", gauges.kv.used},
           {"kv_blocks_cached", gauges.kv.cached},
           {"kv_blocks_free", gauges.kv.free}};
@@ -90,10 +91,8 @@ void JsonLinesLogger::on_request(const RequestRecord& record) {
   output_->write(line_of("request", time, record_object(record)));
 }
 
-void JsonLinesLogger::on_rejection(RejectReason reason) {
-  json::object fields;
-  fields["reason"] = name_of(reason);
-  output_->write(line_of("rejection", system_clock::now(), std::move(fields)));
+void JsonLinesLogger::on_rejected_request(const RejectionRecord& record) {
+  output_->write(line_of("rejection", system_clock::now(), rejection_object(record)));
 }
 
 }  // namespace troupe

@@ -15,7 +15,7 @@ class JsonLinesLogger final : public StatLogger {
   void on_start(const EngineInfo& info) override;
   void on_step(const StepStats& stats) override;
   void on_request(const RequestRecord& record) override;
-  void on_rejection(RejectReason reason) override;
+  void on_rejected_request(const RejectionRecord& record) override;
   void flush() override { output_->maintain(); }
 
  private:

@@ -127,7 +127,9 @@ void LoggerThread::deliver(const StatRecord& record) {
           [&](const std::shared_ptr<const EngineInfo>& info) { logger.on_start(*info); },
           [&](const std::shared_ptr<const StepStats>& stats) { logger.on_step(*stats); },
           [&](const std::shared_ptr<const RequestRecord>& done) { logger.on_request(*done); },
-          [&](RejectReason reason) { logger.on_rejection(reason); }},
+          [&](const std::shared_ptr<const RejectionRecord>& refused) {
+            logger.on_rejected_request(*refused);
+          }},
       record);
 }
 

@@ -18,10 +18,15 @@ std::size_t bytes_of_step(const StepStats& stats) {
 }
 
 std::size_t bytes_of_request(const RequestRecord& record) {
-  std::size_t bytes = sizeof(record) + heap_bytes(record.id, record.traceparent, record.error,
-                                                  record.timeline.stalls, record.choices);
+  std::size_t bytes =
+      sizeof(record) + heap_bytes(record.id, record.traceparent, record.error, record.tenant,
+                                  record.timeline.stalls, record.choices);
   for (const ChoiceRecord& choice : record.choices) bytes += heap_bytes(choice.timeline.stalls);
   return bytes;
+}
+
+std::size_t bytes_of_rejection(const RejectionRecord& record) {
+  return sizeof(record) + heap_bytes(record.id, record.route, record.field, record.tenant);
 }
 
 }  // namespace
@@ -31,7 +36,9 @@ std::size_t bytes_of(const StatRecord& record) {
       [](const std::shared_ptr<const EngineInfo>&) { return sizeof(EngineInfo); },
       [](const std::shared_ptr<const StepStats>& stats) { return bytes_of_step(*stats); },
       [](const std::shared_ptr<const RequestRecord>& done) { return bytes_of_request(*done); },
-      [](RejectReason) { return std::size_t{0}; }};
+      [](const std::shared_ptr<const RejectionRecord>& refused) {
+        return bytes_of_rejection(*refused);
+      }};
   return sizeof(record) + std::visit(held, record);
 }
 

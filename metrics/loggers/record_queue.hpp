@@ -12,8 +12,9 @@
 namespace troupe {
 
 /// The argument of one StatLogger call. All loggers share one copy.
-using StatRecord = std::variant<std::shared_ptr<const EngineInfo>, std::shared_ptr<const StepStats>,
-                                std::shared_ptr<const RequestRecord>, RejectReason>;
+using StatRecord =
+    std::variant<std::shared_ptr<const EngineInfo>, std::shared_ptr<const StepStats>,
+                 std::shared_ptr<const RequestRecord>, std::shared_ptr<const RejectionRecord>>;
 
 /// The memory that a queued record keeps alive.
 std::size_t bytes_of(const StatRecord& record);

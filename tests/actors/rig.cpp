@@ -235,6 +235,10 @@ void Rig::cancel(const Client& client) {
   impl_->pipeline.cancel(client.id);
 }
 
+void Rig::lose_reply(RequestId id, const std::string& cause) {
+  impl_->pipeline.lose_reply(id, cause);
+}
+
 void Rig::reset_prefix_cache() {
   impl_->pipeline.reset_prefix_cache();
 }

@@ -110,6 +110,7 @@ class Rig {
   const Client& submit(Request request);
   void submit(Request request, RequestCallbacks callbacks);
   void cancel(const Client& client);
+  void lose_reply(RequestId id, const std::string& cause);
   void reset_prefix_cache();
   void drain(std::function<void()> on_drained);
   void halt(std::function<void()> on_halted = [] {});

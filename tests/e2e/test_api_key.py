@@ -43,8 +43,10 @@ def test_a_guarded_route_takes_only_a_whole_key(stranger, route):
     near_misses = ["first", "Bearer", "Bearer firs", "Bearer firstly", "Basic first"]
     for wrong in [None, "Bearer other", *near_misses]:
         assert status(wrong) == 401, wrong
-    for right in ["Bearer first", "Bearer second", "bearer first"]:
+    for right in ["Bearer first", "bearer first"]:
         assert status(right) == 200, right
+    walls = {"POST /reset_prefix_cache": 403, "GET /requests/cmpl-mine": 404}
+    assert status("Bearer second") == walls.get(route, 200)
 
 
 @pytest.mark.parametrize("path", ["/v1/models/", "/%761/models", "/v1%2Fmodels", "/requests/"])

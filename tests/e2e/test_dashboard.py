@@ -346,6 +346,7 @@ def test_thrashing_is_over_a_tenth_recomputed_with_preemptions(
         ("kv", 2, "--num-gpu-blocks-override (now 12 blocks"),
         ("slots", 4, "--max-num-seqs (now 4)"),
         ("slots", 2, "--max-num-batched-tokens"),
+        ("intake", 0, "queueing to be tokenized"),
     ],
 )
 def test_a_standing_queue_is_named_with_its_flag(page, replay, reason, running, advice):

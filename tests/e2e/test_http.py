@@ -179,8 +179,11 @@ def test_unread_streams_are_bounded_in_total_and_one_that_is_read_is_unharmed(ti
             stack.enter_context(Connection(server, completion_request(body)))
         with Connection(server, completion_request(body | {"max_tokens": 1000})) as reader:
             assert len(reader.read_reply().events()) == 32 * 1000
-        wait_until(lambda: server.metrics()("troupe_requests_total", outcome="abort") == 4, 120)
-        assert server.log.count("(--max-buffered-bytes), and this one held the most") == 4
+        wait_until(lambda: server.metrics()("troupe_requests_total", outcome="error") == 4, 120)
+        errors = [record["error"] for record in server.get("/requests")["data"] if record["error"]]
+        assert ["held the most" in error for error in errors] == [True] * 4
+        lines = [line for line in server.log.splitlines() if "closing a connection" in line]
+        assert sum("(--max-buffered-bytes), and this one held the most" in x for x in lines) == 4
 
 
 def test_unread_whole_replies_are_bounded_in_total_and_shut_no_one_out(tiny_server):
@@ -231,15 +234,18 @@ def test_of_two_replies_that_do_not_fit_together_the_larger_gets_503(tiny_server
             winner.send(second[-1:])
             assert [loser.read_reply().status, winner.read_reply().status] == [503, 200]
         server.wait_for_log("refused with 503")
+        outcomes = {record["n"]: record["outcome"] for record in server.get("/requests")["data"]}
+        assert outcomes == {3: "error", 2: "length"}
 
 
 @pytest.mark.parametrize("echo", [False, True])
 def test_a_stream_that_nobody_reads_is_cut_off(tiny_server, echo):
     request = completion_request(ENDLESS | {"stream": True, "logprobs": 20, "echo": echo})
     with tiny_server("--max-unread-bytes", "64K") as server, Connection(server, request):
-        wait_until(lambda: server.metrics()("troupe_requests_total", outcome="abort"), timeout=120)
+        wait_until(lambda: server.metrics()("troupe_requests_total", outcome="error"), timeout=120)
         assert server.wait_until_idle()("troupe_requests_total") == 1
         assert "--max-unread-bytes" in server.log
+        assert "--max-unread-bytes" in server.get("/requests")["data"][0]["error"]
 
 
 def limit_descriptors(server):

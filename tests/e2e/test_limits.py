@@ -283,13 +283,15 @@ def test_a_small_body_that_asks_for_much_needs_room_too(small_budget, path, body
 
 def test_a_reply_that_outgrows_the_budget_is_ended_unless_it_is_streamed(small_budget):
     body = ENDLESS | {"n": 8, "max_tokens": 1000, "logprobs": 20}
-    before = small_budget.wait_until_idle()("troupe_requests_total", outcome="abort")
+    before = small_budget.wait_until_idle()("troupe_requests_total", outcome="error")
     with unharmed_bystander(small_budget):
         reply = small_budget.http.post(TEXT, json=body)
     assert reply.status_code == 400
     assert "not streamed" in reply.json()["error"]["message"]
     assert "--max-buffered-bytes" in reply.json()["error"]["message"]
-    assert small_budget.wait_until_idle()("troupe_requests_total", outcome="abort") == before + 1
+    assert small_budget.wait_until_idle()("troupe_requests_total", outcome="error") == before + 1
+    [record] = [each for each in small_budget.get("/requests")["data"] if each["error"]]
+    assert record["error"] == reply.json()["error"]["message"]
     assert sum(1 for _ in small_budget.stream(TEXT, **body)) == 8 * 1000
 
 

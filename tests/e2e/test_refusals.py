@@ -117,13 +117,19 @@ def test_every_request_of_a_random_mix_is_counted_once(tiny_server, seed):
 def test_refusals_while_the_model_loads_are_counted_once_it_has(tiny_server, tmp_path):
     settings = tmp_path / "generation_config.json"
     os.mkfifo(settings)  # Loading waits until it is written.
-    with closing(tiny_server("--generation-config", tmp_path)) as server:
+    stats = tmp_path / "stats.jsonl"
+    flags = ["--generation-config", tmp_path, "--stat-logger", f"jsonl:{stats}"]
+    with closing(tiny_server(*flags)) as server:
         for data in [bytes_of(CASES[0], TEXT, "")] * 3 + [head("GET /health HTTP/1.1")]:
             assert status_of(server, data) == 503
         settings.write_text("{}")
         with server:
             scrape = server.metrics()
             assert server.log.count("refused with 503") == 3
+            wait_until(lambda: len(rejections_in(stats)) == 3)
+            for reason, name, route, status, *_ in rejections_in(stats):
+                assert (reason, route, status) == ("unavailable", TEXT, 503)
+                assert f'request "{name}" refused' in server.log
     assert counts_of(scrape, "troupe_requests_rejected_total", "reason") == {("unavailable",): 3}
     assert scrape("http_requests_total", status="5xx", handler=TEXT) == 3
     assert scrape("http_requests_total", status="5xx", handler="/health") == 1
@@ -154,6 +160,30 @@ def test_a_refusal_is_logged_with_its_id_route_status_and_field(logged):
         | {"id": made_id, "method": "GET", "route": "none", "status": 404}
         | {"error": 'there is no route "/nowhere"'},
     ]
+
+
+def rejections_in(path):
+    lines = map(json.loads, path.read_text().split("\n")[:-1])
+    fields = ["reason", "id", "route", "status", "field", "tenant"]
+    return [[line[name] for name in fields] for line in lines if line["type"] == "rejection"]
+
+
+def test_the_record_of_a_rejection_says_what_the_client_was_told(tiny_server, tmp_path):
+    stats = tmp_path / "stats.jsonl"
+    with tiny_server("--api-key", "sesame", "--stat-logger", f"jsonl:{stats}") as server:
+        post = server.http.post
+        post(TEXT, json=VALID | {"top_p": 7, "request_id": "a\nb"})
+        too_long = post(TEXT, json={"prompt": LONG})
+        post(CHAT, json=VALID, headers={"Authorization": "Bearer no", "X-Request-Id": "x" * 999})
+        unknown = post(CHAT + "/", json=VALID | {"model": "confidential"})
+        wait_until(lambda: len(rejections_in(stats)) == 4)
+    assert rejections_in(stats) == [
+        ["invalid", "a\nb", TEXT, 400, "top_p", "key-1"],
+        ["too_long", too_long.headers["X-Request-Id"], TEXT, 400, "prompt", "key-1"],
+        ["invalid", "x" * 256, CHAT, 401, None, None],
+        ["unknown_model", unknown.headers["X-Request-Id"], CHAT, 404, "model", "key-1"],
+    ]
+    assert "confidential" not in stats.read_text()
 
 
 def test_a_line_of_text_holds_no_prompt_no_key_and_no_line_break(tiny_server):

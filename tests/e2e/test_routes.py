@@ -1,11 +1,13 @@
 """How routes may be spelled, and those that describe the model and its load or clear its cache."""
 
 import json
+from contextlib import ExitStack
 from urllib.parse import urljoin
 
 import pytest
+from harness import wait_until
 from tokenizers import Tokenizer
-from wire import Connection, endless_request, head, start_request
+from wire import Connection, completion_request, endless_request, head, start_request
 
 
 def get(server, target):
@@ -98,6 +100,16 @@ def test_the_load_counts_requests_whether_running_or_queued(one_slot):
         assert one_slot.get("/load") == {"server_load": 2}
     one_slot.wait_until_idle()
     assert one_slot.get("/load") == {"server_load": 0}
+
+
+def test_the_load_counts_prompts_that_wait_to_be_tokenized(tiny):
+    body = {"prompt": "ab " * 500_000, "truncate_prompt_tokens": 4, "n": 3, "max_tokens": 1}
+    with ExitStack() as stack:
+        for _ in range(8):
+            stack.enter_context(Connection(tiny, completion_request(body)))
+        wait_until(lambda: tiny.metrics()("troupe_choices_waiting", reason="intake") >= 4 * 3)
+        assert tiny.get("/load")["server_load"] >= 2
+    assert tiny.wait_until_idle()("vllm:num_requests_waiting") == 0
 
 
 def test_the_request_after_a_reset_finds_nothing_cached(tiny):

@@ -39,7 +39,7 @@ def test_by_default_choices_wait_for_kv_and_none_is_preempted(tiny_server):
     series = body["metrics"]["troupe_choices_waiting"]["series"]
     waiting = {each["labels"]["reason"]: each["value"] for each in series}
     assert waiting.pop("kv") > 0
-    assert waiting == {"slots": 0, "preempted": 0}
+    assert waiting == {"slots": 0, "preempted": 0, "intake": 0}
 
 
 def test_the_long_prefill_threshold_caps_a_prompt_unless_it_is_alone(tiny_server):

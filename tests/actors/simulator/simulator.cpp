@@ -183,7 +183,9 @@ class Simulation {
         dice_.one_in(2) ? rig_.find(Role::detokenizer) : dice_.between(0, rig_.num_actors() - 1);
     hold(dice_.one_in(3) ? rig_.find(Role::metrics) : actor, false);
     events_.emplace(turn_ + dice_.between(1, 400), [this] {
-      if (hold_ && !hold_->is_stall) release();
+      if (!hold_ || hold_->is_stall) return;
+      if (rig_.role_of(hold_->actor) == Role::preparer) check_all_are_in_flight();
+      release();
     });
   }
 
@@ -290,6 +292,14 @@ class Simulation {
   int num_unanswered(std::size_t among_first) const {
     return static_cast<int>(std::count_if(clients_.begin(), clients_.begin() + among_first,
                                           [](const Client* each) { return !each->is_answered(); }));
+  }
+
+  /// Those that wait for a preparer too.
+  void check_all_are_in_flight() {
+    if (!causes_.empty()) return;
+    note("settle");
+    const double num_in_flight = rig_.value("troupe_requests_in_flight");
+    EXPECT_EQUAL(num_in_flight, num_unanswered(clients_.size()));
   }
 
   void check_queue_bound() {

@@ -43,6 +43,16 @@ TEST_CASE("a prefix attracts nothing under another salt, or with prefix caching 
   CHECK(router.route(request) == 1);
 }
 
+TEST_CASE("a prefix attracts nothing from another tenant, whatever its salt") {
+  ReplicaRouter router(2, config);
+  AcceptedRequest request = request_of(1025, 7);
+  request.tenant = "key-12";
+  CHECK(router.route(request) == 0);
+  request.tenant = "key-1";
+  request.cache_salt = GENERATE("", "2");
+  CHECK(router.route(request) == 1);
+}
+
 TEST_CASE("a replica that is short of KV is passed over, whatever it has cached, unless all are") {
   ReplicaRouter router(2, config);
   CHECK(router.route(request_of(1025, 7)) == 0);

@@ -21,6 +21,10 @@ StatRecord request(const std::string& id, int num_choices = 1) {
       RequestRecord{.id = id, .choices = std::vector<ChoiceRecord>(num_choices)});
 }
 
+StatRecord rejection(RejectReason reason) {
+  return std::make_shared<const RejectionRecord>(RejectionRecord{.reason = reason});
+}
+
 /// Runs `act` with the name of each call, and keeps the names of the records that it survives.
 struct ScriptedLogger final : StatLogger {
   void on_start(const EngineInfo&) override { note("start"); }
@@ -89,7 +93,7 @@ TEST_CASE("a queue that is full of steps still takes requests and rejections") {
   CHECK(queue.is_filling());
   CHECK_FALSE(queue.push(step()));
   CHECK(queue.push(request("a")));
-  CHECK(queue.push(RejectReason::invalid));
+  CHECK(queue.push(rejection(RejectReason::invalid)));
   queue.pop();
   CHECK(queue.push(step()));
 }
@@ -102,7 +106,7 @@ TEST_CASE("a record larger than its room is taken only when none of its kind wai
 
 TEST_CASE_METHOD(Fixture, "stopping delivers every record in order, flushes and lets go") {
   start();
-  for (const StatRecord& record : {step(), request("a"), {RejectReason::too_long}, step()})
+  for (const StatRecord& record : {step(), request("a"), rejection(RejectReason::too_long), step()})
     loggers.post(record);
   loggers.stop(patience);
   CHECK(logger->calls == Calls{"start", "step", "a", "too_long", "step"});
@@ -184,7 +188,7 @@ TEST_CASE_METHOD(Fixture, "a logger is flushed while no records come") {
 
 TEST_CASE_METHOD(Fixture, "a logger of requests alone neither gets nor loses steps") {
   start({.requests_only = true, .limits = {.step_bytes = 1}});
-  for (const StatRecord& record : {step(), step(), {RejectReason::invalid}, request("a")})
+  for (const StatRecord& record : {step(), step(), rejection(RejectReason::invalid), request("a")})
     loggers.post(record);
   loggers.stop(patience);
   CHECK(logger->calls == Calls{"start", "a"});
