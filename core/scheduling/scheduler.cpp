@@ -38,7 +38,7 @@ Scheduler::Scheduler(const SchedulerConfig& config)
 void Scheduler::add(const AcceptedRequest& request, TimePoint now) {
   RequestState& state = requests_[request.id];
   TROUPE_CHECK(state.choices.empty());
-  const BlockHash shared_root = root_hash(request.cache_salt, config_.hash_seed);
+  const BlockHash shared_root = root_hash(request.prefix_key(), config_.hash_seed);
   for (const AcceptedPrompt& accepted : request.prompts) {
     PromptState& prompt = state.prompts.emplace_back(PromptState{accepted, shared_root});
     if (!config_.enable_prefix_caching) {
