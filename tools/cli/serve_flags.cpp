@@ -170,6 +170,8 @@ void add_metrics_flags(Section section, ServeOptions& options) {
   EngineOptions& engine = options.engine;
   section.flag("--enable-per-request-metrics", options.api.per_request_metrics,
                "Put a metrics object in each reply.");
+  section.flag("--enable-prompt-tokens-details", options.api.prompt_tokens_details,
+               "Tell clients how many of their prompt's tokens were cached.");
   section.flag("--legacy-metrics", engine.legacy_metrics,
                "Also export the names that vLLM has dropped.");
   section.time<std::chrono::milliseconds>("--slo-ttft-ms", engine.slo_ttft,
