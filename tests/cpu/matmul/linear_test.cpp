@@ -109,7 +109,7 @@ TEST_CASE("no rounding or activation hides an input that is not finite, or sprea
 }
 
 TEST_CASE("a row that is not finite keeps a scale of NaN when it is rotated into bytes") {
-  Values row = random_values(150, 1);
+  Values row = random_values(192, 1);  // Of 150, and the padding that a kernel may read.
   row[GENERATE(3, 149)] = GENERATE(NAN, INFINITY);
   on_every_target([&] {
     Values words(3 * cpu::rotated_group_words);
