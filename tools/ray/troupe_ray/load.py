@@ -22,7 +22,8 @@ class LoadTracker:
     def update(self, scrape: str, now: float) -> dict[str, float]:
         """The load, over all of the process's data-parallel engines."""
         values = read_load_samples(scrape)
-        waiting = {reason: sum(values[WAITING, reason]) for reason in ("slots", "kv", "preempted")}
+        reasons = "intake", "slots", "kv", "preempted"
+        waiting = {reason: sum(values[WAITING, reason]) for reason in reasons}
         preemptions = sum(values[PREEMPTIONS, None])
         if preemptions > self._preemptions or waiting["preempted"] > 0:
             self._last_preemption_time = now
