@@ -56,8 +56,8 @@ function queueForSlots({ short, engine }) {
       "Raise ", flag("--max-num-seqs"), ` (now ${engine.max_num_seqs}) if the KV cache has room.`);
   }
   return notice("warning", "Requests are queueing for room in a step.", queue,
-    "Raise ", flag("--max-num-batched-tokens"), ` (now ${engine.max_num_batched_tokens}), ` +
-    "at the cost of longer gaps between tokens.");
+    "Raise ", flag("--max-num-batched-tokens"), ` (now ${engine.max_num_batched_tokens}) if steps ` +
+    "reach it. If they do not, prompts arrive faster than the device reads them: add a replica.");
 }
 
 function queueForIntake({ short }) {
