@@ -86,6 +86,10 @@ struct ChoiceState {
            std::ranges::equal(sequence->tokens().first(num_tokens),
                               other.sequence->tokens().first(num_tokens));
   }
+  /// The last position is always computed, for its logits; so is every position yet to be scored.
+  int max_cached_positions() const {
+    return prompt->needs_scores() ? prompt->num_scores_planned : length() - 1;
+  }
   /// Whether a sibling that forks from it needs a copy of its last block.
   bool fork_copies_block() const {
     return prompt->max_tokens() > 1 && sequence->ends_in_partial_block();

@@ -212,14 +212,15 @@ Scheduler::Admitted Scheduler::admit_wave(StepBuilder& step, PrefillBudget& budg
   return num_admitted == wave.num_choices ? Admitted::all : Admitted::short_of_kv;
 }
 
-/// A choice waits for one that is catching up if that will cache its next block, or if they are of
-/// one request, whose choices give their first outputs in order.
+/// A choice waits for one that is catching up if that is ahead in turn and will cache its next
+/// block, or if they are of one request, whose choices give their first outputs in order.
 bool Scheduler::waits_for_another(const ChoiceState& choice, int num_cached) const {
   const int block_end = num_cached + config_.block_size;
   return std::ranges::any_of(running_, [&](const ChoiceState* other) {
     return other->is_catching_up() &&
            (other->id.request == choice.id.request ||
-            (block_end < choice.length() && choice.starts_like(*other, block_end)));
+            (other->turn < choice.turn && block_end <= choice.max_cached_positions() &&
+             choice.starts_like(*other, block_end)));
   });
 }
 
@@ -237,9 +238,7 @@ std::vector<BlockId> Scheduler::find_prefix(ChoiceState& choice) {
   const PromptState& prompt = *choice.prompt;
   if (!choice.sequence)
     choice.sequence.emplace(*prompt.accepted.tokens, prompt.root, config_.block_size);
-  // The last position is always computed, for its logits; so is every position yet to be scored.
-  const int max_positions = prompt.needs_scores() ? prompt.num_scores_planned : choice.length() - 1;
-  return choice.sequence->find_prefix(pool_, max_positions);
+  return choice.sequence->find_prefix(pool_, choice.max_cached_positions());
 }
 
 /// The siblings next in turn that a slot and a block are free for.

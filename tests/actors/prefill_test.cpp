@@ -62,6 +62,24 @@ TEST_CASE("a prompt waits for the blocks that another is about to compute") {
   rig.check_identities();
 }
 
+TEST_CASE("a prompt that is scored, or more urgent, does not wait for another's blocks") {
+  Rig rig({.steps_in_flight = 1, .max_num_batched_tokens = 64});
+  const Client& reader = rig.submit(request_for(letters(400), 1));
+  rig.steps(1);
+  Request request = request_for(letters(330), 1);
+  if (GENERATE(true, false)) {
+    request.prompt_logprobs = 0;
+  } else {
+    request.priority = -1;
+  }
+  rig.submit(std::move(request));
+  rig.steps(2);
+  CHECK_FALSE(reader.is_answered());
+  CHECK(rig.value("vllm:num_requests_running") == 2);
+  rig.run();
+  rig.check_identities();
+}
+
 TEST_CASE("a prompt does not start in the blocks that one part-way still needs") {
   Rig rig({.steps_in_flight = GENERATE(1, 2),
            .num_blocks = 30,
