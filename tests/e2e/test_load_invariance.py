@@ -43,10 +43,10 @@ def count_steps(server):
 
 
 @pytest.fixture(scope="module")
-def alone(smollm2):
-    before = count_steps(smollm2)
-    reply = ask(smollm2)
-    assert count_steps(smollm2) - before == OUTPUT  # So the prompt was read in one step.
+def alone():
+    with Server(SMOLLM2) as server:  # One that has timed no steps yet cuts no prompt to fit.
+        reply = ask(server)
+        assert count_steps(server) == OUTPUT  # So the prompt was read in one step.
     assert reply["metrics"]["cached_tokens"] == 0
     assert len(reply["choices"][0]["token_ids"]) == OUTPUT
     return result(reply)

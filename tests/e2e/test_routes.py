@@ -104,11 +104,18 @@ def test_the_load_counts_requests_whether_running_or_queued(one_slot):
 
 def test_the_load_counts_prompts_that_wait_to_be_tokenized(tiny):
     body = {"prompt": "ab " * 500_000, "truncate_prompt_tokens": 4, "n": 3, "max_tokens": 1}
-    with ExitStack() as stack:
-        for _ in range(8):
-            stack.enter_context(Connection(tiny, completion_request(body)))
-        wait_until(lambda: tiny.metrics()("troupe_choices_waiting", reason="intake") >= 4 * 3)
-        assert tiny.get("/load")["server_load"] >= 2
+
+    def is_counted():
+        """The state passes, so a try that comes too late is made again."""
+        with ExitStack() as stack:
+            for _ in range(8):
+                stack.enter_context(Connection(tiny, completion_request(body)))
+            for _ in range(50):
+                if tiny.metrics()("troupe_choices_waiting", reason="intake") >= 4 * 3:
+                    return tiny.get("/load")["server_load"] >= 2
+        return False
+
+    wait_until(is_counted, timeout=60)
     assert tiny.wait_until_idle()("vllm:num_requests_waiting") == 0
 
 
