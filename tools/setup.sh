@@ -125,6 +125,9 @@ count_jobs() {
   }' /proc/meminfo
 }
 
+# The compiler faults in its memory sooner on huge pages. In depend mode, ccache does not preprocess
+# a file that is then compiled.
 compile() {
-  cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(count_jobs)}" --target "$@" >&2
+  GLIBC_TUNABLES=glibc.malloc.hugetlb=1 CCACHE_DEPEND=1 \
+    cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(count_jobs)}" --target "$@" >&2
 }
