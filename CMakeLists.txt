@@ -14,7 +14,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # Without -ffp-contract=off the compiler could fuse a multiply and an add in one copy of a loop and
 # not in another, and a row's result would depend on the batch around it.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
-# A bundle compiles a tenth faster if g++ collects its garbage less often. In KiB.
+# A bundle compiles faster if g++ collects its garbage less often. In KiB.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>)
 include_directories(${PROJECT_SOURCE_DIR})
 if(TROUPE_SANITIZERS)

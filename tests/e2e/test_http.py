@@ -189,6 +189,7 @@ def test_unread_streams_are_bounded_in_total_and_one_that_is_read_is_unharmed(ti
 def test_unread_whole_replies_are_bounded_in_total_and_shut_no_one_out(tiny_server):
     body = ENDLESS | {"logprobs": 20, "n": 128, "max_tokens": 100}
     least_bytes = 128 * 100 * 21 * 64  # As docs/api.md counts logprobs.
+    most_kept = (48 * 2**20 - 12_000_000) // least_bytes
     with tiny_server("--max-buffered-bytes", "48M", "--threads", 1) as server, ExitStack() as stack:
         clients = [
             stack.enter_context(Connection(server, completion_request(body))) for _ in range(6)
@@ -196,12 +197,15 @@ def test_unread_whole_replies_are_bounded_in_total_and_shut_no_one_out(tiny_serv
         statuses = [client.read_head().status for client in clients]
         assert set(statuses) <= {200, 503}
         assert server.complete(**REQUEST, unused="x" * 12_000_000)["choices"]
+        # One that is evicted while it is being written out has a second in which to be read.
+        cut = "closing a connection in the middle of its reply"
+        wait_until(lambda: statuses.count(200) - server.log.count(cut) <= most_kept)
         # Each reply is more than the kernel's buffers take, so the server has held it until now.
         for client in clients:
             client.send(head("GET /live HTTP/1.1", "Connection: close"))
         were_kept = [is_served_to_the_end(client) for client in clients]
     num_kept = list(zip(statuses, were_kept, strict=True)).count((200, True))
-    assert 1 <= num_kept <= (48 * 2**20 - 12_000_000) // least_bytes
+    assert 1 <= num_kept <= most_kept
 
 
 def is_served_to_the_end(client):
