@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/cache_groups.hpp"
 #include "core/time.hpp"
 
 namespace troupe {
@@ -32,6 +33,7 @@ struct SchedulerConfig {
   /// The most tokens of one prompt in a step, unless its choice is the only one. 0 is no limit.
   int long_prefill_token_threshold = 0;
   std::optional<Pacing> pacing;  ///< Unset, the time that steps take changes no plan.
+  CacheGroups cache_groups{CacheGroup{}};
 };
 
 }  // namespace troupe

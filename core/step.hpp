@@ -18,14 +18,21 @@ struct Segment {
   std::int32_t first_row = 0;
   std::int32_t num_rows = 0;
   std::int32_t first_position = 0;
-  /// Where the sequence's blocks start in the step's block tables. They cover every position
-  /// from 0 to the segment's last.
+  /// Where the sequence's table starts in the step's block tables; see TableShape. Its rows cover
+  /// every position from 0 to the segment's last. Its state is that before `first_position`, and is
+  /// advanced in place. At position 0 it is not read.
   std::int32_t table_offset = 0;
 };
 
 struct BlockCopy {
   BlockId from = 0;
   BlockId to = 0;
+};
+
+/// Saves a sequence's recurrent state as it is just after a row, for later prefix hits.
+struct StateSnapshot {
+  std::int32_t row = 0;
+  std::int32_t table_offset = 0;  ///< Where the blocks that take it start in the block tables.
 };
 
 /// Seats a new or resumed choice. The worker rebuilds its penalty counts from the tokens.
@@ -61,12 +68,15 @@ struct Score {
 struct StepPlan {
   std::vector<SlotStart> starts;
   std::vector<PendingInput> pending_inputs;
-  std::vector<TokenId> tokens;    ///< One per row.
-  std::vector<Segment> segments;  ///< In row order, without gaps.
+  std::vector<BlockCopy> restores;  ///< Before the forward pass: the state of a prefix hit.
+  std::vector<TokenId> tokens;      ///< One per row.
+  std::vector<Segment> segments;    ///< In row order, without gaps.
   std::vector<BlockId> block_tables;
-  std::vector<BlockCopy> copies;  ///< After the forward pass: a forked prompt's partial block.
-  std::vector<Draw> draws;        ///< In row order.
-  std::vector<Score> scores;      ///< In row order.
+  std::vector<StateSnapshot> snapshots;  ///< At most one for a row.
+  /// After the forward pass: a forked prompt's partial blocks and state.
+  std::vector<BlockCopy> copies;
+  std::vector<Draw> draws;    ///< In row order.
+  std::vector<Score> scores;  ///< In row order.
 };
 
 struct DrawnToken {

@@ -6,10 +6,12 @@
 // replayed.
 //
 // No op hides an overflow. NaN or infinity in a row stays in that row, and in the later rows of its
-// sequence that attend to it, until `sample` reports it. No other row is affected.
+// sequence that attend to it or inherit its state, until `sample` reports it. No other row is
+// affected. So a cap, a clamp or a sigmoid makes NaN of infinity, and so does a router of its row.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,6 +19,9 @@
 
 #include "core/ids.hpp"
 #include "core/step.hpp"
+#include "model/device/cache_shape.hpp"
+#include "model/device/recurrence.hpp"
+#include "model/device/routing.hpp"
 #include "model/device/sample_job.hpp"
 #include "model/device/tensor.hpp"
 
@@ -25,11 +30,30 @@ namespace troupe {
 // Opaque handles, valid for the life of the device that gave them.
 enum class Buffer : std::int32_t {};  ///< Activations, [rows, width].
 enum class Matrix : std::int32_t {};  ///< Packed weights, [outputs, inputs], and their bias.
+enum class Stack : std::int32_t {};   ///< Matrices of one shape: one for each expert or head.
+enum class Vector : std::int32_t {};
 enum class Norm : std::int32_t {};
 enum class Rope : std::int32_t {};
+enum class Router : std::int32_t {};
+enum class Convolution : std::int32_t {};
+enum class Scan : std::int32_t {};
 enum class Graph : std::int32_t {};
 
-enum class Activation : std::uint8_t { none, silu, gelu_tanh, relu };
+/// How finely a buffer keeps the product of a matrix that has no gate.
+enum class Precision : std::uint8_t { usual, float32 };
+
+enum class Activation : std::uint8_t {
+  none,
+  silu,
+  gelu_tanh,
+  relu,
+  relu_squared,
+  sigmoid,
+  soft_cap,  ///< limit * tanh(x / limit)
+  /// Only with a gate. For the gate g and the other product u, and in place of the usual formula:
+  /// g = min(g, limit); y = g * sigmoid(slope * g) * (clamp(u, -limit, limit) + 1).
+  clamped_silu,
+};
 
 /// y = activation(W x + bias); with a gate, y = activation(G x + gate_bias) * (W x + bias).
 struct MatrixSpec {
@@ -41,9 +65,18 @@ struct MatrixSpec {
   float embedding_scale = 1;  ///< Multiplies a token's row in `embed`, and nothing in `linear`.
   /// Empty, or one per input: how large it tends to be, whatever its sign. It guides rounding only.
   std::vector<float> input_sizes;
+  float limit = 0;  ///< For the activations that name it, as is the next.
+  float slope = 0;
+  /// For a small matrix that steers much, such as a router: a device that would quantize the
+  /// weights, or round the inputs for speed, leaves both as they are.
+  bool is_exact = false;
 };
 
-enum class NormKind : std::uint8_t { rms, layer };
+/// Gives a stack's matrices in order. A spec's views need last only until the next call.
+using StackSource = std::function<MatrixSpec(int index)>;
+
+/// `none` only multiplies by the weight.
+enum class NormKind : std::uint8_t { rms, layer, none };
 
 struct NormSpec {
   NormKind kind = NormKind::rms;
@@ -53,12 +86,15 @@ struct NormSpec {
   /// Empty, or as long as `weight`: then `add_norm` first gives the delta an RMS norm of its own,
   /// with this weight and the same epsilon.
   std::vector<float> delta_weight;
+  float residual_scale = 1;  ///< In `add_norm`, multiplies the residual once the delta is added.
+  int group_size = 0;  ///< In `normalize`, each run of this many elements is normed by itself.
 };
 
 /// RMS norms without bias, as wide as one head.
 struct HeadNorms {
   Norm query{};
-  Norm key{};
+  std::optional<Norm> key;
+  std::optional<Norm> value;
 };
 
 /// Rotates elements i and i + n of each head, for i below n, by position * inverse_frequencies[i],
@@ -67,15 +103,9 @@ struct RopeSpec {
   std::vector<float> inverse_frequencies;
   int max_positions = 0;
   float scale = 1;  ///< Multiplies the cosines and sines, and so the elements that are rotated.
-};
-
-/// This rank's share of attention.
-struct AttentionShape {
-  int num_layers = 0;
-  int num_heads = 0;
-  int num_kv_heads = 0;
-  int head_size = 0;
-  int block_size = 0;  ///< Positions in a block.
+  /// All of a query is multiplied by 1 + growth * ln(1 + floor(position / period)).
+  float query_growth = 0;
+  int query_period = 1;
 };
 
 /// The most that a step will ask of a device.
@@ -92,12 +122,33 @@ struct Batch {
   std::span<const TokenId> tokens;          ///< [rows]
   std::span<const std::int32_t> positions;  ///< [rows]
   std::span<const Segment> segments;
+  /// Tables of the cache's TableShape. Where a plan has `no_block`, this has the reserved block.
   std::span<const BlockId> block_tables;
+  /// Empty if no row saves its state. Else [rows]: where the blocks that take the state just after
+  /// that row start in `block_tables`, or -1.
+  std::span<const std::int32_t> snapshots;
 };
 
 struct AttentionOptions {
   float scale = 1;  ///< Multiplies each query-key product.
   int window = 0;   ///< A row sees this many positions, its own included; 0 is all.
+  /// [heads]: one more score in each head's softmax. It is not scaled, and has no value.
+  std::optional<Vector> sinks;
+};
+
+/// How `combine` joins two buffers.
+struct Combination {
+  enum class Kind : std::uint8_t { add, multiply };
+
+  Kind kind = Kind::add;
+  int first_column = 0;  ///< Of the other buffer. A multiple of 16.
+};
+
+/// A mixture of experts. Expert e makes down[e](up[e](x)) of a row x.
+struct Mixture {
+  Router router{};
+  Stack up{};
+  Stack down{};
 };
 
 /// Bounds on the logits that are computed at once. The output head is read again for each slice.
@@ -119,15 +170,24 @@ class Device {
   // Set-up. What is loaded is copied. A shape or type that the device lacks is a SetupError.
 
   virtual Matrix load_matrix(const MatrixSpec& spec) = 0;
+  virtual Stack load_stack(int count, const StackSource& source) = 0;
+  virtual Vector load_vector(std::span<const float> values) = 0;
   virtual Norm load_norm(const NormSpec& spec) = 0;
   virtual Rope load_rope(const RopeSpec& spec) = 0;
-  virtual Buffer allocate(int max_rows, int width) = 0;
+  /// Also makes room to run these experts on `max_rows` rows. Mixtures share that room.
+  virtual Mixture load_mixture(const Routing& routing, Stack up, Stack down, int max_rows) = 0;
+  virtual Convolution load_convolution(const ConvolutionSpec& spec) = 0;
+  virtual Scan load_scan(const ScanSpec& spec) = 0;
+  virtual Buffer allocate(int max_rows, int width, Precision precision) = 0;
+  Buffer allocate(int max_rows, int width) { return allocate(max_rows, width, Precision::usual); }
   virtual LogitSlice logit_slice() const { return {}; }
-  virtual std::int64_t kv_block_bytes(const AttentionShape& shape) const = 0;
+  virtual DType kv_dtype() const = 0;
+  /// Only refuses a shape that the device lacks, which it can do before any weights are read.
+  virtual void require_support(const AttentionShape& shape) const = 0;
   /// What the KV cache should take when the user does not say. Asked once the weights are loaded.
   virtual std::int64_t default_kv_bytes() const = 0;
   /// Allocates the KV cache and the buffers behind `upload`. Called once, before any op.
-  virtual void reserve(const AttentionShape& shape, const StepLimits& limits) = 0;
+  virtual void reserve(const CacheShape& shape, const StepLimits& limits) = 0;
 
   // The forward pass. Each op works on the first `rows` rows of its buffers.
 
@@ -138,14 +198,35 @@ class Device {
   /// residual += delta, if there is one; out = norm(residual). `out` may be `delta`.
   virtual void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
                         int rows) = 0;
+  /// An RMS norm with groups, in place. The groups are multiples of 16, unless there is one.
+  virtual void normalize(Buffer buffer, Norm norm, int rows) = 0;
+  /// Adds to or multiplies each element of `into` by the one of `other` that is `first_column`
+  /// further on. If `other` is 1 wide, that one serves the whole row.
+  virtual void combine(Buffer into, Buffer other, const Combination& how, int rows) = 0;
   virtual void linear(Buffer in, Matrix matrix, Buffer out, int rows) = 0;
-  /// A row of `qkv` is the query heads, then the key heads, then the value heads. Norms and then
-  /// rotates each query and key; leaves the queries in place, and writes the rest to the cache.
+  /// Head i of `out` is matrix i times head i of `in`. These matrices have no bias, gate or
+  /// activation, and their sides are multiples of 16.
+  virtual void linear_by_head(Buffer in, Stack stack, Buffer out, int rows) = 0;
+  /// Routes each row by its `logits`, [rows, experts] in float32. out = the sum, in order of id, of
+  /// each chosen expert's weight times what it makes of `in`. `out` may be `in`.
+  virtual void mix_experts(Buffer in, Buffer logits, const Mixture& mixture, Buffer out,
+                           int rows) = 0;
+  /// A row of `qkv` is the query heads, then any key heads, then any value heads. Norms them, and
+  /// then rotates each query and key; leaves the queries in place, and writes the rest to the
+  /// cache.
   virtual void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
                               int layer, int rows) = 0;
+  /// The same for a latent layer, whose `latents` are one head wide. The rope turns the start of
+  /// each query and of the latent, and `norm` covers the rest of the latent.
+  virtual void store_latents(Buffer queries, Buffer latents, Norm norm, Rope rope, int layer,
+                             int rows) = 0;
   /// Causal attention of the queries in `qkv` over the cache. `out` is [rows, heads * head size].
   virtual void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
                       int rows) = 0;
+  /// These two take each segment's rows in order, advance its state, which is zero at position 0,
+  /// and save it where the batch says. `out` is not an input.
+  virtual void convolve(Buffer in, Convolution convolution, int layer, Buffer out, int rows) = 0;
+  virtual void scan(Buffer qkv, Buffer gates, Scan scan, int layer, Buffer out, int rows) = 0;
   /// Sums a buffer over the ranks of a tensor-parallel group. A lone rank has nothing to add.
   virtual void all_reduce(Buffer buffer, int rows) = 0;
 
@@ -159,7 +240,7 @@ class Device {
 
   // After the forward pass. Spans are read before the call returns.
 
-  /// Copies whole blocks, in every layer.
+  /// Copies whole blocks. It may also come before a forward pass.
   virtual void copy_blocks(std::span<const BlockCopy> copies) = 0;
   /// Says that these blocks hold nothing of value, so their memory may go back to the system.
   virtual void discard_blocks(std::span<const BlockId> blocks) = 0;
