@@ -12,6 +12,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 REAL = FIXTURES / "real"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 REFERENCES = [json.loads(file.read_text()) for file in sorted(REAL.glob("*.logprobs.json"))]
 PIECES = [
     *[
@@ -142,4 +143,13 @@ def test_chat_prompts_equal_those_of_transformers(smollm2, case):
     chat = smollm2.post(
         "/v1/chat/completions", max_tokens=1, return_token_ids=True, **case["request"]
     )
+    assert chat["prompt_token_ids"] == case["tokens"]
+
+
+@pytest.mark.parametrize("case", json.loads((REAL / "smolvlm_chats.json").read_text()))
+def test_a_multimodal_checkpoint_builds_the_chat_prompt_of_transformers(case):
+    with Server(SMOLVLM) as server:
+        chat = server.post(
+            "/v1/chat/completions", max_tokens=1, return_token_ids=True, **case["request"]
+        )
     assert chat["prompt_token_ids"] == case["tokens"]
