@@ -35,6 +35,8 @@ struct StateSnapshot {
   std::int32_t table_offset = 0;  ///< Where the blocks that take it start in the block tables.
 };
 
+inline constexpr int max_segment_snapshots = 4;
+
 /// Seats a new or resumed choice. The worker rebuilds its penalty counts from the tokens.
 struct SlotStart {
   Slot slot{};

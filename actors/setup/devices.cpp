@@ -1,7 +1,6 @@
 #include "actors/setup/devices.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
@@ -12,7 +11,7 @@
 #include "model/device/dtype_names.hpp"
 #include "model/device/group_check.hpp"
 #include "model/device/self_check.hpp"
-#include "model/layers/shard.hpp"
+#include "model/layers/layer.hpp"
 
 namespace troupe {
 namespace {
@@ -20,12 +19,6 @@ namespace {
 /// Every stream waits for the whole of a step. This many take a 135M model under 1 s on two cores.
 constexpr int cpu_token_budget = 512;
 constexpr int gpu_token_budget = 2048;
-
-/// These families were trained in bfloat16 to activations far beyond float16's greatest, 65504.
-bool overflows_float16(const ModelConfig& config) {
-  constexpr std::array families{"gemma3", "gemma3_text"};
-  return std::ranges::count(families, config.family) > 0;
-}
 
 Devices make_cpu_devices(const EngineOptions& options) {
   const std::optional<DType> weights = parse_dtype(options.dtype);
@@ -47,7 +40,7 @@ Devices make_cpu_devices(const EngineOptions& options) {
 
 /// As in vLLM, `auto` takes bfloat16 unless the checkpoint is in float16 and its family fits that.
 DType gpu_dtype(const EngineOptions& options, const ModelConfig& config) {
-  const bool keeps_float16 = config.dtype == DType::f16 && !overflows_float16(config);
+  const bool keeps_float16 = config.dtype == DType::f16 && !config.overflows_float16;
   const DType dtype = parse_dtype(options.dtype).value_or(keeps_float16 ? DType::f16 : DType::bf16);
   if (parse_dtype(options.kv_cache_dtype).value_or(dtype) == dtype) return dtype;
   throw SetupError(
@@ -100,8 +93,8 @@ Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config
 }  // namespace
 
 Devices make_devices(const EngineOptions& options, const ModelConfig& config) {
-  divide_model(config, {.size = options.tensor_parallel_size});  // Refuses a size that cannot work.
-  if (parse_dtype(options.dtype) == DType::f16 && overflows_float16(config)) {
+  require_divisible(config, options.tensor_parallel_size);
+  if (parse_dtype(options.dtype) == DType::f16 && config.overflows_float16) {
     throw SetupError(fmt::format(
         "--dtype is {}, but a model of type {} overflows float16; use bfloat16, or float32 on the "
         "CPU",

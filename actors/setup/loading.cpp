@@ -187,7 +187,8 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                                       : AdmissionPolicy::optimistic,
                      .hash_seed = random_seed(),
                      .long_prefill_token_threshold = options.long_prefill_token_threshold,
-                     .pacing = Pacing{}};
+                     .pacing = Pacing{},
+                     .cache_groups = parts.replicas[0][0]->cache_groups()};
   if (options.max_queue_time) parts.scheduler.max_queue_time = bounded(*options.max_queue_time);
   parts.info = {// A folder's name may be any bytes, and this one goes into JSON and labels.
                 .model_name = to_valid_utf8(

@@ -16,10 +16,11 @@ constexpr auto buffer_endings = std::to_array<std::string_view>(
     {".inv_freq", ".original_inv_freq", ".cos_cached", ".sin_cached", ".position_ids", ".attn.bias",
      ".attn.masked_bias", ".causal_mask", "._extra_state", ".k_scale", ".v_scale", ".kv_scale"});
 
-/// Modules beside the language model: those for images, and the heads of other tasks.
-constexpr auto side_modules =
-    std::to_array<std::string_view>({"vision_tower.", "vision_model.", "multi_modal_projector.",
-                                     "v_head.", "multiple_choice_head.", "mtp."});
+/// Modules beside the language model: those for images and sound, and the heads of other tasks.
+constexpr auto side_modules = std::to_array<std::string_view>(
+    {"vision_tower.", "vision_model.", "visual.", "vision_embedder.", "embed_vision.",
+     "multi_modal_projector.", "mm_projector.", "connector.", "audio_tower.", "embed_audio.",
+     "v_head.", "multiple_choice_head.", "mtp."});
 
 bool takes_no_part(std::string_view name) {
   if (name.starts_with("model.")) name.remove_prefix(6);
@@ -34,24 +35,32 @@ bool AuditedWeights::contains(const std::string& name) const {
   return weights_.contains(name);
 }
 
-Tensor AuditedWeights::matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const {
-  read_.insert(name);
-  return weights_.matrix(name, rows, cols);
+std::optional<TensorShape> AuditedWeights::shape_of(const std::string& name) const {
+  return weights_.shape_of(name);
 }
 
-std::vector<float> AuditedWeights::vector(const std::string& name, std::int64_t size) const {
+Tensor AuditedWeights::matrix_at(const std::string& name, const TensorShape& shape,
+                                 int index) const {
   read_.insert(name);
-  return weights_.vector(name, size);
+  return weights_.matrix_at(name, shape, index);
+}
+
+std::vector<float> AuditedWeights::floats(const std::string& name, const TensorShape& shape) const {
+  read_.insert(name);
+  return weights_.floats(name, shape);
 }
 
 std::vector<StoredTensor> AuditedWeights::stored() const {
   return weights_.stored();
 }
 
-void AuditedWeights::require_all_read(std::string_view family) const {
+void AuditedWeights::require_all_read(std::string_view family,
+                                      std::span<const std::string> unused) const {
   std::vector<std::string> unread;
   for (const StoredTensor& tensor : stored()) {
-    if (!read_.contains(tensor.name) && !takes_no_part(tensor.name) && !is_zero_bias(tensor))
+    const auto starts_it = [&](const std::string& start) { return tensor.name.starts_with(start); };
+    if (read_.contains(tensor.name) || std::ranges::any_of(unused, starts_it)) continue;
+    if (!takes_no_part(tensor.name) && !is_zero_bias(tensor))
       unread.push_back(key_in_path(tensor.name));
   }
   if (unread.empty()) return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,12 +17,14 @@ class AuditedWeights final : public Weights {
   explicit AuditedWeights(const Weights& weights) : weights_(weights) {}
 
   bool contains(const std::string& name) const override;
-  Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const override;
-  std::vector<float> vector(const std::string& name, std::int64_t size) const override;
+  std::optional<TensorShape> shape_of(const std::string& name) const override;
+  Tensor matrix_at(const std::string& name, const TensorShape& shape, int index) const override;
+  std::vector<float> floats(const std::string& name, const TensorShape& shape) const override;
   std::vector<StoredTensor> stored() const override;
 
-  /// Throws a SetupError that names the unread tensors, but for those that cannot change a logit.
-  void require_all_read(std::string_view family) const;
+  /// Throws a SetupError that names the unread tensors, but for those that cannot change a logit
+  /// and those that start with one of `unused`.
+  void require_all_read(std::string_view family, std::span<const std::string> unused = {}) const;
 
  private:
   bool is_zero_bias(const StoredTensor& tensor) const;

@@ -29,6 +29,11 @@ double to_double(const json::value& value) {
   return value.is_number() ? value.to_number<double>() : std::nan("");
 }
 
+bool is_whole(const json::value& value, int min, int max) {
+  const double real = to_double(value);
+  return real >= min && real <= max && real == std::floor(real);
+}
+
 }  // namespace
 
 JsonFields::JsonFields(std::string_view text, std::string_view file_name)
@@ -53,10 +58,8 @@ std::optional<int> JsonFields::integer(std::string_view key, int min, int max) c
 }
 
 int JsonFields::required_integer(std::string_view key, int min, int max) const {
-  if (const json::value* value = find(key)) {
-    const double real = to_double(*value);
-    if (real >= min && real <= max && real == std::floor(real)) return static_cast<int>(real);
-  }
+  const json::value* value = find(key);
+  if (value != nullptr && is_whole(*value, min, max)) return static_cast<int>(to_double(*value));
   refuse(key, fmt::format("it must be a whole number from {} to {}", min, max));
 }
 
@@ -82,6 +85,18 @@ std::vector<double> JsonFields::required_numbers(std::string_view key, std::size
   const auto in_range = [&](double real) { return real >= min && real <= max; };
   if (numbers.size() == count && std::ranges::all_of(numbers, in_range)) return numbers;
   refuse(key, fmt::format("it must be a list of {} numbers from {} to {}", count, min, max));
+}
+
+std::vector<int> JsonFields::integers(std::string_view key, int min, int max) const {
+  const json::value* value = find(key);
+  if (value == nullptr) return {};
+  const auto fits = [&](const json::value& element) { return is_whole(element, min, max); };
+  if (!value->is_array() || !std::ranges::all_of(value->get_array(), fits))
+    refuse(key, fmt::format("it must be a list of whole numbers from {} to {}", min, max));
+  std::vector<int> numbers;
+  for (const json::value& element : value->get_array())
+    numbers.push_back(static_cast<int>(to_double(element)));
+  return numbers;
 }
 
 std::optional<bool> JsonFields::flag(std::string_view key) const {

@@ -29,6 +29,8 @@ class JsonFields {
   double required_number(std::string_view key, double min, double max) const;
   std::vector<double> required_numbers(std::string_view key, std::size_t count, double min,
                                        double max) const;
+  /// Empty if it is absent.
+  std::vector<int> integers(std::string_view key, int min, int max) const;
   std::optional<bool> flag(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;

@@ -1,6 +1,8 @@
 // Made-up weights, for measuring a model's speed without its checkpoint.
 #include <algorithm>
 #include <cstring>
+#include <functional>
+#include <numeric>
 #include <random>
 #include <set>
 
@@ -32,11 +34,17 @@ class RandomWeights final : public Weights {
 
   bool contains(const std::string& name) const override { return !tied_heads_.contains(name); }
 
-  Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const override {
+  std::optional<TensorShape> shape_of(const std::string& /*name*/) const override {
+    return std::nullopt;
+  }
+
+  Tensor matrix_at(const std::string& name, const TensorShape& shape, int index) const override {
+    const std::int64_t rows = shape[shape.size() - 2];
+    const std::int64_t cols = shape.back();
     const std::int64_t element = size_of(dtype_);
     const std::int64_t count = rows * cols;
     const auto pages = map_scratch_pages(count * element);
-    std::mt19937_64 engine(XXH3_64bits(name.data(), name.size()));
+    std::mt19937_64 engine(XXH3_64bits(name.data(), name.size()) + index);
     for (std::int64_t first = 0; first < count; first += run_size) {
       const std::int64_t source = engine() % (pool_size - run_size);
       std::memcpy(pages.get() + first * element, pool_.data() + source * element,
@@ -46,7 +54,9 @@ class RandomWeights final : public Weights {
   }
 
   /// Biases are zero and norms do not scale.
-  std::vector<float> vector(const std::string& name, std::int64_t size) const override {
+  std::vector<float> floats(const std::string& name, const TensorShape& shape) const override {
+    const std::int64_t size =
+        std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
     return std::vector<float>(size, name.ends_with(".bias") ? 0 : 1);
   }
 

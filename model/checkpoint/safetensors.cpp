@@ -53,18 +53,26 @@ class Safetensors final : public Weights {
 
   bool contains(const std::string& name) const override { return tensors_.contains(name); }
 
-  Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const override {
-    const Location& location = find(name, {rows, cols});
-    const auto bytes = map_finite(location);
-    const TensorView view{bytes.get(), *location.entry.dtype, rows, cols, cols};
+  std::optional<TensorShape> shape_of(const std::string& name) const override {
+    const auto found = tensors_.find(name);
+    if (found == tensors_.end()) return std::nullopt;
+    return found->second.entry.shape;
+  }
+
+  Tensor matrix_at(const std::string& name, const TensorShape& shape, int index) const override {
+    const Location& location = find(name, shape);
+    const auto bytes = map_finite(location, index, shape.size() > 2 ? shape.front() : 1);
+    const TensorView view{bytes.get(), *location.entry.dtype, shape[shape.size() - 2], shape.back(),
+                          shape.back()};
     if (convert_to_ && convert_to_ != view.dtype) return convert(name, view, *convert_to_);
     return {view, bytes};
   }
 
-  std::vector<float> vector(const std::string& name, std::int64_t size) const override {
-    const Location& location = find(name, {size});
-    std::vector<float> values(size);
-    widen(map_finite(location).get(), *location.entry.dtype, values);
+  std::vector<float> floats(const std::string& name, const TensorShape& shape) const override {
+    const Location& location = find(name, shape);
+    const DType dtype = *location.entry.dtype;
+    std::vector<float> values(location.entry.bytes / size_of(dtype));
+    widen(map_finite(location, 0, 1).get(), dtype, values);
     return values;
   }
 
@@ -81,19 +89,23 @@ class Safetensors final : public Weights {
 
     const File* file;
     TensorEntry entry;
-    mutable std::atomic<bool> is_checked = false;  ///< Each rank reads it, and one check is enough.
+    /// The parts before this one are finite. Each rank reads them, and one check is enough.
+    mutable std::atomic<std::int64_t> num_checked = 0;
   };
 
-  /// Rounding to int8 or to the KV cache's type can make a NaN finite, so no logit need show it.
-  static std::shared_ptr<const std::byte> map_finite(const Location& location) {
+  /// One of `count` equal parts. Rounding to int8 or to the KV cache's type can make a NaN finite,
+  /// so no logit need show it.
+  static std::shared_ptr<const std::byte> map_finite(const Location& location, std::int64_t part,
+                                                     std::int64_t count) {
     const TensorEntry& entry = location.entry;
-    auto bytes = location.file->map(entry.offset, entry.bytes);
-    if (!location.is_checked && !all_finite(std::span(bytes.get(), entry.bytes), *entry.dtype)) {
+    const std::int64_t size = entry.bytes / count;
+    auto bytes = location.file->map(entry.offset + part * size, size);
+    if (part >= location.num_checked && !all_finite(std::span(bytes.get(), size), *entry.dtype)) {
       throw SetupError(
           fmt::format("the tensor {} in {} holds NaN or infinity; the checkpoint is damaged",
                       entry.name, location.file->path().string()));
     }
-    location.is_checked = true;
+    location.num_checked.compare_exchange_strong(part, part + 1);
     return bytes;
   }
 
@@ -106,7 +118,7 @@ class Safetensors final : public Weights {
     }
   }
 
-  const Location& find(const std::string& name, const std::vector<std::int64_t>& shape) const {
+  const Location& find(const std::string& name, const TensorShape& shape) const {
     const auto found = tensors_.find(name);
     if (found == tensors_.end()) {
       throw SetupError(fmt::format("the checkpoint in {} has no tensor {}", folder_, name));

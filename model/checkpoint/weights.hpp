@@ -19,9 +19,11 @@ struct Tensor {
   std::shared_ptr<const void> storage;
 };
 
+using TensorShape = std::vector<std::int64_t>;
+
 struct StoredTensor {
   std::string name;
-  std::vector<std::int64_t> shape;
+  TensorShape shape;
 };
 
 /// Several ranks may read at once. A tensor that is missing, of another shape or not finite is a
@@ -34,8 +36,19 @@ class Weights {
   virtual ~Weights() = default;
 
   virtual bool contains(const std::string& name) const = 0;
-  virtual Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const = 0;
-  virtual std::vector<float> vector(const std::string& name, std::int64_t size) const = 0;
+  /// Nothing if there is no such tensor, or if any shape will do.
+  virtual std::optional<TensorShape> shape_of(const std::string& name) const = 0;
+  /// Of a tensor [rows, cols] or [count, rows, cols]. Only the matrix at `index` is read.
+  virtual Tensor matrix_at(const std::string& name, const TensorShape& shape, int index) const = 0;
+  /// A small tensor of any shape, whole and never rounded.
+  virtual std::vector<float> floats(const std::string& name, const TensorShape& shape) const = 0;
+
+  Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const {
+    return matrix_at(name, {rows, cols}, 0);
+  }
+  std::vector<float> vector(const std::string& name, std::int64_t size) const {
+    return floats(name, {size});
+  }
   /// All that the checkpoint holds, in no order. Weights that are made up hold nothing.
   virtual std::vector<StoredTensor> stored() const { return {}; }
 };

@@ -87,7 +87,8 @@ struct NormSpec {
   /// with this weight and the same epsilon.
   std::vector<float> delta_weight;
   float residual_scale = 1;  ///< In `add_norm`, multiplies the residual once the delta is added.
-  int group_size = 0;  ///< In `normalize`, each run of this many elements is normed by itself.
+  int group_size =
+      0;  ///< In `normalize`, each run of this many elements is normed by itself; 0 is all.
 };
 
 /// RMS norms without bias, as wide as one head.
@@ -114,6 +115,13 @@ struct StepLimits {
   int max_rows = 0;
   int max_segments = 0;
   int max_positions = 0;  ///< Of one sequence.
+
+  /// The most entries in a step's block tables.
+  std::int64_t max_table_entries(const CacheShape& shape) const {
+    const std::int64_t rows = (max_positions + shape.block_size - 1) / shape.block_size;
+    return max_segments * ((1 + max_segment_snapshots) * std::int64_t{shape.table.state_width} +
+                           rows * shape.table.row_width);
+  }
 };
 
 /// A step's inputs. Rows that pad a decode step are segments too, at position 0 of a reserved
@@ -141,7 +149,7 @@ struct Combination {
   enum class Kind : std::uint8_t { add, multiply };
 
   Kind kind = Kind::add;
-  int first_column = 0;  ///< Of the other buffer. A multiple of 16.
+  int first_column = 0;  ///< Of the other buffer.
 };
 
 /// A mixture of experts. Expert e makes down[e](up[e](x)) of a row x.
@@ -198,14 +206,14 @@ class Device {
   /// residual += delta, if there is one; out = norm(residual). `out` may be `delta`.
   virtual void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
                         int rows) = 0;
-  /// An RMS norm with groups, in place. The groups are multiples of 16, unless there is one.
+  /// An RMS norm with groups, in place.
   virtual void normalize(Buffer buffer, Norm norm, int rows) = 0;
   /// Adds to or multiplies each element of `into` by the one of `other` that is `first_column`
   /// further on. If `other` is 1 wide, that one serves the whole row.
   virtual void combine(Buffer into, Buffer other, const Combination& how, int rows) = 0;
   virtual void linear(Buffer in, Matrix matrix, Buffer out, int rows) = 0;
   /// Head i of `out` is matrix i times head i of `in`. These matrices have no bias, gate or
-  /// activation, and their sides are multiples of 16.
+  /// activation.
   virtual void linear_by_head(Buffer in, Stack stack, Buffer out, int rows) = 0;
   /// Routes each row by its `logits`, [rows, experts] in float32. out = the sum, in order of id, of
   /// each chosen expert's weight times what it makes of `in`. `out` may be `in`.
@@ -217,7 +225,8 @@ class Device {
   virtual void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
                               int layer, int rows) = 0;
   /// The same for a latent layer, whose `latents` are one head wide. The rope turns the start of
-  /// each query and of the latent, and `norm` covers the rest of the latent.
+  /// each query and of the latent, and `norm` covers the elements of the latent that follow.
+  /// Any after those are zeros, which make up a head size that is a multiple of 16.
   virtual void store_latents(Buffer queries, Buffer latents, Norm norm, Rope rope, int layer,
                              int rows) = 0;
   /// Causal attention of the queries in `qkv` over the cache. `out` is [rows, heads * head size].

@@ -38,6 +38,11 @@ struct TensorView {
     return {at(first, 0), dtype, count, cols, row_stride, col_stride};
   }
 
+  /// The even rows from `first` = 0, or the odd ones from 1.
+  TensorView every_other_row(std::int64_t first) const {
+    return {at(first, 0), dtype, rows / 2, cols, 2 * row_stride, col_stride};
+  }
+
   TensorView slice_cols(std::int64_t first, std::int64_t count) const {
     return {at(0, first), dtype, rows, count, row_stride, col_stride};
   }

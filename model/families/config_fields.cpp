@@ -1,48 +1,12 @@
 #include "model/families/config_fields.hpp"
 
+#include <algorithm>
 #include <cmath>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace troupe {
 namespace {
-
-constexpr int max_vocab_size = 1 << 26;
-
-ModelConfig read_sizes(const JsonFields& fields, const WeightNames& names, const SizeKeys& keys) {
-  ModelConfig config;
-  config.names = names;
-  config.vocab_size = fields.required_integer("vocab_size", 1, max_vocab_size);
-  config.max_positions = fields.required_integer(keys.positions, 1, max_context);
-  config.hidden_size = fields.required_integer(keys.width, 1, max_width);
-  config.num_layers = fields.required_integer(keys.layers, 1, max_count);
-  config.num_heads = fields.required_integer(keys.heads, 1, max_count);
-  config.tied_embeddings = fields.flag("tie_word_embeddings").value_or(false);
-  return config;
-}
-
-int even_head_size(const JsonFields& fields, const char* heads_key, const ModelConfig& config) {
-  if (config.hidden_size % config.num_heads != 0) {
-    fields.refuse(heads_key, fmt::format("it must divide the width, {}", config.hidden_size));
-  }
-  return config.hidden_size / config.num_heads;
-}
-
-void read_rotary_heads(const JsonFields& fields, ModelConfig& config) {
-  config.num_kv_heads =
-      fields.integer("num_key_value_heads", 1, max_count).value_or(config.num_heads);
-  if (config.num_heads % config.num_kv_heads != 0) {
-    fields.refuse("num_key_value_heads",
-                  fmt::format("it must divide num_attention_heads, {}", config.num_heads));
-  }
-  const std::optional<int> head_dim = fields.integer("head_dim", 1, max_count);
-  config.head_size = head_dim ? *head_dim : even_head_size(fields, "num_attention_heads", config);
-  if (config.head_size % 2 != 0) {
-    fields.refuse("head_dim",
-                  fmt::format("rotary heads need an even size, not {}", config.head_size));
-  }
-  config.attention.scale = usual_attention_scale(config.head_size);
-}
 
 /// A class with a head for text, or a family's bare one, such as LlamaModel.
 bool can_generate(std::string_view architecture) {
@@ -60,6 +24,10 @@ JsonFields with_defaults(const JsonFields& fields, std::string_view defaults_jso
   return fields.with_defaults({defaults_json, "defaults"});
 }
 
+const char* either(const JsonFields& fields, const char* first, const char* second) {
+  return fields.find(first) != nullptr ? first : second;
+}
+
 void require_plain_decoder(const JsonFields& fields) {
   require_flag(fields, "is_causal", true);
   // A classifier or a reward model shares its family's layers, so it would load, and then generate
@@ -71,9 +39,6 @@ void require_plain_decoder(const JsonFields& fields) {
   if (fields.find("quantization_config") != nullptr) {
     fields.refuse("quantization_config",
                   "only bfloat16, float16 and float32 weights are supported");
-  }
-  if (const auto layers = fields.object("per_layer_config"); layers && !layers->members().empty()) {
-    fields.refuse("per_layer_config", "settings that differ between layers are not supported");
   }
 }
 
@@ -87,15 +52,36 @@ void require_absent(const JsonFields& fields, const char* key) {
   if (fields.find(key) != nullptr) fields.refuse(key, "it is not supported");
 }
 
+void require_text(const JsonFields& fields, const char* key,
+                  std::initializer_list<std::string_view> supported) {
+  const std::optional<std::string> text = fields.text(key);
+  if (text && std::ranges::count(supported, *text) == 0)
+    fields.refuse(key, fmt::format("only {} is supported", fmt::join(supported, " or ")));
+}
+
+int read_width(const JsonFields& fields, const char* key) {
+  return fields.required_integer(key, 1, max_width);
+}
+
+int read_count(const JsonFields& fields, const char* key) {
+  return fields.required_integer(key, 1, max_count);
+}
+
+bool read_flag(const JsonFields& fields, const char* key) {
+  return fields.flag(key).value_or(false);
+}
+
 Activation read_activation(const JsonFields& fields, const char* key) {
   const std::string name = fields.text(key).value_or("");
   if (name == "silu" || name == "swish") return Activation::silu;
   if (name == "relu") return Activation::relu;
+  if (name == "relu2") return Activation::relu_squared;
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") {
     return Activation::gelu_tanh;
   }
-  fields.refuse(key,
-                "only silu, swish, relu, gelu_new, gelu_pytorch_tanh and gelu_fast are supported");
+  fields.refuse(
+      key,
+      "only silu, swish, relu, relu2, gelu_new, gelu_pytorch_tanh and gelu_fast are supported");
 }
 
 float read_epsilon(const JsonFields& fields, const char* key) {
@@ -106,53 +92,42 @@ float usual_attention_scale(double head_size) {
   return static_cast<float>(1 / std::sqrt(head_size));
 }
 
-ModelConfig read_rotary_shape(const JsonFields& fields, const WeightNames& names,
-                              const char* activation_key) {
-  ModelConfig config = read_sizes(fields, names, {});
-  config.mlp_size = fields.required_integer("intermediate_size", 1, max_width);
-  read_rotary_heads(fields, config);
-  config.norm_epsilon = read_epsilon(fields, "rms_norm_eps");
-  config.activation = read_activation(fields, activation_key);
-  return config;
-}
-
-ModelConfig read_learned_shape(const JsonFields& fields, const WeightNames& names,
-                               const SizeKeys& keys) {
-  ModelConfig config = read_sizes(fields, names, keys);
-  config.num_kv_heads = config.num_heads;
-  config.head_size = even_head_size(fields, keys.heads, config);
-  config.attention.scale = usual_attention_scale(config.head_size);
-  config.norm = NormKind::layer;
-  config.activation = read_activation(fields, "activation_function");
-  return config;
-}
-
-void read_attention_bias(const JsonFields& fields, ModelConfig& config) {
-  config.qkv_bias = config.attention_out_bias = fields.flag("attention_bias").value_or(false);
-}
-
 int read_window(const JsonFields& fields) {
   return fields.integer("sliding_window", 1, max_context).value_or(0);
 }
 
-void read_sliding_layers(const JsonFields& fields, const std::function<bool(int layer)>& slides,
-                         ModelConfig& config) {
-  if (fields.find("layer_types") == nullptr) {
-    for (int layer = 0; layer < config.num_layers; ++layer) config.sliding.push_back(slides(layer));
-    return;
+int read_taps(const JsonFields& fields, const char* key) {
+  return fields.required_integer(key, 2, ConvolutionShape::max_taps);
+}
+
+std::vector<bool> read_layer_types(const JsonFields& fields, const char* key, int num_layers,
+                                   std::string_view usual, std::string_view special,
+                                   const LayerTest& is_special) {
+  std::vector<bool> types;
+  if (fields.find(key) == nullptr) {
+    for (int layer = 0; layer < num_layers; ++layer) types.push_back(is_special(layer));
+    return types;
   }
-  for (const std::string& type : fields.texts("layer_types")) {
-    if (type != "sliding_attention" && type != "full_attention") {
-      fields.refuse("layer_types", "only full_attention and sliding_attention are supported");
-    }
-    if (type == "sliding_attention" && config.attention.window == 0) {
-      fields.refuse("layer_types", "no sliding_window is in use");
-    }
-    config.sliding.push_back(type == "sliding_attention");
+  for (const std::string& type : fields.texts(key)) {
+    if (type != usual && type != special)
+      fields.refuse(key, fmt::format("only {} and {} are supported", usual, special));
+    types.push_back(type == special);
   }
-  if (std::ssize(config.sliding) != config.num_layers) {
-    fields.refuse("layer_types", fmt::format("it must list all {} layers", config.num_layers));
+  if (std::ssize(types) != num_layers)
+    fields.refuse(key, fmt::format("it must list all {} layers", num_layers));
+  return types;
+}
+
+std::vector<int> read_windows(const JsonFields& fields, int num_layers, int window,
+                              const LayerTest& slides) {
+  if (window == 0 && std::ranges::count(fields.texts("layer_types"), "sliding_attention") > 0)
+    fields.refuse("layer_types", "no sliding_window is in use");
+  std::vector<int> windows;
+  for (const bool is_sliding : read_layer_types(fields, "layer_types", num_layers, "full_attention",
+                                                "sliding_attention", slides)) {
+    windows.push_back(is_sliding ? window : 0);
   }
+  return windows;
 }
 
 }  // namespace troupe

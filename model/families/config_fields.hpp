@@ -3,7 +3,10 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "model/checkpoint/json_fields.hpp"
 #include "model/config.hpp"
@@ -19,37 +22,41 @@ inline constexpr int max_context = 1 << 26;
 /// The class defaults of `transformers`. They fill in absent fields only: null means "none".
 JsonFields with_defaults(const JsonFields& fields, std::string_view defaults_json);
 
+/// For a field with two names: the first if it is given, and else the second.
+const char* either(const JsonFields& fields, const char* first, const char* second);
+
 /// Refuses what no family implements.
 void require_plain_decoder(const JsonFields& fields);
 /// An absent flag counts as the supported one.
 void require_flag(const JsonFields& fields, const char* key, bool supported);
 void require_absent(const JsonFields& fields, const char* key);
+/// An absent text counts as a supported one.
+void require_text(const JsonFields& fields, const char* key,
+                  std::initializer_list<std::string_view> supported);
+
+int read_width(const JsonFields& fields, const char* key);
+int read_count(const JsonFields& fields, const char* key);
+/// False if it is absent.
+bool read_flag(const JsonFields& fields, const char* key);
 
 Activation read_activation(const JsonFields& fields, const char* key);
 float read_epsilon(const JsonFields& fields, const char* key);
 float usual_attention_scale(double head_size);
 
-/// What a family calls its sizes.
-struct SizeKeys {
-  const char* positions = "max_position_embeddings";
-  const char* width = "hidden_size";
-  const char* layers = "num_hidden_layers";
-  const char* heads = "num_attention_heads";
-};
-
-/// RMS norms, a gated MLP and grouped KV heads. It leaves the rope to the caller.
-ModelConfig read_rotary_shape(const JsonFields& fields, const WeightNames& names,
-                              const char* activation_key = "hidden_act");
-/// Learned positions, LayerNorm and a KV head for each head. It leaves the MLP's size to the
-/// caller.
-ModelConfig read_learned_shape(const JsonFields& fields, const WeightNames& names,
-                               const SizeKeys& keys);
-
-void read_attention_bias(const JsonFields& fields, ModelConfig& config);
 /// 0 for none.
 int read_window(const JsonFields& fields);
-/// The layers that have the window: those that `layer_types` names, else those that `slides` does.
-void read_sliding_layers(const JsonFields& fields, const std::function<bool(int layer)>& slides,
-                         ModelConfig& config);
+/// Of a causal convolution.
+int read_taps(const JsonFields& fields, const char* key);
+
+using LayerTest = std::function<bool(int layer)>;
+
+/// For each layer, whether the list at `key` gives it the type `special` and not `usual`. With no
+/// list, `is_special` says.
+std::vector<bool> read_layer_types(const JsonFields& fields, const char* key, int num_layers,
+                                   std::string_view usual, std::string_view special,
+                                   const LayerTest& is_special);
+/// For each layer, `window` if it slides and else 0.
+std::vector<int> read_windows(const JsonFields& fields, int num_layers, int window,
+                              const LayerTest& slides);
 
 }  // namespace troupe

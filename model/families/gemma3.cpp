@@ -1,31 +1,10 @@
-// Gemma 3, saved with or without its vision tower.
-#include <cmath>
-
+// Gemma 3.
 #include "model/families/config_fields.hpp"
 #include "model/families/families.hpp"
-#include "model/families/llama.hpp"
+#include "model/families/gemma.hpp"
 #include "model/families/rope_config.hpp"
 
 namespace troupe {
-namespace {
-
-constexpr WeightNames gemma3_text_names = [] {
-  WeightNames names = llama_names;
-  names.query_norm = "self_attn.q_norm";
-  names.key_norm = "self_attn.k_norm";
-  names.attention_out_norm = "post_attention_layernorm";
-  names.mlp_norm = "pre_feedforward_layernorm";
-  names.mlp_out_norm = "post_feedforward_layernorm";
-  return names;
-}();
-
-constexpr WeightNames gemma3_names = [] {
-  WeightNames names = gemma3_text_names;
-  names.roots = {{{"language_model.model.", "language_model.lm_head"}, {"model.language_model."}}};
-  return names;
-}();
-
-}  // namespace
 
 ModelConfig read_gemma3_text(const JsonFields& given) {
   const JsonFields fields = with_defaults(given, R"({
@@ -37,28 +16,24 @@ ModelConfig read_gemma3_text(const JsonFields& given) {
   require_absent(fields, "attn_logit_softcapping");
   require_absent(fields, "final_logit_softcapping");
   require_flag(fields, "use_bidirectional_attention", false);
-  ModelConfig config = read_rotary_shape(fields, gemma3_text_names, "hidden_activation");
-  read_gemma3_ropes(fields, config);
-  read_attention_bias(fields, config);
-  config.embedding_scale = static_cast<float>(std::sqrt(config.hidden_size));
+  Decoder decoder = read_gemma_decoder(fields);
+  ModelConfig& config = decoder.config;
   config.norm_weight_offset = 1;
-  config.attention = {
-      usual_attention_scale(fields.required_number("query_pre_attn_scalar", 1, max_width)),
-      read_window(fields)};
-  const auto slides = [&](int layer) {
-    return (layer + 1) % fields.required_integer("sliding_window_pattern", 1, max_count) != 0;
-  };
-  read_sliding_layers(fields, slides, config);
-  return config;
-}
-
-/// The language model alone. The vision tower is never read.
-ModelConfig read_gemma3(const JsonFields& fields) {
-  const JsonFields text = fields.object_or_empty("text_config");
-  require_plain_decoder(text);
-  ModelConfig config = read_gemma3_text(text);
-  config.names = gemma3_names;
-  config.tied_embeddings = fields.flag("tie_word_embeddings").value_or(true);
+  config.overflows_float16 = true;
+  AttentionSpec& attention = decoder.attention;
+  attention.scale =
+      usual_attention_scale(fields.required_number("query_pre_attn_scalar", 1, max_width));
+  const int full_rope = add_gemma_rope(fields, /*slides=*/false, attention.head_size, config);
+  const int sliding_rope = add_gemma_rope(fields, /*slides=*/true, attention.head_size, config);
+  const std::vector<int> windows = read_windows(
+      fields, config.num_layers, read_window(fields),
+      [&](int layer) { return (layer + 1) % read_count(fields, "sliding_window_pattern") != 0; });
+  const MlpSpec mlp = read_mlp(fields, "intermediate_size", "hidden_activation");
+  for (int layer = 0; layer < config.num_layers; ++layer) {
+    attention.window = windows[layer];
+    attention.rope = attention.window > 0 ? sliding_rope : full_rope;
+    decoder.add_layer(layer, attention, mlp);
+  }
   return config;
 }
 

@@ -1,33 +1,16 @@
 // GPT-2.
 #include "model/families/config_fields.hpp"
+#include "model/families/decoder.hpp"
 #include "model/families/families.hpp"
 
 namespace troupe {
 namespace {
 
-constexpr WeightNames gpt2_names{
-    .roots = {{{"transformer."}, {""}}},
-    .token_embedding = "wte",
-    .position_embedding = "wpe",
-    .final_norm = "ln_f",
-    .layers = "h",
-    .attention_norm = "ln_1",
-    .fused_qkv = "attn.c_attn",
-    .attention_out = "attn.c_proj",
-    .mlp_norm = "ln_2",
-    .up = "mlp.c_fc",
-    .down = "mlp.c_proj",
-    .transposed = true,
-};
-
 /// GPT-2 has its own names for the sizes, and the usual names override them.
 SizeKeys gpt2_size_keys(const JsonFields& fields) {
-  const auto choose = [&](const char* usual, const char* own) {
-    return fields.find(usual) != nullptr ? usual : own;
-  };
   const SizeKeys usual;
-  return {choose(usual.positions, "n_positions"), choose(usual.width, "n_embd"),
-          choose(usual.layers, "n_layer"), choose(usual.heads, "n_head")};
+  return {either(fields, usual.positions, "n_positions"), either(fields, usual.width, "n_embd"),
+          either(fields, usual.layers, "n_layer"), either(fields, usual.heads, "n_head")};
 }
 
 }  // namespace
@@ -39,12 +22,22 @@ ModelConfig read_gpt2(const JsonFields& given) {
       "tie_word_embeddings": true})");
   require_flag(fields, "scale_attn_by_inverse_layer_idx", false);
   require_flag(fields, "add_cross_attention", false);
-  ModelConfig config = read_learned_shape(fields, gpt2_names, gpt2_size_keys(fields));
-  config.mlp_size = fields.integer("n_inner", 1, max_width).value_or(4 * config.hidden_size);
-  if (!fields.flag("scale_attn_weights").value_or(true)) config.attention.scale = 1;
-  config.norm_epsilon = read_epsilon(fields, "layer_norm_epsilon");
-  config.qkv_bias = config.attention_out_bias = config.mlp_bias = true;
-  return config;
+  Decoder decoder = Decoder::read_learned(fields, gpt2_size_keys(fields));
+  decoder.config.names = {.roots = {{"transformer.", "lm_head", "h"}, {"", "lm_head", "h"}},
+                          .token_embedding = "wte",
+                          .position_embedding = "wpe",
+                          .final_norm = "ln_f",
+                          .transposed = true};
+  decoder.config.norm_epsilon = read_epsilon(fields, "layer_norm_epsilon");
+  decoder.norms = {"ln_1", "ln_2"};
+  decoder.attention.names = {.fused_qkv = "attn.c_attn", .out = "attn.c_proj"};
+  decoder.attention.qkv_bias = decoder.attention.out_bias = true;
+  if (!fields.flag("scale_attn_weights").value_or(true)) decoder.attention.scale = 1;
+  return decoder.stack(MlpSpec{
+      .names = {"", "mlp.c_fc", "mlp.c_proj"},
+      .size = fields.integer("n_inner", 1, max_width).value_or(4 * decoder.config.hidden_size),
+      .activation = read_activation(fields, "activation_function"),
+      .has_bias = true});
 }
 
 }  // namespace troupe

@@ -2,28 +2,10 @@
 #include <fmt/core.h>
 
 #include "model/families/config_fields.hpp"
+#include "model/families/decoder.hpp"
 #include "model/families/families.hpp"
 
 namespace troupe {
-namespace {
-
-constexpr WeightNames opt_names{
-    .roots = {{{"model.decoder."}, {"decoder."}}},
-    .token_embedding = "embed_tokens",
-    .position_embedding = "embed_positions",
-    .final_norm = "final_layer_norm",
-    .layers = "layers",
-    .attention_norm = "self_attn_layer_norm",
-    .query = "self_attn.q_proj",
-    .key = "self_attn.k_proj",
-    .value = "self_attn.v_proj",
-    .attention_out = "self_attn.out_proj",
-    .mlp_norm = "final_layer_norm",
-    .up = "fc1",
-    .down = "fc2",
-};
-
-}  // namespace
 
 ModelConfig read_opt(const JsonFields& given) {
   const JsonFields fields = with_defaults(given, R"({
@@ -33,18 +15,25 @@ ModelConfig read_opt(const JsonFields& given) {
   require_flag(fields, "do_layer_norm_before", true);
   require_flag(fields, "_remove_final_layer_norm", false);
   require_flag(fields, "layer_norm_elementwise_affine", true);
-  ModelConfig config = read_learned_shape(fields, opt_names, {});
+  Decoder decoder = Decoder::read_learned(fields, {});
+  ModelConfig& config = decoder.config;
   if (fields.integer("word_embed_proj_dim", 1, max_width).value_or(config.hidden_size) !=
       config.hidden_size) {
     fields.refuse("word_embed_proj_dim",
                   fmt::format("only the hidden_size, {}, is supported", config.hidden_size));
   }
+  config.names = {.roots = {{"model.decoder."}, {"decoder."}},
+                  .position_embedding = "embed_positions",
+                  .final_norm = "final_layer_norm"};
   config.position_offset = 2;
-  config.mlp_size = fields.required_integer("ffn_dim", 1, max_width);
   config.norm_epsilon = 1e-5F;
-  config.qkv_bias = config.attention_out_bias = config.mlp_bias =
+  decoder.norms = {"self_attn_layer_norm", "final_layer_norm"};
+  decoder.attention.names.out = "self_attn.out_proj";
+  MlpSpec mlp = read_mlp(fields, "ffn_dim", "activation_function");
+  mlp.names = {"", "fc1", "fc2"};
+  mlp.has_bias = decoder.attention.qkv_bias = decoder.attention.out_bias =
       fields.flag("enable_bias").value_or(true);
-  return config;
+  return decoder.stack(mlp);
 }
 
 }  // namespace troupe

@@ -30,7 +30,12 @@ std::string read_type(const JsonFields& settings) {
   if (!type && (settings.find("factor") != nullptr || settings.find("long_factor") != nullptr)) {
     settings.refuse("rope_type", "it must say how the factor is applied");
   }
-  return type.value_or("default");
+  // For text alone, the three axes of M-RoPE all hold the position.
+  return !type || type == "mrope" ? "default" : *type;
+}
+
+double yarn_gain(double factor, double weight) {
+  return 0.1 * weight * std::log(std::max(factor, 1.0)) + 1;
 }
 
 /// Rounds where `transformers` does: an error here is multiplied by the position.
@@ -145,12 +150,10 @@ class ScaledRope {
   }
 
   double yarn_scale(double factor) const {
-    const auto scale = [&](double weight) {
-      return 0.1 * weight * std::log(std::max(factor, 1.0)) + 1;
-    };
     const double over = settings_.number("mscale", 0, max_factor).value_or(0);
     const double under = settings_.number("mscale_all_dim", 0, max_factor).value_or(0);
-    return over > 0 && under > 0 ? scale(over) / scale(under) : scale(1);
+    return over > 0 && under > 0 ? yarn_gain(factor, over) / yarn_gain(factor, under)
+                                 : yarn_gain(factor, 1);
   }
 
   /// Each frequency has a divisor for the original context, and another for longer ones.
@@ -204,13 +207,6 @@ void require_whole_heads(const JsonFields& fields) {
   }
 }
 
-ScaledRope over_whole_heads(const JsonFields& config, const JsonFields& settings, double theta,
-                            const ModelConfig& model) {
-  require_whole_heads(config);
-  require_whole_heads(settings);
-  return {config, settings, read_type(settings), theta, model.head_size, model.max_positions};
-}
-
 int read_rotated_width(const JsonFields& config, const JsonFields& settings, int head_size) {
   constexpr const char* key = "partial_rotary_factor";
   const JsonFields& holder = settings.find(key) != nullptr ? settings : config;
@@ -221,41 +217,75 @@ int read_rotated_width(const JsonFields& config, const JsonFields& settings, int
   return width;
 }
 
+/// The exponents run over the whole head, but only the first of its pairs turn.
+RopeConfig read_proportional(const JsonFields& settings, double theta, int head_size) {
+  RopeConfig rope{plain_frequencies(read_theta(settings).value_or(theta), head_size)};
+  const double share = settings.number("partial_rotary_factor", 0, 1).value_or(1);
+  const auto factor = static_cast<float>(settings.number("factor", 1, max_factor).value_or(1));
+  const auto turning = static_cast<int>(share * head_size / 2);
+  for (int i = 0; float& frequency : rope.frequencies)
+    frequency = i++ < turning ? frequency / factor : 0;
+  return rope;
+}
+
+void read_query_growth(const JsonFields& settings, const RopeRules& rules, RopeConfig& rope) {
+  constexpr const char* key = "llama_4_scaling_beta";
+  if (!rules.grows_queries) return require_absent(settings, key);
+  rope.query_growth = static_cast<float>(settings.required_number(key, 0, max_factor));
+  rope.query_period = settings.required_integer("original_max_position_embeddings", 1, max_context);
+}
+
+int index_of(const RopeConfig& rope, ModelConfig& model) {
+  const auto index = std::ranges::find(model.ropes, rope) - model.ropes.begin();
+  if (index == std::ssize(model.ropes)) model.ropes.push_back(rope);
+  return static_cast<int>(index);
+}
+
 }  // namespace
 
-void read_rope(const JsonFields& config, ModelConfig& model) {
+int add_rope(const JsonFields& config, const RopeRules& rules, ModelConfig& model) {
   const JsonFields settings = find_settings(config);
-  const ScaledRope scaled =
-      over_whole_heads(config, settings, read_theta(config).value_or(10'000), model);
-  model.rope = scaled.rope();
-  model.max_positions = scaled.context();
-}
-
-void read_phi3_rope(const JsonFields& config, ModelConfig& model) {
-  const JsonFields settings = find_settings(config);
-  const std::string type = read_type(settings);
-  const ScaledRope scaled(config, settings, type == "su" || type == "yarn" ? "longrope" : type,
-                          read_theta(config).value_or(10'000),
-                          read_rotated_width(config, settings, model.head_size),
+  require_absent(config, "llama_4_scaling");
+  if (!rules.may_be_partial) {
+    require_whole_heads(config);
+    require_whole_heads(settings);
+  }
+  std::string type = read_type(settings);
+  if (rules.has_older_longrope && (type == "su" || type == "yarn")) type = "longrope";
+  const ScaledRope scaled(config, settings, type, read_theta(config).value_or(rules.theta),
+                          read_rotated_width(config, settings, rules.head_size),
                           model.max_positions);
-  model.rope = scaled.rope();
   model.max_positions = scaled.context();
+  RopeConfig rope = scaled.rope();
+  read_query_growth(settings, rules, rope);
+  return index_of(rope, model);
 }
 
-/// Its `max_position_embeddings` is the context after scaling.
-void read_gemma3_ropes(const JsonFields& config, ModelConfig& model) {
+int add_gemma_rope(const JsonFields& config, bool slides, int head_size, ModelConfig& model) {
   const JsonFields by_layer = config.object_or_empty("rope_parameters");
   for (const auto& member : by_layer.members()) {
     if (member.key() != "full_attention" && member.key() != "sliding_attention") {
       config.refuse("rope_parameters", "its keys must be full_attention and sliding_attention");
     }
   }
-  JsonFields full = by_layer.object_or_empty("full_attention");
-  if (const auto older = config.object("rope_scaling")) full = older->with_defaults(full);
-  const JsonFields sliding = by_layer.object_or_empty("sliding_attention");
-  const double local_theta = read_theta(config, "rope_local_base_freq").value_or(10'000);
-  model.rope = over_whole_heads(config, full, read_theta(config).value_or(1e6), model).rope();
-  model.sliding_rope = over_whole_heads(config, sliding, local_theta, model).rope();
+  JsonFields settings = by_layer.object_or_empty(slides ? "sliding_attention" : "full_attention");
+  if (const auto older = config.object("rope_scaling"); older && !slides)
+    settings = older->with_defaults(settings);
+  const double theta = slides ? read_theta(config, "rope_local_base_freq").value_or(10'000)
+                              : read_theta(config).value_or(1e6);
+  const std::string type = read_type(settings);
+  if (type == "proportional") return index_of(read_proportional(settings, theta, head_size), model);
+  require_whole_heads(config);
+  require_whole_heads(settings);
+  return index_of(ScaledRope(config, settings, type, theta, head_size, model.max_positions).rope(),
+                  model);
+}
+
+double read_yarn_sharpening(const JsonFields& config) {
+  const JsonFields settings = find_settings(config);
+  const double weight = settings.number("mscale_all_dim", 0, max_factor).value_or(0);
+  if (weight == 0 || read_type(settings) == "default") return 1;
+  return std::pow(yarn_gain(settings.required_number("factor", 1, max_factor), weight), 2);
 }
 
 }  // namespace troupe

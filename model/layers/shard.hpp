@@ -1,28 +1,31 @@
-// How tensor parallelism divides a model's heads and MLP columns among ranks.
+// How tensor parallelism divides heads and columns among ranks.
 #pragma once
 
-#include "model/config.hpp"
+#include <algorithm>
+#include <cstdint>
 
 namespace troupe {
-
-struct Shard {
-  int rank = 0;
-  int size = 1;
-};
 
 /// A run of heads or of columns.
 struct Share {
   int first = 0;
   int count = 0;
+
+  /// The columns of these heads.
+  Share times(int size) const { return {first * size, count * size}; }
+  Share after(int offset) const { return {offset + first, count}; }
 };
 
-struct ShardRanges {
-  Share heads;
-  Share kv_heads;  ///< Ranks share one when there are fewer than ranks.
-  Share mlp_columns;
-};
+struct Shard {
+  int rank = 0;
+  int size = 1;
 
-/// Throws a SetupError, with the sizes that would work, if the heads cannot be divided.
-ShardRanges divide_model(const ModelConfig& config, Shard shard);
+  /// Never empty: where there is less than one each, neighbouring ranks get the same one.
+  Share share_of(std::int64_t total) const {
+    const auto first = static_cast<int>(total * rank / size);
+    const auto end = static_cast<int>(total * (rank + 1) / size);
+    return {first, std::max(end - first, 1)};
+  }
+};
 
 }  // namespace troupe

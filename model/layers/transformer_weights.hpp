@@ -1,24 +1,30 @@
 // Loads one rank's share of a checkpoint onto a device.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "model/checkpoint/weights.hpp"
 #include "model/config.hpp"
 #include "model/device/device.hpp"
-#include "model/layers/shard.hpp"
+#include "model/layers/layer.hpp"
 
 namespace troupe {
 
-struct LayerWeights {
-  Norm attention_norm{};
-  Matrix qkv{};
-  std::optional<HeadNorms> head_norms;
-  Matrix attention_out{};
-  Norm mlp_norm{};
-  Matrix up{};  ///< With the gate, if there is one, and the activation.
-  Matrix down{};
+/// What a rank is loaded for.
+struct RankSetup {
+  Shard shard;
+  int max_rows = 0;
+  int max_logit_rows = 0;
+  int max_positions = 0;
+  std::span<const CacheSlots> slots;  ///< For each sublayer.
+};
+
+struct LoadedSublayer {
+  Norm norm{};  ///< It also finishes the sublayer before: see `Device::add_norm`.
+  std::unique_ptr<Layer> layer;
 };
 
 /// Every rank has the whole of the embeddings, the norms and the head.
@@ -26,11 +32,11 @@ struct TransformerWeights {
   Matrix token_embedding{};
   Matrix head{};
   std::optional<Matrix> position_embedding;
-  std::vector<LayerWeights> layers;
+  std::vector<LoadedSublayer> sublayers;
   Norm final_norm{};
 };
 
 TransformerWeights load_transformer_weights(Device& device, const ModelConfig& config,
-                                            const Weights& weights, Shard shard);
+                                            const Weights& weights, const RankSetup& setup);
 
 }  // namespace troupe

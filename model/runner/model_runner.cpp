@@ -45,12 +45,23 @@ int slice_rows(LogitSlice slice, int vocab_size, int max_rows) {
       std::clamp<std::int64_t>(that_fit, 1, std::min(slice.max_rows, max_rows)));
 }
 
-int count_blocks(const Device& device, std::int64_t block_bytes, const RunnerOptions& options) {
+CachePlan plan_supported_cache(const Device& device, const ModelConfig& config,
+                               const RunnerOptions& options) {
+  CachePlan plan = plan_cache(config, options.shard,
+                              {options.block_size, options.max_positions, device.kv_dtype()});
+  for (const KvLayer& layer : plan.shape.kv_layers) device.require_support(layer.shape);
+  return plan;
+}
+
+int count_blocks(const Device& device, const CacheShape& shape, const RunnerOptions& options) {
   constexpr int max_blocks = std::numeric_limits<BlockId>::max() - 1;
+  const std::int64_t block_bytes = shape.block_bytes;
   if (options.num_blocks) {
-    if (*options.num_blocks >= 1 && *options.num_blocks <= max_blocks) return *options.num_blocks;
+    const int max_rows = max_blocks / shape.table.row_width;
+    if (*options.num_blocks >= 1 && *options.num_blocks <= max_rows)
+      return *options.num_blocks * shape.table.row_width;
     throw SetupError(fmt::format("--num-gpu-blocks-override is {}, but it must be from 1 to {}",
-                                 *options.num_blocks, max_blocks));
+                                 *options.num_blocks, max_rows));
   }
   const std::int64_t bytes = options.kv_bytes ? *options.kv_bytes : device.default_kv_bytes();
   const std::int64_t blocks = bytes / block_bytes - 1;  // One is for padding rows.
@@ -80,19 +91,19 @@ ModelRunner::ModelRunner(std::unique_ptr<Device> device, const ModelConfig& conf
       graph_sizes_(useful_graph_sizes(*device_, options_)),
       limits_(padded_limits(options_, graph_sizes_)),
       slice_rows_(slice_rows(device_->logit_slice(), vocab_size_, limits_.max_rows)),
-      shape_(attention_shape(config, options_.shard, options_.block_size)),
-      block_bytes_(device_->kv_block_bytes(shape_)),
-      transformer_(*device_, config, weights, options_.shard,
-                   {limits_.max_rows, slice_rows_, limits_.max_positions}),
+      cache_(plan_supported_cache(*device_, config, options_)),
+      transformer_(
+          *device_, config, weights,
+          {options_.shard, limits_.max_rows, slice_rows_, limits_.max_positions, cache_.slots}),
       sampler_(options_.max_slots, options_.num_tokens),
-      num_blocks_(count_blocks(*device_, block_bytes_, options_)) {
+      num_blocks_(count_blocks(*device_, cache_.shape, options_)) {
   limits_.num_blocks = num_blocks_ + 1;
-  device_->reserve(shape_, limits_);
+  device_->reserve(cache_.shape, limits_);
   tokens_.reserve(limits_.max_rows);
   positions_.reserve(limits_.max_rows);
   segments_.reserve(limits_.max_segments);
-  block_tables_.reserve(static_cast<std::size_t>(limits_.max_segments) *
-                        divide_up(limits_.max_positions, options_.block_size));
+  block_tables_.reserve(limits_.max_table_entries(cache_.shape));
+  snapshots_.reserve(limits_.max_rows);
   logit_rows_.reserve(slice_rows_);
   record_graphs();
 }
@@ -100,6 +111,7 @@ ModelRunner::ModelRunner(std::unique_ptr<Device> device, const ModelConfig& conf
 StepResult ModelRunner::run(const StepPlan& plan) {
   check_plan(plan);
   for (const SlotStart& start : plan.starts) sampler_.seat(start);
+  if (!plan.restores.empty()) device_->copy_blocks(plan.restores);
   if (!plan.tokens.empty()) forward(plan);
   if (!plan.copies.empty()) device_->copy_blocks(plan.copies);
 
@@ -122,8 +134,11 @@ StepResult ModelRunner::run(const StepPlan& plan) {
 
 StepPlan ModelRunner::plan_for_followers(const StepPlan& plan) const {
   check_plan(plan);
-  StepPlan forward{
-      .segments = plan.segments, .block_tables = plan.block_tables, .copies = plan.copies};
+  StepPlan forward{.restores = plan.restores,
+                   .segments = plan.segments,
+                   .block_tables = plan.block_tables,
+                   .snapshots = plan.snapshots,
+                   .copies = plan.copies};
   fill_inputs(plan, forward.tokens);
   return forward;
 }
@@ -154,20 +169,33 @@ void ModelRunner::check_plan(const StepPlan& plan) const {
     TROUPE_CHECK(segment.first_position >= 0 && segment.table_offset >= 0);
     const int length = segment.first_position + segment.num_rows;
     TROUPE_CHECK(length <= options_.max_positions);
-    TROUPE_CHECK(segment.table_offset + divide_up(length, options_.block_size) <=
+    TROUPE_CHECK(segment.table_offset +
+                     cache_.shape.table.size(divide_up(length, options_.block_size)) <=
                  std::ssize(plan.block_tables));
     rows += segment.num_rows;
   }
   TROUPE_CHECK(rows == std::ssize(plan.tokens) && rows <= options_.max_rows);
   TROUPE_CHECK(std::ssize(plan.segments) <= options_.max_slots);
-  for (const BlockId block : plan.block_tables) TROUPE_CHECK(is_index(block, num_blocks_));
-  for (const BlockCopy& copy : plan.copies) {
-    TROUPE_CHECK(is_index(copy.from, num_blocks_) && is_index(copy.to, num_blocks_));
-  }
+  check_blocks(plan);
   for (const PendingInput& input : plan.pending_inputs) TROUPE_CHECK(is_index(input.row, rows));
   for (const Draw& draw : plan.draws) TROUPE_CHECK(is_index(draw.row, rows));
   for (const Score& score : plan.scores) {
     TROUPE_CHECK(is_index(score.row, rows) && is_index(score.token, vocab_size_));
+  }
+}
+
+void ModelRunner::check_blocks(const StepPlan& plan) const {
+  TROUPE_CHECK(std::ssize(plan.block_tables) <= limits_.max_table_entries(cache_.shape));
+  for (const BlockId block : plan.block_tables)
+    TROUPE_CHECK(block == no_block || is_index(block, num_blocks_));
+  for (const auto* copies : {&plan.restores, &plan.copies}) {
+    for (const BlockCopy& copy : *copies)
+      TROUPE_CHECK(is_index(copy.from, num_blocks_) && is_index(copy.to, num_blocks_));
+  }
+  for (const StateSnapshot& snapshot : plan.snapshots) {
+    TROUPE_CHECK(is_index(snapshot.row, std::ssize(plan.tokens)) && snapshot.table_offset >= 0);
+    TROUPE_CHECK(snapshot.table_offset + cache_.shape.table.state_width <=
+                 std::ssize(plan.block_tables));
   }
 }
 
@@ -197,6 +225,10 @@ void ModelRunner::stage(const StepPlan& plan) {
   for (const TokenId token : tokens_) TROUPE_CHECK(is_index(token, vocab_size_));
   segments_ = plan.segments;
   block_tables_ = plan.block_tables;
+  std::ranges::replace(block_tables_, no_block, num_blocks_);
+  snapshots_.assign(plan.snapshots.empty() ? 0 : tokens_.size(), -1);
+  for (const StateSnapshot& snapshot : plan.snapshots)
+    snapshots_[snapshot.row] = snapshot.table_offset;
   positions_.clear();
   for (const Segment& segment : segments_) {
     for (int i = 0; i < segment.num_rows; ++i) positions_.push_back(segment.first_position + i);
@@ -210,12 +242,13 @@ void ModelRunner::pad_to(int rows) {
     segments_.push_back({.first_row = row,
                          .num_rows = 1,
                          .table_offset = static_cast<std::int32_t>(block_tables_.size())});
-    block_tables_.push_back(num_blocks_);
+    block_tables_.insert(block_tables_.end(), cache_.shape.table.size(1), num_blocks_);
+    if (!snapshots_.empty()) snapshots_.push_back(-1);
   }
 }
 
 void ModelRunner::upload() {
-  device_->upload({tokens_, positions_, segments_, block_tables_});
+  device_->upload({tokens_, positions_, segments_, block_tables_, snapshots_});
 }
 
 template <class Task>

@@ -12,6 +12,7 @@
 #include "model/checkpoint/weights.hpp"
 #include "model/config.hpp"
 #include "model/device/device.hpp"
+#include "model/layers/cache_plan.hpp"
 #include "model/layers/shard.hpp"
 #include "model/layers/transformer.hpp"
 #include "model/runner/sampler.hpp"
@@ -24,7 +25,8 @@ struct RunnerOptions {
   int max_slots = 0;      ///< Also the most segments in a step.
   int max_positions = 0;  ///< Of a sequence.
   int num_tokens = 0;     ///< The tokenizer's size. It is clamped to the model's vocabulary.
-  std::optional<int> num_blocks;         ///< Overrides `kv_bytes`.
+  /// Overrides `kv_bytes`, with room for `block_size` positions of every layer in each.
+  std::optional<int> num_blocks;
   std::optional<std::int64_t> kv_bytes;  ///< Unset leaves it to the device.
   Shard shard;
 };
@@ -37,6 +39,7 @@ class ModelRunner {
 
   /// Ids below this are the scheduler's. The next one is reserved for padding rows.
   int num_blocks() const { return num_blocks_; }
+  const CacheGroups& cache_groups() const { return cache_.groups; }
 
   /// Returns once the device has finished.
   StepResult run(const StepPlan& plan);
@@ -49,6 +52,7 @@ class ModelRunner {
  private:
   void record_graphs();
   void check_plan(const StepPlan& plan) const;
+  void check_blocks(const StepPlan& plan) const;
   void forward(const StepPlan& plan);
   void fill_inputs(const StepPlan& plan, std::vector<TokenId>& tokens) const;
   void stage(const StepPlan& plan);
@@ -64,10 +68,8 @@ class ModelRunner {
   std::vector<int> graph_sizes_;
   std::vector<Graph> graphs_;  ///< One per size.
   StepLimits limits_;
-  int slice_rows_;  ///< Of logits.
-  AttentionShape shape_;
-  /// Asked for ahead of the weights, so that a shape which the device lacks is refused at once.
-  std::int64_t block_bytes_;
+  int slice_rows_;   ///< Of logits.
+  CachePlan cache_;  ///< Made ahead of the weights, so that a shape is refused at once.
   Transformer transformer_;
   Sampler sampler_;
   int num_blocks_;
@@ -77,6 +79,7 @@ class ModelRunner {
   std::vector<std::int32_t> positions_;
   std::vector<Segment> segments_;
   std::vector<BlockId> block_tables_;
+  std::vector<std::int32_t> snapshots_;
   std::vector<std::int32_t> logit_rows_;
 };
 

@@ -24,13 +24,27 @@ class WrappedDevice : public Device {
   }
   Norm load_norm(const NormSpec& spec) override { return inner->load_norm(spec); }
   Rope load_rope(const RopeSpec& spec) override { return inner->load_rope(spec); }
-  Buffer allocate(int max_rows, int width) override { return inner->allocate(max_rows, width); }
+  Stack load_stack(int count, const StackSource& source) override {
+    return inner->load_stack(count, source);
+  }
+  Vector load_vector(std::span<const float> values) override { return inner->load_vector(values); }
+  Mixture load_mixture(const Routing& routing, Stack up, Stack down, int max_rows) override {
+    return inner->load_mixture(routing, up, down, max_rows);
+  }
+  Convolution load_convolution(const ConvolutionSpec& spec) override {
+    return inner->load_convolution(spec);
+  }
+  Scan load_scan(const ScanSpec& spec) override { return inner->load_scan(spec); }
+  Buffer allocate(int max_rows, int width, Precision precision) override {
+    return inner->allocate(max_rows, width, precision);
+  }
   LogitSlice logit_slice() const override { return slice; }
-  std::int64_t kv_block_bytes(const AttentionShape& shape) const override {
-    return inner->kv_block_bytes(shape);
+  DType kv_dtype() const override { return inner->kv_dtype(); }
+  void require_support(const AttentionShape& shape) const override {
+    inner->require_support(shape);
   }
   std::int64_t default_kv_bytes() const override { return inner->default_kv_bytes(); }
-  void reserve(const AttentionShape& shape, const StepLimits& limits) override {
+  void reserve(const CacheShape& shape, const StepLimits& limits) override {
     inner->reserve(shape, limits);
   }
 
@@ -52,6 +66,29 @@ class WrappedDevice : public Device {
   void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
               int rows) override {
     enqueue([=, this] { inner->attend(qkv, layer, options, out, rows); });
+  }
+  void normalize(Buffer buffer, Norm norm, int rows) override {
+    enqueue([=, this] { inner->normalize(buffer, norm, rows); });
+  }
+  void combine(Buffer into, Buffer other, const Combination& how, int rows) override {
+    enqueue([=, this] { inner->combine(into, other, how, rows); });
+  }
+  void linear_by_head(Buffer in, Stack stack, Buffer out, int rows) override {
+    enqueue([=, this] { inner->linear_by_head(in, stack, out, rows); });
+  }
+  void mix_experts(Buffer in, Buffer logits, const Mixture& mixture, Buffer out,
+                   int rows) override {
+    enqueue([=, this] { inner->mix_experts(in, logits, mixture, out, rows); });
+  }
+  void store_latents(Buffer queries, Buffer latents, Norm norm, Rope rope, int layer,
+                     int rows) override {
+    enqueue([=, this] { inner->store_latents(queries, latents, norm, rope, layer, rows); });
+  }
+  void convolve(Buffer in, Convolution convolution, int layer, Buffer out, int rows) override {
+    enqueue([=, this] { inner->convolve(in, convolution, layer, out, rows); });
+  }
+  void scan(Buffer qkv, Buffer gates, Scan scan, int layer, Buffer out, int rows) override {
+    enqueue([=, this] { inner->scan(qkv, gates, scan, layer, out, rows); });
   }
   void all_reduce(Buffer buffer, int rows) override {
     enqueue([=, this] { inner->all_reduce(buffer, rows); });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cpu/runtime/ceilings.hpp"
 #include "tools/bench/workload.hpp"
@@ -30,18 +31,22 @@ class Roofline {
   double tokens_per_second(const Workload& workload, const Ceilings& ceilings) const;
 
  private:
-  double seconds_for_wave(const Workload& workload, int requests, const Ceilings& ceilings) const;
-  /// Of the last `count` positions, those that a query sees, summed over the layers.
-  double positions_seen(double count) const;
+  /// One layer's attention.
+  struct Attending {
+    int window = 0;
+    double bytes_per_position = 0;
+    double flops_per_position = 0;
+  };
 
-  double layer_weights_;  ///< Of all layers.
+  double seconds_for_wave(const Workload& workload, int requests, const Ceilings& ceilings) const;
+  /// A cost of the positions that a query sees among the last `count`, summed over the layers.
+  double cost_of_seen(double count, double Attending::* cost) const;
+
+  double layer_weights_ = 0;  ///< Of all layers, and of a mixture only the experts of one row.
   double head_weights_;
-  double weight_bytes_;
-  double kv_bytes_per_position_;  ///< In one layer, as is the next.
-  double flops_per_position_;
-  int num_sliding_layers_;
-  int num_full_layers_;
-  int window_;
+  double weight_bytes_ = 0;
+  double state_bytes_ = 0;  ///< Of one sequence.
+  std::vector<Attending> attention_;
 };
 
 }  // namespace troupe::bench

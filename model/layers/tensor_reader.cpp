@@ -1,0 +1,77 @@
+#include "model/layers/tensor_reader.hpp"
+
+namespace troupe {
+
+std::vector<float> slice_of(std::span<const float> values, Share share) {
+  if (values.empty()) return {};
+  const auto run = values.subspan(share.first, share.count);
+  return {run.begin(), run.end()};
+}
+
+LinearWeights LinearWeights::outputs(Share share) const {
+  return {{weight.view.slice_rows(share.first, share.count), weight.storage},
+          slice_of(bias, share)};
+}
+
+LinearWeights LinearWeights::every_other_output(int first) const {
+  LinearWeights part{{weight.view.every_other_row(first), weight.storage}};
+  for (int at = first; at < std::ssize(bias); at += 2) part.bias.push_back(bias[at]);
+  return part;
+}
+
+LinearWeights LinearWeights::summed(Shard shard, Share inputs) const {
+  return {{weight.view.slice_cols(inputs.first, inputs.count), weight.storage},
+          shard.rank == 0 ? bias : std::vector<float>()};
+}
+
+MatrixSpec joined(std::span<const LinearWeights> parts, Activation activation) {
+  MatrixSpec spec{.activation = activation};
+  for (const LinearWeights& part : parts) {
+    spec.parts.push_back(part.weight.view);
+    spec.bias.insert(spec.bias.end(), part.bias.begin(), part.bias.end());
+  }
+  return spec;
+}
+
+MatrixSpec gated(const LinearWeights& gate, const LinearWeights& up, Activation activation) {
+  return {.parts = {up.weight.view},
+          .bias = up.bias,
+          .gate = gate.weight.view,
+          .gate_bias = gate.bias,
+          .activation = activation};
+}
+
+bool TensorReader::has_weight(std::string_view name) const {
+  return weights_->contains(path(name) + ".weight");
+}
+
+Tensor TensorReader::table(std::string_view name, int rows, int width) const {
+  return weights_->matrix(path(name) + ".weight", rows, width);
+}
+
+LinearWeights TensorReader::linear(std::string_view name, int outputs, int inputs,
+                                   bool has_bias) const {
+  LinearWeights read;
+  if (config_->names.transposed) {
+    read.weight = table(name, inputs, outputs);
+    read.weight.view = read.weight.view.transposed();
+  } else {
+    read.weight = table(name, outputs, inputs);
+  }
+  if (has_bias) read.bias = weights_->vector(path(name) + ".bias", outputs);
+  return read;
+}
+
+NormSpec TensorReader::norm(std::string_view name, int width) const {
+  NormSpec spec{config_->norm, config_->norm_epsilon,
+                weights_->vector(path(name) + ".weight", width)};
+  for (float& value : spec.weight) value += config_->norm_weight_offset;
+  if (spec.kind == NormKind::layer) spec.bias = weights_->vector(path(name) + ".bias", width);
+  return spec;
+}
+
+std::vector<float> TensorReader::floats(std::string_view name, const TensorShape& shape) const {
+  return weights_->floats(path(name), shape);
+}
+
+}  // namespace troupe
