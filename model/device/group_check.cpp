@@ -31,9 +31,8 @@ Buffer prepare(Device& device, int rank) {
   const Matrix identity = device.load_matrix({.parts = {view_of(ones, width)}});
   const Buffer embedded = device.allocate(1, width);
   const Buffer buffer = device.allocate(1, width);
-  device.reserve(
-      {.num_layers = 1, .num_heads = 1, .num_kv_heads = 1, .head_size = 64, .block_size = 16},
-      {.num_blocks = 1, .max_rows = 1, .max_segments = 1, .max_positions = 16});
+  device.reserve(uniform_cache({1, 1, 64}, 1, 16, device.kv_dtype()),
+                 {.num_blocks = 1, .max_rows = 1, .max_segments = 1, .max_positions = 16});
   constexpr std::array<std::int32_t, 1> zero{};
   constexpr std::array segments{Segment{.num_rows = 1}};
   device.upload({.tokens = zero, .positions = zero, .segments = segments, .block_tables = zero});

@@ -41,13 +41,16 @@ BlockId block_of(int sequence, int index) {
   return (index * num_sequences + sequence) * 7 % num_blocks;
 }
 
-AttentionShape shape_of(const ModelConfig& config) {
-  const int kv_heads = std::min(config.num_kv_heads, 2);
-  return {.num_layers = layer + 1,
-          .num_heads = kv_heads * (config.num_heads / config.num_kv_heads),
-          .num_kv_heads = kv_heads,
-          .head_size = config.head_size,
-          .block_size = block_size};
+AttentionSpec attention_of(const ModelConfig& config) {
+  for (const Sublayer& sublayer : config.sublayers) {
+    if (const auto* spec = std::get_if<AttentionSpec>(&sublayer.spec)) return *spec;
+  }
+  return {.num_heads = 2, .num_kv_heads = 1, .head_size = 64};
+}
+
+AttentionShape shape_of(const AttentionSpec& spec) {
+  const int kv_heads = std::min(spec.num_kv_heads, 2);
+  return {kv_heads * (spec.num_heads / spec.num_kv_heads), kv_heads, spec.head_size};
 }
 
 Rows joined(Rows first, const Rows& second) {
@@ -61,12 +64,13 @@ class Probe {
  public:
   Probe(Device& device, const ModelConfig& config)
       : device_(device),
-        shape_(shape_of(config)),
-        attention_{1 / std::sqrt(static_cast<float>(config.head_size)),
-                   std::min(config.attention.window, history / 2)} {
+        shape_(shape_of(attention_of(config))),
+        attention_{1 / std::sqrt(static_cast<float>(shape_.head_size)),
+                   std::min(attention_of(config).window, history / 2)} {
     load_inputs(config);
     load_weights(config);
-    device.reserve(shape_, {num_blocks, history, crowd, max_positions});
+    device.reserve(uniform_cache(shape_, layer + 1, block_size, device.kv_dtype()),
+                   {num_blocks, history, crowd, max_positions});
   }
 
   Rows embed() {
@@ -201,23 +205,24 @@ class Probe {
     hidden_ = device_.allocate(table_rows, config.hidden_size);
     residual_ = device_.allocate(table_rows, config.hidden_size);
     product_ = device_.allocate(table_rows, outputs);
-    logits_of_gathered_ = device_.allocate(table_rows, table_rows);
+    logits_of_gathered_ = device_.allocate(table_rows, table_rows, Precision::float32);
   }
 
   void load_weights(const ModelConfig& config) {
     const int width = config.hidden_size;
-    norm_ = device_.load_norm({config.norm, config.norm_epsilon, random_values(width, 1),
-                               random_values(config.norm == NormKind::layer ? width : 0, 1),
-                               random_values(config.names.mlp_out_norm.empty() ? 0 : width, 1)});
-    if (!config.names.query_norm.empty()) {
+    norm_ = device_.load_norm(
+        {config.norm, config.norm_epsilon, random_values(width, 1),
+         random_values(config.norm == NormKind::layer ? width : 0, 1),
+         random_values(config.sublayers.back().output_norm.empty() ? 0 : width, 1)});
+    if (!attention_of(config).names.query_norm.empty()) {
       const auto load_head_norm = [&] {
         return device_.load_norm(
             {NormKind::rms, config.norm_epsilon, random_values(shape_.head_size, 2)});
       };
       head_norms_ = HeadNorms{load_head_norm(), load_head_norm()};
     }
-    if (!config.rope.frequencies.empty()) {
-      rope_ = device_.load_rope(config.rope.spec(max_positions));
+    if (const auto rope = attention_of(config).rope) {
+      rope_ = device_.load_rope(config.ropes[*rope].spec(max_positions));
     }
     // About 2 / sqrt(width), which keeps products near 1, where activations bend.
     const float bound = 2.0F / std::bit_floor(static_cast<unsigned>(std::sqrt(width)));
@@ -225,10 +230,8 @@ class Probe {
     const TensorView both = view_of(values, width);
     biased_ = device_.load_matrix({{both.slice_rows(outputs, 32), both.slice_rows(0, outputs - 32)},
                                    random_values(outputs, 1)});
-    MatrixSpec up{.parts = {both.slice_rows(0, outputs)}, .activation = config.activation};
-    if (!config.names.gate.empty() || !config.names.fused_gate_up.empty()) {
-      up.gate = both.slice_rows(outputs, outputs);
-    }
+    MatrixSpec up{.parts = {both.slice_rows(0, outputs)}, .activation = Activation::silu};
+    up.gate = both.slice_rows(outputs, outputs);
     activated_ = device_.load_matrix(up);
   }
 
