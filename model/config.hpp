@@ -16,6 +16,8 @@ struct WeightRoot {
   std::string_view prefix;  ///< Of every name but the head's.
   std::string_view head = "lm_head";
   std::string_view layers = "layers";  ///< A layer's names follow this and its number.
+
+  bool operator==(const WeightRoot&) const = default;
 };
 
 /// Where a family keeps the tensors outside its layers, without ".weight" and ".bias".
@@ -34,6 +36,8 @@ struct WeightNames {
   bool transposed = false;  ///< A layer's matrices are stored as [inputs, outputs].
   /// The starts of names, after the root's `layers` and a dot, that may be stored and go unread.
   std::vector<std::string> unused;
+
+  bool operator==(const WeightNames&) const = default;
 };
 
 struct RopeConfig {
@@ -77,6 +81,8 @@ struct ModelConfig {
   int default_positions() const {
     return !ropes.empty() && ropes[0].short_context > 0 ? ropes[0].short_context : max_positions;
   }
+
+  bool operator==(const ModelConfig&) const = default;
 };
 
 /// Throws SetupError for a wrong type or range, and for arithmetic that is not implemented.

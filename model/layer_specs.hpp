@@ -22,6 +22,8 @@ struct AttentionNames {
   std::string_view key_norm;
   std::string_view sinks;  ///< A whole name.
   std::string_view out = "self_attn.o_proj";
+
+  bool operator==(const AttentionNames&) const = default;
 };
 
 struct AttentionSpec {
@@ -38,6 +40,8 @@ struct AttentionSpec {
   /// Each head's query is followed by a gate, whose sigmoid multiplies that head's output.
   bool gates_output = false;
   std::optional<int> kv_source;  ///< The earlier layer whose keys and values it reads, for its own.
+
+  bool operator==(const AttentionSpec&) const = default;
 };
 
 /// Attention whose keys and values are all made from one short vector for each position.
@@ -53,6 +57,8 @@ struct LatentAttentionSpec {
   int rope = 0;
   bool rotates_neighbours = false;  ///< Elements 2i and 2i + 1 turn together, and not two halves.
   bool has_bias = false;
+
+  bool operator==(const LatentAttentionSpec&) const = default;
 };
 
 /// The gated delta net of Qwen3.5.
@@ -61,6 +67,8 @@ struct DeltaNetSpec {
   int taps = 0;
   bool is_fused =
       false;  ///< Stored as `in_proj_qkvz` and `in_proj_ba`, one key head after another.
+
+  bool operator==(const DeltaNetSpec&) const = default;
 };
 
 /// Mamba-2. Its groups are the shape's key heads.
@@ -69,12 +77,16 @@ struct MambaSpec {
   int taps = 0;
   bool has_bias = false;
   bool convolution_bias = false;
+
+  bool operator==(const MambaSpec&) const = default;
 };
 
 /// LFM2's gated convolution.
 struct ShortConvolutionSpec {
   int taps = 0;
   bool has_bias = false;
+
+  bool operator==(const ShortConvolutionSpec&) const = default;
 };
 
 struct MlpNames {
@@ -82,6 +94,8 @@ struct MlpNames {
   std::string_view up = "mlp.up_proj";
   std::string_view down = "mlp.down_proj";
   std::string_view fused_gate_up;  ///< If there is one, it stands for the first two.
+
+  bool operator==(const MlpNames&) const = default;
 };
 
 struct MlpSpec {
@@ -89,6 +103,8 @@ struct MlpSpec {
   int size = 0;
   Activation activation = Activation::silu;
   bool has_bias = false;
+
+  bool operator==(const MlpSpec&) const = default;
 };
 
 struct ExpertNames {
@@ -101,6 +117,8 @@ struct ExpertNames {
   MlpNames each{"gate_proj", "up_proj", "down_proj"};
   std::string_view into_latent;
   std::string_view out_of_latent;
+
+  bool operator==(const ExpertNames&) const = default;
 };
 
 /// A router, and the experts that it chooses among.
@@ -115,6 +133,8 @@ struct RoutedSpec {
   float slope = 0;
   bool has_bias = false;        ///< The router and the experts.
   bool is_interleaved = false;  ///< A stack's outputs are gate, up, gate, up, and not two halves.
+
+  bool operator==(const RoutedSpec&) const = default;
 };
 
 /// Routed experts, added to an expert that every row uses.
@@ -122,12 +142,16 @@ struct ExpertsSpec {
   RoutedSpec routed;
   std::optional<MlpSpec> shared;
   std::string_view shared_gate;  ///< One output, whose sigmoid multiplies the shared expert's.
+
+  bool operator==(const ExpertsSpec&) const = default;
 };
 
 /// Gemma 4's MLP beside routed experts, each between norms of its own.
 struct NormedExpertsSpec {
   RoutedSpec routed;
   MlpSpec mlp;
+
+  bool operator==(const NormedExpertsSpec&) const = default;
 };
 
 /// Gemma 4's input for each layer, which comes from the token alone.
@@ -135,6 +159,8 @@ struct LayerInputSpec {
   int size = 0;
   int table_rows = 0;
   Activation activation = Activation::none;
+
+  bool operator==(const LayerInputSpec&) const = default;
 };
 
 using LayerSpec =
@@ -149,6 +175,8 @@ struct Sublayer {
   std::string_view norm;
   std::string_view output_norm;
   std::string_view residual_scale;  ///< A whole name.
+
+  bool operator==(const Sublayer&) const = default;
 };
 
 }  // namespace troupe

@@ -51,6 +51,8 @@ struct ScanShape {
   /// Every head's a, and then for the delta rule every head's b.
   constexpr int gates_width() const { return (kind == ScanKind::delta_rule ? 2 : 1) * num_heads; }
   constexpr int unit_floats() const { return key_size * value_size; }
+
+  bool operator==(const ScanShape&) const = default;
 };
 
 struct ScanSpec {

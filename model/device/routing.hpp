@@ -21,6 +21,8 @@ struct RoutingRule {
   int top_groups = 1;
   bool renormalizes = false;  ///< Divides the weights by `sum_epsilon` plus their sum.
   float sum_epsilon = 0;
+
+  bool operator==(const RoutingRule&) const = default;
 };
 
 struct Routing {

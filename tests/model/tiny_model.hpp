@@ -15,15 +15,72 @@
 #include "core/support/json.hpp"
 #include "cpu/cpu_device.hpp"
 #include "model/runner/model_runner.hpp"
+#include "tests/model/widened_plan.hpp"
 #include "tests/support/files.hpp"
 
 namespace troupe::test {
 
-inline constexpr int block_size = 16;
+/// Float32 sums in another order.
+inline constexpr double float32_tolerance = 1e-4;
 
-inline const std::vector<std::string> tiny_models{
-    "llama", "llama_biased", "mistral", "ministral", "gpt2",      "gpt2_bare", "qwen2",
-    "qwen3", "gemma3_text",  "gemma3",  "phi3",      "phi3_long", "opt",       "opt_bare"};
+inline const std::vector<std::string> tiny_models{"deepseek_v3",
+                                                  "deepseek_v3_direct_q",
+                                                  "deepseek_v3_hub",
+                                                  "gemma3",
+                                                  "gemma3_text",
+                                                  "gemma4",
+                                                  "gemma4_e",
+                                                  "gemma4_e_hub",
+                                                  "gemma4_e_text",
+                                                  "gemma4_moe",
+                                                  "gemma4_moe_text",
+                                                  "gemma4_text",
+                                                  "gemma4_unified",
+                                                  "glm4_moe_lite",
+                                                  "glm4_moe_lite_hub",
+                                                  "gpt2",
+                                                  "gpt2_bare",
+                                                  "gpt_oss",
+                                                  "idefics3",
+                                                  "kimi_k25",
+                                                  "kimi_k25_hub",
+                                                  "lfm2",
+                                                  "lfm2_moe",
+                                                  "llama",
+                                                  "llama_biased",
+                                                  "ministral",
+                                                  "ministral3",
+                                                  "mistral",
+                                                  "mistral3",
+                                                  "mistral3_ministral3",
+                                                  "mistral3_nested",
+                                                  "mixtral",
+                                                  "mixtral_stacked",
+                                                  "nemotron_h",
+                                                  "nemotron_h_hub",
+                                                  "nemotron_h_stacked",
+                                                  "opt",
+                                                  "opt_bare",
+                                                  "phi3",
+                                                  "phi3_long",
+                                                  "qwen2",
+                                                  "qwen2_5_vl",
+                                                  "qwen2_5_vl_nested",
+                                                  "qwen3",
+                                                  "qwen3_5",
+                                                  "qwen3_5_hub",
+                                                  "qwen3_5_moe",
+                                                  "qwen3_5_moe_hub",
+                                                  "qwen3_5_moe_text",
+                                                  "qwen3_5_text",
+                                                  "qwen3_moe",
+                                                  "qwen3_moe_stacked",
+                                                  "qwen3_moe_unnormed",
+                                                  "qwen3_next",
+                                                  "qwen3_next_hub",
+                                                  "qwen3_vl",
+                                                  "qwen3_vl_moe",
+                                                  "qwen3_vl_moe_hub"};
 
 inline std::unique_ptr<Device> exact_cpu() {
   return make_cpu_device({.threads = 1, .kv_dtype = DType::f32});
@@ -35,7 +92,12 @@ inline RunnerOptions tiny_options() {
           .max_slots = 6,
           .max_positions = 128,
           .num_tokens = 1000,
-          .num_blocks = 48};
+          .num_blocks = plan_blocks};
+}
+
+/// Runs a plan that has one block for each run of positions, whatever the runner's cache is like.
+inline StepResult run(ModelRunner& runner, const StepPlan& plan) {
+  return runner.run(PlanWidener(runner.cache_groups())(plan));
 }
 
 inline std::vector<BlockId> blocks_from(BlockId first) {
@@ -90,7 +152,12 @@ struct TinyModel {
   }
 
   ModelRunner runner(std::unique_ptr<Device> device = exact_cpu(),
-                     const RunnerOptions& options = tiny_options()) const {
+                     RunnerOptions options = tiny_options()) const {
+    if (options.num_blocks == plan_blocks) {
+      const CacheOptions cache{options.block_size, options.max_positions, device->kv_dtype()};
+      options.num_blocks =
+          PlanWidener(plan_cache(config, options.shard, cache).groups).rows_needed();
+    }
     return {std::move(device), config, *weights, options};
   }
 
@@ -108,6 +175,18 @@ struct TinyModel {
     StepPlan plan;
     add_scores(plan, 0, static_cast<int>(logprobs.size()), blocks_from(0));
     return plan;
+  }
+
+  std::vector<Logprobs> score(std::unique_ptr<Device> device = exact_cpu(),
+                              const RunnerOptions& options = tiny_options()) const {
+    ModelRunner fresh = runner(std::move(device), options);
+    return run(fresh, scoring_plan()).scored;
+  }
+
+  /// Loads the weights alone.
+  TransformerWeights load_onto(Device& device) const {
+    const CachePlan cache = plan_cache(config, {}, {block_size, 128, device.kv_dtype()});
+    return load_transformer_weights(device, config, *weights, {{}, 128, 64, 128, cache.slots});
   }
 
   double max_error(const std::vector<Logprobs>& scored) const {

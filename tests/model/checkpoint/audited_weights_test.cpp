@@ -28,7 +28,7 @@ struct WithMoreTensors : ScratchFolder {
                std::string(reinterpret_cast<const char*>(&length), sizeof length) + text + data);
     TinyModel tiny(model);
     tiny.weights = open_safetensors(ModelFolder(path()), std::nullopt);
-    return tiny.max_error(tiny.runner().run(tiny.scoring_plan()).scored);
+    return tiny.max_error(tiny.score());
   }
 };
 
@@ -43,9 +43,17 @@ TEST_CASE("Qwen2's biases under the model_type llama are refused by name") {
 
 TEST_CASE("layers that the config leaves out are refused by name") {
   TinyModel model("gpt2");
-  model.config.num_layers = 1;
-  CHECK_THROWS_WITH(load_transformer_weights(*exact_cpu(), model.config, *model.weights, {}),
+  model.config.sublayers.resize(2);
+  CHECK_THROWS_WITH(model.load_onto(*exact_cpu()),
                     contains("holds transformer.h.1.attn.c_attn.bias"));
+}
+
+TEST_CASE("a layer after the last is skipped only if the config says that it predicts further") {
+  TinyModel model("deepseek_v3_hub");
+  boost::json::value config = parse_json(model.folder.read("config.json"));
+  config.as_object()["num_nextn_predict_layers"] = 0;
+  model.config = parse_model_config(to_json_text(config));
+  CHECK_THROWS_WITH(model.runner(), contains("holds model.layers.2."));
 }
 
 TEST_CASE_METHOD(WithMoreTensors, "a tensor that could change a logit is never left unread") {

@@ -285,11 +285,11 @@ TEST_CASE("a tensor too large for memory is refused with its size") {
 TEST_CASE("with random weights, every family has a head of its own only where it is not tied") {
   const std::string name = GENERATE(from_range(tiny_models));
   CAPTURE(name);
-  ModelConfig config = parse_model_config(read_file(fixture("models/" + name + "/config.json")));
-  config.tied_embeddings = GENERATE(false, true);
-  const TransformerWeights loaded =
-      load_transformer_weights(*exact_cpu(), config, *make_random_weights(config, {}), {});
-  CHECK((loaded.head == loaded.token_embedding) == config.tied_embeddings);
+  TinyModel model(name);
+  model.config.tied_embeddings = GENERATE(false, true);
+  model.weights = make_random_weights(model.config, {});
+  const TransformerWeights loaded = model.load_onto(*exact_cpu());
+  CHECK((loaded.head == loaded.token_embedding) == model.config.tied_embeddings);
 }
 
 TEST_CASE("random weights are small, repeatable, different by name and in the config's type") {

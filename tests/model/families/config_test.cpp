@@ -1,5 +1,7 @@
 #include "model/config.hpp"
 
+#include <set>
+
 #include <boost/json/value.hpp>
 
 #include "core/support/json.hpp"
@@ -26,88 +28,71 @@ ModelConfig parse_with(const char* base, const std::string& fields) {
   return parse_model_config(to_json_text(config));
 }
 
-/// Every setting that a config.json can change.
-std::string describe(const ModelConfig& c) {
-  const auto list = [](const auto& values) {
-    return boost::json::array(values.begin(), values.end());
-  };
-  return to_json_text({c.vocab_size,
-                       c.max_positions,
-                       c.hidden_size,
-                       c.mlp_size,
-                       c.num_layers,
-                       c.num_heads,
-                       c.num_kv_heads,
-                       c.head_size,
-                       c.embedding_scale,
-                       c.attention.scale,
-                       c.attention.window,
-                       list(c.sliding),
-                       list(c.rope.frequencies),
-                       c.rope.scale,
-                       list(c.sliding_rope.value_or(RopeConfig()).frequencies),
-                       c.norm_epsilon,
-                       static_cast<int>(c.activation),
-                       c.qkv_bias,
-                       c.attention_out_bias,
-                       c.mlp_bias,
-                       c.tied_embeddings});
+const AttentionSpec& attention_of(const ModelConfig& config, int layer = 0) {
+  return std::get<AttentionSpec>(config.sublayers.at(2 * layer).spec);
 }
 
 }  // namespace
 
 TEST_CASE("a config with only its type means what transformers spells out for that type") {
-  const boost::json::array spelled =
-      parse_json(read_file(fixture("models/defaults.json"))).as_array();
-  REQUIRE(spelled.size() == families().size());
-  for (const boost::json::value& config : spelled) {
-    const std::string bare = R"({"model_type": )" + to_json_text(config.at("model_type")) + "}";
-    CAPTURE(bare);
-    CHECK(describe(parse_model_config(bare)) == describe(parse_model_config(to_json_text(config))));
+  const boost::json::value spelled = parse_json(read_file(fixture("models/defaults.json")));
+  std::set<std::string> seen{"kimi_k2"};  // It is only another name for deepseek_v3.
+  for (const boost::json::value& config : spelled.as_array()) {
+    const std::string type(config.at("model_type").as_string());
+    CAPTURE(type);
+    seen.insert(type);
+    if (const auto* text = config.as_object().if_contains("text_config"))
+      seen.emplace(text->at("model_type").as_string());
+    // Without a text model of its own, this class makes up one that is not Mistral's default.
+    if (type == "mistral3") continue;
+    CHECK(parse_model_config(R"({"model_type": ")" + type + "\"}") ==
+          parse_model_config(to_json_text(config)));
   }
+  CHECK(std::ranges::equal(seen, supported_model_types()));
 }
 
 TEST_CASE("a Llama config takes the defaults of transformers") {
   const ModelConfig config = parse_with(llama, R"("sliding_window": 7, "rope_scaling": null)");
   CHECK(config.family == "llama");
-  CHECK(config.num_kv_heads == 16);
-  CHECK(config.head_size == 4);
+  CHECK(attention_of(config).num_kv_heads == 16);
+  CHECK(attention_of(config).head_size == 4);
   CHECK(config.max_positions == 2048);
   CHECK(config.norm_epsilon == 1e-6F);
-  CHECK(config.rope.frequencies == std::vector{1.0F, 0.01F});
-  CHECK(config.attention.scale == 0.5F);
-  CHECK(config.attention.window == 0);
+  CHECK(config.ropes.at(0).frequencies == std::vector{1.0F, 0.01F});
+  CHECK(attention_of(config).scale == 0.5F);
+  CHECK(attention_of(config).window == 0);
   CHECK_FALSE(config.tied_embeddings);
 }
 
 TEST_CASE("Mistral's window and KV heads have defaults, which null turns off") {
   const ModelConfig absent = parse_with(llama, R"("model_type": "mistral")");
-  CHECK(absent.attention.window == 4096);
-  CHECK(absent.num_kv_heads == 8);
+  CHECK(attention_of(absent).window == 4096);
+  CHECK(attention_of(absent).num_kv_heads == 8);
   const ModelConfig null = parse_with(
       llama, R"("model_type": "mistral", "sliding_window": null, "num_key_value_heads": null)");
-  CHECK(null.attention.window == 0);
-  CHECK(null.num_kv_heads == 16);
+  CHECK(attention_of(null).window == 0);
+  CHECK(attention_of(null).num_kv_heads == 16);
 }
 
 TEST_CASE("a GPT-2 config takes the defaults of transformers") {
   const ModelConfig config = parse_with(gpt2, R"("n_inner": null)");
-  CHECK(config.mlp_size == 256);
+  CHECK(std::get<MlpSpec>(config.sublayers.at(1).spec).size == 256);
   CHECK(config.max_positions == 1024);
-  CHECK(config.attention.scale == 0.25F);
-  CHECK(config.rope.frequencies.empty());
+  CHECK(attention_of(config).scale == 0.25F);
+  CHECK(config.ropes.empty());
   CHECK(config.tied_embeddings);
-  CHECK(parse_with(gpt2, R"("scale_attn_weights": false)").attention.scale == 1);
-  CHECK(parse_with(gpt2, R"("num_attention_heads": 2)").head_size == 32);
+  CHECK(attention_of(parse_with(gpt2, R"("scale_attn_weights": false)")).scale == 1);
+  CHECK(attention_of(parse_with(gpt2, R"("num_attention_heads": 2)")).head_size == 32);
 }
 
 TEST_CASE("Qwen's window counts only when it is turned on, and then from max_window_layers") {
   const std::string qwen =
       R"("model_type": "qwen2", "num_key_value_heads": 2, "max_window_layers": 1)";
-  CHECK(parse_with(llama, qwen).attention.window == 0);
+  CHECK(attention_of(parse_with(llama, qwen), 2).window == 0);
   const ModelConfig config = parse_with(llama, qwen + R"(, "use_sliding_window": true)");
-  CHECK(config.attention.window == 4096);
-  CHECK(config.sliding == std::vector{false, true, true});
+  CHECK(attention_of(config, 0).window == 0);
+  CHECK(attention_of(config, 1).window == 4096);
+  CHECK(attention_of(config, 2).window == 4096);
 }
 
 TEST_CASE("Gemma 3 scales the rope of its full layers only, and its context is already scaled") {
@@ -115,8 +100,8 @@ TEST_CASE("Gemma 3 scales the rope of its full layers only, and its context is a
       parse_with(gemma3, R"("architectures": ["Gemma3ForConditionalGeneration"],
       "text_config": {"hidden_size": 2560, "rope_scaling": {"rope_type": "linear", "factor": 8}})");
   CHECK(config.max_positions == 131'072);
-  CHECK(config.rope.frequencies.front() == 1.0F / 8);
-  CHECK(config.sliding_rope.value().frequencies.front() == 1);
+  CHECK(config.ropes.at(attention_of(config, 5).rope.value()).frequencies.front() == 1.0F / 8);
+  CHECK(config.ropes.at(attention_of(config, 4).rope.value()).frequencies.front() == 1);
 }
 
 TEST_CASE("YaRN's context is the original one times the factor") {
@@ -124,7 +109,7 @@ TEST_CASE("YaRN's context is the original one times the factor") {
       {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768, "attention_factor": 2})");
   CHECK(config.max_positions == 131'072);
   CHECK(config.default_positions() == 131'072);
-  CHECK(config.rope.scale == 2);
+  CHECK(config.ropes.at(0).scale == 2);
 }
 
 TEST_CASE("both generations of config.json mean the same") {
@@ -135,14 +120,14 @@ TEST_CASE("both generations of config.json mean the same") {
           R"("torch_dtype": "bfloat16", "rope_theta": 64, "rope_scaling": {"type": "linear", "factor": 4})",
           R"("dtype": "bfloat16", "rope_parameters": {"rope_type": "linear", "rope_theta": 64.0, "factor": 4.0})"));
   CHECK(config.dtype == DType::bf16);
-  CHECK(config.rope.frequencies == std::vector{1.0F / 4, 1.0F / 8 / 4});
+  CHECK(config.ropes.at(0).frequencies == std::vector{1.0F / 4, 1.0F / 8 / 4});
   CHECK(config.max_positions == 4 * 2048);
 }
 
 TEST_CASE("a refusal names the field, its value and what would do") {
   const auto row = GENERATE(table<const char*, std::string, std::string>({
       {llama, R"("model_type": "bert")",
-       R"("bert", but the supported types are gemma3, gemma3_text, gpt2, llama)"},
+       R"("bert", but the supported types are deepseek_v3, gemma3, gemma3_text, gemma4)"},
       {llama, R"("hidden_size": null)", "config.json: hidden_size is null"},
       {llama, R"("hidden_size": "64")", R"(hidden_size is "64", but it must be a whole number)"},
       {llama, R"("num_hidden_layers": 0)", "is 0, but it must be a whole number from 1 to 4096"},
@@ -197,6 +182,45 @@ TEST_CASE("a refusal names the field, its value and what would do") {
       {gpt2, R"("scale_attn_by_inverse_layer_idx": true)", "only false is supported"},
   }));
   CHECK_THROWS_WITH(parse_with(std::get<0>(row), std::get<1>(row)), contains(std::get<2>(row)));
+}
+
+TEST_CASE("a setting of a newer family that is not implemented, or cannot be, is refused by name") {
+  const auto [type, fields, message] = GENERATE(table<std::string, std::string, std::string>({
+      {"mistral3", R"("text_config": {"model_type": "bert"})",
+       R"(text_config.model_type is "bert")"},
+      {"mistral", R"("rope_parameters": {"llama_4_scaling_beta": 0.1})", "llama_4_scaling_beta is"},
+      {"qwen3_moe", R"("num_experts_per_tok": 129)",
+       "is 129, but it must be a whole number from 1 to 128"},
+      {"qwen3_moe", R"("mlp_only_layers": ["1"])", "list of whole numbers"},
+      {"qwen3_5", R"("quantization_config": {"quant_method": "fp8"})", "quantization_config"},
+      {"qwen3_5_text", R"("attn_output_gate": false)", "attn_output_gate is false"},
+      {"qwen3_5_text", R"("output_gate_type": "sigmoid")", "only silu or swish"},
+      {"qwen3_5_text", R"("linear_num_key_heads": 5)", "must divide linear_num_value_heads, 32"},
+      {"qwen3_5_text", R"("linear_conv_kernel_dim": 9)", "from 2 to 8"},
+      {"qwen3_next", R"("layer_types": ["sliding_attention"])",
+       "full_attention and linear_attention"},
+      {"nemotron_h", R"("hybrid_override_pattern": "MX")",
+       R"(pattern is "MX", but only layers of)"},
+      {"nemotron_h", R"("time_step_limit": [0.001, 100])", "only 0 to infinity"},
+      {"nemotron_h", R"("mamba_hidden_act": "gelu")", "mamba_hidden_act"},
+      {"gemma4_text", R"("use_bidirectional_attention": "all")", R"(attention is "all")"},
+      {"gemma4_text", R"("per_layer_config": {"5": {"sliding_window": 8}})", "sliding_window is 8"},
+      {"gemma4_text", R"("per_layer_config": {"30": {}})", "numbers of layers"},
+      {"gemma4_text", R"("num_kv_shared_layers": 27)", "layer 5 has no earlier one like it"},
+      {"gemma4_text", R"("vocab_size_per_layer_input": 9)", "vocab_size_per_layer_input is 9"},
+      {"deepseek_v3", R"("scoring_func": "softmax")", "only sigmoid"},
+      {"deepseek_v3", R"("topk_method": "greedy")", "only noaux_tc"},
+      {"deepseek_v3", R"("n_group": 7)", "must divide the 256 experts"},
+      {"deepseek_v3", R"("n_group": 128, "topk_group": 3)", "from 4 to 128"},
+      {"deepseek_v3", R"("index_topk": 2048)", "index_topk is 2048"},
+  }));
+  CHECK_THROWS_WITH(parse_model_config(R"({"model_type": ")" + type + "\", " + fields + "}"),
+                    contains(message));
+}
+
+TEST_CASE("Nemotron's time step may end at infinity as Python writes it") {
+  CHECK(parse_model_config(R"({"model_type": "nemotron_h", "time_step_limit": [0.0, Infinity]})")
+            .num_layers == 4);
 }
 
 TEST_CASE("a class with a head for text, or a family's bare one, is accepted") {

@@ -16,8 +16,7 @@ TEST_CASE("dynamic rope agrees with transformers at the trained context and at t
   model.logprobs.clear();
   for (const auto& logprob : expected.at(std::to_string(options.max_positions)).as_array())
     model.logprobs.push_back(logprob.as_double());
-  CHECK(model.max_error(model.runner(exact_cpu(), options).run(model.scoring_plan()).scored) <
-        1e-4);
+  CHECK(model.max_error(model.score(exact_cpu(), options)) < 1e-4);
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
 namespace troupe::test {
 
 TEST_CASE("a steady decode step allocates only its result") {
-  const TinyModel model("llama");
+  const TinyModel model(GENERATE("llama", "qwen3_5_moe", "nemotron_h", "gemma4_e", "deepseek_v3"));
   ModelRunner runner = model.runner();
   const SamplingRules rules{
       .repetition_penalty = 1.2F, .logit_bias = {{3, 1}}, .allowed_tokens = {3, 4, 5}};
@@ -41,12 +41,13 @@ TEST_CASE("a steady decode step allocates only its result") {
   add_start(prefill, start_of(Slot{0}, rules, model.prompt(20)), blocks_from(0));
   add_start(prefill, start_of(Slot{1}, {.top_p = 0.9F}, model.prompt(20)), blocks_from(8));
   prefill.starts[0].max_tokens = 100;
-  runner.run(prefill);
+  run(runner, prefill);
 
   for (int position = 20; position < 100; ++position) {
     StepPlan plan;
     add_decode(plan, Slot{0}, position, blocks_from(0));
     add_decode(plan, Slot{1}, position, blocks_from(8));
+    plan = PlanWidener(runner.cache_groups())(plan);
     const int before = num_allocations;
     runner.run(plan);
     const int allocations = num_allocations - before;

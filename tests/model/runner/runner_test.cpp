@@ -1,5 +1,4 @@
 #include <future>
-#include <thread>
 
 #include "model/device/group_check.hpp"
 #include "tests/model/test_devices.hpp"
@@ -7,52 +6,6 @@
 #include "tests/support/catch.hpp"
 
 namespace troupe::test {
-namespace {
-
-/// Float32 sums in another order.
-constexpr double tolerance = 1e-4;
-
-/// Choices of different lengths, of which the last stops after each step.
-std::vector<Logprobs> decode_shrinking_batch(const TinyModel& model, ModelRunner& runner) {
-  constexpr int choices = 6;
-  const auto length = [](int choice) { return 3 + 6 * choice; };
-  StepPlan prefill;
-  for (int i = 0; i < choices; ++i) {
-    add_start(prefill, start_of(Slot{i}, {.logprobs = 3}, model.prompt(length(i)), i),
-              blocks_from(8 * i));
-  }
-  runner.run(prefill);
-  std::vector<Logprobs> drawn;
-  for (int step = 0; step < choices; ++step) {
-    StepPlan plan;
-    for (int i = 0; i < choices - step; ++i)
-      add_decode(plan, Slot{i}, length(i) + step, blocks_from(8 * i));
-    for (const DrawnToken& token : runner.run(plan).drawn) drawn.push_back(token.logprobs.value());
-  }
-  return drawn;
-}
-
-}  // namespace
-
-TEST_CASE("logprobs and likeliest tokens agree with transformers") {
-  const std::string name = GENERATE(from_range(tiny_models));
-  const auto dtype = GENERATE(std::optional<DType>(), std::optional(DType::f32));
-  CAPTURE(name, dtype.has_value());
-  const TinyModel model(name, dtype);
-  const std::vector<Logprobs> scored = model.runner().run(model.scoring_plan()).scored;
-  CHECK(model.max_error(scored) < tolerance);
-  for (std::size_t i = 0; i < scored.size(); ++i)
-    CHECK(scored[i].top.at(0).token == model.likeliest[i]);
-}
-
-TEST_CASE("a config as transformers 4 wrote it, less the class defaults, gives the same logprobs") {
-  const std::string name = GENERATE("mistral", "ministral", "qwen2", "qwen3", "gemma3_text",
-                                    "gemma3", "phi3", "phi3_long", "opt", "opt_bare");
-  CAPTURE(name);
-  TinyModel model(name);
-  model.config = parse_model_config(model.folder.read("older_config.json"));
-  CHECK(model.max_error(model.runner().run(model.scoring_plan()).scored) < tolerance);
-}
 
 TEST_CASE("LongRoPE takes its short factors when the context is no longer than the original") {
   TinyModel model("phi3_long");
@@ -63,8 +16,7 @@ TEST_CASE("LongRoPE takes its short factors when the context is no longer than t
   RunnerOptions options = tiny_options();
   options.max_positions = model.config.default_positions();
   CHECK(options.max_positions == 40);
-  CHECK(model.max_error(model.runner(exact_cpu(), options).run(model.scoring_plan()).scored) <
-        tolerance);
+  CHECK(model.max_error(model.score(exact_cpu(), options)) < float32_tolerance);
 }
 
 TEST_CASE("a multimodal Gemma 3 loads under the names that its class has in memory") {
@@ -74,11 +26,14 @@ TEST_CASE("a multimodal Gemma 3 loads under the names that its class has in memo
       return name.starts_with(root) ? "language_model.model." + name.substr(root.size()) : "";
     }
     bool contains(const std::string& name) const override { return inner->contains(stored(name)); }
-    Tensor matrix(const std::string& name, std::int64_t rows, std::int64_t cols) const override {
-      return inner->matrix(stored(name), rows, cols);
+    std::optional<TensorShape> shape_of(const std::string& name) const override {
+      return inner->shape_of(stored(name));
     }
-    std::vector<float> vector(const std::string& name, std::int64_t size) const override {
-      return inner->vector(stored(name), size);
+    Tensor matrix_at(const std::string& name, const TensorShape& shape, int index) const override {
+      return inner->matrix_at(stored(name), shape, index);
+    }
+    std::vector<float> floats(const std::string& name, const TensorShape& shape) const override {
+      return inner->floats(stored(name), shape);
     }
     std::unique_ptr<Weights> inner;
   };
@@ -86,32 +41,13 @@ TEST_CASE("a multimodal Gemma 3 loads under the names that its class has in memo
   auto renamed = std::make_unique<Renamed>();
   renamed->inner = std::move(model.weights);
   model.weights = std::move(renamed);
-  CHECK(model.max_error(model.runner().run(model.scoring_plan()).scored) < tolerance);
+  CHECK(model.max_error(model.score()) < float32_tolerance);
 }
 
 TEST_CASE("a stored head that differs from the embedding is used though the config ties them") {
   TinyModel model("llama");
   model.config.tied_embeddings = true;
-  CHECK(model.max_error(model.runner().run(model.scoring_plan()).scored) < tolerance);
-}
-
-TEST_CASE("chunks over scattered blocks, beside another sequence, give the same bits") {
-  const std::string name = GENERATE(from_range(tiny_models));
-  const DType kv_dtype = GENERATE(DType::f32, DType::f16);
-  CAPTURE(name, kv_dtype);
-  const TinyModel model(name);
-  const auto whole = model.runner(make_cpu_device({1, kv_dtype})).run(model.scoring_plan()).scored;
-
-  ModelRunner runner = model.runner(make_cpu_device({2, kv_dtype}));
-  const std::vector<BlockId> scattered{47, 3, 20, 0, 31, 9};
-  std::vector<Logprobs> chunked;
-  for (const int count : {1, 14, 1, 1, 37, 2, 33}) {
-    StepPlan plan;
-    add_segment(plan, std::span(model.tokens).last(5), 0, blocks_from(10));
-    model.add_scores(plan, static_cast<int>(chunked.size()), count, scattered);
-    for (const Logprobs& logprobs : runner.run(plan).scored) chunked.push_back(logprobs);
-  }
-  CHECK(chunked == whole);
+  CHECK(model.max_error(model.score()) < float32_tolerance);
 }
 
 TEST_CASE("a forked choice goes on from the copy of its partial block as if it were alone") {
@@ -139,18 +75,6 @@ TEST_CASE("a forked choice goes on from the copy of its partial block as if it w
   CHECK(forked.run(both).drawn.at(1).logprobs == second.logprobs);
 }
 
-TEST_CASE("padded replays of recorded graphs give the same bits as eager steps") {
-  const TinyModel model(GENERATE(from_range(tiny_models)));
-  ModelRunner eager = model.runner();
-  auto device = std::make_unique<GraphDevice>(exact_cpu());
-  const GraphDevice& graphs = *device;
-  ModelRunner replaying = model.runner(std::move(device));
-
-  CHECK(graphs.num_graphs() == 3);  // Six slots never need the size of 16.
-  CHECK(decode_shrinking_batch(model, replaying) == decode_shrinking_batch(model, eager));
-  CHECK(graphs.replayed_rows == std::vector{8, 8, 4, 4, 4, 1});
-}
-
 TEST_CASE("padding may be larger than the largest plan") {
   const TinyModel model("gpt2");
   RunnerOptions options = tiny_options();
@@ -163,32 +87,7 @@ TEST_CASE("padding may be larger than the largest plan") {
     model.add_scores(plan, position, 1, blocks_from(8));
     scored.push_back(runner.run(plan).scored.at(1));
   }
-  CHECK(model.max_error(scored) < tolerance);
-}
-
-TEST_CASE("ranks that sum their shards agree with transformers") {
-  const std::string name = GENERATE(from_range(tiny_models));
-  const TinyModel model(name);
-  // A rank for each head replicates the KV heads, if they are grouped.
-  const int size = GENERATE(false, true) ? model.config.num_heads : 2;
-  CAPTURE(name, size);
-  RunnerOptions options = tiny_options();
-  auto devices = make_cpu_ranks({.threads = 1, .kv_dtype = DType::f32}, size);
-  std::vector<ModelRunner> runners;
-  for (int rank = 0; rank < size; ++rank) {
-    options.shard = {rank, size};
-    runners.push_back(model.runner(std::move(devices[rank]), options));
-  }
-
-  std::vector<StepResult> results(size);
-  std::vector<std::thread> threads;
-  threads.reserve(size);
-  for (int rank = 0; rank < size; ++rank) {
-    threads.emplace_back([&, rank] { results[rank] = runners[rank].run(model.scoring_plan()); });
-  }
-  for (std::thread& thread : threads) thread.join();
-  CHECK(model.max_error(results.front().scored) < tolerance);
-  CHECK(results.back().scored == results.front().scored);
+  CHECK(model.max_error(scored) < float32_tolerance);
 }
 
 TEST_CASE("a rank that waits for one that has gone throws once the group is abandoned") {
@@ -209,15 +108,14 @@ TEST_CASE("ranks that sum pass the start-up check, and devices that do not are r
 TEST_CASE("a number of ranks that cuts across heads or KV groups is refused") {
   const TinyModel model("llama");
   const int size = GENERATE(3, 4, 12);
-  CHECK_THROWS_WITH(divide_model(model.config, {0, size}),
+  CHECK_THROWS_WITH(require_divisible(model.config, size),
                     contains("6 heads and 2 KV heads; the sizes that do are 1, 2, 6"));
 }
 
 TEST_CASE("MLP columns that do not divide evenly are still covered once") {
-  const ModelConfig config{.mlp_size = 50, .num_heads = 4, .num_kv_heads = 4};
   int next = 0;
   for (int rank = 0; rank < 4; ++rank) {
-    const Share columns = divide_model(config, {rank, 4}).mlp_columns;
+    const Share columns = Shard{rank, 4}.share_of(50);
     CHECK(columns.first == next);
     next += columns.count;
   }
@@ -227,7 +125,7 @@ TEST_CASE("MLP columns that do not divide evenly are still covered once") {
 TEST_CASE("tied embeddings are loaded once") {
   const auto count_matrices = [](const TinyModel& model) {
     WrappedDevice device(exact_cpu());
-    load_transformer_weights(device, model.config, *model.weights, {});
+    model.load_onto(device);
     return device.input_sizes.size();
   };
   CHECK(count_matrices(TinyModel("llama")) == 2 + 2 * 4);
@@ -238,7 +136,7 @@ TEST_CASE("the head, tied or not, takes its inputs' sizes from the last norm") {
   const auto [name, head] = GENERATE(table<std::string, int>({{"llama", 1}, {"llama_biased", 0}}));
   const TinyModel model(name);
   WrappedDevice device(exact_cpu());
-  load_transformer_weights(device, model.config, *model.weights, {});
+  model.load_onto(device);
   std::vector<std::vector<float>> expected(device.input_sizes.size());
   expected.at(head) = model.weights->vector("model.norm.weight", model.config.hidden_size);
   CHECK(device.input_sizes == expected);
@@ -279,7 +177,8 @@ TEST_CASE("the KV cache's bytes include the padding block") {
 
 TEST_CASE("a head size that the device lacks is refused before any weights are read") {
   TinyModel model("llama");
-  model.config.head_size = 72;  // No tensor of the checkpoint has the shape that this implies.
+  std::get<AttentionSpec>(model.config.sublayers[2].spec).head_size =
+      72;  // No tensor of the checkpoint has the shape that this implies.
   CHECK_THROWS_WITH(model.runner(), contains("head size is 72"));
 }
 
@@ -295,6 +194,12 @@ TEST_CASE("a plan that would reach outside the device's memory fails a check") {
   }
   SECTION("a short block table") {
     plan.block_tables.pop_back();
+  }
+  SECTION("a block to restore from") {
+    plan.restores.push_back({no_block, 0});
+  }
+  SECTION("a snapshot's row") {
+    plan.snapshots.push_back({.row = static_cast<int>(plan.tokens.size())});
   }
   SECTION("a row") {
     plan.scores.back().row += 1;
