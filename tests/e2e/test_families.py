@@ -32,6 +32,16 @@ def prompt_logprobs(server, tokens):
         ("gemma3", "gemma"),
         ("phi3", "phi3"),
         ("opt", "gpt2"),
+        ("qwen3_vl", "qwen2"),
+        ("mistral3_ministral3", "tekken"),
+        ("mixtral", "mistral"),
+        ("qwen3_5_moe_hub", "qwen2"),
+        ("lfm2", "llama3"),
+        ("nemotron_h_hub", "tekken"),
+        ("gemma4_e_hub", "gemma"),
+        ("gemma4_moe", "gemma"),
+        ("gpt_oss", "llama3"),
+        ("kimi_k25_hub", "llama3"),
     ],
 )
 def test_logprobs_and_greedy_tokens_equal_those_of_transformers(tmp_path, model, tokenizer, ranks):
