@@ -4,6 +4,7 @@
 #include "core/error.hpp"
 #include "tests/support/catch.hpp"
 #include "text/tokenizer.hpp"
+#include "text/tokenizing/pattern.hpp"
 
 namespace troupe::test {
 namespace {
@@ -96,8 +97,8 @@ TEST_CASE("a damaged file is refused with its fault") {
 }
 
 TEST_CASE("regex syntax that the reference would read differently is refused") {
-  for (const char* expression :
-       {R"(\\w+)", "[a[b]]", "[a-z&&b]", "a{1,3}+", "(?m:.)", R"(\\pL)", R"(\\Qa)"}) {
+  for (const char* expression : {R"(\\w+)", "[a[b]]", "[a-z&&b]", "[^a&&[b]]", "[c[a&&[b]]]",
+                                 "[a&&[b]c]", "a{1,3}+", "(?m:.)", R"(\\pL)", R"(\\Qa)"}) {
     CHECK_THAT(refusal(file_with_regex(expression)), contains("differently"));
   }
   CHECK(refusal(file_with_regex(R"(\\p{L}+|[\\[}+]|\\\\w)")) == "accepted");
@@ -110,6 +111,20 @@ TEST_CASE("a script's class leaves out the punctuation that it shares, as in the
       "normalizer": {"type": "Replace", "content": "", "pattern": {"Regex": ")" +
                             han + "\"}}}");
   CHECK(tokenizer.encode("字。") == Tokens{1});
+}
+
+TEST_CASE("classes that intersect, as in Kimi's pattern, match as in the reference") {
+  const auto words = tokenizing::Pattern::regex(
+      R"([\p{Han}]+|[\p{Lu}\p{Lo}&&[^\p{Han}]]*[\p{Ll}\p{Lo}&&[^\p{Han}]]+)");
+  const auto split = [&](const std::string& text) {
+    std::vector<std::string> found;
+    words.for_each_match(text, [&](std::size_t begin, std::size_t end) {
+      found.push_back(text.substr(begin, end - begin));
+    });
+    return found;
+  };
+  CHECK(split("aBc漢字かなDe漢") == std::vector<std::string>{"a", "Bc", "漢字", "かなDe", "漢"});
+  CHECK(split(std::string(100'000, 'a')).size() == 1);
 }
 
 TEST_CASE("a prompt that exhausts the regex engine is refused") {

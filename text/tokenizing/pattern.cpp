@@ -47,6 +47,45 @@ bool starts_with_property(std::string_view rest) {
   return rest.starts_with("\\p") || rest.starts_with("\\P");
 }
 
+/// The length of the class with none inside it that `rest` starts with, up to `end`; or 0.
+std::size_t plain_class_size(std::string_view rest, std::string_view end) {
+  if (!rest.starts_with('[')) return 0;
+  for (std::size_t at = 1; at < rest.size(); at += item_size(rest.substr(at))) {
+    if (rest.substr(at).starts_with(end)) return at + end.size();
+    if (rest[at] == '[' || rest[at] == ']') break;
+  }
+  return 0;
+}
+
+/// Kimi's pattern has classes of the form [A&&[B]], which PCRE2 lacks. Each becomes A where B
+/// matches too.
+std::string without_intersections(std::string_view rest) {
+  std::string expression;
+  while (!rest.empty()) {
+    const std::size_t first = rest.starts_with("[^") ? 0 : plain_class_size(rest, "&&");
+    const std::size_t second = first > 0 ? plain_class_size(rest.substr(first), "]") : 0;
+    if (second > 0 && rest.substr(first + second).starts_with(']')) {
+      expression +=
+          fmt::format("(?:(?={}){}])", rest.substr(first, second), rest.substr(0, first - 2));
+      rest.remove_prefix(first + second + 1);
+    } else {
+      // A class is copied up to any other inside it, whose bracket is then refused.
+      const std::size_t opening = plain_class_size(rest, "[");
+      const std::size_t size = opening > 0 ? opening : item_size(rest);
+      expression += rest.substr(0, size);
+      rest.remove_prefix(size);
+    }
+  }
+  return expression;
+}
+
+/// A repeated group takes room for each turn, and the default would end a word at 1,000 letters.
+pcre2_jit_stack* thread_stack(void* /*unused*/) {
+  thread_local const Owned<pcre2_jit_stack> stack(
+      pcre2_jit_stack_create(32 << 10, 16 << 20, nullptr), pcre2_jit_stack_free);
+  return stack.get();
+}
+
 /// The first syntax that both engines accept with different meanings, or empty.
 std::string_view find_foreign_syntax(std::string_view rest) {
   static constexpr std::array<std::string_view, 9> anywhere{"\\w", "\\W", "\\b", "\\B", "\\h",
@@ -102,18 +141,20 @@ std::string with_strict_scripts(std::string_view rest) {
 class Pattern::Regex {
  public:
   explicit Regex(std::string_view expression) {
-    if (const auto syntax = find_foreign_syntax(expression); !syntax.empty()) {
+    const std::string plain = without_intersections(expression);
+    if (const auto syntax = find_foreign_syntax(plain); !syntax.empty()) {
       refuse(expression, fmt::format("PCRE2 reads its {} differently from Oniguruma", syntax));
     }
     int error = 0;
     PCRE2_SIZE offset = 0;
     constexpr auto options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
-    const std::string strict = with_strict_scripts(expression);
+    const std::string strict = with_strict_scripts(plain);
     code_.reset(
         pcre2_compile(code_units(strict), strict.size(), options, &error, &offset, nullptr));
     if (!code_) refuse(expression, fmt::format("{} at byte {}", describe(error), offset));
     if (!limits_) throw std::bad_alloc();
     pcre2_set_match_limit(limits_.get(), max_match_steps);
+    pcre2_jit_stack_assign(limits_.get(), thread_stack, nullptr);
     // Where executable memory is forbidden this fails, and the interpreter takes over.
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
   }

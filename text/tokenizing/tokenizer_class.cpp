@@ -1,5 +1,7 @@
 #include "text/tokenizing/tokenizer_class.hpp"
 
+#include <algorithm>
+#include <array>
 #include <initializer_list>
 #include <string>
 #include <utility>
@@ -23,8 +25,15 @@ TokenizerClass class_named(std::string_view name) {
 
 TokenizerClass class_of_family(std::string_view type) {
   if (type == "gpt2" || type == "opt") return TokenizerClass::gpt2;
-  if (type == "qwen2" || type == "qwen3") return TokenizerClass::qwen2;
+  if (type.starts_with("qwen")) return TokenizerClass::qwen2;
   return type == "gemma3" || type == "gemma3_text" ? TokenizerClass::gemma : TokenizerClass::other;
+}
+
+bool has_no_class(std::string_view type) {
+  constexpr auto types =
+      std::to_array<std::string_view>({"glm4_moe_lite", "kimi_k25", "ministral", "ministral3",
+                                       "mistral", "mistral3", "mixtral", "phi3"});
+  return std::ranges::count(types, type) > 0;
 }
 
 bool names_own_code(const json::object& config) {
@@ -45,8 +54,10 @@ TokenizerClass find_class(const json::object& config, const json::object& model,
   // Checkpoints of these families so often name the wrong class that the name is not believed.
   if (!names_own_code(config)) {
     if (type == "qwen2") return TokenizerClass::qwen2;
-    const bool has_no_class = type == "mistral" || type == "ministral" || type == "phi3";
-    if (has_no_class && read("tokenizer.json")) return TokenizerClass::other;
+    // Qwen3.5's class differs from Qwen2's only in the pattern, which that file has.
+    if (type.starts_with("qwen3_5"))
+      return read("tokenizer.json") ? TokenizerClass::qwen2 : TokenizerClass::other;
+    if (has_no_class(type) && read("tokenizer.json")) return TokenizerClass::other;
   }
   if (chosen == TokenizerClass::gpt2 || chosen == TokenizerClass::qwen2 ||
       chosen == TokenizerClass::other) {
