@@ -90,6 +90,8 @@ def test_preemption_changes_nothing(folder, alone):
 
 def test_an_image_is_refused(server):
     part = {"type": "image_url", "image_url": {"url": "data:,"}}
-    reply = server.post("/v1/chat/completions", messages=[{"role": "user", "content": [part]}])
+    reply = server.http.post(
+        "/v1/chat/completions", json={"messages": [{"role": "user", "content": [part]}]}
+    )
     assert reply.status_code == 400
-    assert "image_url" in reply.text
+    assert "messages[0].content[0].type" in reply.text
