@@ -237,7 +237,25 @@ class SchemaCompiler {
     const NodeId other = other_member(shape, taken, allowed, shape.num_properties.min > num_named);
     if (other != fail_node && shape.num_properties.min > num_named + 1)
       omit_min_properties(shape, num_named + 1);
-    return lists_.in_order('{', members, other, shape.num_properties);
+    if (other != fail_node || !gets_unlisted_last(shape))
+      return lists_.in_order('{', members, other, shape.num_properties);
+    const NodeId unlisted = other_member(shape, taken, allowed, /*needs_others=*/true);
+    if (num_named == 0) return lists_.in_order('{', members, unlisted, shape.num_properties);
+    const auto& [name, place] = *std::ranges::max_element(places, {}, [&](const auto& entry) {
+      return std::pair(members[entry.second].rule != fail_node, entry.second);
+    });
+    const NodeId value = rule_for(patterns_.terms_of_property(shape, name));
+    members[place].rule =
+        syntax_.name(name, builder_.call(value, lists_.then_any_number(unlisted)));
+    return lists_.in_order('{', members, fail_node, shape.num_properties);
+  }
+
+  /// A schema with a `$schema` was written for validators, which allow unlisted properties. They
+  /// may follow only the last listed one, so that a model which has not seen the schema is still
+  /// led to the listed names.
+  bool gets_unlisted_last(const Shape& shape) const {
+    return document_.names_draft() && !shape.mentions_additional_properties &&
+           shape.num_properties.max == unbounded;
   }
 
   void omit_min_properties(const Shape& shape, std::int64_t most) {
@@ -273,11 +291,11 @@ class SchemaCompiler {
   }
 
   /// A schema that lists its properties, or patterns for them, gets no others unless it asks for
-  /// them or `is_short` of its minimum.
+  /// them or `needs_others`.
   NodeId other_member(const Shape& shape, std::span<const std::string_view> taken,
-                      std::optional<NodeId> allowed, bool is_short) {
+                      std::optional<NodeId> allowed, bool needs_others) {
     const std::vector<NameGroup>& groups = name_groups(shape.values_of("patternProperties"));
-    const bool asks_for_others = shape.mentions_additional_properties || is_short;
+    const bool asks_for_others = shape.mentions_additional_properties || needs_others;
     std::optional<NodeId> untaken;
     NodeId ways = fail_node;
     for (const NameGroup& group : groups) {

@@ -90,6 +90,10 @@ SchemaDocument::SchemaDocument(Builder& builder, const json::value& root, Omissi
   index(root, {"", &root});
 }
 
+bool SchemaDocument::names_draft() const {
+  return string_at(&root_, "$schema") != nullptr;
+}
+
 void SchemaDocument::enter(const json::value& schema, int depth) const {
   builder_.spend(1);
   if (schema.is_bool()) return;

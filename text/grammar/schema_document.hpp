@@ -35,6 +35,8 @@ class SchemaDocument {
   bool is_only_a_reference(const boost::json::value& schema) const;
   /// Whether a validator for the document's draft reads a keyword that came with `draft`.
   bool has_draft(int draft) const { return draft_ >= draft; }
+  /// Whether the root has a `$schema`.
+  bool names_draft() const;
 
   // In these two, `place` is a part of the root.
 
