@@ -73,7 +73,10 @@ std::string complete_file(std::string_view text, const ReadFile& read) {
   if (!Spec(&file, "")["model"]["merges"].present()) return std::string(text);
   const Settings settings = read_settings(read);
   adjust_stages(settings, file.get_object());
-  return with_tokens(file, settings, TokenList(settings, read, Spec(&file, "")));
+  const TokenList tokens(settings, read, Spec(&file, ""));
+  fix_mistral_words(settings, read_object(read, "config.json"), tokens.num_ids(),
+                    file.get_object());
+  return with_tokens(file, settings, tokens);
 }
 
 /// The tokenizer.json that stands for the older files.

@@ -66,6 +66,33 @@ TEST_CASE("a token that is only named is added while the model has a row for it"
   CHECK(tokenizer.encode("[PAD]") == plain.encode("[PAD]"));
 }
 
+// The cases are as AutoTokenizer of transformers 5.27.1 encodes them.
+TEST_CASE("fix_mistral_regex changes how an early Mistral's large vocabulary cuts words",
+          "[long]") {
+  const auto [size, type, version, flag, is_fixed] =
+      GENERATE(table<int, std::string, std::string, bool, bool>({
+          {100'001, "mistral", "4.48.0", true, true},
+          {100'001, "mistral", "5.0.0rc1", true, true},
+          {100'001, "mistral", "5.0.0", true, false},
+          {100'001, "mistral", "4.48.0", false, false},
+          {100'001, "llama", "4.48.0", true, false},
+          {100'000, "mistral", "4.48.0", true, false},
+      }));
+  std::string file = R"({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+      {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "\\p{L}+"}},
+      {"type": "ByteLevel", "add_prefix_space": false, "use_regex": false}]},
+      "model": {"merges": ["a B"], "vocab": {"a": 0, "B": 1, "aB": 2)";
+  for (int id = 3; id < size; ++id)
+    file += ",\"t" + std::to_string(id) + "\":" + std::to_string(id);
+  using Object = boost::json::object;
+  const Tokenizer tokenizer = tokenizer_of(
+      {{"tokenizer.json", file + "}}}"},
+       {"tokenizer_config.json", to_json_text(Object{{"fix_mistral_regex", flag}})},
+       {"config.json",
+        to_json_text(Object{{"model_type", type}, {"transformers_version", version}})}});
+  CHECK(tokenizer.encode("aB") == (is_fixed ? Tokens{0, 1} : Tokens{2}));
+}
+
 TEST_CASE("a fault in the files beside tokenizer.json is blamed on its own file") {
   const auto [config, fault] = GENERATE(table<std::string, std::string>({
       {R"({"added_tokens_decoder": []})", "added_tokens_decoder must be an object"},

@@ -1,5 +1,9 @@
 #include "text/tokenizing/class_stages.hpp"
 
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -13,6 +17,24 @@ namespace json = boost::json;
 constexpr std::string_view qwen2_words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+constexpr std::string_view mistral_words =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+json::object split_into(std::string_view words) {
+  return {{"type", "Split"}, {"behavior", "Isolated"}, {"pattern", json::object{{"Regex", words}}}};
+}
+
+bool is_early_mistral(const json::object& model) {
+  constexpr std::array types{"mistral", "mistral3", "ministral", "pixtral", "voxtral"};
+  const std::string type = text_of(model, "model_type").value_or("");
+  const std::string version = text_of(model, "transformers_version").value_or("");
+  const bool is_early = std::strtol(version.c_str(), nullptr, 10) < 5 ||
+                        version.starts_with("5.0.0rc") || version.starts_with("5.0.0.dev");
+  return is_early && std::ranges::find(types, type) != types.end();
+}
 
 void set_prefix_space(json::value& stage, bool adds_space) {
   json::object* fields = stage.if_object();
@@ -65,9 +87,7 @@ void add_byte_stages(const Settings& settings, json::object& file) {
   json::array steps;
   if (settings.tokenizer_class == TokenizerClass::qwen2) {
     file["normalizer"] = json::object{{"type", "NFC"}};
-    steps.push_back(json::object{{"type", "Split"},
-                                 {"behavior", "Isolated"},
-                                 {"pattern", json::object{{"Regex", qwen2_words}}}});
+    steps.push_back(split_into(qwen2_words));
   }
   steps.push_back(json::object{{"type", "ByteLevel"},
                                {"add_prefix_space", settings.flag("add_prefix_space")},
@@ -89,6 +109,24 @@ void adjust_stages(const Settings& settings, json::object& file) {
     case TokenizerClass::other:
       return;
   }
+}
+
+void fix_mistral_words(const Settings& settings, const json::object& model, std::int64_t num_tokens,
+                       json::object& file) {
+  // Smaller vocabularies are SentencePiece's, which have no such pattern.
+  if (num_tokens <= 100'000 || !is_early_mistral(model) || !settings.flag("fix_mistral_regex"))
+    return;
+  json::object* stage = file["pre_tokenizer"].if_object();
+  if (stage == nullptr) return;
+  if (json::value* steps = stage->if_contains("pretokenizers")) {
+    if (steps->is_array() && !steps->get_array().empty())
+      steps->get_array()[0] = split_into(mistral_words);
+    return;
+  }
+  if (text_of(*stage, "type") == "Metaspace")
+    *stage = {{"type", "ByteLevel"}, {"add_prefix_space", false}, {"use_regex", false}};
+  *stage = json::object{{"type", "Sequence"},
+                        {"pretokenizers", json::array{split_into(mistral_words), *stage}}};
 }
 
 }  // namespace troupe::tokenizing

@@ -23,6 +23,9 @@ class TokenList {
   /// The "added_tokens" of a tokenizer.json. A token may have several entries.
   const boost::json::array& entries() const { return entries_; }
 
+  /// Of the vocabulary and the entries together.
+  std::int64_t num_ids() const { return next_id_; }
+
   /// Unset for a token that is not among the entries.
   std::optional<std::int64_t> id_of(const std::string& content) const;
 
