@@ -1,5 +1,6 @@
 #include "model/hub/hub_cache.hpp"
 
+#include <exception>
 #include <system_error>
 #include <utility>
 
@@ -7,6 +8,7 @@
 
 #include "model/checkpoint/text_file.hpp"
 #include "model/hub/hub_names.hpp"
+#include "model/hub/partial_files.hpp"
 
 namespace troupe {
 namespace {
@@ -43,6 +45,22 @@ void land(File& file, const fs::path& destination) {
   fs::rename(file.path(), with_parents(destination));
 }
 
+/// False if the download stalled for so long that another process has adopted its file.
+bool fetch_blob(const fs::path& blob, const std::function<void(File&)>& complete) {
+  const fs::path own = own_partial_path(blob);
+  adopt_partial(blob, own);
+  File partial(own, File::Mode::append);
+  try {
+    complete(partial);
+    land(partial, blob);
+  } catch (const std::exception&) {
+    if (!fs::exists(own)) return false;
+    hand_on_partial(blob, own);
+    throw;
+  }
+  return true;
+}
+
 }  // namespace
 
 HubCache::HubCache(const fs::path& cache_dir, const std::string& repository, bool uses_links)
@@ -66,8 +84,7 @@ std::optional<std::string> HubCache::find_commit(const std::string& revision) co
 void HubCache::set_commit(const std::string& revision, const std::string& commit) {
   if (find_commit(revision) == commit) return;
   const auto held = lock("refs");
-  File ref(with_parents(root_ / "blobs" / "ref.incomplete"), File::Mode::append);
-  ref.clear();
+  File ref(own_partial_path(with_parents(root_ / "blobs" / "ref")), File::Mode::append);
   ref.append(commit);
   land(ref, root_ / "refs" / revision);
 }
@@ -80,25 +97,22 @@ void HubCache::add_file(const std::string& commit, const std::string& name, cons
                         std::optional<std::int64_t> size,
                         const std::function<void(File&)>& complete) {
   const auto held = lock(etag);
-  if (has_file(commit, name)) return;
-  const fs::path blob = root_ / "blobs" / etag;
-  const fs::path incomplete = with_parents(root_ / "blobs" / (etag + ".incomplete"));
+  const fs::path blob = with_parents(root_ / "blobs" / etag);
   const bool is_new = !is_file(blob);
-  if (!size || !has_size(blob, *size)) {
-    File partial(incomplete, File::Mode::append);
-    complete(partial);
-    land(partial, blob);
-  }
+  for (bool is_whole = false; !is_whole && !has_file(commit, name);)
+    is_whole = (size && has_size(blob, *size)) || fetch_blob(blob, complete);
+  if (has_file(commit, name)) return;
   const fs::path place = with_parents(snapshot(commit) / name);
   fs::remove(place);
   if (uses_links_) {
     std::error_code error;
     fs::create_symlink(blob.lexically_relative(place.parent_path()), place, error);
-    if (!error) return;
+    if (!error || error == std::errc::file_exists) return;
   }
   // Another snapshot may link to a blob that was there before.
-  if (!is_new) fs::copy_file(blob, incomplete, fs::copy_options::overwrite_existing);
-  fs::rename(is_new ? blob : incomplete, place);
+  const fs::path source = is_new ? blob : own_partial_path(blob);
+  if (!is_new) fs::copy_file(blob, source);
+  fs::rename(source, place);
 }
 
 bool HubCache::is_known_missing(const std::string& commit, const std::string& name) const {

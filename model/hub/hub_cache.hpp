@@ -1,6 +1,6 @@
 // One repository's corner of the Hugging Face cache, laid out as huggingface_hub does it.
 //
-//   models--OWNER--NAME/blobs/ETAG              content; ETAG.incomplete while it arrives
+//   models--OWNER--NAME/blobs/ETAG              content; ETAG.*incomplete while it arrives
 //   models--OWNER--NAME/snapshots/COMMIT/FILE   a link to a blob
 //   models--OWNER--NAME/.no_exist/COMMIT/FILE   says that the commit has no such file
 //   models--OWNER--NAME/refs/REVISION           the commit that a branch or tag pointed at
@@ -29,8 +29,8 @@ class HubCache {
 
   bool has_file(const std::string& commit, const std::string& name) const;
   /// Links a snapshot's file to its blob. Unless the blob is there whole, `complete` must first
-  /// finish the part of it that has arrived. Only one process at a time does that. Where there are
-  /// no links, the snapshot holds the content itself.
+  /// finish the part of it that has arrived. Where locks work, only one process at a time does
+  /// that. Where there are no links, the snapshot holds the content itself.
   void add_file(const std::string& commit, const std::string& name, const std::string& etag,
                 std::optional<std::int64_t> size, const std::function<void(File&)>& complete);
 

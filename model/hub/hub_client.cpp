@@ -58,6 +58,8 @@ void require_space(const RemoteFile& remote, const File& partial) {
 }
 
 void store(const RemoteFile& remote, File& partial, std::int64_t offset, std::string_view bytes) {
+  if (!std::filesystem::exists(partial.path()))
+    throw SetupError(fmt::format("another process took over the download of {}", remote.name));
   if (offset == 0 && partial.size() > 0) partial.clear();  // The server ignores ranges.
   if (offset != partial.size()) discard(remote, partial, "the server sent the wrong part of it");
   if (remote.size && offset + std::ssize(bytes) > *remote.size) {

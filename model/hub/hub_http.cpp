@@ -11,6 +11,7 @@
 
 #include "core/support/check.hpp"
 #include "core/version.hpp"
+#include "net/retry.hpp"
 
 namespace troupe {
 namespace {
@@ -29,14 +30,6 @@ Value info(CURL* curl, CURLINFO key) {
 std::string header(CURL* curl, const char* name) {
   curl_header* found = nullptr;
   return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK ? found->value : "";
-}
-
-/// Scheme, host and port; empty for a URL that does not parse.
-std::string origin_of(const std::string& url) {
-  curl::Url parsed;
-  if (parsed.set(CURLUPART_URL, url) != CURLUE_OK) return {};
-  return fmt::format("{} {} {}", parsed.get(CURLUPART_SCHEME), parsed.get(CURLUPART_HOST),
-                     parsed.get(CURLUPART_PORT, CURLU_DEFAULT_PORT));
 }
 
 std::int64_t leading_number(std::string_view text) {
@@ -58,37 +51,21 @@ std::int64_t parameter(std::string text, std::string_view key) {
   return start == std::string::npos ? -1 : leading_number(text.substr(start + key.size()));
 }
 
-/// At most an hour, whatever the server says. A date in Retry-After does not count.
-std::optional<std::chrono::seconds> read_retry_after(CURL* curl, long status) {
+/// At most an hour, whatever the server says.
+std::optional<std::chrono::seconds> requested_wait(CURL* curl, long status) {
   const std::string limit = header(curl, "RateLimit");
-  std::int64_t seconds =
-      status == 429 && parameter(limit, ";r=") == 0 ? parameter(limit, ";t=") : -1;
-  if (seconds < 0) seconds = leading_number(header(curl, "Retry-After"));
-  if (seconds < 0) return std::nullopt;
-  return std::chrono::seconds(std::min<std::int64_t>(seconds, 3600));
-}
-
-bool is_network_fault(CURLcode code) {
-  constexpr std::array faults{CURLE_COULDNT_RESOLVE_PROXY,
-                              CURLE_COULDNT_RESOLVE_HOST,
-                              CURLE_COULDNT_CONNECT,
-                              CURLE_SSL_CONNECT_ERROR,
-                              CURLE_OPERATION_TIMEDOUT,
-                              CURLE_SEND_ERROR,
-                              CURLE_RECV_ERROR,
-                              CURLE_GOT_NOTHING,
-                              CURLE_PARTIAL_FILE,
-                              CURLE_WEIRD_SERVER_REPLY,
-                              CURLE_HTTP2,
-                              CURLE_HTTP2_STREAM};
-  return std::ranges::count(faults, code) > 0;
+  const std::chrono::seconds reset(
+      status == 429 && parameter(limit, ";r=") == 0 ? parameter(limit, ";t=") : -1);
+  const auto wait = reset.count() >= 0 ? reset : curl::retry_after(curl);
+  if (!wait) return std::nullopt;
+  return std::min<std::chrono::seconds>(*wait, std::chrono::hours(1));
 }
 
 /// True if the answer describes a file that is stored elsewhere.
 bool read_headers(CURL* curl, HubReply& reply) {
   reply.status = info<long>(curl, CURLINFO_RESPONSE_CODE);
   reply.error_code = header(curl, "X-Error-Code");
-  reply.retry_after = read_retry_after(curl, reply.status);
+  reply.retry_after = requested_wait(curl, reply.status);
   if (reply.commit.empty()) reply.commit = header(curl, "X-Repo-Commit");
   const std::string linked_etag = header(curl, "X-Linked-Etag");
   const std::string linked_size = header(curl, "X-Linked-Size");
@@ -174,8 +151,7 @@ void HubHttp::prepare(const std::string& url) {
   set(curl, CURLOPT_NOSIGNAL, 1L);
   set(curl, CURLOPT_USERAGENT, fmt::format("troupe/{}", version()).c_str());
   if (!settings_.ca_bundle.empty()) set(curl, CURLOPT_CAINFO, settings_.ca_bundle.c_str());
-  const std::string origin = origin_of(url);
-  if (!settings_.token.empty() && !origin.empty() && origin == origin_of(settings_.endpoint)) {
+  if (!settings_.token.empty() && may_have_token(url, settings_.endpoint)) {
     set(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     set(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
   }
@@ -195,7 +171,7 @@ HubReply HubHttp::perform(const std::string& path, bool stop_at_link,
     set(curl, CURLOPT_ERRORBUFFER, nullptr);
     if (code != CURLE_OK) {
       return {.failure = detail[0] != '\0' ? detail.data() : curl_easy_strerror(code),
-              .is_network_fault = is_network_fault(code)};
+              .is_network_fault = curl::is_network_fault(code)};
     }
     const bool is_link = read_headers(curl, reply);
     const char* next = info<const char*>(curl, CURLINFO_REDIRECT_URL);

@@ -1,5 +1,4 @@
-// HTTP requests to the hub, on libcurl. The token goes only to the endpoint's scheme, host and
-// port.
+// HTTP requests to the hub, on libcurl.
 #pragma once
 
 #include <chrono>

@@ -1,15 +1,19 @@
 #include "model/hub/hub_settings.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <initializer_list>
 #include <optional>
+#include <string_view>
 
+#include <fmt/core.h>
 #include <pwd.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "model/checkpoint/text_file.hpp"
+#include "net/curl_handles.hpp"
 
 namespace troupe {
 namespace {
@@ -43,10 +47,37 @@ fs::path user_home() {
   return user != nullptr ? user->pw_dir : ".";
 }
 
+/// Fills in each `$NAME` and `${NAME}`. One that is not set stays as it is written.
+std::string with_variables(std::string_view text) {
+  const auto is_in_name = [](unsigned char each) { return std::isalnum(each) != 0 || each == '_'; };
+  std::string result;
+  for (std::size_t sign = text.find('$'); sign != std::string_view::npos; sign = text.find('$')) {
+    result += text.substr(0, sign);
+    text.remove_prefix(sign + 1);
+    const bool has_braces = text.starts_with('{') && text.find('}') != std::string_view::npos;
+    const std::string name =
+        has_braces ? std::string(text.substr(1, text.find('}') - 1))
+                   : std::string(text.begin(), std::ranges::find_if_not(text, is_in_name));
+    const char* value = std::getenv(name.c_str());
+    result += value != nullptr ? value : "$";
+    if (value != nullptr) text.remove_prefix(name.size() + (has_braces ? 2 : 0));
+  }
+  return result.append(text);
+}
+
 fs::path path_variable(std::initializer_list<const char*> names, const fs::path& fallback) {
   const std::optional<std::string> value = variable(names);
   if (!value) return fallback;
-  return value->starts_with("~/") ? user_home() / value->substr(2) : fs::path(*value);
+  const bool is_in_home = *value == "~" || value->starts_with("~/");
+  return with_variables(is_in_home ? user_home().string() + value->substr(1) : *value);
+}
+
+/// Scheme, host and port; empty for a URL that does not parse.
+std::string origin_of(const std::string& url) {
+  curl::Url parsed;
+  if (parsed.set(CURLUPART_URL, url) != CURLUE_OK) return {};
+  return fmt::format("{} {} {}", parsed.get(CURLUPART_SCHEME), parsed.get(CURLUPART_HOST),
+                     parsed.get(CURLUPART_PORT, CURLU_DEFAULT_PORT));
 }
 
 std::string read_token(const fs::path& hub_home) {
@@ -77,6 +108,15 @@ HubSettings read_hub_settings() {
       .metadata_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),
       .download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
   };
+}
+
+bool may_have_token(const std::string& url, const std::string& endpoint) {
+  const std::string origin = origin_of(url);
+  const auto is_origin = [&](const std::string& hub) {
+    return ::strcasecmp(origin.c_str(), origin_of(hub).c_str()) == 0;
+  };
+  return !origin.empty() &&
+         (is_origin(endpoint) || is_origin("https://huggingface.co") || is_origin("https://hf.co"));
 }
 
 }  // namespace troupe

@@ -21,4 +21,8 @@ struct HubSettings {
 
 HubSettings read_hub_settings();
 
+/// The token goes only to the endpoint's scheme, host and port, and to Hugging Face's own hub,
+/// to which a mirror may redirect.
+bool may_have_token(const std::string& url, const std::string& endpoint);
+
 }  // namespace troupe

@@ -5,10 +5,13 @@
 #include <cstdlib>
 #include <future>
 #include <set>
+#include <thread>
 
 #include <spdlog/spdlog.h>
 
 #include "model/checkpoint/file.hpp"
+#include "model/hub/hub_cache.hpp"
+#include "model/hub/hub_settings.hpp"
 #include "tests/model/hub/mock_hub.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/files.hpp"
@@ -150,6 +153,25 @@ TEST_CASE_METHOD(Hub, "the option chooses the cache before HF_HUB_CACHE does") {
   const fs::path inside = snapshot.lexically_relative(home.path() / "hub");
   CHECK(locate().path() == home.path() / "variable" / inside);
   CHECK(locate({.cache_dir = home.path() / "option"}).path() == home.path() / "option" / inside);
+}
+
+TEST_CASE_METHOD(Hub, "variables in the cache's path are filled in as by os.path.expandvars") {
+  set_variable("TROUPE_DISK", "/disk");
+  set_variable("HF_HOME", "$TROUPE_DISK/a${TROUPE_DISK}b");
+  CHECK(read_hub_settings().cache_dir == "/disk/a/diskb/hub");
+  const std::string unchanged = "/$TROUPE_DISK_2/${TROUPE_UNSET}/$/${}/${TROUPE_DISK/$";
+  set_variable("HF_HUB_CACHE", unchanged);
+  CHECK(read_hub_settings().cache_dir == unchanged);
+}
+
+TEST_CASE("the token may follow a mirror's redirect only to Hugging Face's own hub, over TLS") {
+  const std::string mirror = "http://mirror.test:8080";
+  for (const char* url :
+       {"http://mirror.test:8080/a", "https://huggingface.co/a", "https://HF.co:443"})
+    CHECK(may_have_token(url, mirror));
+  for (const char* url : {"http://mirror.test/a", "http://huggingface.co", "https://hf.co:8443",
+                          "https://cdn.hf.co", "https://hf.co.test", "https://hf.co@a.test", ""})
+    CHECK_FALSE(may_have_token(url, mirror));
 }
 
 TEST_CASE_METHOD(Hub, "weights are fetched only once they are asked for") {
@@ -456,6 +478,49 @@ TEST_CASE_METHOD(Hub, "an interrupted download is resumed by the next start") {
   CHECK(locate().read("model.safetensors") == weights);
   CHECK(take_ranges() == std::vector<std::string>{"bytes=400-"});
   CHECK_FALSE(fs::exists(partial));
+}
+
+TEST_CASE_METHOD(Hub, "the file of a download that was killed is resumed, but no other program's") {
+  const fs::path left = blob.string() + ".troupe-0123abcd.incomplete";
+  const fs::path foreign = blob.string() + ".0123abcd.incomplete";
+  fs::create_directories(blob.parent_path());
+  write_file(foreign, std::string(900, '\0'));
+  write_file(left, weights.substr(0, 400));
+  fs::last_write_time(left, fs::file_time_type::clock::now() - std::chrono::minutes(1));
+  CHECK(locate().read("model.safetensors") == weights);
+  CHECK(take_ranges() == std::vector<std::string>{"bytes=400-"});
+  CHECK_FALSE(fs::exists(left));
+  CHECK(fs::file_size(foreign) == 900U);
+}
+
+TEST_CASE_METHOD(Hub, "two downloads that no lock keeps apart both give the whole file") {
+  // The second goes first, while the first has stalled half-way. Deleting the locks lets it in.
+  const bool looks_abandoned = GENERATE(false, true);
+  const std::string etag = sha256(weights);
+  HubCache cache(home.path() / "hub", MockHub::model, /*uses_links=*/true);
+  const auto add = [&](const std::function<void(File&)>& complete) {
+    cache.add_file(MockHub::commit, "weights", etag, std::ssize(weights), complete);
+  };
+  add([&](File& first) {
+    first.append(weights.substr(0, 400));
+    fs::remove_all(home.path() / "hub/.locks");
+    std::jthread writer;
+    if (looks_abandoned) {
+      fs::last_write_time(first.path(), fs::file_time_type::clock::now() - std::chrono::minutes(1));
+    } else {
+      writer = std::jthread([&] {
+        std::this_thread::sleep_for(std::chrono::seconds(1));
+        first.append(weights.substr(400));
+      });
+    }
+    add([&](File& second) {
+      CHECK(second.path() != first.path());
+      CHECK(second.size() == (looks_abandoned ? 400 : 0));
+      second.append(weights.substr(second.size()));
+    });
+  });
+  CHECK(read_file(snapshot / "weights") == weights);
+  CHECK(names_in(root / "blobs") == Names{etag});
 }
 
 TEST_CASE_METHOD(Hub, "a damaged download is discarded, and the next one is whole") {
