@@ -166,14 +166,14 @@ def main() -> int:
     parser.add_argument(
         "--build",
         type=Path,
-        default=ROOT / "build" / "release",
-        help="the folder that holds compile_commands.json",
+        default=ROOT / "build" / "lint",
+        help="the folder that holds compile_commands.json; default: the one that tools/lint makes",
     )
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
     build = options.build.resolve()
     if not (build / "compile_commands.json").is_file():
-        parser.error(f"{build} has no compile_commands.json; run `cmake --preset release`")
+        parser.error(f"{build} has no compile_commands.json; tools/lint makes one")
     if not build.is_relative_to(ROOT):
         parser.error(f"{build} is outside the checkout, where its bundles have no .clang-tidy")
     commands = read_commands(build)
