@@ -189,6 +189,10 @@ const RequestLimits& ServerPort::limits() const {
   return engine_.impl_->parts.policy.limits;
 }
 
+bool ServerPort::skips_special_tokens(const Request& request) const {
+  return troupe::skips_special_tokens(request, engine_.impl_->parts.policy);
+}
+
 const TokenizerConfig& ServerPort::tokenizer_config() const {
   return engine_.impl_->parts.encoder->config;
 }

@@ -23,6 +23,8 @@ class ServerPort {
   void list_requests(std::function<void(RecordList)> on_records) const;
   Gauges gauges() const;
   const RequestLimits& limits() const;
+  /// By the request's own field, or else by the model's default.
+  bool skips_special_tokens(const Request& request) const;
   const TokenizerConfig& tokenizer_config() const;
 
   /// For a request that was refused before it reached the engine.

@@ -23,6 +23,7 @@ struct AcceptedRequest {
   RequestId id{};
   std::string name;  ///< The sender's id.
   std::string traceparent;
+  std::string tracestate;
   TimePoint arrival;
   std::vector<AcceptedPrompt> prompts;
   int n = 1;

@@ -48,6 +48,7 @@ struct Ended {
   FinishReason reason = FinishReason::abort;
   std::string error;          ///< The cause, where the reason is an error.
   bool is_corrupted = false;  ///< The cause is logits that were not finite.
+  bool is_stuck = false;      ///< The cause is a grammar that could not go on.
 };
 
 }  // namespace event

@@ -83,6 +83,8 @@ struct Request {
   /// Whose it is, as its record shows. Requests of different tenants share no cached prefix.
   std::string tenant;
 
+  std::string tracestate;  ///< What W3C's header of that name adds to `traceparent`.
+
   std::int64_t num_choices() const { return std::ssize(prompts) * n; }
 };
 

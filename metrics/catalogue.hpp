@@ -49,6 +49,7 @@ enum class Metric : std::uint8_t {
   kv_blocks,
   build_info,
   requests,
+  request_errors,
   requests_rejected,
   requests_within_slo,
   prompt_tokens,

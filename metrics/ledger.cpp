@@ -67,6 +67,12 @@ void generate_until_finished(Timeline& timeline, FinishReason reason) {
   if (is_completed(reason) && timeline.last_token) timeline.last_token = timeline.finished;
 }
 
+void blame(RequestRecord& record, ErrorCause cause, const std::string& message) {
+  if (cause < record.error_cause) return;
+  record.error_cause = cause;
+  record.error = message;
+}
+
 void sum_up(RequestRecord& record) {
   TimePoint first_finish = TimePoint::max();
   for (const ChoiceRecord& choice : record.choices) {
@@ -114,6 +120,9 @@ LedgerUpdate Ledger::open(const AcceptedRequest& request, TimePoint now,
   record.id = request.name;
   record.tenant = request.tenant;
   record.traceparent = request.traceparent;
+  record.tracestate = request.tracestate;
+  record.temperature = request.prompts.at(0).rules->temperature;
+  record.top_p = request.prompts.at(0).rules->top_p;
   record.arrival_time = calendar_now - (now - arrival);
   record.engine = engine_;
   record.n = request.n;
@@ -146,14 +155,14 @@ LedgerUpdate Ledger::apply(const StepReport& report, TimePoint now) {
 void Ledger::lose_reply(RequestId id, const std::string& cause) {
   const auto found = requests_.find(id);
   if (found != requests_.end() && !std::exchange(found->second.is_reply_lost, true))
-    found->second.record.error = cause;
+    blame(found->second.record, ErrorCause::reply, cause);
 }
 
 LedgerUpdate Ledger::fail_all(const std::string& cause, TimePoint now) {
   LedgerUpdate update;
   while (!requests_.empty()) {
     auto& [id, request] = *requests_.begin();
-    request.record.error = cause;
+    blame(request.record, ErrorCause::server, cause);
     for (int index = 0; index < std::ssize(request.states); ++index) {
       const Choice choice = choice_of(request, index);
       if (choice.state == State::finished) continue;
@@ -200,7 +209,8 @@ void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
             if (token.finish_reason) finish(choice, *token.finish_reason, time, stats);
           },
           [&](const event::Ended& end) {
-            if (end.reason == FinishReason::error) choice.request.record.error = end.error;
+            const ErrorCause cause = end.is_stuck ? ErrorCause::constraint : ErrorCause::server;
+            if (end.reason == FinishReason::error) blame(choice.request.record, cause, end.error);
             choice.record.is_corrupted = end.is_corrupted;
             finish(choice, end.reason, time, stats);
           },

@@ -41,6 +41,7 @@ void PrometheusLogger::on_request(const RequestRecord& record) {
   }
   const std::string_view outcome = name_of(record.outcome);
   registry_.add(Metric::requests, 1, {outcome});
+  if (record.error_cause) registry_.add(Metric::request_errors, 1, {name_of(*record.error_cause)});
   if (std::ranges::all_of(choices, [&](const auto& choice) { return meets_objectives(choice); })) {
     registry_.add(Metric::requests_within_slo, 1);
   }

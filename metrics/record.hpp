@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/error.hpp"
@@ -23,6 +25,18 @@ struct ChoiceRecord {
   bool is_corrupted = false;     ///< It ended as an error because its logits were not finite.
 };
 
+/// Where the fault lies when an accepted request ends as an error. Of several, the last counts.
+enum class ErrorCause : std::uint8_t {
+  constraint,  ///< Its structured output could not be completed.
+  reply,       ///< Its reply was too large to hold, or was not read.
+  server,
+};
+
+constexpr std::string_view name_of(ErrorCause cause) {
+  if (cause == ErrorCause::constraint) return "constraint";
+  return cause == ErrorCause::reply ? "reply" : "server";
+}
+
 struct RequestRecord {
   std::string id;           ///< The sender's.
   std::string traceparent;  ///< As the sender gave it: perhaps empty or malformed.
@@ -37,7 +51,11 @@ struct RequestRecord {
   std::int64_t shared_prompt_tokens = 0;
   Duration straggler_time{};  ///< From the first choice's finish to the last one's.
   std::vector<ChoiceRecord> choices;
-  std::string tenant;  ///< Empty if the request named none, as on a server without API keys.
+  std::string tenant;      ///< Empty if the request named none, as on a server without API keys.
+  std::string tracestate;  ///< As the sender gave it, up to 512 bytes of whole entries.
+  float temperature = 1;   ///< The request's own, or else the model's. So is `top_p`.
+  float top_p = 1;
+  std::optional<ErrorCause> error_cause;  ///< Set where the outcome is an error.
 };
 
 /// A request that was refused before it was queued. The error's words are left out, since they may

@@ -14,7 +14,7 @@ use_preset() {
 use_preset release
 
 # curl is for the line that the server prints to try.
-# prometheus-cpp's CMake package looks for civetweb and zlib, though Troupe links neither.
+# prometheus-cpp's CMake package looks for civetweb, though Troupe does not link it.
 # shellcheck disable=SC2034 # The scripts that source this file use it.
 build_packages=(
   ca-certificates ccache cmake curl g++ ninja-build pkg-config

@@ -33,6 +33,14 @@ struct HttpRequest {
     }
     return {};
   }
+  /// For a header that is a list, which may come in several lines.
+  std::string list_header(std::string_view name) const {
+    std::string list;
+    for (const auto& [key, value] : headers) {
+      if (key == name) list.append(list.empty() ? "" : ",").append(value);
+    }
+    return list;
+  }
 };
 
 struct HttpReply {

@@ -195,7 +195,6 @@ GenerationRequest parse_generation_request(Endpoint endpoint, const Field& body,
                (id.empty() ? random_request_id() : id);
   reply.id = request.id;
   reply.n = request.n;
-  reply.skip_special_tokens = request.skip_special_tokens;
   reply.logprobs = request.logprobs;
   return parsed;
 }

@@ -166,6 +166,7 @@ void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Ex
               std::string_view route) {
   if (has_special_tags(parsed.reply.message, engine.tokenizer()))
     parsed.request.skip_special_tokens = false;
+  parsed.reply.skip_special_tokens = ServerPort(engine).skips_special_tokens(parsed.request);
   const ReplySize size(parsed.request, parsed.reply, engine.tokenizer());
   claim_room(parsed.request, size, ServerPort(engine).limits(), exchange->responder().share());
   std::promise<RequestId> id;  // An output may come before `submit` has returned.
@@ -182,6 +183,7 @@ void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Ex
   callbacks.on_rejected = [exchange](const RequestError& error) { exchange->send_error(error); };
   parsed.request.arrival = exchange->request().arrival;
   parsed.request.traceparent = exchange->request().header("traceparent");
+  parsed.request.tracestate = exchange->request().list_header("tracestate");
   exchange->mark_submitted();
   id.set_value(ServerPort(engine).submit(std::move(parsed.request), std::move(callbacks),
                                          {.id = exchange->id(), .route = std::string(route)}));

@@ -1,6 +1,7 @@
 #include "core/intake/validation.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <string>
@@ -14,6 +15,14 @@ namespace {
 
 constexpr double max_float = std::numeric_limits<float>::max();
 constexpr std::size_t max_id_bytes = 256;
+
+/// W3C asks that 512 bytes of a `tracestate` be passed on, and that no entry be cut.
+std::string leading_entries(const std::string& tracestate) {
+  constexpr std::size_t max_bytes = 512;
+  if (tracestate.size() <= max_bytes) return tracestate;
+  const std::size_t end = tracestate.rfind(',', max_bytes);
+  return tracestate.substr(0, end == std::string::npos ? 0 : end);
+}
 
 template <class Number>
 void require(bool holds, std::string_view field, Number value, std::string_view rule) {
@@ -70,7 +79,7 @@ void validate_token_lists(const Request& request, const RequestLimits& limits, i
   validate_num_stop_token_ids(std::ssize(request.stop_token_ids), limits);
   for (const auto& [token, bias] : request.logit_bias) {
     validate_token_ids("logit_bias", {&token, 1}, num_tokens);
-    require_between("logit_bias", bias, -100, 100);
+    require(!std::isnan(bias), "logit_bias", bias, "a number");
   }
   validate_token_ids("stop_token_ids", request.stop_token_ids, num_tokens);
   if (!request.allowed_token_ids) return;
@@ -168,7 +177,9 @@ SamplingRules resolve_rules(const Request& request, const RequestPolicy& policy)
     rules.presence_penalty = static_cast<float>(request.presence_penalty);
   if (!request.model_defaults.frequency_penalty)
     rules.frequency_penalty = static_cast<float>(request.frequency_penalty);
-  const std::map<TokenId, float> biases(request.logit_bias.begin(), request.logit_bias.end());
+  std::map<TokenId, float> biases;
+  for (const auto& [token, bias] : request.logit_bias)
+    biases.emplace(token, static_cast<float>(std::clamp(bias, -100.0, 100.0)));
   rules.logit_bias.assign(biases.begin(), biases.end());
   rules.allowed_tokens = request.allowed_token_ids.value_or(std::vector<TokenId>{});
   sort_unique(rules.allowed_tokens);
@@ -266,6 +277,7 @@ AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& polic
   accepted.name = std::move(request.id);
   if (request.traceparent.size() <= max_id_bytes)
     accepted.traceparent = std::move(request.traceparent);
+  accepted.tracestate = leading_entries(request.tracestate);
   accepted.seed = static_cast<std::uint64_t>(request.seed.value());
   accepted.priority = request.priority;
   accepted.tenant = std::move(request.tenant);
@@ -274,10 +286,13 @@ AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& polic
   accepted.stop_token_ids = std::move(request.stop_token_ids);
   sort_unique(accepted.stop_token_ids);
   accepted.include_stop_str_in_output = request.include_stop_str_in_output;
-  accepted.skip_special_tokens =
-      request.skip_special_tokens &&
-      (policy.skips_special_tokens || !request.model_defaults.skip_special_tokens);
+  accepted.skip_special_tokens = skips_special_tokens(request, policy);
   return accepted;
+}
+
+bool skips_special_tokens(const Request& request, const RequestPolicy& policy) {
+  return request.skip_special_tokens &&
+         (policy.skips_special_tokens || !request.model_defaults.skip_special_tokens);
 }
 
 }  // namespace troupe

@@ -54,4 +54,7 @@ void encode_prompts(Request& request, const Encode& encode, const RequestPolicy&
 AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& policy,
                        std::shared_ptr<const Grammar> grammar = {});
 
+/// By the request's own field, or else by the model's default.
+bool skips_special_tokens(const Request& request, const RequestPolicy& policy);
+
 }  // namespace troupe

@@ -7,8 +7,10 @@
 
 #include "core/support/json.hpp"
 #include "core/version.hpp"
+#include "metrics/loggers/gzip.hpp"
 #include "metrics/random_bytes.hpp"
 #include "net/curl_handles.hpp"
+#include "net/retry.hpp"
 
 namespace troupe {
 namespace {
@@ -39,21 +41,7 @@ bool is_accepted(const CollectorReply& reply) {
 
 bool is_retryable(const CollectorReply& reply) {
   if (reply.status != 0) return reply.status == 429 || (reply.status >= 502 && reply.status <= 504);
-  switch (reply.code) {
-    case CURLE_COULDNT_RESOLVE_PROXY:
-    case CURLE_COULDNT_RESOLVE_HOST:
-    case CURLE_COULDNT_CONNECT:
-    case CURLE_OPERATION_TIMEDOUT:
-    case CURLE_SSL_CONNECT_ERROR:
-    case CURLE_SEND_ERROR:
-    case CURLE_RECV_ERROR:
-    case CURLE_GOT_NOTHING:
-    case CURLE_HTTP2:
-    case CURLE_HTTP2_STREAM:
-      return true;
-    default:
-      return false;
-  }
+  return curl::is_network_fault(reply.code);
 }
 
 std::string failure_in(const CollectorReply& reply) {
@@ -85,9 +73,8 @@ struct OtlpClient::Connection {
     curl::set(easy.get(), CURLOPT_WRITEDATA, &reply.body);
     reply.code = curl_easy_perform(easy.get());
     curl_easy_getinfo(easy.get(), CURLINFO_RESPONSE_CODE, &reply.status);
-    curl_off_t seconds = 0;
-    curl_easy_getinfo(easy.get(), CURLINFO_RETRY_AFTER, &seconds);
-    reply.retry_after = std::clamp(std::chrono::seconds(seconds), {}, max_retry_after);
+    if (const auto wait = curl::retry_after(easy.get()))
+      reply.retry_after = std::min(*wait, max_retry_after);
     return reply;
   }
 
@@ -96,10 +83,13 @@ struct OtlpClient::Connection {
 };
 
 OtlpClient::OtlpClient(const CollectorSettings& settings)
-    : connection_(std::make_unique<Connection>()), timeout_(settings.timeout) {
+    : connection_(std::make_unique<Connection>()),
+      timeout_(settings.timeout),
+      uses_gzip_(settings.uses_gzip) {
   curl::Headers& headers = connection_->headers;
   for (const std::string& line : settings.headers) headers.add(line);
   headers.add("Content-Type: application/x-protobuf");
+  if (uses_gzip_) headers.add("Content-Encoding: gzip");
   headers.add("Expect:");  // Or libcurl waits for leave to send a large body.
   CURL* easy = connection_->easy.get();
   curl::set(easy, CURLOPT_URL, settings.url.c_str());
@@ -122,10 +112,11 @@ OtlpClient::~OtlpClient() = default;
 
 otlp::PartialSuccess OtlpClient::post(const std::string& message) {
   const auto now = [] { return std::chrono::steady_clock::now(); };
+  const std::string body = uses_gzip_ ? gzip(message) : message;
   wait_until(welcome_from_);
   const TimePoint deadline = now() + timeout_;
   for (Duration backoff = first_backoff;; backoff = std::min<Duration>(2 * backoff, max_backoff)) {
-    const CollectorReply reply = connection_->exchange(message, deadline - now());
+    const CollectorReply reply = connection_->exchange(body, deadline - now());
     if (is_accepted(reply)) return otlp::decode_partial_success(reply.body);
     if (!is_retryable(reply)) throw std::runtime_error(failure_in(reply));
     welcome_from_ = now() + reply.retry_after;

@@ -30,6 +30,7 @@ class OtlpClient {
 
   std::unique_ptr<Connection> connection_;
   Duration timeout_;
+  bool uses_gzip_;
   TimePoint welcome_from_;  ///< By the last Retry-After, which holds for the next message too.
 
   std::mutex mutex_;

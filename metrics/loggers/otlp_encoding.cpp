@@ -31,6 +31,7 @@ enum class RefusalField : Tag { message = 2 };  // Of google.rpc.Status.
 enum class SpanField : Tag {
   trace_id = 1,
   span_id = 2,
+  trace_state = 3,
   parent_span_id = 4,
   name = 5,
   kind = 6,
@@ -81,6 +82,7 @@ void write_error(Message<StatusField> out, const std::string& cause) {
 void write_span(Message<SpanField> out, const Span& span) {
   out.add_bytes(SpanField::trace_id, span.trace_id);
   out.add_bytes(SpanField::span_id, span.id);
+  if (!span.trace_state.empty()) out.add_string(SpanField::trace_state, span.trace_state);
   if (!span.parent_id.empty()) out.add_bytes(SpanField::parent_span_id, span.parent_id);
   out.add_string(SpanField::name, std::string(span.name));
   out.add_enum(SpanField::kind, static_cast<int>(span.kind));

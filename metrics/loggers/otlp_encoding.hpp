@@ -32,6 +32,7 @@ struct Span {
   std::string trace_id;
   std::string id;
   std::string parent_id;  ///< Empty for the root of a trace.
+  std::string trace_state;
   std::string_view name;
   SpanKind kind = SpanKind::internal;
   Time start;

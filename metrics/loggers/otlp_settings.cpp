@@ -153,7 +153,9 @@ CollectorSettings read_collector(const std::string& endpoint, const Variables& v
     collector.client_key = variables.readable_path(variables.exporter("CLIENT_KEY"));
   }
   variables.expect(variables.exporter("PROTOCOL"), "http/protobuf", "traces go as http/protobuf");
-  variables.expect(variables.exporter("COMPRESSION"), "none", "traces go uncompressed");
+  const std::string compression = variables.exporter("COMPRESSION");
+  collector.uses_gzip = variables.word(compression) == "gzip";
+  if (!collector.uses_gzip) variables.expect(compression, "none", "it must be gzip or none");
   return collector;
 }
 

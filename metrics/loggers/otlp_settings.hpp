@@ -18,6 +18,7 @@ struct CollectorSettings {
   std::string url;
   std::vector<std::string> headers;
   std::chrono::milliseconds timeout{10'000};  ///< For one message, with all of its tries.
+  bool uses_gzip = false;
   /// Paths of PEM files. Each may be empty.
   std::string trusted_certificates;
   std::string client_certificate;

@@ -19,8 +19,8 @@ std::size_t bytes_of_step(const StepStats& stats) {
 
 std::size_t bytes_of_request(const RequestRecord& record) {
   std::size_t bytes =
-      sizeof(record) + heap_bytes(record.id, record.traceparent, record.error, record.tenant,
-                                  record.timeline.stalls, record.choices);
+      sizeof(record) + heap_bytes(record.id, record.traceparent, record.tracestate, record.error,
+                                  record.tenant, record.timeline.stalls, record.choices);
   for (const ChoiceRecord& choice : record.choices) bytes += heap_bytes(choice.timeline.stalls);
   return bytes;
 }

@@ -1,6 +1,9 @@
 #include "metrics/loggers/request_spans.hpp"
 
 #include <algorithm>
+#include <charconv>
+
+#include <fmt/core.h>
 
 #include "metrics/loggers/traceparent.hpp"
 #include "metrics/random_bytes.hpp"
@@ -34,6 +37,14 @@ void add_timeline(std::vector<Attribute>& out, const Timeline& timeline) {
   out.emplace_back("troupe.recomputed_tokens", timeline.recomputed_tokens);
 }
 
+/// A cast would turn 0.7 into 0.699999988.
+double as_written(float number) {
+  const std::string digits = fmt::format("{}", number);
+  double wide = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), wide);
+  return wide;
+}
+
 std::vector<Attribute> request_attributes(const RequestRecord& record, const std::string& model) {
   std::vector<std::string_view> finish_reasons;
   int max_tokens = 0;
@@ -44,6 +55,8 @@ std::vector<Attribute> request_attributes(const RequestRecord& record, const std
   return {{"gen_ai.provider.name", "troupe"},
           {"gen_ai.request.model", model},
           {"gen_ai.request.max_tokens", max_tokens},
+          {"gen_ai.request.temperature", as_written(record.temperature)},
+          {"gen_ai.request.top_p", as_written(record.top_p)},
           {"gen_ai.request.choice.count", record.n},
           {"gen_ai.response.id", record.id},
           {"gen_ai.response.finish_reasons", finish_reasons},
@@ -66,6 +79,7 @@ Span span_under(const TraceParent& parent, const RequestRecord& record, const Ti
   return {.trace_id = parent.trace_id,
           .id = random_bytes(span_id_bytes),
           .parent_id = parent.span_id,
+          .trace_state = parent.state,
           .start = record.arrival_time,
           .end = calendar_time(record, timeline.finished),
           .attributes = std::move(attributes),
@@ -104,14 +118,15 @@ Span choice_span(const TraceParent& parent, const RequestRecord& record,
 
 std::vector<Span> request_spans(const RequestRecord& record, const std::string& model_name,
                                 const TraceSampler& sampler) {
-  const TraceParent caller = parse_traceparent(record.traceparent)
+  const TraceParent caller = parse_traceparent(record.traceparent, record.tracestate)
                                  .value_or(TraceParent{.trace_id = random_bytes(trace_id_bytes)});
   if (!sampler.takes(caller)) return {};
   Span request = span_under(caller, record, record.timeline, record.outcome,
                             request_attributes(record, model_name));
   request.name = "llm_request";
   request.kind = otlp::SpanKind::server;
-  const TraceParent parent{.trace_id = request.trace_id, .span_id = request.id};
+  const TraceParent parent{
+      .trace_id = request.trace_id, .span_id = request.id, .state = caller.state};
   std::vector<Span> spans;
   spans.reserve(1 + record.choices.size());
   spans.push_back(std::move(request));

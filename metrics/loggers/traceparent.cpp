@@ -1,5 +1,9 @@
 #include "metrics/loggers/traceparent.hpp"
 
+#include <algorithm>
+#include <ranges>
+#include <set>
+
 namespace troupe {
 namespace {
 
@@ -29,13 +33,43 @@ bool is_zero(std::string_view bytes) {
   return bytes.find_first_not_of('\0') == std::string_view::npos;
 }
 
+bool is_state_entry(std::string_view key, std::string_view value) {
+  constexpr std::string_view marks = "_-*/@";
+  const auto is_in_key = [&](char each) {
+    return (each >= 'a' && each <= 'z') || (each >= '0' && each <= '9') ||
+           marks.find(each) != std::string_view::npos;
+  };
+  const auto is_in_value = [](char each) { return each >= ' ' && each <= '~' && each != '='; };
+  return !key.empty() && !value.empty() && std::max(key.size(), value.size()) <= 256 &&
+         marks.find(key[0]) == std::string_view::npos && std::ranges::all_of(key, is_in_key) &&
+         std::ranges::all_of(value, is_in_value);
+}
+
+std::string parse_tracestate(std::string_view header) {
+  constexpr std::size_t max_entries = 32;
+  std::string state;
+  std::set<std::string_view> keys;
+  for (const auto part : std::views::split(header, ',')) {
+    std::string_view entry(part.begin(), part.end());
+    entry.remove_prefix(std::min(entry.find_first_not_of(" \t"), entry.size()));
+    entry = entry.substr(0, entry.find_last_not_of(" \t") + 1);
+    if (entry.empty()) continue;
+    const std::string_view key = entry.substr(0, entry.find('='));
+    if (key == entry || !is_state_entry(key, entry.substr(key.size() + 1))) return {};
+    if (!keys.insert(key).second || keys.size() > max_entries) return {};
+    state.append(state.empty() ? "" : ",").append(entry);
+  }
+  return state;
+}
+
 }  // namespace
 
-std::optional<TraceParent> parse_traceparent(std::string_view header) {
+std::optional<TraceParent> parse_traceparent(std::string_view header, std::string_view tracestate) {
   if (!has_shape(header)) return std::nullopt;
   TraceParent parent{.trace_id = from_hex(header.substr(3, 32)),
                      .span_id = from_hex(header.substr(36, 16)),
-                     .is_sampled = (from_hex(header.substr(53, 2))[0] & 1) != 0};
+                     .is_sampled = (from_hex(header.substr(53, 2))[0] & 1) != 0,
+                     .state = parse_tracestate(tracestate)};
   if (is_zero(parent.trace_id) || is_zero(parent.span_id)) return std::nullopt;
   return parent;
 }

@@ -1,4 +1,4 @@
-// The W3C `traceparent` header, which names the caller's trace and span.
+// The W3C headers `traceparent` and `tracestate`, which name the caller's trace and span.
 #pragma once
 
 #include <optional>
@@ -11,9 +11,11 @@ struct TraceParent {
   std::string trace_id;  ///< 16 bytes.
   std::string span_id;   ///< 8 bytes.
   bool is_sampled = true;
+  std::string state;  ///< The entries of a valid `tracestate`, joined by commas.
 };
 
-/// Unset for a header that is empty or malformed.
-std::optional<TraceParent> parse_traceparent(std::string_view header);
+/// Unset for a header that is empty or malformed. A malformed `tracestate` is only left out.
+std::optional<TraceParent> parse_traceparent(std::string_view header,
+                                             std::string_view tracestate = {});
 
 }  // namespace troupe

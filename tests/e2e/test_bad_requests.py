@@ -125,7 +125,6 @@ CASES = [
     field("logprobs", 21, "21", "20"),
     field("logit_bias", {"99999": 1}, "99999"),
     field("logit_bias", {"ten": 1}, "ten"),
-    field("logit_bias", {"10": 101}, "101", "100"),
     field("allowed_token_ids", [], "empty"),
     field("stop_token_ids", [99999], "99999"),
     field("stop", ["a"] * 65, "65", "64"),

@@ -247,7 +247,9 @@ def test_a_stream_that_nobody_reads_is_cut_off(tiny_server, echo):
     request = completion_request(ENDLESS | {"stream": True, "logprobs": 20, "echo": echo})
     with tiny_server("--max-unread-bytes", "64K") as server, Connection(server, request):
         wait_until(lambda: server.metrics()("troupe_requests_total", outcome="error"), timeout=120)
-        assert server.wait_until_idle()("troupe_requests_total") == 1
+        scrape, errors = server.wait_until_idle(), "troupe_request_errors_total"
+        assert scrape("troupe_requests_total") == scrape(errors) == 1
+        assert scrape(errors, cause="reply") == 1
         assert "--max-unread-bytes" in server.log
         assert "--max-unread-bytes" in server.get("/requests")["data"][0]["error"]
 

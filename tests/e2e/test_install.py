@@ -15,7 +15,7 @@ from harness import ROOT, SMOLLM2, TROUPE, Server, failure_of, write_checkpoint
 BUILD = TROUPE.parent
 PACKAGING = ROOT / "tools" / "packaging"
 # What the archive leaves to the system.
-SYSTEM_LIBRARY = re.compile(r"ld-|lib(c|m|gcc_s|stdc\+\+|curl|ssl|crypto)\.so")
+SYSTEM_LIBRARY = re.compile(r"ld-|lib(c|m|gcc_s|stdc\+\+|curl|ssl|crypto|z)\.so")
 # After --shutdown-timeout, the stat loggers and the last replies get two seconds each.
 FLUSH_SECONDS = 4
 

@@ -37,6 +37,7 @@ def test_an_overflow_is_an_error_of_drawing_and_of_scoring(tmp_path, factor, ari
         scrape = server.wait_until_idle()
     assert scrape(CORRUPTED) == scrape("vllm:request_success_total", finished_reason="error") == 4
     assert scrape("troupe_requests_total", outcome="error") == 2
+    assert scrape("troupe_request_errors_total", cause="server") == 2
     assert scrape("vllm:generation_tokens_total") == 0
 
 
@@ -113,6 +114,10 @@ def test_a_grammar_that_runs_out_of_work_is_an_error_and_not_a_length(tiny):
     allowed = [tiny.post("/tokenize", prompt=text)["tokens"][0] for text in '"x']
     body = {"prompt": "a", "max_tokens": 1000, "structured_outputs": {"json": {"anyOf": strings}}}
     body |= {"allowed_token_ids": allowed, "logit_bias": {allowed[1]: 100}}
+    before = tiny.wait_until_idle()
     reply = tiny.http.post(TEXT, json=body)
     assert reply.status_code == 500, reply.text
     assert "too many alternatives are open" in reply.json()["error"]["message"]
+    after, errors = tiny.wait_until_idle(), "troupe_request_errors_total"
+    assert after(errors, cause="constraint") == before(errors, cause="constraint") + 1
+    assert after(errors, cause="server") == before(errors, cause="server")

@@ -84,6 +84,14 @@ def test_the_repetition_penalty_counts_the_prompt_too(tiny, biases):
     assert generate(tiny, logit_bias=bias, **request) == [[41, 42, 40, 40]]
 
 
+def test_a_bias_beyond_100_counts_as_100(tiny):
+    def draws(*biases):
+        bias = dict(zip(TOKENS, biases, strict=True))
+        return generate(tiny, n=32, seed=1, max_tokens=1, logit_bias=bias)
+
+    assert draws(1000, 101, 100, -1000) == draws(100, 100, 100, -100)
+
+
 def test_choice_i_draws_with_the_seed_plus_i(tiny):
     assert generate(tiny, n=3, seed=0) == [generate(tiny, seed=seed)[0] for seed in [0, 1, 2]]
     assert generate(tiny, n=4, seed=-2)[2:] == generate(tiny, n=2, seed=0)
@@ -134,6 +142,8 @@ def test_penalties_and_special_tokens_default_to_the_generation_config(tiny, tin
         )
         assert server.complete(**special)["choices"][0]["text"] == "<unk>"
         assert server.complete(**special, skip_special_tokens=True)["choices"][0]["text"] == ""
+        (thrice,) = server.complete(**special | {"max_tokens": 3, "logprobs": 0})["choices"]
+        assert thrice["logprobs"]["text_offset"] == [0, len("<unk>"), 2 * len("<unk>")]
 
 
 @pytest.mark.parametrize(("is_named", "lengths"), [(False, [5, 9, 16]), (True, [5, 5, 5])])

@@ -1,5 +1,6 @@
 """The console, JSON Lines, exec and OTLP loggers, and what happens when one fails."""
 
+import gzip
 import json
 import os
 import resource
@@ -90,6 +91,8 @@ class Collector(ThreadingHTTPServer):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
+            if self.headers["Content-Encoding"] == "gzip":
+                body = gzip.decompress(body)
             replies = self.server.replies
             status, headers, answer = replies.pop(0) if replies else (self.server.status, {}, b"")
             self.server.times.append(time.time())
@@ -416,6 +419,22 @@ def test_a_request_is_a_span_under_its_caller_with_a_child_for_each_choice(tiny_
         assert nanoseconds / 1e6 == pytest.approx(choice["e2e_time_ms"])
         events = [event.name for event in span.events]
         assert events.count("preempted") == events.count("resumed") == choice["num_preemptions"]
+
+
+def test_spans_carry_the_callers_state_and_the_sampling_and_may_be_gzipped(tiny_server, collector):
+    env = {"OTEL_EXPORTER_OTLP_COMPRESSION": "gzip"}
+    headers = [("traceparent", f"00-{TRACE}-{CALLER}-01")]
+    headers += [("tracestate", "a=1 , b@c=x:y"), ("tracestate", "d=2")]
+    with tiny_server("--otlp-traces-endpoint", collector.url, env=env) as server:
+        body = SMALL | {"temperature": 0.7, "top_p": 0.9}
+        assert server.http.post("/v1/completions", json=body, headers=headers).status_code == 200
+        stop(server)
+        assert "COMPRESSION" not in server.log
+    assert [headers["Content-Encoding"] for _, headers, _ in collector.posts] == ["gzip"]
+    (request,), (choice,) = collector.spans("llm_request"), collector.spans("llm_choice")
+    assert request.trace_state == choice.trace_state == "a=1,b@c=x:y,d=2"
+    assert attributes_of(request)["gen_ai.request.temperature"] == 0.7
+    assert attributes_of(request)["gen_ai.request.top_p"] == 0.9
 
 
 def test_a_request_that_shutdown_ends_is_exported_as_an_error(tiny_server, collector):

@@ -26,15 +26,27 @@ groups:
             --step-timeout.
 
       - alert: TroupeRequestErrors
-        expr: increase(troupe_requests_total{outcome="error"}[5m]) > 0
+        expr: increase(troupe_request_errors_total{cause="server"}[5m]) > 0
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} failed requests that it had accepted."
           action: >-
             The server's log gives the cause. If requests outwaited --max-queue-time, add a replica.
-            If a step stalled, lower --max-num-batched-tokens or raise --step-timeout. If a
-            structured output could not be completed, its client must change the constraint.
+            If a step stalled, lower --max-num-batched-tokens or raise --step-timeout.
+
+      # One client can cause these on a healthy server.
+      - alert: TroupeClientsFailing
+        expr: rate(troupe_request_errors_total{cause!="server"}[5m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Requests to {{ $labels.instance }} keep failing over their {{ $labels.cause }}."
+          action: >-
+            The server's log names the requests. For constraint, the client must change its schema
+            or pattern. For reply, have the client stream and read promptly, or raise
+            --max-buffered-bytes or --max-unread-bytes.
 
       - alert: TroupeCorruptedRequests
         expr: increase(vllm:corrupted_requests_total{job="troupe"}[5m]) > 0

@@ -50,19 +50,27 @@ tests:
         exp_samples:
           - {labels: '{alertname="TroupeCorruptedRequests", instance="new"}', value: 1}
 
-  - name: one failed request fires, and aborts do not
+  - name: one failure of the server's fires, and those that a client causes only warn if they last
     interval: 1m
     input_series:
-      - {series: 'troupe_requests_total{instance="failing", outcome="error"}', values: 0 0 1x10}
-      - {series: 'troupe_requests_total{instance="abandoned", outcome="error"}', values: 0x12}
-      - {series: 'troupe_requests_total{instance="abandoned", outcome="abort"}', values: 0+50x12}
+      - series: troupe_request_errors_total{instance="failing", cause="server"}
+        values: 0 0 1x20
+      - series: troupe_request_errors_total{instance="one-slow-reader", cause="reply"}
+        values: 0 0 1x20
+      - series: troupe_request_errors_total{instance="bad-schema", cause="constraint"}
+        values: 0+5x22
     alert_rule_test:
       - {alertname: TroupeRequestErrors, eval_time: 8m, exp_alerts: []}
+      - {alertname: TroupeClientsFailing, eval_time: 10m, exp_alerts: []}
     promql_expr_test:
       - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 2m
         exp_samples:
           - {labels: '{alertname="TroupeRequestErrors", instance="failing"}', value: 1}
+      - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="TroupeClientsFailing", instance="bad-schema"}', value: 1}
 
   - name: lasting 503s fire, and one full queue or a client's mistakes do not
     interval: 1m

@@ -75,6 +75,19 @@ TEST_CASE("a value out of range is refused with its field, its limit and itself"
   CHECK_THROWS_WITH(admit({}, {}), "prompt has no tokens");
 }
 
+TEST_CASE("a bias beyond 100 either way counts as 100") {
+  CHECK(rules_of({.logit_bias = {{1, 101}, {2, -1e300}, {3, 99.5}}}).logit_bias ==
+        std::vector<std::pair<TokenId, float>>{{1, 100}, {2, -100}, {3, 99.5}});
+  CHECK_THROWS_WITH(admit({.logit_bias = {{1, std::nan("")}}}), contains("logit_bias"));
+}
+
+TEST_CASE("a tracestate keeps the whole entries of its first 512 bytes") {
+  const std::string fitting = "a=" + std::string(253, 'x') + ",b=" + std::string(254, 'x');
+  CHECK(admit({.tracestate = fitting + ",c=1"}).tracestate == fitting);
+  CHECK(admit({.tracestate = fitting + "x"}).tracestate == fitting.substr(0, 255));
+  CHECK(admit({.tracestate = std::string(513, 'x')}).tracestate.empty());
+}
+
 TEST_CASE("max_tokens is a ceiling, and is refused only if it alone is over the context") {
   CHECK(admit({}).prompts[0].max_tokens == 7);
   for (int cap = 0; cap <= 10; ++cap)

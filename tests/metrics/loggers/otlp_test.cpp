@@ -101,6 +101,19 @@ TEST_CASE("a ratio keeps the traces whose last 64 bits are below that share of 2
   CHECK(is_traced({.follows_caller = false}, parent_ending_in("ffffffffffffffff", "00")));
 }
 
+TEST_CASE("a tracestate is dropped if it is malformed, or has no valid traceparent") {
+  const auto state_of = [](const std::string& traceparent, const std::string& tracestate) {
+    return request_spans({.traceparent = traceparent, .tracestate = tracestate}, "model")
+        .at(0)
+        .trace_state;
+  };
+  const std::string parent = parent_ending_in("0000000000000000", "01");
+  CHECK(state_of(parent, ",a=b c,\t1x@y=2") == "a=b c,1x@y=2");
+  CHECK(state_of("", "a=1").empty());
+  for (const std::string bad : {"b", "b=", "=1", "B=1", "_b=1", "b=1=2", "b=\xff", "a=2"})
+    CHECK(state_of(parent, "a=1," + bad).empty());
+}
+
 TEST_CASE("a value that cannot be used is named in a warning, and the default stands") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"OTEL_TRACES_SAMPLER", "xray"},
