@@ -65,6 +65,11 @@ std::size_t memory_of(const Network& network) {
   return bytes;
 }
 
+/// The cache keeps a copy.
+std::size_t memory_of(const StructuredOutput& output) {
+  return size_bytes(output) + output.choices.size() * sizeof(std::string);
+}
+
 auto key_of(const StructuredOutput& output) {
   return std::tie(output.kind, output.source, output.choices, output.after);
 }
@@ -124,7 +129,7 @@ class GrammarCompiler::Impl {
     if (warn_ && !causes.empty())
       warn_(fmt::format("{}: some values that the schema allows are never written: {}",
                         output.field, causes));
-    return make_token_grammar(hold(std::move(network), size_bytes(output)), tokens_, reserve_,
+    return make_token_grammar(hold(std::move(network), memory_of(output)), tokens_, reserve_,
                               limits_.memo_bytes);
   }
 
@@ -141,9 +146,9 @@ class GrammarCompiler::Impl {
           RejectReason::queue_full);
     }
     const std::size_t bytes = memory_of(network) + source_bytes;
-    *live_bytes_ += bytes;
-    return {new Network(std::move(network)),
-            [bytes, live_bytes = live_bytes_](const Network* held) {
+    auto owned = std::make_unique<const Network>(std::move(network));
+    *live_bytes_ += bytes;  // From here on the deleter runs, even if shared_ptr cannot allocate.
+    return {owned.release(), [bytes, live_bytes = live_bytes_](const Network* held) {
               *live_bytes -= bytes;
               delete held;
             }};

@@ -179,4 +179,11 @@ TEST_CASE("grammars that requests hold count against a limit, and those only cac
   CHECK(speller.refusal(regex("b")).empty());
 }
 
+TEST_CASE("a list of choices counts for its strings, however few nodes they make") {
+  Speller speller("smollm2", {.max_live_bytes = 1000 * sizeof(std::string)});
+  const auto held = speller.compiler.compile(
+      {.kind = StructuredOutput::Kind::choice, .choices = std::vector<std::string>(1000, "a")});
+  CHECK(speller.refusal(regex("b")).find("other requests take") != std::string::npos);
+}
+
 }  // namespace troupe::test
