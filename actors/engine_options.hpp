@@ -62,6 +62,8 @@ struct EngineOptions {
   std::function<void(const std::string& cause)> on_failure;
 
   int long_prefill_token_threshold = 0;  ///< 0 is no limit.
+  /// It always sizes the grammars' caches, but only `troupe` itself can count a job's allocations.
+  std::int64_t max_working_bytes = 1 << 30;
 };
 
 }  // namespace troupe

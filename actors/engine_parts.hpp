@@ -33,7 +33,8 @@ struct EngineParts {
   StatsOptions stats;
   QueueOptions queue;
   Duration step_timeout{};
-  std::uint64_t seed = 0;  ///< Gives a seed to each request that has none.
+  std::uint64_t seed = 0;                    ///< Gives a seed to each request that has none.
+  std::int64_t max_working_bytes = 1 << 30;  ///< Of each preparer.
 };
 
 }  // namespace troupe

@@ -8,6 +8,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/support/json.hpp"
+#include "core/support/working_memory.hpp"
 
 namespace troupe {
 
@@ -16,6 +17,10 @@ RequestError refusal_for(const std::exception_ptr& exception) {
     std::rethrow_exception(exception);
   } catch (const RequestError& error) {
     return error;
+  } catch (const WorkingMemoryExceeded& error) {
+    return {"", fmt::format("the request is too large: working on it takes more memory than the "
+                            "limit of {} bytes (--max-working-bytes)",
+                            error.limit_bytes())};
   } catch (const std::bad_alloc& error) {
     spdlog::error("cannot prepare a request: out of memory ({})", error.what());
     return {"", "the server has not enough memory to prepare this request",

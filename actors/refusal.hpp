@@ -7,8 +7,8 @@
 
 namespace troupe {
 
-/// Logs the cause of anything but a RequestError. Throws a broken invariant again, since that is no
-/// fault of one request.
+/// Logs the cause, unless the request broke a rule or a limit. Throws a broken invariant again,
+/// since that is no fault of one request.
 RequestError refusal_for(const std::exception_ptr& exception);
 
 }  // namespace troupe

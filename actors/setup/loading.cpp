@@ -232,7 +232,8 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
                 .max_prompt_tokens = options.max_num_queued_tokens,
                 .allows_priority = options.scheduling_policy == "priority"},
       .step_timeout = bounded(options.step_timeout),
-      .seed = options.seed.value_or(random_seed())};
+      .seed = options.seed.value_or(random_seed()),
+      .max_working_bytes = options.max_working_bytes};
   load_defaults(folder, config_json, options.generation_config, parts.policy);
   std::vector<TokenId>& end_tokens = parts.policy.defaults.end_tokens;
   if (const auto token = encoder->end_token()) end_tokens.push_back(*token);

@@ -26,6 +26,12 @@ constexpr Seat seat_of(std::int64_t descriptor, std::int64_t limit) {
   return descriptor < limit - reserve / 2 ? Seat::reserve : Seat::none;
 }
 
+/// Under a limit on connections, where 0 is none. The reserve comes on top of it.
+constexpr Seat seat_among(int num_connections, int limit) {
+  if (limit == 0 || num_connections < limit) return Seat::ordinary;
+  return num_connections - limit < 16 ? Seat::reserve : Seat::none;
+}
+
 /// Of the descriptor that this process would get next. `open_descriptor` is any that it has.
 Seat next_seat(int open_descriptor);
 

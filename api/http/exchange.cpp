@@ -1,11 +1,13 @@
 #include "api/http/exchange.hpp"
 
 #include <boost/json/value.hpp>
+#include <spdlog/spdlog.h>
 
 #include "api/random_id.hpp"
 #include "core/http_status.hpp"
 #include "core/support/json.hpp"
 #include "core/support/utf8.hpp"
+#include "core/support/working_memory.hpp"
 
 namespace troupe {
 namespace {
@@ -30,6 +32,11 @@ json::object error_object(int status, std::string_view message, std::string_view
             {"type", error_type(status)},
             {"param", field.empty() ? json::value() : json::value(field)},
             {"code", status}}}};
+}
+
+RequestError no_memory_for_reply() {
+  spdlog::error("cannot make a reply: out of memory");
+  return {"", "the server has not enough memory for this reply", RejectReason::queue_full};
 }
 
 Exchange::Exchange(HttpRequest request, std::shared_ptr<Responder> responder,
@@ -81,6 +88,17 @@ void Exchange::send_json(const json::value& body, int status) {
   send(status, "application/json", to_json_text(body));
 }
 
+void Exchange::send_written(const std::function<std::string()>& write) {
+  std::string body;
+  try {
+    const WorkingMemory memory(WorkingMemory::no_limit);  // The model's work is not to be wasted.
+    body = write();
+  } catch (const std::bad_alloc&) {
+    return send_error(no_memory_for_reply());
+  }
+  send(200, "application/json", std::move(body));
+}
+
 void Exchange::send_json_later(std::int64_t num_bytes, std::function<std::string()> write) {
   try {
     responder_->share().claim(num_bytes, "its reply");
@@ -88,7 +106,7 @@ void Exchange::send_json_later(std::int64_t num_bytes, std::function<std::string
     return send_error(error);
   }
   responder_->post(lane_for(num_bytes), [self = shared_from_this(), write = std::move(write)] {
-    self->send(200, "application/json", write());
+    self->send_written(write);
   });
 }
 

@@ -17,6 +17,9 @@ namespace troupe {
 /// OpenAI's `{"error": {...}}`.
 boost::json::object error_object(int status, std::string_view message, std::string_view field = {});
 
+/// For a reply that the system has no memory for. It logs the cause.
+RequestError no_memory_for_reply();
+
 /// Any thread may use it, one at a time.
 class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
@@ -42,6 +45,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void add_header(std::string name, std::string value);
   void send(int status, std::string content_type, std::string body);
   void send_json(const boost::json::value& body, int status = 200);
+  /// Sends the JSON that `write` makes, or 503 if the system has no memory for it.
+  void send_written(const std::function<std::string()>& write);
   /// Writes a JSON reply on the lane that suits about `num_bytes`, and not on the caller's thread.
   /// Sends an error instead if there is no room to hold it.
   void send_json_later(std::int64_t num_bytes, std::function<std::string()> write);

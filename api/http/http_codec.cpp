@@ -79,6 +79,16 @@ struct RequestReader::State {
     throw HttpError(400, "the request is not valid HTTP: " + error.message());
   }
 
+  /// However short, a field takes over a hundred bytes for as long as its request lasts.
+  void require_few_fields() const {
+    const auto count = std::distance(parser->get().begin(), parser->get().end());
+    const auto limit = std::max<std::int64_t>(max_header_bytes / 64, 100);
+    if (count <= limit) return;
+    throw HttpError(431, fmt::format("the request has {} headers; the limit is {}, or one for each "
+                                     "64 bytes of --max-header-bytes",
+                                     count, limit));
+  }
+
   std::uint32_t max_header_bytes = 0;
   std::uint64_t max_body_bytes = 0;
   boost::beast::flat_buffer input;
@@ -104,6 +114,7 @@ RequestReader::Progress RequestReader::advance() {
     const bool had_head = has_head();
     if (!state_->step()) return Progress::more;
     if (had_head || !has_head()) continue;
+    state_->require_few_fields();
     // Beast would see no body, and the body would then pass for the next request.
     if (parser.get().count(http::field::transfer_encoding) > 0 && !parser.chunked())
       throw HttpError(400, "the only Transfer-Encoding that is supported is chunked");

@@ -33,7 +33,9 @@ Connection::Connection(boost::asio::ip::tcp::socket socket, Site& site, Seat sea
       site_(site),
       is_on_reserve_(seat == Seat::reserve),
       seat_([this] { close(); }),
-      reader_(site.options.max_header_bytes, site.options.max_body_bytes) {}
+      reader_(site.options.max_header_bytes, site.options.max_body_bytes) {
+  ++site_.num_connections;
+}
 
 /// A completion handler that keeps the connection alive, and is skipped once it has closed.
 Transport::Handler Connection::then(void (Connection::*next)(boost::system::error_code,
@@ -103,6 +105,9 @@ void Connection::advance_request() {
     return refuse(error.status(), error.what());
   } catch (const RequestError& error) {
     return refuse(error.reason() == RejectReason::queue_full ? 503 : 413, error.what());
+  } catch (const std::bad_alloc&) {
+    spdlog::error("cannot read a request: out of memory");
+    return refuse(503, "the server has not enough memory to read this request");
   }
   HttpRequest request = reader_.take();
   request.is_on_reserve = is_on_reserve_;
@@ -310,7 +315,13 @@ void Connection::cut_off(std::string cause) {
   close();
 }
 
+void Connection::stop_counting() {
+  if (std::exchange(is_counted_, false)) --site_.num_connections;
+}
+
 void Connection::close() {
+  // A request under way keeps the connection in memory, and so in the count, until it has ended.
+  if (stage_ != Stage::replying && stage_ != Stage::closed) stop_counting();
   if (stage_ == Stage::replying || stage_ == Stage::flushing) --site_.num_replies_under_way;
   stage_ = Stage::closed;
   deadline_.lift();

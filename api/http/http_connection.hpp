@@ -23,6 +23,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   static void serve(boost::asio::ip::tcp::socket socket, Site& site, Seat seat);
 
   Connection(boost::asio::ip::tcp::socket socket, Site& site, Seat seat);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() { stop_counting(); }
 
   // A request is known by its number on the connection.
   bool is_replying_to(std::uint64_t request) const;
@@ -74,12 +77,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void heed_eviction();
   /// Closes it for a reason of the server's own.
   void cut_off(std::string cause);
+  void stop_counting();
 
   Transport transport_;
   Deadline deadline_;
   Deadline recount_;  ///< For output that is left unread while no more of it comes.
   bool is_recount_due_ = false;
   Site& site_;
+  bool is_counted_ = true;  ///< In `Site::num_connections`.
   bool is_on_reserve_;
   DescriptorReserve::Entry seat_;
   bool gives_way_ = false;  ///< It closes as soon as its reply is written.

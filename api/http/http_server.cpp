@@ -1,5 +1,6 @@
 #include "api/http/http_server.hpp"
 
+#include <algorithm>
 #include <sstream>
 #include <thread>
 
@@ -72,10 +73,15 @@ class HttpServer::Impl {
     });
   }
 
+  Seat seat_by_count() const {
+    return seat_among(site_.num_connections, site_.options.max_connections);
+  }
+
   /// After an error, the client is still in the kernel's backlog.
   ErrorCode seat_client() {
     const Seat seat = site_.descriptors.make_room(
-        [this] { return next_seat(acceptor_.native_handle()); }, std::chrono::steady_clock::now());
+        [this] { return std::max(next_seat(acceptor_.native_handle()), seat_by_count()); },
+        std::chrono::steady_clock::now());
     if (seat == Seat::none) return asio::error::no_descriptors;
     if (seat == Seat::reserve) warn_of(asio::error::no_descriptors);
     try {
@@ -94,10 +100,14 @@ class HttpServer::Impl {
     const TimePoint now = std::chrono::steady_clock::now();
     if (now < next_warning_) return;
     next_warning_ = now + std::chrono::seconds(10);
-    spdlog::warn("cannot accept a connection: {}{}", error.message(),
-                 error == asio::error::no_descriptors
-                     ? " (ulimit -Hn); if that lasts, new clients get 503, but probes are answered"
-                     : "");
+    if (error != asio::error::no_descriptors)
+      return spdlog::warn("cannot accept a connection: {}", error.message());
+    spdlog::warn(
+        "cannot accept a connection: {}; if that lasts, new clients get 503, but probes are "
+        "answered",
+        seat_by_count() == Seat::ordinary
+            ? error.message() + " (ulimit -Hn)"
+            : fmt::format("the limit is {} (--max-connections)", site_.options.max_connections));
   }
 
   Site site_;

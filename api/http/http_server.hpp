@@ -17,6 +17,7 @@ struct HttpOptions {
   std::string ssl_keyfile;
   std::uint64_t max_body_bytes = 16 << 20;
   std::uint32_t max_header_bytes = 64 << 10;
+  int max_connections = 0;                      ///< 0 leaves it to the limit on descriptors.
   std::int64_t max_buffered_bytes = 512 << 20;  ///< Of the `BufferBudget`.
   std::uint64_t max_unread_bytes = 8 << 20;     ///< Of a stream, before its connection is closed.
   /// The time that a client has to send a request, or to read more of a finished reply.

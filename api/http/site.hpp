@@ -17,6 +17,8 @@ struct Site {
   BufferBudget budget{options.max_buffered_bytes};
   DescriptorReserve descriptors;
   std::atomic<int> num_replies_under_way = 0;
+  /// With those that have closed while their request still holds memory.
+  std::atomic<int> num_connections = 0;
   Lanes lanes;  ///< Last, since its queues hold connections.
 };
 

@@ -52,12 +52,19 @@ class WholeReply {
     try {
       exchange_->responder().share().grow(std::ssize(outputs) * bytes_per_token,
                                           "a reply that is not streamed");
+      for (ChoiceOutput& output : outputs) choices_[output.index].push_back(std::move(output));
     } catch (const RequestError& error) {
-      overflow_ = error;
-      choices_.clear();
-      return cancel_(error.what());
+      give_up(error);
+    } catch (const std::bad_alloc&) {
+      choices_.clear();  // The error needs memory too.
+      give_up(no_memory_for_reply());
     }
-    for (ChoiceOutput& output : outputs) choices_[output.index].push_back(std::move(output));
+  }
+
+  void give_up(const RequestError& error) {
+    choices_.clear();
+    overflow_ = error;
+    cancel_(error.what());
   }
 
   static void finish(const std::shared_ptr<WholeReply>& self, RequestRecord record) {
@@ -72,9 +79,10 @@ class WholeReply {
       exchange->responder().post(lane, [self, record = std::move(record)] {
         if (const auto eviction = self->exchange_->responder().share().eviction())
           return self->exchange_->send_error(*eviction);
-        ReplyWriter writer(std::move(self->options_), self->tokenizer_, self->prompts_);
-        self->exchange_->send(200, "application/json",
-                              writer.whole(std::move(self->choices_), record));
+        self->exchange_->send_written([&] {
+          ReplyWriter writer(std::move(self->options_), self->tokenizer_, self->prompts_);
+          return writer.whole(std::move(self->choices_), record);
+        });
       });
     }
   }

@@ -12,6 +12,7 @@
 #include "api/routes/routes.hpp"
 #include "core/intake/validation.hpp"
 #include "core/support/json.hpp"
+#include "core/support/working_memory.hpp"
 
 namespace troupe::route {
 namespace {
@@ -30,12 +31,24 @@ json::value read_body(const Call& call) {
                      RejectReason::unknown_model);
 }
 
+/// What `parse` makes of the body. The tree of JSON values is freed at once, and what is kept
+/// takes the body's place in the request's share.
+template <class Parse>
+auto parse_body(const Call& call, Parse parse) {
+  std::optional<WorkingMemory> memory(call.options.max_working_bytes);
+  auto parsed = parse(Field(read_body(call)));
+  const std::int64_t growth_bytes = std::max<std::int64_t>(memory->held_bytes(), 0);
+  memory.reset();
+  call.exchange->responder().share().claim(growth_bytes, "its parsed form");
+  return parsed;
+}
+
 void start_generation(const Call& call, Endpoint endpoint) {
   Engine& engine = call.engine();
-  const json::value body = read_body(call);
-  GenerationRequest parsed = parse_generation_request(
-      endpoint, Field(body), call.exchange->request().header("x-request-id"),
-      ServerPort(engine).limits(), call.options.chat);
+  GenerationRequest parsed = parse_body(call, [&](const Field& body) {
+    return parse_generation_request(endpoint, body, call.exchange->request().header("x-request-id"),
+                                    ServerPort(engine).limits(), call.options.chat);
+  });
   parsed.reply.model = call.options.model_names.front();
   parsed.reply.include_metrics = call.options.per_request_metrics;
   parsed.reply.include_cached_tokens = call.options.prompt_tokens_details;
@@ -83,6 +96,13 @@ struct TokensReply {
   }
 };
 
+/// The reply of /detokenize.
+std::string text_reply(const Tokenizer& tokenizer, std::span<const TokenId> tokens,
+                       const ApiOptions& options) {
+  const WorkingMemory memory(options.max_working_bytes);
+  return to_json_text(json::object{{"prompt", tokenizer.decode(tokens)}});
+}
+
 }  // namespace
 
 void completions(const Call& call) {
@@ -109,27 +129,29 @@ void models(const Call& call) {
 
 void tokenize(const Call& call) {
   Engine& engine = call.engine();
-  const json::value body = read_body(call);
-  const bool with_spellings = Field(body)["return_token_strs"].boolean().value_or(false);
-  engine.tokenize(parse_single_prompt(Field(body), ServerPort(call.engine()).limits().max_nesting),
-                  [exchange = call.exchange, &engine, with_spellings](auto result) {
-                    if (const auto* error = std::get_if<RequestError>(&result))
-                      return exchange->send_error(*error);
-                    TokensReply reply{engine, std::get<0>(std::move(result)), with_spellings};
-                    const std::int64_t num_bytes = reply.size_bytes();
-                    exchange->send_json_later(num_bytes, [reply = std::move(reply), num_bytes] {
-                      return reply.text(num_bytes);
-                    });
-                  });
+  bool with_spellings = false;
+  Prompt prompt = parse_body(call, [&](const Field& body) {
+    with_spellings = body["return_token_strs"].boolean().value_or(false);
+    return parse_single_prompt(body, ServerPort(engine).limits().max_nesting);
+  });
+  engine.tokenize(
+      std::move(prompt), [exchange = call.exchange, &engine, with_spellings](auto result) {
+        if (const auto* error = std::get_if<RequestError>(&result))
+          return exchange->send_error(*error);
+        TokensReply reply{engine, std::get<0>(std::move(result)), with_spellings};
+        const std::int64_t num_bytes = reply.size_bytes();
+        exchange->send_json_later(
+            num_bytes, [reply = std::move(reply), num_bytes] { return reply.text(num_bytes); });
+      });
 }
 
 void detokenize(const Call& call) {
   const Tokenizer& tokenizer = call.engine().tokenizer();
-  const json::value body = read_body(call);
-  const std::vector<TokenId> tokens = *Field(body)["tokens"].required().integers();
+  const std::vector<TokenId> tokens =
+      parse_body(call, [](const Field& body) { return *body["tokens"].required().integers(); });
   validate_token_ids("tokens", tokens, tokenizer.size());
   call.exchange->responder().share().claim(escaped_size(tokens, tokenizer), "its reply");
-  call.exchange->send_json(json::object{{"prompt", tokenizer.decode(tokens)}});
+  call.exchange->send(200, "application/json", text_reply(tokenizer, tokens, call.options));
 }
 
 void tokenizer_info(const Call& call) {

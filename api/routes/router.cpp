@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "actors/refusal.hpp"
 #include "actors/server_port.hpp"
 #include "api/routes/load_header.hpp"
 #include "core/support/json.hpp"
@@ -141,8 +142,9 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
         401, "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\"");
   }
   if (route->access != Access::open && exchange->request().is_on_reserve) {
-    return exchange->send_error({"", "the server has as many connections as it may (ulimit -Hn)",
-                                 RejectReason::queue_full});
+    return exchange->send_error(
+        {"", "the server has as many connections as it may (ulimit -Hn, --max-connections)",
+         RejectReason::queue_full});
   }
   const auto run = [this, route, exchange, caller = tenant.value_or(Tenant{})] {
     if (const auto eviction = exchange->responder().share().eviction())
@@ -152,6 +154,9 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
       route->handle({options_, exposition_, engine_, exchange, parameter, route->pattern, caller});
     } catch (const RequestError& error) {
       exchange->send_error(error);
+    } catch (const std::bad_alloc&) {
+      if (exchange->is_submitted()) throw;  // The reply is the engine's to send.
+      exchange->send_error(refusal_for(std::current_exception()));
     }
   };
   const bool is_small = std::ssize(exchange->request().body) <= BufferShare::small_bytes;

@@ -22,6 +22,7 @@ struct ApiOptions {
   bool prompt_tokens_details = true;  ///< Whether clients learn how much was cached.
   ChatOptions chat;
   CorsOptions cors;
+  std::int64_t max_working_bytes = 1 << 30;  ///< To parse a body, or to detokenize.
 };
 
 /// A request that has reached its route. A route throws RequestError, or replies sooner or later.

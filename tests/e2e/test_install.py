@@ -191,6 +191,32 @@ def test_the_systemd_unit_outwaits_the_server_that_it_starts(unit, model):
         assert server.process.wait(timeout=60) == 0
 
 
+def test_the_bounds_on_the_kubernetes_pods_memory_add_up_to_less_than_its_limit():
+    deployment, _ = yaml.safe_load_all((PACKAGING / "kubernetes.yaml").read_text())
+    [container] = deployment["spec"]["template"]["spec"]["containers"]
+    flags = dict(flag.split("=") for flag in container["args"][1:])
+
+    def number(text):
+        digits, unit = re.fullmatch(r"(\d+)([KMG]?)i?", text).groups()
+        return int(digits) << {"": 0, "K": 10, "M": 20, "G": 30}[unit]
+
+    # The rows of the table in docs/operations.md, for SmolLM2's context of 8,192 tokens.
+    working = number(flags["--max-working-bytes"])
+    per_connection = number("416K") + 6 * number(flags["--max-header-bytes"])
+    rows = [
+        number("380M"),
+        number(flags["--kv-cache-memory-bytes"]),
+        4 * working,
+        3 * number(flags["--max-buffered-bytes"]),
+        4 * 640 * 8192 * 21,
+        3 * working // 2,
+        (number(flags["--max-num-seqs"]) + working // number("4M")) * working // 32,
+        4 * number(flags["--max-num-queued-tokens"]),
+        (number(flags["--max-connections"]) + 16) * per_connection,
+    ]
+    assert sum(rows) < number(container["resources"]["limits"]["memory"])
+
+
 def test_the_kubernetes_pod_probes_and_outwaits_the_server_that_it_starts(model):
     deployment, _ = yaml.safe_load_all((PACKAGING / "kubernetes.yaml").read_text())
     pod = deployment["spec"]["template"]["spec"]

@@ -15,6 +15,8 @@ POST = f"POST {TEXT} HTTP/1.1"
 BYSTANDER = {"prompt": "The play", "seed": 1, "max_tokens": 200, "ignore_eos": True}
 CONTEXT = 131072
 FULL = 16 * MIB - 1000
+# The defaults, where the machine has plenty of memory.
+ROOMY = ["--max-working-bytes", "1G", "--max-buffered-bytes", "512M", "--threads", 1]
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def capped(tmp_path_factory):
     tokenizer = json.loads((model / "tokenizer.json").read_text())
     tokenizer["added_tokens"][-1]["content"] = "=" * 128
     (model / "tokenizer.json").write_text(json.dumps(tokenizer))
-    with Server(model, "--load-format", "dummy", "--threads", 1) as server:
+    with Server(model, "--load-format", "dummy", *ROOMY) as server:
         cap_memory(server, 1024 * MIB)
         yield server
 
@@ -166,7 +168,7 @@ def test_a_text_of_long_tokens_that_fits_is_not_refused_for_its_bytes(capped):
 
 
 def test_the_spellings_of_a_full_body_take_little_more_memory_than_their_text(tiny_server):
-    with tiny_server("--threads", 1) as server:
+    with tiny_server(*ROOMY) as server:
         one = server.post("/tokenize", prompt="1", return_token_strs=True)
         cap_memory(server, 512 * MIB)
         reply = server.http.post(
@@ -179,7 +181,7 @@ def test_the_spellings_of_a_full_body_take_little_more_memory_than_their_text(ti
 
 def test_a_full_body_of_empty_parts_takes_no_more_memory_than_parsing_it(tiny_server):
     def tokens_and_peak(template):
-        with tiny_server("--threads", 1) as server:
+        with tiny_server(*ROOMY) as server:
             with Connection(server, full("/tokenize", template, b'"",')()) as connection:
                 tokens = connection.read_reply().json()["tokens"]
             return tokens, memory_bytes(server, "VmHWM")
@@ -195,7 +197,7 @@ def test_a_full_body_of_empty_parts_takes_no_more_memory_than_parsing_it(tiny_se
 )
 def test_a_prompt_that_memory_cannot_hold_fails_alone(tiny_server, path, fields):
     body = {"prompt": "the" * (16_000_000 // 3)} | fields
-    with tiny_server("--threads", 1) as server:
+    with tiny_server(*ROOMY) as server:
         expected = server.complete(**BYSTANDER)["choices"]
         cap_memory(server, 256 * MIB)
         reply = server.http.post(path, json=body)

@@ -112,6 +112,7 @@ void serve(ServeOptions options) {
   for (std::string& name : options.api.model_names) name = to_valid_utf8(name);
   options.api.model_source = to_valid_utf8(options.engine.model);
   options.engine.served_model_name = options.api.model_names.front();
+  options.api.max_working_bytes = options.engine.max_working_bytes;
   options.engine.on_failure = [](const std::string&) { request_stop(); };
 
   Router router(options.api);
@@ -124,6 +125,8 @@ void serve(ServeOptions options) {
   Phase loading = Phase::loading;
   phase.compare_exchange_strong(loading, Phase::serving);
   router.attach(engine);  // Only now, so that a signal drains whatever has been accepted.
+  spdlog::info("requests may hold {} MiB together, and each may take {} MiB to parse or prepare",
+               options.http.max_buffered_bytes >> 20, options.engine.max_working_bytes >> 20);
   announce(engine, server.url(), !options.api.api_keys.empty());
   trim_heap_when_idle([&engine] { return ServerPort(engine).gauges().requests_in_flight == 0; });
 

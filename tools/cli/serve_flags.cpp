@@ -3,8 +3,10 @@
 #include <cstdlib>
 
 #include "actors/setup/option_checks.hpp"
+#include "cpu/runtime/host_limits.hpp"
 #include "tools/cli/config_flag.hpp"
 #include "tools/cli/flag_section.hpp"
+#include "tools/cli/memory_defaults.hpp"
 #include "tools/cli/vllm_flags.hpp"
 
 namespace troupe {
@@ -227,9 +229,20 @@ void add_limit_flags(Section section, ServeOptions& options) {
   section
       .value("--max-buffered-bytes", options.http.max_buffered_bytes,
              "The bodies, replies and unread streams that requests in flight hold together; past "
-             "it, those that hold the most get 503 or are cut off.")
+             "it, those that hold the most get 503 or are cut off. The default is lower if under 8 "
+             "GiB is free.")
       ->transform(with_suffix())
       ->check(between(1));
+  section
+      .value("--max-working-bytes", options.engine.max_working_bytes,
+             "The memory to parse one request, and again to render, tokenize and compile it; past "
+             "it, 400. The default is lower if under 16 GiB is free.")
+      ->transform(with_suffix())
+      ->check(between(1 << 20));
+  section
+      .value("--max-connections", options.http.max_connections,
+             "Open connections; past it, 503. 0 allows as many as ulimit -Hn.")
+      ->check(between(0));
   section
       .value("--max-unread-bytes", options.http.max_unread_bytes,
              "Stream output that a client may leave unread before it is cut off.")
@@ -253,6 +266,16 @@ void refuse_flags_as_values(const CLI::App& command) {
   }
 }
 
+void fit_defaults_to_memory(const CLI::App& command, ServeOptions& options) {
+  const std::optional<std::int64_t> free_bytes = cpu::available_memory_bytes();
+  const auto fit = [&](const char* flag, std::int64_t& limit_bytes) {
+    if (free_bytes && command.count(flag) == 0)
+      limit_bytes = fit_to_memory(limit_bytes, *free_bytes);
+  };
+  fit("--max-buffered-bytes", options.http.max_buffered_bytes);
+  fit("--max-working-bytes", options.engine.max_working_bytes);
+}
+
 /// What CLI11 cannot check flag by flag.
 void finish_parsing(const CLI::App& command, ServeOptions& options) {
   refuse_flags_as_values(command);
@@ -265,6 +288,7 @@ void finish_parsing(const CLI::App& command, ServeOptions& options) {
   if (options.api.chat.enable_auto_tool_choice && command.count("--tool-call-parser") == 0)
     throw CLI::ValidationError("--enable-auto-tool-choice requires --tool-call-parser");
   if (options.engine.max_model_len == -1) options.engine.max_model_len.reset();
+  fit_defaults_to_memory(command, options);
   std::erase(options.api.cors.allowed_origins, std::string());
   const char* key = std::getenv("VLLM_API_KEY");
   if (options.api.api_keys.empty() && key != nullptr && *key != '\0') options.api.api_keys = {key};

@@ -36,6 +36,15 @@ spec:
             - --port=8000
             - --shutdown-timeout=30
             - --log-format=json
+            # With this model, these keep it within the limit on memory below, whatever clients
+            # send. docs/operations.md has the sum.
+            - --kv-cache-memory-bytes=384M
+            - --max-num-seqs=32
+            - --max-num-queued-tokens=4M
+            - --max-buffered-bytes=64M
+            - --max-working-bytes=64M
+            - --max-connections=256
+            - --max-header-bytes=16K
           env:
             - name: HF_HOME
               value: /cache
@@ -62,7 +71,7 @@ spec:
             preStop:
               exec:
                 command: [sleep, "5"]
-          # The threads and the KV cache are sized from these limits.
+          # The number of threads follows the limit on cores.
           resources:
             limits:
               cpu: "2"

@@ -19,6 +19,14 @@ TEST_CASE("the last descriptors go half to probes and half to files") {
   CHECK(seat_of(14, 16) == Seat::none);
 }
 
+TEST_CASE("a limit on connections has sixteen more for probes") {
+  CHECK(seat_among(3, 4) == Seat::ordinary);
+  CHECK(seat_among(4, 4) == Seat::reserve);
+  CHECK(seat_among(19, 4) == Seat::reserve);
+  CHECK(seat_among(20, 4) == Seat::none);
+  CHECK(seat_among(1'000'000, 0) == Seat::ordinary);
+}
+
 struct FullServer {
   TimePoint start = TimePoint() + 1h;
   DescriptorReserve reserve;
