@@ -10,15 +10,18 @@
 #include "cpu/attention/attention.hpp"
 #include "cpu/attention/kv_cache.hpp"
 #include "cpu/attention/kv_store.hpp"
+#include "cpu/experts/experts.hpp"
 #include "cpu/matmul/linear.hpp"
+#include "cpu/norm/combine.hpp"
 #include "cpu/norm/norm.hpp"
+#include "cpu/recurrent/convolution.hpp"
+#include "cpu/recurrent/scan.hpp"
 #include "cpu/runtime/host_limits.hpp"
 #include "cpu/runtime/memory_budget.hpp"
 #include "cpu/runtime/rank_group.hpp"
 #include "cpu/runtime/simd.hpp"
 #include "cpu/sampling/sampler.hpp"
 #include "model/device/handle_table.hpp"
-#include "model/device/rotation.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -26,10 +29,20 @@ namespace {
 constexpr int max_threads = 1024;
 constexpr std::int64_t max_default_kv_bytes = std::int64_t{4} << 30;
 
-struct LoadedRope {
-  RopeSpec spec;
-  Rows rotations;  ///< [rows, 2 * frequencies]
-  int rows_computed = 0;
+/// What `reserve` makes.
+struct Reserved {
+  Reserved(const CacheShape& shape, DType dtype, const StepLimits& limits, ThreadPool& pool)
+      : max_rows(limits.max_rows),
+        blocks(shape, limits.num_blocks),
+        batch(blocks, limits),
+        cache(blocks, dtype),
+        attention(cache, batch, limits, pool) {}
+
+  int max_rows;
+  BlockStore blocks;
+  UploadedBatch batch;
+  KvCache cache;
+  Attention attention;
 };
 
 Encoding encoding_for(const CpuOptions& options) {
@@ -54,6 +67,7 @@ class CpuDevice final : public Device {
         kv_dtype_(options.kv_dtype),
         encoding_(encoding_for(options)),
         linear_(pool_),
+        experts_(linear_, pool_),
         sampler_(pool_),
         group_(std::move(group)),
         rank_(rank) {}
@@ -69,79 +83,114 @@ class CpuDevice final : public Device {
     return matrices_.add(matrix);
   }
 
-  Norm load_norm(const NormSpec& spec) override { return norms_.add(pad_norm(spec)); }
+  Stack load_stack(int count, const StackSource& source) override {
+    TROUPE_CHECK(count > 0);
+    std::vector<PackedMatrix> stack;
+    for (int index = 0; index < count; ++index) {
+      MatrixSpec spec = source(index);
+      spec.input_sizes.clear();  // Products that run together have no gains.
+      stack.push_back(pack_matrix(spec, encoding_, budget_, arena_, pool_));
+      TROUPE_CHECK(stack[index].inputs == stack[0].inputs &&
+                   stack[index].outputs == stack[0].outputs);
+    }
+    linear_.reserve_products(count);
+    return stacks_.add(std::move(stack));
+  }
+
+  Vector load_vector(std::span<const float> values) override {
+    return vectors_.add({values.begin(), values.end()});
+  }
+
+  Norm load_norm(const NormSpec& spec) override { return norms_.add(PaddedNorm(spec)); }
 
   Rope load_rope(const RopeSpec& spec) override {
-    const int width = 2 * static_cast<int>(spec.inverse_frequencies.size());
-    return ropes_.add({spec, allocate_rows(limits_.max_rows, width)});
+    Rotations rotations(spec);
+    if (reserved_) rotations.reserve(reserved_->max_rows);
+    return ropes_.add(std::move(rotations));
   }
 
-  Buffer allocate(int max_rows, int width) override {
+  Mixture load_mixture(const Routing& routing, Stack up, Stack down, int max_rows) override {
+    experts_.reserve({routing, stacks_[up], stacks_[down]}, max_rows);
+    return {routers_.add(routing), up, down};
+  }
+
+  Convolution load_convolution(const ConvolutionSpec& spec) override {
+    return convolutions_.add(PackedConvolution(spec));
+  }
+
+  Scan load_scan(const ScanSpec& spec) override {
+    check_scan(spec);
+    return scans_.add(spec);
+  }
+
+  Buffer allocate(int max_rows, int width, Precision /*precision*/) override {
+    TROUPE_CHECK(max_rows >= 0 && width >= 0);
     sampler_.reserve(width);
     if (encoding_ != Encoding::plain) linear_.reserve(max_rows, width);
-    return buffers_.add(allocate_rows(max_rows, width));
+    const std::int64_t stride = Rows::stride_for(width);
+    return buffers_.add({arena_.allocate<float>(max_rows * stride), max_rows, width, stride});
   }
 
-  std::int64_t kv_block_bytes(const AttentionShape& shape) const override {
-    return KvCache::block_bytes(shape, kv_dtype_);
-  }
+  DType kv_dtype() const override { return kv_dtype_; }
+
+  void require_support(const AttentionShape& shape) const override { require_head_size(shape); }
 
   std::int64_t default_kv_bytes() const override {
     const std::optional<std::int64_t> available = available_memory_bytes();
     return std::min(available.value_or(INT64_MAX) / 2, max_default_kv_bytes) / num_devices_;
   }
 
-  void reserve(const AttentionShape& shape, const StepLimits& limits) override {
-    TROUPE_CHECK(!cache_);
-    cache_.emplace(shape, kv_dtype_, limits.num_blocks);
-    if (rank_ == 0) budget_.weigh_cache(kv_block_bytes(shape) * limits.num_blocks * num_devices_);
-    attention_.emplace(*cache_, limits, pool_);
-    limits_ = limits;
-    tokens_.reserve(limits.max_rows);
-    positions_.reserve(limits.max_rows);
-    row_tables_.reserve(limits.max_rows);
-    block_tables_.reserve(std::int64_t{limits.max_segments} *
-                          divide_up(limits.max_positions, shape.block_size));
-    for (LoadedRope& rope : ropes_) {
-      rope.rotations = allocate_rows(limits.max_rows, rope.rotations.width);
-    }
+  void reserve(const CacheShape& shape, const StepLimits& limits) override {
+    TROUPE_CHECK(!reserved_);
+    reserved_.emplace(shape, kv_dtype_, limits, pool_);
+    if (rank_ == 0) budget_.weigh_cache(shape.block_bytes * limits.num_blocks * num_devices_);
+    for (Rotations& rope : ropes_) rope.reserve(limits.max_rows);
   }
 
   void upload(const Batch& batch) override {
-    TROUPE_CHECK(cache_ && std::ssize(batch.tokens) <= limits_.max_rows);
-    TROUPE_CHECK(batch.positions.size() == batch.tokens.size());
-    tokens_.assign(batch.tokens.begin(), batch.tokens.end());
-    positions_.assign(batch.positions.begin(), batch.positions.end());
-    block_tables_.assign(batch.block_tables.begin(), batch.block_tables.end());
-    for (const BlockId block : block_tables_) TROUPE_CHECK(cache_->has(block));
-    row_tables_.clear();
-    for (const Segment& segment : batch.segments) add_segment(segment);
-    TROUPE_CHECK(row_tables_.size() == tokens_.size());
-    attention_->plan(batch.segments, block_tables_.data());
-    for (LoadedRope& rope : ropes_) rope.rows_computed = 0;
+    reserved().attention.forget_plans();
+    for (Rotations& rope : ropes_) rope.forget();
+    reserved().batch.assign(batch);
   }
 
   void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) override {
     const Rows sums = view(out, rows);
     for (int row = 0; row < rows; ++row) std::fill_n(sums[row], sums.width, 0.0F);
-    add_embeddings(matrices_[tokens], tokens_, sums);
+    add_embeddings(matrices_[tokens], reserved().batch.tokens(), sums);
     if (const float scale = embedding_scales_[tokens]; scale != 1) {
       pool_.for_each_row(rows, [&](int row) {
         for (float& value : std::span(sums[row], sums.width)) value *= scale;
       });
     }
-    if (positions) add_embeddings(matrices_[*positions], positions_, sums);
+    if (positions) add_embeddings(matrices_[*positions], reserved().batch.positions(), sums);
   }
 
   void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
                 int rows) override {
-    const Rows stream = view(residual, rows);
-    const Rows added = delta ? view(*delta, rows, stream.width) : Rows{};
-    const Rows normed = view(out, rows, stream.width);
-    const NormSpec& spec = norms_[norm];
-    TROUPE_CHECK(std::ssize(spec.weight) == round_up(stream.width, line_floats));
+    const PaddedNorm& weights = norms_[norm];
+    const Rows stream = view(residual, rows, weights.width);
+    const Rows added = delta ? view(*delta, rows, weights.width) : Rows{};
+    const Rows normed = view(out, rows, weights.width);
     pool_.for_each_row(rows, [&](int row) {
-      add_norm_row(stream[row], delta ? added[row] : nullptr, spec, normed[row], stream.width);
+      add_norm_row(stream[row], delta ? added[row] : nullptr, weights, normed[row]);
+    });
+  }
+
+  void normalize(Buffer buffer, Norm norm, int rows) override {
+    const PaddedNorm& weights = norms_[norm];
+    TROUPE_CHECK(weights.spec.kind == NormKind::rms);
+    const Rows values = view(buffer, rows, weights.width);
+    pool_.for_each_row(rows, [&](int row) { normalize_row(values[row], weights); });
+  }
+
+  void combine(Buffer into, Buffer other, const Combination& how, int rows) override {
+    const Rows first = view(into, rows);
+    const Rows second = view(other, rows);
+    const bool is_single = second.width == 1;
+    TROUPE_CHECK(how.first_column >= 0 &&
+                 how.first_column + (is_single ? 1 : first.width) <= second.width);
+    pool_.for_each_row(rows, [&](int row) {
+      combine_row(first[row], second[row] + how.first_column, is_single, how.kind, first.width);
     });
   }
 
@@ -151,22 +200,66 @@ class CpuDevice final : public Device {
     linear_.run(view(in, rows, weights.inputs), weights, view(out, rows, weights.outputs));
   }
 
+  void linear_by_head(Buffer in, Stack stack, Buffer out, int rows) override {
+    const std::vector<PackedMatrix>& heads = stacks_[stack];
+    const int count = static_cast<int>(heads.size());
+    TROUPE_CHECK(in != out);
+    linear_.run_by_head(view(in, rows, count * heads[0].inputs), heads,
+                        view(out, rows, count * heads[0].outputs));
+  }
+
+  void mix_experts(Buffer in, Buffer logits, const Mixture& mixture, Buffer out,
+                   int rows) override {
+    const PackedMixture packed{routers_[mixture.router], stacks_[mixture.up],
+                               stacks_[mixture.down]};
+    experts_.run(view(in, rows, packed.up[0].inputs),
+                 view(logits, rows, packed.routing.rule.num_experts), packed,
+                 view(out, rows, packed.down[0].outputs));
+  }
+
   void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
                       int layer, int rows) override {
-    const NewHeads heads{.qkv = view_qkv(qkv, layer, rows),
+    const NewHeads heads{.qkv = view_step(qkv, rows, shape_of(layer).qkv_width()),
                          .query_norm = norms ? &norms_[norms->query] : nullptr,
-                         .key_norm = norms ? &norms_[norms->key] : nullptr,
-                         .rotations = rope ? rotations_of(ropes_[*rope], rows) : Rows{},
-                         .positions = positions_,
-                         .tables = row_tables_};
-    store_heads(heads, *cache_, layer, pool_);
+                         .key_norm = norms && norms->key ? &norms_[*norms->key] : nullptr,
+                         .value_norm = norms && norms->value ? &norms_[*norms->value] : nullptr,
+                         .rotations = rope ? &rotations_of(*rope) : nullptr};
+    store_heads(heads, reserved().batch, reserved().cache, layer, pool_);
+  }
+
+  void store_latents(Buffer queries, Buffer latents, Norm norm, Rope rope, int layer,
+                     int rows) override {
+    const NewLatents heads{view_step(queries, rows, shape_of(layer).query_width()),
+                           view_step(latents, rows, shape_of(layer).head_size), norms_[norm],
+                           rotations_of(rope)};
+    cpu::store_latents(heads, reserved().batch, reserved().cache, layer, pool_);
   }
 
   void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
               int rows) override {
-    const Rows heads = view_qkv(qkv, layer, rows);
-    const AttentionShape& shape = cache_->shape();
-    attention_->run(heads, layer, options, view(out, rows, shape.num_heads * shape.head_size));
+    reserved().attention.run(
+        {.qkv = view_step(qkv, rows, shape_of(layer).qkv_width()),
+         .layer = layer,
+         .scale = options.scale,
+         .window = options.window,
+         .sinks = options.sinks ? vectors_[*options.sinks] : std::span<const float>(),
+         .out = view_step(out, rows, shape_of(layer).query_width())});
+  }
+
+  void convolve(Buffer in, Convolution convolution, int layer, Buffer out, int rows) override {
+    const PackedConvolution& packed = convolutions_[convolution];
+    TROUPE_CHECK(in != out);
+    convolve_rows(view_step(in, rows, packed.shape.channels), packed, state_of(layer),
+                  view_step(out, rows, packed.shape.channels), pool_);
+  }
+
+  void scan(Buffer qkv, Buffer gates, Scan scan, int layer, Buffer out, int rows) override {
+    const ScanSpec& spec = scans_[scan];
+    TROUPE_CHECK(qkv != out && gates != out);
+    scan_rows({view_step(qkv, rows, spec.shape.qkv_width()),
+               view_step(gates, rows, spec.shape.gates_width()), spec, state_of(layer),
+               view_step(out, rows, spec.shape.value_width())},
+              pool_);
   }
 
   void all_reduce(Buffer buffer, int rows) override {
@@ -175,14 +268,13 @@ class CpuDevice final : public Device {
 
   void copy_blocks(std::span<const BlockCopy> copies) override {
     for (const BlockCopy& copy : copies) {
-      TROUPE_CHECK(cache_ && cache_->has(copy.from) && cache_->has(copy.to));
-      cache_->copy(copy);
+      reserved().blocks.copy(copy);
+      reserved().cache.copy_exponents(copy);
     }
   }
 
   void discard_blocks(std::span<const BlockId> blocks) override {
-    TROUPE_CHECK(cache_);
-    cache_->discard(blocks);
+    reserved().blocks.discard(blocks);
   }
 
   void gather(Buffer in, std::span<const std::int32_t> rows, Buffer out) override {
@@ -224,30 +316,22 @@ class CpuDevice final : public Device {
     return view(buffer, rows);
   }
 
-  Rows view_qkv(Buffer qkv, int layer, int rows) {
-    TROUPE_CHECK(cache_ && rows == std::ssize(row_tables_));
-    const AttentionShape& shape = cache_->shape();
-    TROUPE_CHECK(layer >= 0 && layer < shape.num_layers);
-    return view(qkv, rows, (shape.num_heads + 2 * shape.num_kv_heads) * shape.head_size);
+  /// For the ops that take every row of the uploaded batch.
+  Rows view_step(Buffer buffer, int rows, int expected_width) {
+    TROUPE_CHECK(rows == reserved().batch.num_rows());
+    return view(buffer, rows, expected_width);
   }
 
-  Rows allocate_rows(int count, int width) {
-    TROUPE_CHECK(count >= 0 && width >= 0);
-    const std::int64_t stride = Rows::stride_for(width);
-    return {arena_.allocate<float>(count * stride), count, width, stride};
+  Reserved& reserved() {
+    TROUPE_CHECK(reserved_);
+    return *reserved_;
   }
 
-  void add_segment(const Segment& segment) {
-    const int blocks =
-        divide_up(segment.first_position + segment.num_rows, cache_->shape().block_size);
-    TROUPE_CHECK(segment.first_row == std::ssize(row_tables_) && segment.first_position >= 0);
-    TROUPE_CHECK(segment.first_row + segment.num_rows <= std::ssize(positions_));
-    TROUPE_CHECK(segment.table_offset >= 0);
-    TROUPE_CHECK(segment.table_offset + blocks <= std::ssize(block_tables_));
-    for (int row = 0; row < segment.num_rows; ++row) {
-      TROUPE_CHECK(positions_[segment.first_row + row] == segment.first_position + row);
-      row_tables_.push_back(block_tables_.data() + segment.table_offset);
-    }
+  const AttentionShape& shape_of(int layer) { return reserved().cache.shape_of(layer); }
+
+  LayerState state_of(int layer) {
+    const BlockStore& blocks = reserved().blocks;
+    return {blocks, reserved().batch, blocks.shape().state_layers.at(layer)};
   }
 
   void add_embeddings(const PackedMatrix& table, std::span<const std::int32_t> ids,
@@ -257,17 +341,9 @@ class CpuDevice final : public Device {
     pool_.for_each_row(sums.count, [&](int row) { table.add_row(ids[row], sums[row]); });
   }
 
-  /// Once a step for all the layers, which costs less than a table of every position would in
-  /// memory and at start-up.
-  Rows rotations_of(LoadedRope& rope, int rows) {
-    TROUPE_CHECK(rope.rotations.width <= cache_->shape().head_size);
-    if (rope.rows_computed < rows) {
-      pool_.for_each_row(rows, [&](int row) {
-        compute_rotation(rope.spec, positions_[row], rope.rotations[row]);
-      });
-      rope.rows_computed = rows;
-    }
-    return rope.rotations;
+  const Rotations& rotations_of(Rope rope) {
+    ropes_[rope].compute(reserved().batch.positions(), pool_);
+    return ropes_[rope];
   }
 
   ThreadPool pool_;
@@ -275,6 +351,7 @@ class CpuDevice final : public Device {
   DType kv_dtype_;
   Encoding encoding_;
   Linear linear_;
+  Experts experts_;
   Sampler sampler_;
   std::shared_ptr<RankGroup> group_;
   int rank_;
@@ -282,19 +359,15 @@ class CpuDevice final : public Device {
   Arena arena_;
   HandleTable<Matrix, PackedMatrix> matrices_;
   HandleTable<Matrix, float> embedding_scales_;
-  HandleTable<Norm, NormSpec> norms_;
-  HandleTable<Rope, LoadedRope> ropes_;
+  HandleTable<Stack, std::vector<PackedMatrix>> stacks_;
+  HandleTable<Vector, std::vector<float>> vectors_;
+  HandleTable<Norm, PaddedNorm> norms_;
+  HandleTable<Rope, Rotations> ropes_;
+  HandleTable<Router, Routing> routers_;
+  HandleTable<Convolution, PackedConvolution> convolutions_;
+  HandleTable<Scan, ScanSpec> scans_;
   HandleTable<Buffer, Rows> buffers_;
-
-  StepLimits limits_;
-  std::optional<KvCache> cache_;
-  std::optional<Attention> attention_;
-
-  // The uploaded batch.
-  std::vector<TokenId> tokens_;
-  std::vector<std::int32_t> positions_;
-  std::vector<BlockId> block_tables_;
-  std::vector<const BlockId*> row_tables_;  ///< [rows]: the blocks of each row's sequence.
+  std::optional<Reserved> reserved_;
 };
 
 }  // namespace

@@ -29,7 +29,7 @@ SUB_FOLDERS: dict[str, Rows] = {
     "text": [["tokenizing", "jinja", "grammar"]],
     "model": [["device"], ["checkpoint"], ["hub", "families", "layers"], ["runner"]],
     "metrics": [["loggers"]],
-    "cpu": [["runtime"], ["norm"], ["matmul", "attention", "sampling"]],
+    "cpu": [["runtime"], ["norm"], ["matmul", "attention", "recurrent", "sampling"], ["experts"]],
     "gpu": [["runtime"], ["kernels"]],
     "actors": [["setup"]],
     "api": [["http", "chat"], ["openai"], ["routes"], ["dashboard"]],

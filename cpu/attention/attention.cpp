@@ -1,10 +1,13 @@
 #include "cpu/attention/attention.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numbers>
 
+#include "core/support/check.hpp"
 #include "cpu/attention/attention_tile.hpp"
+#include "cpu/attention/transpose.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -12,7 +15,8 @@ namespace {
 // With fewer bundles than this for each thread, whole bundles would leave threads idle.
 constexpr int min_bundles_per_thread = 4;
 // Enough to run 32 heads by tile at 120,000 positions.
-constexpr std::int64_t partials_bytes = 32 << 20;
+constexpr std::int64_t max_partials = 32 << 10;
+constexpr std::int64_t tile_keys_bytes = sizeof(float) * tile_positions * max_head_size;
 
 void clear(Partial* partials, int count) {
   for (int index = 0; index < count; ++index) partials[index].weight = 0;
@@ -23,62 +27,60 @@ void clear(Partial* partials, int count) {
 /// One layer's attention.
 class Attention::Call {
  public:
-  Call(const KvCache& cache, const Rows& qkv, int layer, AttentionOptions options, const Rows& out)
-      : cache_(cache),
-        qkv_(qkv),
-        out_(out),
-        options_(options),
-        layer_(layer),
-        head_size_(cache.shape().head_size),
-        group_(cache.shape().num_heads / cache.shape().num_kv_heads) {}
+  Call(const KvCache& cache, const AttentionJob& job)
+      : job_(job),
+        stored_(cache.heads_of(job.layer)),
+        is_latent_(cache.shape_of(job.layer).kind == KvKind::latent),
+        head_size_(cache.shape_of(job.layer).head_size),
+        group_(cache.shape_of(job.layer).num_heads / cache.shape_of(job.layer).num_kv_heads) {}
 
-  /// The tiles that any of the bundle's queries sees.
-  Range tiles_of(const Bundle& bundle) const {
-    Range seen = seen_by(row_of(bundle, 0));
-    for (const QueryRow* row = &row_of(bundle, 0);
-         row <= &row_of(bundle, bundle.queries.size() - 1); ++row) {
-      seen = seen.joined(seen_by(*row));
-    }
-    return {seen.first / tile_positions, divide_up(seen.end, tile_positions)};
-  }
+  int head_size() const { return head_size_; }
 
   /// Sets `totals`, one for each query, to the fold of `tiles`. Prefetches the start of
   /// `following`, which is the bundle that this thread is the likeliest to do next.
-  void attend(const Bundle& bundle, Range tiles, const Bundle& following, Partial* totals) const {
+  void attend(const Bundle& bundle, Range tiles, const Bundle& following, std::byte* key_room,
+              Partial* totals) const {
     const int count = bundle.queries.size();
     alignas(cache_line_bytes) float queries[max_bundle_queries * query_stride];
     Range seen[max_bundle_queries];
     for (int index = 0; index < count; ++index) {
-      scale_query(head_of(qkv_, bundle, index), queries + index * query_stride);
-      seen[index] = seen_by(row_of(bundle, index));
+      scale_query(head_of(job_.qkv, bundle, index), queries + index * query_stride);
+      seen[index] = row_of(bundle, index).seen;
     }
     clear(totals, count);
-    const int end_tile = tiles_of(bundle).end;
-    const std::byte* strips[tile_strips];
+    const std::byte* keys[tile_strips];
+    const std::byte* values[tile_strips];
     const std::byte* next_strips[tile_strips];
     TileScales scales;
     Reading next = reading_at(bundle, tiles.first, 0);
     find_strips(bundle, next, next_strips);
     while (next.tile < tiles.end) {
-      const auto [tile, readers] = next;
-      std::ranges::copy(next_strips, strips);
+      const Reading reading = next;
+      const auto [tile, readers] = reading;
+      open_strips(next_strips, key_room, keys, values);
       next = readers.end < count ? reading_at(bundle, tile, readers.end)
                                  : reading_at(bundle, tile + 1, 0);
-      if (next.tile < end_tile) {
+      if (next.tile < bundle.tiles.end) {
         find_strips(bundle, next, next_strips);
       } else {
-        find_strips(following, reading_at(following, tiles_of(following).first, 0), next_strips);
+        find_strips(following, reading_at(following, following.tiles.first, 0), next_strips);
       }
       attend_tile({queries + readers.first * query_stride, seen + readers.first, readers.size(),
-                   tile * tile_positions, head_size_, cache_.dtype(), strips, next_strips,
-                   find_scales(strips, scales)},
+                   tile * tile_positions, head_size_, stored_.dtype(), keys, values, next_strips,
+                   find_scales(bundle, reading, scales)},
                   totals + readers.first);
     }
   }
 
-  void finish(const Bundle& bundle, const Partial* totals) const {
+  void finish(const Bundle& bundle, Partial* totals) const {
     for (int index = 0; index < bundle.queries.size(); ++index) {
-      finish_partial(totals[index], head_size_, head_of(out_, bundle, index));
+      Partial& total = totals[index];
+      // With no weight, the scores overflowed. A sink must not make a number of that.
+      if (!job_.sinks.empty() && total.weight != 0) {
+        const float sink = job_.sinks[head_at(bundle, index)] * std::numbers::log2e_v<float>;
+        total.weight += std::exp2(sink - total.max_score);
+      }
+      finish_partial(total, head_size_, head_of(job_.out, bundle, index));
     }
   }
 
@@ -100,38 +102,64 @@ class Attention::Call {
     return bundle.rows[(bundle.queries.first + index) / group_];
   }
 
-  Range seen_by(const QueryRow& row) const {
-    const int end = row.position + 1;
-    return {options_.window > 0 ? std::max(0, end - options_.window) : 0, end};
+  int head_at(const Bundle& bundle, int index) const {
+    return bundle.kv_head * group_ + (bundle.queries.first + index) % group_;
   }
 
   float* head_of(const Rows& rows, const Bundle& bundle, int index) const {
-    const int head = bundle.kv_head * group_ + (bundle.queries.first + index) % group_;
-    return rows[row_of(bundle, index).row] + head * head_size_;
+    return rows[row_of(bundle, index).row] + head_at(bundle, index) * head_size_;
   }
 
   void scale_query(const float* __restrict from, float* __restrict to) const {
-    const float scale = options_.scale * std::numbers::log2e_v<float>;
+    const float scale = job_.scale * std::numbers::log2e_v<float>;
     for (int line = 0; line < head_size_; line += line_floats) {
       for (int at = 0; at < line_floats; ++at) to[line + at] = from[line + at] * scale;
     }
   }
 
-  /// The last strip stands in for those past the end, so that prefetching them is harmless.
+  /// The row's last strip stands in for those past its end, so that reading them is harmless.
+  static int strip_start(const QueryRow& row, int tile, int strip) {
+    const int last = (row.seen.end - 1) / strip_positions;
+    return std::min(tile * tile_strips + strip, last) * strip_positions;
+  }
+
   void find_strips(const Bundle& bundle, const Reading& reading, const std::byte** strips) const {
     const QueryRow& row = row_of(bundle, reading.queries.end - 1);
     for (int strip = 0; strip < tile_strips; ++strip) {
-      const int position = reading.tile * tile_positions + strip * strip_positions;
-      strips[strip] =
-          cache_.strip(row.table, std::min(position, row.position), layer_, bundle.kv_head);
+      const int position = strip_start(row, reading.tile, strip);
+      strips[strip] = stored_.strip(row.table, position, bundle.kv_head);
+    }
+  }
+
+  /// Finds each strip's keys and values. The keys of latents are made in `room`.
+  void open_strips(const std::byte* const* strips, std::byte* room, const std::byte** keys,
+                   const std::byte** values) const {
+    for (int strip = 0; strip < tile_strips; ++strip) {
+      if (!is_latent_) {
+        keys[strip] = strips[strip];
+        values[strip] = strips[strip] + stored_.strip_bytes() / 2;
+        continue;
+      }
+      values[strip] = strips[strip];
+      if (strip > 0 && strips[strip] == strips[strip - 1]) {
+        keys[strip] = keys[strip - 1];
+        continue;
+      }
+      std::byte* own = room + strip * stored_.strip_bytes();
+      transpose_strip(strips[strip], stored_.dtype(), head_size_, own);
+      keys[strip] = own;
     }
   }
 
   /// Fills and returns `scales`, unless the layer has none.
-  const TileScales* find_scales(const std::byte* const* strips, TileScales& scales) const {
-    if (!cache_.has_exponents(layer_)) return nullptr;
+  const TileScales* find_scales(const Bundle& bundle, const Reading& reading,
+                                TileScales& scales) const {
+    if (!stored_.has_exponents()) return nullptr;
+    const QueryRow& row = row_of(bundle, reading.queries.end - 1);
     for (int strip = 0, at = 0; strip < tile_strips; ++strip) {
-      for (const auto [key, value] : cache_.exponents(strips[strip])) {
+      const KvExponents* exponents =
+          stored_.exponents(row.table, strip_start(row, reading.tile, strip), bundle.kv_head);
+      for (const auto [key, value] : std::span(exponents, strip_positions)) {
         scales.keys[at] = key == KvExponents::overflow ? std::numeric_limits<float>::quiet_NaN()
                                                        : two_to_the(key);
         scales.values[at++] = two_to_the(value);
@@ -140,66 +168,90 @@ class Attention::Call {
     return &scales;
   }
 
-  const KvCache& cache_;
-  Rows qkv_;
-  Rows out_;
-  AttentionOptions options_;
-  int layer_;
+  AttentionJob job_;
+  const StoredHeads& stored_;
+  bool is_latent_;
   int head_size_;
   int group_;
 };
 
-Attention::Attention(const KvCache& cache, const StepLimits& limits, ThreadPool& pool)
+Attention::Attention(const KvCache& cache, const UploadedBatch& batch, const StepLimits& limits,
+                     ThreadPool& pool)
     : cache_(cache),
+      batch_(batch),
       pool_(pool),
-      plan_(cache.shape(), limits),
-      partials_(partials_bytes, Pages::small) {}
-
-void Attention::run(const Rows& qkv, int layer, const AttentionOptions& options, const Rows& out) {
-  const Call call(cache_, qkv, layer, options, out);
-  const std::int64_t bundles = std::ssize(plan_.bundles());
-  const bool too_few = pool_.size() > 1 && bundles < min_bundles_per_thread * pool_.size();
-  const bool fits =
-      bundles * plan_.most_tiles() * plan_.most_queries() * sizeof(Partial) <= partials_bytes;
-  if (too_few && plan_.most_tiles() > 1 && fits) {
-    run_by_tile(call);
-  } else {
-    run_by_bundle(call);
+      partials_(max_partials * sizeof(Partial), Pages::small),
+      keys_(pool.size() * tile_keys_bytes, Pages::small) {
+  for (const KvLayer& layer : cache.shape().kv_layers) {
+    const auto found =
+        std::ranges::find_if(plans_, [&](const AttentionPlan& plan) { return plan.serves(layer); });
+    plan_of_layer_.push_back(static_cast<int>(found - plans_.begin()));
+    if (found == plans_.end()) plans_.emplace_back(cache.shape(), layer, limits);
   }
 }
 
-void Attention::run_by_bundle(const Call& call) {
-  const std::span<const Bundle> bundles = plan_.bundles();
+void Attention::forget_plans() {
+  for (AttentionPlan& plan : plans_) plan.forget();
+}
+
+void Attention::run(const AttentionJob& job) {
+  TROUPE_CHECK(job.sinks.empty() || std::ssize(job.sinks) == cache_.shape_of(job.layer).num_heads);
+  const Call call(cache_, job);
+  const AttentionPlan& plan = plan_for(job);
+  const std::int64_t bundles = std::ssize(plan.bundles());
+  const bool too_few = pool_.size() > 1 && bundles < min_bundles_per_thread * pool_.size();
+  const bool fits = bundles * plan.most_tiles() * plan.most_queries() <= max_partials;
+  if (too_few && plan.most_tiles() > 1 && fits) {
+    run_by_tile(call, plan);
+  } else {
+    run_by_bundle(call, plan);
+  }
+}
+
+const AttentionPlan& Attention::plan_for(const AttentionJob& job) {
+  AttentionPlan& plan = plans_[plan_of_layer_[job.layer]];
+  if (!plan.is_made_for(job.window))
+    plan.make(batch_.segments(), batch_.block_tables(), job.window);
+  return plan;
+}
+
+std::byte* Attention::keys_of(int thread) const {
+  return keys_.data() + thread * tile_keys_bytes;
+}
+
+void Attention::run_by_bundle(const Call& call, const AttentionPlan& plan) {
+  const std::span<const Bundle> bundles = plan.bundles();
   const int count = static_cast<int>(bundles.size());
-  pool_.run(count, [&](int index, int) {
+  pool_.run(count, [&](int index, int thread) {
     const Bundle& bundle = bundles[index];
     Partial totals[max_bundle_queries];
-    call.attend(bundle, call.tiles_of(bundle), bundles[std::min(index + 1, count - 1)], totals);
+    call.attend(bundle, bundle.tiles, bundles[std::min(index + 1, count - 1)], keys_of(thread),
+                totals);
     call.finish(bundle, totals);
   });
 }
 
-void Attention::run_by_tile(const Call& call) {
-  const std::span<const Bundle> bundles = plan_.bundles();
+void Attention::run_by_tile(const Call& call, const AttentionPlan& plan) {
+  const std::span<const Bundle> bundles = plan.bundles();
   const int count = static_cast<int>(bundles.size());
-  const auto partials_of = [&](int index, int tile) {
-    return partials_.data<Partial>() + (index * plan_.most_tiles() + tile) * plan_.most_queries();
+  // `nth` counts from the bundle's first tile.
+  const auto partials_of = [&](int index, int nth) {
+    return partials_.data<Partial>() + (index * plan.most_tiles() + nth) * plan.most_queries();
   };
-  pool_.run(count * plan_.most_tiles(), [&](int task, int) {
-    const int index = task / plan_.most_tiles();
-    const int tile = task % plan_.most_tiles();
-    const Range tiles = call.tiles_of(bundles[index]);
-    if (tile < tiles.first || tile >= tiles.end) return;
-    call.attend(bundles[index], {tile, tile + 1}, bundles[std::min(index + 1, count - 1)],
-                partials_of(index, tile));
+  pool_.run(count * plan.most_tiles(), [&](int task, int thread) {
+    const int index = task / plan.most_tiles();
+    const int nth = task % plan.most_tiles();
+    const Bundle& bundle = bundles[index];
+    if (nth >= bundle.tiles.size()) return;
+    call.attend(bundle, Range{nth, nth + 1}.shifted(bundle.tiles.first),
+                bundles[std::min(index + 1, count - 1)], keys_of(thread), partials_of(index, nth));
   });
   pool_.run(count, [&](int index, int) {
     const Bundle& bundle = bundles[index];
-    const Range tiles = call.tiles_of(bundle);
-    Partial* totals = partials_of(index, tiles.first);
-    for (int tile = tiles.first + 1; tile < tiles.end; ++tile) {
+    Partial* totals = partials_of(index, 0);
+    for (int nth = 1; nth < bundle.tiles.size(); ++nth) {
       for (int query = 0; query < bundle.queries.size(); ++query) {
-        fold_partial(partials_of(index, tile)[query], cache_.shape().head_size, totals[query]);
+        fold_partial(partials_of(index, nth)[query], call.head_size(), totals[query]);
       }
     }
     call.finish(bundle, totals);

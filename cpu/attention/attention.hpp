@@ -2,37 +2,52 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "cpu/attention/attention_plan.hpp"
 #include "cpu/attention/kv_cache.hpp"
 #include "cpu/runtime/memory.hpp"
 #include "cpu/runtime/rows.hpp"
 #include "cpu/runtime/thread_pool.hpp"
-#include "model/device/device.hpp"
+#include "cpu/runtime/uploaded_batch.hpp"
 
 namespace troupe::cpu {
 
+/// The arguments of Device::attend.
+struct AttentionJob {
+  Rows qkv;
+  int layer = 0;
+  float scale = 1;
+  int window = 0;
+  std::span<const float> sinks;  ///< [heads], or empty.
+  Rows out;
+};
+
 class Attention {
  public:
-  Attention(const KvCache& cache, const StepLimits& limits, ThreadPool& pool);
+  Attention(const KvCache& cache, const UploadedBatch& batch, const StepLimits& limits,
+            ThreadPool& pool);
 
-  /// Once a step, for all the layers. `block_tables` must outlive the calls to `run`.
-  void plan(std::span<const Segment> segments, const BlockId* block_tables) {
-    plan_.make(segments, block_tables);
-  }
+  /// Says that the batch has changed.
+  void forget_plans();
 
-  void run(const Rows& qkv, int layer, const AttentionOptions& options, const Rows& out);
+  void run(const AttentionJob& job);
 
  private:
   class Call;
 
-  void run_by_bundle(const Call& call);
-  void run_by_tile(const Call& call);
+  const AttentionPlan& plan_for(const AttentionJob& job);
+  void run_by_bundle(const Call& call, const AttentionPlan& plan);
+  void run_by_tile(const Call& call, const AttentionPlan& plan);
+  std::byte* keys_of(int thread) const;
 
   const KvCache& cache_;
+  const UploadedBatch& batch_;
   ThreadPool& pool_;
-  AttentionPlan plan_;
+  std::vector<AttentionPlan> plans_;
+  std::vector<int> plan_of_layer_;
   Mapping partials_;  ///< [bundles, most tiles, most queries], when running by tile.
+  Mapping keys_;      ///< [threads]: the keys of one tile of latents.
 };
 
 }  // namespace troupe::cpu

@@ -13,8 +13,8 @@ namespace troupe::cpu {
 inline constexpr int max_bundle_queries = 48;
 
 struct QueryRow {
-  int row;  ///< Of the step.
-  int position;
+  int row;     ///< Of the step.
+  Range seen;  ///< The positions that it attends to. Its own is the last.
   const BlockId* table;
 };
 
@@ -23,15 +23,21 @@ struct Bundle {
   const QueryRow* rows;
   int kv_head;
   Range queries;     ///< Query q is head q % group size of rows[q / group size].
+  Range tiles;       ///< Those that any of the queries sees.
   int shared_tiles;  ///< The tiles below this are in the same blocks for every row.
 };
 
+/// One plan serves all the layers that have the same heads and the same column of the tables.
 class AttentionPlan {
  public:
-  AttentionPlan(const AttentionShape& shape, const StepLimits& limits);
+  AttentionPlan(const CacheShape& cache, const KvLayer& layer, const StepLimits& limits);
+
+  bool serves(const KvLayer& layer) const;
 
   /// Allocates nothing. `block_tables` must outlive the bundles.
-  void make(std::span<const Segment> segments, const BlockId* block_tables);
+  void make(std::span<const Segment> segments, const BlockId* block_tables, int window);
+  bool is_made_for(int window) const { return window_ == window; }
+  void forget() { window_ = -1; }
 
   std::span<const Bundle> bundles() const { return bundles_; }
   int most_tiles() const { return most_tiles_; }
@@ -40,10 +46,16 @@ class AttentionPlan {
  private:
   void add_decodes(std::span<QueryRow> rows);
   void add_bundles(std::span<const QueryRow> rows, int shared_tiles);
-  std::span<const BlockId> blocks_of(const QueryRow& row) const;
+  BlockId block_at(const QueryRow& row, int index) const;
+  Range whole_blocks_of(const QueryRow& row) const;
+  int first_difference(const QueryRow& first, const QueryRow& second) const;
+  bool comes_before(const QueryRow& first, const QueryRow& second) const;
   int tiles_in_common(const QueryRow& first, const QueryRow& second) const;
 
-  AttentionShape shape_;
+  KvLayer layer_;
+  TableShape table_;
+  int block_size_;
+  int window_ = -1;
   std::vector<QueryRow> rows_;
   std::vector<Bundle> bundles_;
   int most_tiles_ = 0;    ///< Of any bundle.

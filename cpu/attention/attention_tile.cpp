@@ -46,7 +46,7 @@ HWY_INLINE void prefetch_run(const Element* first) {
   for (int at = 0; at < Count; at += cache_line_bytes / sizeof(Element)) prefetch_far(first + at);
 }
 
-/// Also fetches the values of the same strips, which are needed next.
+/// Also fetches what follows the keys, which in a strip is the values that are needed next.
 template <class Element>
 struct Score {
   template <int Height>
@@ -57,8 +57,8 @@ struct Score {
       // A strip that nobody sees may have no block. Its neighbour stands in, and is masked.
       const int left_at = at + lanes <= group.seen.first ? at + lanes : at;
       const int right_at = at + lanes >= group.seen.end ? at : at + lanes;
-      const auto* left = keys_at<Element>(group.tile.strips, left_at);
-      const auto* right = keys_at<Element>(group.tile.strips, right_at);
+      const auto* left = keys_at<Element>(group.tile.keys, left_at);
+      const auto* right = keys_at<Element>(group.tile.keys, right_at);
       RegisterTile<Height> sums;
       for (int first = 0; first < head_size; first += unrolled) {
         prefetch_run<unrolled * strip_positions>(left + values);
@@ -82,7 +82,6 @@ struct Weigh {
   template <int Height>
   static HWY_NOINLINE void run(const Group& group) {
     const int head_size = group.tile.head_size;
-    const int values = head_size * strip_positions;
     for (int column = 0; column < head_size; column += pair_lanes) {
       const int right = column + lanes < head_size ? lanes : 0;
       RegisterTile<Height> sums;
@@ -90,8 +89,7 @@ struct Weigh {
         const int strip = at / strip_positions;
         const int end = std::min(group.seen.end, (strip + 1) * strip_positions);
         const int offset = at % strip_positions * head_size + column;
-        const auto* row =
-            reinterpret_cast<const Element*>(group.tile.strips[strip]) + values + offset;
+        const auto* row = reinterpret_cast<const Element*>(group.tile.values[strip]) + offset;
         // Each run of columns fetches its own stretch of the keys, which keeps memory evenly busy.
         const auto* next = reinterpret_cast<const Element*>(group.tile.next_strips[strip]) +
                            column * strip_positions;

@@ -21,9 +21,10 @@ inline constexpr int query_stride = max_head_size + line_floats;
 
 /// One query's softmax over some positions, before the division.
 struct alignas(cache_line_bytes) Partial {
-  float weighted[max_head_size];  ///< The sum of weight * value.
-  float max_score;                ///< A position's weight is 2^(score - max_score).
-  float weight;                   ///< The sum of the weights; 0 if no position has been seen.
+  float max_score;  ///< A position's weight is 2^(score - max_score).
+  float weight;     ///< The sum of the weights; 0 if no position has been seen.
+  /// The sum of weight * value. It comes last, so that a small head touches only the start.
+  alignas(cache_line_bytes) float weighted[max_head_size];
 };
 
 /// What each position's stored key and value are to be multiplied by.
@@ -39,8 +40,9 @@ struct AttentionTile {
   int first_position;
   int head_size;
   DType dtype;
-  const std::byte* const* strips;       ///< [tile_strips]; only those that are visible are read.
-  const std::byte* const* next_strips;  ///< The same for the tile to prefetch.
+  const std::byte* const* keys;         ///< [tile_strips]; only those that are visible are read.
+  const std::byte* const* values;       ///< Likewise.
+  const std::byte* const* next_strips;  ///< [tile_strips]: those of the tile to prefetch.
   const TileScales* scales;             ///< Null for all ones, which gives the same bits.
 };
 

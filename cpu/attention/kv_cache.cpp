@@ -11,52 +11,71 @@
 
 namespace troupe::cpu {
 
-std::int64_t KvCache::block_bytes(const AttentionShape& shape, DType dtype) {
+void require_head_size(const AttentionShape& shape) {
   if (shape.head_size <= 0 || shape.head_size % line_floats != 0 ||
       shape.head_size > max_head_size) {
     throw SetupError(fmt::format("the head size is {}, but the CPU needs a multiple of {} up to {}",
                                  shape.head_size, line_floats, max_head_size));
   }
-  TROUPE_CHECK(shape.block_size > 0 && shape.block_size % strip_positions == 0);
-  TROUPE_CHECK(shape.num_kv_heads > 0 && shape.num_heads % shape.num_kv_heads == 0);
-  return 2 * size_of(dtype) * shape.num_layers * shape.num_kv_heads * shape.head_size *
-         shape.block_size;
 }
 
-KvCache::KvCache(const AttentionShape& shape, DType dtype, int num_blocks)
-    : shape_(shape),
+StoredHeads::StoredHeads(const BlockStore& blocks, const KvLayer& layer, DType dtype)
+    : blocks_(blocks),
       dtype_(dtype),
-      num_blocks_(num_blocks),
-      block_bytes_(block_bytes(shape, dtype)),
-      strip_bytes_(2 * size_of(dtype) * shape.head_size * strip_positions),
-      memory_(num_blocks * block_bytes_, Pages::small),
-      block_exponent_bytes_(block_bytes_ / strip_bytes_ * strip_positions * sizeof(KvExponents)),
-      exponents_(num_blocks * block_exponent_bytes_, Pages::small),
-      has_exponents_(shape.num_layers) {}
+      block_size_(blocks.shape().block_size),
+      first_entry_(blocks.shape().table.state_width + layer.place.column),
+      row_width_(blocks.shape().table.row_width),
+      offset_(layer.place.offset),
+      strip_bytes_(size_of(dtype) * layer.shape.kv_width() / layer.shape.num_kv_heads *
+                   strip_positions),
+      heads_in_block_(layer.shape.num_kv_heads * block_size_),
+      exponents_(blocks.size() * heads_in_block_ * sizeof(KvExponents), Pages::small) {
+  TROUPE_CHECK(layer.place.column >= 0 && layer.place.column < row_width_);
+  const std::int64_t bytes = heads_in_block_ / strip_positions * strip_bytes_;
+  TROUPE_CHECK(offset_ >= 0 && offset_ + bytes <= blocks.shape().block_bytes);
+}
 
-void KvCache::set_exponents(int layer, const std::byte* strip, int in_strip, KvExponents given) {
-  if (!has_exponents(layer)) {
+void StoredHeads::set_exponents(const BlockId* table, int position, int kv_head,
+                                KvExponents given) {
+  if (!has_exponents_) {
     if (given.key == 0 && given.value == 0) return;
-    has_exponents_[layer] = true;
+    has_exponents_ = true;
   }
-  exponents(strip)[in_strip] = given;
+  *exponents(table, position, kv_head) = given;
 }
 
-void KvCache::copy(BlockCopy copy) const {
-  std::memmove(memory_.data() + copy.to * block_bytes_, memory_.data() + copy.from * block_bytes_,
-               block_bytes_);
-  if (std::ranges::none_of(has_exponents_, [](bool has) { return has; })) return;
-  std::memmove(exponents_.data() + copy.to * block_exponent_bytes_,
-               exponents_.data() + copy.from * block_exponent_bytes_, block_exponent_bytes_);
+void StoredHeads::copy_exponents(BlockCopy copy) const {
+  if (!has_exponents_) return;
+  std::memmove(exponents_of(copy.to), exponents_of(copy.from),
+               heads_in_block_ * sizeof(KvExponents));
 }
 
-void KvCache::discard(std::span<const BlockId> blocks) const {
-  // A run of neighbours goes in one call, along with the pages that they share.
-  for (std::size_t first = 0, end = 0; first < blocks.size(); first = end) {
-    for (end = first + 1; end < blocks.size() && blocks[end] == blocks[end - 1] + 1;) ++end;
-    TROUPE_CHECK(has(blocks[first]) && has(blocks[end - 1]));
-    memory_.discard(blocks[first] * block_bytes_, (end - first) * block_bytes_);
+KvCache::KvCache(const BlockStore& blocks, DType dtype) : shape_(blocks.shape()) {
+  TROUPE_CHECK(shape_.block_size % strip_positions == 0);
+  for (const KvLayer& layer : shape_.kv_layers) {
+    const AttentionShape& heads = layer.shape;
+    require_head_size(heads);
+    TROUPE_CHECK(heads.num_kv_heads > 0 && heads.num_heads % heads.num_kv_heads == 0);
+    TROUPE_CHECK(heads.kind != KvKind::latent || heads.num_kv_heads == 1);
+    by_layer_.push_back(heads.kind == KvKind::shared ? find_source(layer)
+                                                     : &stored_.emplace_back(blocks, layer, dtype));
   }
+}
+
+StoredHeads* KvCache::find_source(const KvLayer& reader) const {
+  const auto source = std::ranges::find_if(shape_.kv_layers, [&](const KvLayer& layer) {
+    return layer.shape.kind == KvKind::own && layer.place.column == reader.place.column &&
+           layer.place.offset == reader.place.offset;
+  });
+  const auto index = source - shape_.kv_layers.begin();
+  TROUPE_CHECK(index < std::ssize(by_layer_));
+  TROUPE_CHECK(source->shape.num_kv_heads == reader.shape.num_kv_heads &&
+               source->shape.head_size == reader.shape.head_size);
+  return by_layer_[index];
+}
+
+void KvCache::copy_exponents(BlockCopy copy) const {
+  for (const StoredHeads& heads : stored_) heads.copy_exponents(copy);
 }
 
 }  // namespace troupe::cpu

@@ -4,9 +4,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <span>
+#include <deque>
 #include <vector>
 
+#include "cpu/runtime/block_store.hpp"
 #include "cpu/runtime/memory.hpp"
 #include "model/device/device.hpp"
 
@@ -14,9 +15,9 @@ namespace troupe::cpu {
 
 /// A strip holds one KV head of one layer at this many positions: the keys as [head size,
 /// positions], then the values as [positions, head size]. So both products of attention run their
-/// vectors across the columns, and neither sums across lanes.
+/// vectors across the columns, and neither sums across lanes. A latent strip has the values only.
 inline constexpr int strip_positions = 16;
-inline constexpr int max_head_size = 256;
+inline constexpr int max_head_size = 640;
 
 /// The powers of two that one position's stored key and value are multiplied by when read. They are
 /// 0 unless a head lies outside the range of f16.
@@ -29,52 +30,79 @@ struct KvExponents {
   std::int8_t value = 0;
 };
 
-/// [blocks, layers, KV heads, strips in a block]. A block is contiguous and on small pages, so the
-/// memory committed is that of the blocks in use, whichever they are.
+/// Throws SetupError for a head size that the kernels lack.
+void require_head_size(const AttentionShape& shape);
+
+/// What one layer has stored. In a block, that is [KV heads, strips].
+///
+/// Its exponents lie outside the blocks, in memory of its own, so it never finds those of another
+/// layer that had the block before.
+class StoredHeads {
+ public:
+  StoredHeads(const BlockStore& blocks, const KvLayer& layer, DType dtype);
+
+  DType dtype() const { return dtype_; }
+  std::int64_t strip_bytes() const { return strip_bytes_; }
+
+  /// The strip that holds `position` of the sequence whose table this is.
+  std::byte* strip(const BlockId* table, int position, int kv_head) const {
+    return blocks_[block_of(table, position)] + offset_ +
+           index_in_block(position, kv_head) / strip_positions * strip_bytes_;
+  }
+
+  /// False while all the exponents are 0, as most models' stay. They are then neither read nor
+  /// written, so they cost no time and no memory.
+  bool has_exponents() const { return has_exponents_; }
+  /// Those of `position`, and after them those of the rest of its strip.
+  KvExponents* exponents(const BlockId* table, int position, int kv_head) const {
+    return exponents_of(block_of(table, position)) + index_in_block(position, kv_head);
+  }
+  /// Threads may set different positions at once.
+  void set_exponents(const BlockId* table, int position, int kv_head, KvExponents given);
+  void copy_exponents(BlockCopy copy) const;
+
+ private:
+  BlockId block_of(const BlockId* table, int position) const {
+    return table[first_entry_ + position / block_size_ * row_width_];
+  }
+  int index_in_block(int position, int kv_head) const {
+    return kv_head * block_size_ + position % block_size_;
+  }
+  KvExponents* exponents_of(BlockId block) const {
+    return exponents_.data<KvExponents>() + block * heads_in_block_;
+  }
+
+  const BlockStore& blocks_;
+  DType dtype_;
+  int block_size_;
+  int first_entry_;  ///< Of a table, that is this layer's.
+  int row_width_;
+  std::int64_t offset_;
+  std::int64_t strip_bytes_;
+  std::int64_t heads_in_block_;
+  Mapping exponents_;  ///< [blocks, KV heads, block size]
+  std::atomic<bool> has_exponents_ = false;
+};
+
 class KvCache {
  public:
   /// Throws SetupError for a head size that the kernels lack.
-  static std::int64_t block_bytes(const AttentionShape& shape, DType dtype);
+  KvCache(const BlockStore& blocks, DType dtype);
 
-  KvCache(const AttentionShape& shape, DType dtype, int num_blocks);
+  const CacheShape& shape() const { return shape_; }
+  const AttentionShape& shape_of(int layer) const { return shape_.kv_layers.at(layer).shape; }
+  /// For a shared layer, what its source has stored.
+  StoredHeads& heads_of(int layer) const { return *by_layer_.at(layer); }
 
-  const AttentionShape& shape() const { return shape_; }
-  DType dtype() const { return dtype_; }
-  bool has(BlockId block) const { return block >= 0 && block < num_blocks_; }
-
-  /// The strip that holds `position` of the sequence whose blocks are `table`.
-  std::byte* strip(const BlockId* table, int position, int layer, int kv_head) const {
-    const int in_block =
-        (layer * shape_.num_kv_heads + kv_head) * shape_.block_size + position % shape_.block_size;
-    return memory_.data() + table[position / shape_.block_size] * block_bytes_ +
-           in_block / strip_positions * strip_bytes_;
-  }
-
-  /// False while all the layer's exponents are 0, as most models' stay. They are then neither read
-  /// nor written, so they cost no time and no memory.
-  bool has_exponents(int layer) const { return has_exponents_[layer]; }
-  /// Those of a strip's positions.
-  std::span<KvExponents, strip_positions> exponents(const std::byte* strip) const {
-    const std::int64_t first = (strip - memory_.data()) / strip_bytes_ * strip_positions;
-    return std::span<KvExponents, strip_positions>(exponents_.data<KvExponents>() + first,
-                                                   strip_positions);
-  }
-  /// Threads may set different positions at once.
-  void set_exponents(int layer, const std::byte* strip, int in_strip, KvExponents given);
-
-  void copy(BlockCopy copy) const;
-  void discard(std::span<const BlockId> blocks) const;
+  /// Goes with every copy of a block.
+  void copy_exponents(BlockCopy copy) const;
 
  private:
-  AttentionShape shape_;
-  DType dtype_;
-  int num_blocks_;
-  std::int64_t block_bytes_;
-  std::int64_t strip_bytes_;
-  Mapping memory_;
-  std::int64_t block_exponent_bytes_;
-  Mapping exponents_;  ///< [strips, in the order of `memory_`, strip_positions]
-  std::vector<std::atomic<bool>> has_exponents_;  ///< [layers]
+  StoredHeads* find_source(const KvLayer& reader) const;
+
+  const CacheShape& shape_;
+  std::deque<StoredHeads> stored_;
+  std::vector<StoredHeads*> by_layer_;
 };
 
 }  // namespace troupe::cpu

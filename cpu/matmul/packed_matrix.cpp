@@ -168,8 +168,11 @@ PackedMatrix describe(const MatrixSpec& spec) {
   TROUPE_CHECK(spec.bias.empty() || std::ssize(spec.bias) == outputs);
   TROUPE_CHECK(spec.gate_bias.empty() || std::ssize(spec.gate_bias) == outputs);
   TROUPE_CHECK(spec.input_sizes.empty() || std::ssize(spec.input_sizes) == inputs);
+  TROUPE_CHECK(spec.activation != Activation::clamped_silu || spec.gate);
   return {.dtype = dtype,
           .activation = spec.activation,
+          .limit = spec.limit,
+          .slope = spec.slope,
           .gated = spec.gate.has_value(),
           .outputs = static_cast<int>(outputs),
           .inputs = static_cast<int>(inputs),
@@ -193,6 +196,7 @@ void PackedMatrix::add_row(int output, float* sums) const {
 
 PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget& budget,
                          Arena& arena, ThreadPool& pool) {
+  if (spec.is_exact) encoding = Encoding::plain;
   PackedMatrix unquantized = describe(spec);
   PackedMatrix matrix = unquantized;
   if (encoding != Encoding::pairs || matrix.dtype == DType::bf16) matrix.encoding = encoding;

@@ -46,6 +46,8 @@ struct PackedMatrix {
   DType dtype = DType::f32;  ///< Of the weights as they were loaded.
   Encoding encoding = Encoding::plain;
   Activation activation = Activation::none;
+  float limit = 0;  ///< As in MatrixSpec, and so is the next.
+  float slope = 0;
   bool gated = false;
   int outputs = 0;
   int inputs = 0;
@@ -68,7 +70,8 @@ struct PackedMatrix {
   void add_row(int output, float* sums) const;
 };
 
-/// Pieces that differ in type all become f32. `pairs` gives `plain` unless the type is bf16.
+/// Pieces that differ in type all become f32. `pairs` gives `plain` unless the type is bf16, and
+/// an exact matrix is always `plain`.
 PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget& budget,
                          Arena& arena, ThreadPool& pool);
 

@@ -1,6 +1,7 @@
 #include "cpu/norm/norm.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "core/support/check.hpp"
 #include "cpu/runtime/arithmetic.hpp"
@@ -55,13 +56,31 @@ void add_and_normalize(float* residual, const float* delta, const NormSpec& norm
       store(load(residual + at) + load(delta + at), residual + at);
     }
   }
+  if (norm.residual_scale != 1) {
+    const Vector factor = splat(norm.residual_scale);
+    for (int at = 0; at < width; at += lanes) store(load(residual + at) * factor, residual + at);
+  }
   const Vector centre = splat(norm.kind == NormKind::layer ? mean_of(residual, width) : 0);
-  const Vector scale = splat(norm_scale(centre, residual, width, norm.epsilon));
+  const Vector scale =
+      splat(norm.kind == NormKind::none ? 1 : norm_scale(centre, residual, width, norm.epsilon));
   const float* weight = norm.weight.data();
   const float* bias = norm.bias.data();
   for (int at = 0; at < width; at += lanes) {
     const Vector unit = (load(residual + at) - centre) * scale;
     store(hn::MulAdd(unit, load(weight + at), load(bias + at)), out + at);
+  }
+}
+
+void normalize_groups(float* row, const NormSpec& norm, int width) {
+  const int size = norm.group_size > 0 ? norm.group_size : width;
+  const float* weight = norm.weight.data();
+  const float* bias = norm.bias.data();
+  for (int first = 0; first < width; first += size) {
+    const Vector scale = splat(norm_scale(hn::Zero(floats), row + first, size, norm.epsilon));
+    for (int at = first; at < first + size; at += lanes) {
+      store_first(hn::MulAdd(load(row + at) * scale, load(weight + at), load(bias + at)),
+                  first + size - at, row + at);
+    }
   }
 }
 
@@ -72,19 +91,24 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::cpu {
 
 HWY_EXPORT(add_and_normalize);
+HWY_EXPORT(normalize_groups);
 
-NormSpec pad_norm(NormSpec spec) {
-  TROUPE_CHECK(spec.bias.empty() || spec.bias.size() == spec.weight.size());
-  TROUPE_CHECK(spec.delta_weight.empty() || spec.delta_weight.size() == spec.weight.size());
-  spec.weight.resize(round_up(spec.weight.size(), line_floats));
+PaddedNorm::PaddedNorm(NormSpec given)
+    : spec(std::move(given)), width(static_cast<int>(spec.weight.size())) {
+  TROUPE_CHECK(spec.bias.empty() || std::ssize(spec.bias) == width);
+  TROUPE_CHECK(spec.delta_weight.empty() || std::ssize(spec.delta_weight) == width);
+  TROUPE_CHECK(spec.group_size == 0 || (spec.group_size > 0 && width % spec.group_size == 0));
+  spec.weight.resize(width + line_floats);
   spec.bias.resize(spec.weight.size());
   if (!spec.delta_weight.empty()) spec.delta_weight.resize(spec.weight.size());
-  return spec;
 }
 
-void add_norm_row(float* residual, const float* delta, const NormSpec& norm, float* out,
-                  int width) {
-  HWY_DYNAMIC_DISPATCH(add_and_normalize)(residual, delta, norm, out, width);
+void add_norm_row(float* residual, const float* delta, const PaddedNorm& norm, float* out) {
+  HWY_DYNAMIC_DISPATCH(add_and_normalize)(residual, delta, norm.spec, out, norm.width);
+}
+
+void normalize_row(float* row, const PaddedNorm& norm) {
+  HWY_DYNAMIC_DISPATCH(normalize_groups)(row, norm.spec, norm.width);
 }
 
 }  // namespace troupe::cpu

@@ -1,14 +1,22 @@
-// The residual addition and the norm that follows it.
+// The residual addition, and the norms.
 #pragma once
 
 #include "model/device/device.hpp"
 
 namespace troupe::cpu {
 
-/// Pads the weights and the bias, which it adds if there is none, with zeros to whole vectors.
-NormSpec pad_norm(NormSpec spec);
+/// A norm that has a bias, and whose weights and bias are followed by a vector of zeros.
+struct PaddedNorm {
+  explicit PaddedNorm(NormSpec given);
 
-/// One row of Device::add_norm, with a padded norm. `delta` may be null, and may be `out`.
-void add_norm_row(float* residual, const float* delta, const NormSpec& norm, float* out, int width);
+  NormSpec spec;
+  int width;
+};
+
+/// One row of Device::add_norm. `delta` may be null, and may be `out`. It writes whole vectors.
+void add_norm_row(float* residual, const float* delta, const PaddedNorm& norm, float* out);
+
+/// One row of Device::normalize. It writes nothing past the norm's width.
+void normalize_row(float* row, const PaddedNorm& norm);
 
 }  // namespace troupe::cpu

@@ -30,6 +30,10 @@ struct Range {
   Range joined(Range other) const {
     return {std::min(first, other.first), std::max(end, other.end)};
   }
+  /// What both hold. Its size is not positive if that is nothing.
+  Range within(Range other) const {
+    return {std::max(first, other.first), std::min(end, other.end)};
+  }
 
   /// Part `index` of `count` whose sizes differ by one at most.
   Range part(int index, int count) const {

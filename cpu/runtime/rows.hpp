@@ -17,6 +17,10 @@ struct Rows {
 
   float* operator[](int row) const { return data + row * stride; }
 
+  Rows slice(Range rows) const { return {(*this)[rows.first], rows.size(), width, stride}; }
+  /// These rows start anywhere, and what follows them is not padding.
+  Rows columns(int first, int number) const { return {data + first, count, number, stride}; }
+
   /// Leaves room for the last pair of vectors, and is an odd number of cache lines, so that
   /// neighbouring rows fall in different cache sets even when the width is a power of two.
   static constexpr std::int64_t stride_for(std::int64_t width) {

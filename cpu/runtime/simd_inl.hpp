@@ -9,6 +9,7 @@
 #endif
 
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <numbers>
 
@@ -76,6 +77,14 @@ HWY_INLINE void store(Vector value, float* to) {
 
 HWY_INLINE void store(Vector value, Half* to) {
   hn::StoreU(hn::DemoteTo(halves, value), halves, to);
+}
+
+/// Stores the first `count` lanes, where `count` may be negative or more than a vector holds.
+HWY_INLINE void store_first(Vector value, int count, float* to) {
+  if (HWY_LIKELY(count >= lanes)) return store(value, to);
+  float all[lanes];
+  store(value, all);
+  if (count > 0) std::memcpy(to, all, count * sizeof(float));
 }
 
 /// Into the second-level cache, which takes more requests at once than the first.
