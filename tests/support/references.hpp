@@ -16,7 +16,8 @@ namespace troupe::test {
 /// The mean and the variance each err by at most `width` roundings of the largest element.
 inline std::vector<Expected> normalize(const Values& rows, const NormSpec& spec) {
   std::vector<Expected> results;
-  const int width = static_cast<int>(spec.weight.size());
+  const int whole = static_cast<int>(spec.weight.size());
+  const int width = spec.group_size > 0 ? spec.group_size : whole;
   for (std::size_t start = 0; start < rows.size(); start += width) {
     const std::span<const float> row(&rows[start], width);
     double mean = 0;
@@ -25,10 +26,10 @@ inline std::vector<Expected> normalize(const Values& rows, const NormSpec& spec)
     for (const double x : row) mean += spec.kind == NormKind::layer ? x / width : 0;
     for (const double x : row) variance += (x - mean) * (x - mean) / width;
     for (const double x : row) largest = std::max(largest, std::abs(x));
-    const double scale = 1 / std::sqrt(variance + spec.epsilon);
+    const double scale = spec.kind == NormKind::none ? 1 : 1 / std::sqrt(variance + spec.epsilon);
     for (int at = 0; at < width; ++at) {
-      const double bias = spec.bias.empty() ? 0 : spec.bias[at];
-      results.push_back({(row[at] - mean) * scale * spec.weight[at] + bias,
+      const double bias = spec.bias.empty() ? 0 : spec.bias[start % whole + at];
+      results.push_back({(row[at] - mean) * scale * spec.weight[start % whole + at] + bias,
                          (2 * width + 8) * rounding * (largest * scale + 1)});
     }
   }
@@ -58,18 +59,44 @@ inline std::vector<Expected> product(const Values& in, const Values& weights, in
   return results;
 }
 
-/// No activation is steeper than 1.2 anywhere, and each takes under 16 roundings.
-inline Expected activate(Activation activation, Expected x) {
-  if (activation == Activation::relu) return {std::max(x.value, 0.0), x.tolerance};
+/// With twice the error to first order, which covers the rest.
+inline Expected times(Expected a, Expected b) {
+  return {a.value * b.value,
+          2 * (a.tolerance * std::abs(b.value) + b.tolerance * std::abs(a.value))};
+}
+
+/// For any but `clamped_silu`. Apart from the square, none is steeper than 1.2 anywhere, and each
+/// takes under 16 roundings.
+inline Expected activate(Activation activation, Expected x, double limit = 0) {
   const double v = x.value;
+  if (activation == Activation::none) return x;
+  if (activation == Activation::relu) return {std::max(v, 0.0), x.tolerance};
+  if (activation == Activation::relu_squared) {
+    const double size = std::max(v, 0.0) + x.tolerance;
+    return {v > 0 ? v * v : 0, size * (2 * x.tolerance + rounding * size)};
+  }
+  if (activation == Activation::sigmoid)
+    return {1 / (1 + std::exp(-v)), x.tolerance + 16 * rounding};
+  if (activation == Activation::soft_cap) {
+    const double capped = limit * std::tanh(v / limit);
+    return {capped, x.tolerance + 16 * rounding * std::abs(capped)};
+  }
   const double inner = std::sqrt(2 / std::numbers::pi) * (v + 0.044715 * v * v * v);
   const double value =
       activation == Activation::silu ? v / (1 + std::exp(-v)) : v / 2 * (1 + std::tanh(inner));
   return {value, 1.2 * x.tolerance + 16 * rounding * std::abs(v)};
 }
 
+inline Expected clamped_silu(Expected gate, Expected other, double limit, double slope) {
+  const double capped = std::min(gate.value, limit);
+  return times(
+      {capped / (1 + std::exp(-slope * capped)),
+       1.2 * gate.tolerance + 16 * rounding * std::abs(capped)},
+      {std::clamp(other.value, -limit, limit) + 1, other.tolerance + rounding * (limit + 1)});
+}
+
 inline int qkv_width(const AttentionShape& shape) {
-  return (shape.num_heads + 2 * shape.num_kv_heads) * shape.head_size;
+  return shape.qkv_width();
 }
 
 inline Values rotate(Values qkv, const AttentionShape& shape, const Values& frequencies) {
@@ -91,13 +118,13 @@ inline Values rotate(Values qkv, const AttentionShape& shape, const Values& freq
 /// Appends one head's output. A score errs by head size + 2 roundings of its terms' sizes, which
 /// changes a share by twice that; the sums add a rounding a position. No value is larger than 2.
 inline void attend_head(const Values& qkv, const AttentionShape& shape, int window, int position,
-                        int head, std::vector<Expected>& results) {
+                        int head, std::vector<Expected>& results, const Values& sinks = {}) {
   const int size = shape.head_size;
   const int kv_head = head / (shape.num_heads / shape.num_kv_heads);
   const float* query = &qkv[position * qkv_width(shape) + head * size];
   std::vector<double> weighted(size);
   double* sums = weighted.data();
-  double total = 0;
+  double total = sinks.empty() ? 0 : std::exp(double{sinks[head]});
   double largest_size = 0;
   for (int seen = window > 0 ? std::max(0, position + 1 - window) : 0; seen <= position; ++seen) {
     const float* key = &qkv[seen * qkv_width(shape) + (shape.num_heads + kv_head) * size];
@@ -119,12 +146,25 @@ inline void attend_head(const Values& qkv, const AttentionShape& shape, int wind
 }
 
 inline std::vector<Expected> attend_row(const Values& qkv, const AttentionShape& shape, int window,
-                                        int position) {
+                                        int position, const Values& sinks = {}) {
   std::vector<Expected> results;
   for (int head = 0; head < shape.num_heads; ++head) {
-    attend_head(qkv, shape, window, position, head, results);
+    attend_head(qkv, shape, window, position, head, results, sinks);
   }
   return results;
+}
+
+/// The rows of a plain layer that attends as a latent one does: each latent is both key and value.
+inline Values qkv_of_latents(const Values& queries, const Values& latents, int head_size) {
+  const std::size_t rows = latents.size() / head_size;
+  const std::size_t width = queries.size() / rows;
+  Values qkv;
+  for (std::size_t row = 0; row < rows; ++row) {
+    qkv.insert(qkv.end(), &queries[row * width], &queries[row * width] + width);
+    for (int copy = 0; copy < 2; ++copy)
+      qkv.insert(qkv.end(), &latents[row * head_size], &latents[row * head_size] + head_size);
+  }
+  return qkv;
 }
 
 inline std::vector<TokenId> likeliest_first(const Values& logits) {
