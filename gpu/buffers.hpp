@@ -1,6 +1,6 @@
 // Activations, whose type the contract leaves open: a buffer has the type that it was last written
 // in. It has room for both f32 and the 16-bit type, and is converted for a reader that wants the
-// other. The transformer's ops agree with one another, so a step converts nothing.
+// other. The layers' ops agree with one another, so a step converts next to nothing.
 #pragma once
 
 #include <cstddef>
@@ -14,10 +14,9 @@
 
 namespace troupe::cuda {
 
-struct Contents {
-  DType dtype = DType::f32;
-  bool gathered = false;  ///< Rows picked for the output head, whose product is kept in f32.
-};
+inline float* as_floats(std::byte* address) {
+  return reinterpret_cast<float*>(address);
+}
 
 /// What a graph expects of the buffers, and what it leaves in them.
 struct BufferUse {
@@ -27,22 +26,25 @@ struct BufferUse {
     int rows;
   };
   std::vector<Input> inputs;
-  std::map<Buffer, Contents> outputs;
+  std::map<Buffer, DType> outputs;
 };
 
 class Buffers {
  public:
   Buffers(DType narrow_dtype, Queue& queue) : narrow_dtype_(narrow_dtype), queue_(queue) {}
 
-  Buffer allocate(int max_rows, int width);
+  Buffer allocate(int max_rows, int width, Precision precision);
 
+  DType narrow_dtype() const { return narrow_dtype_; }
   int width(Buffer buffer) const { return storage_[buffer].width; }
   int max_rows(Buffer buffer) const { return storage_[buffer].max_rows; }
-  Contents contents(Buffer buffer) const;
+  Precision precision(Buffer buffer) const { return storage_[buffer].precision; }
+  /// The type that it was last written in.
+  DType dtype_of(Buffer buffer) const;
 
   // Each gives the address of a buffer in a type, for an op on its first `rows` rows.
   std::byte* to_read(Buffer buffer, DType dtype, int rows);
-  std::byte* to_write(Buffer buffer, Contents contents, int rows);
+  std::byte* to_write(Buffer buffer, DType dtype, int rows);
   std::byte* to_update(Buffer buffer, DType dtype, int rows);
 
   void begin_graph() { recording_.emplace(); }
@@ -54,6 +56,7 @@ class Buffers {
   struct Storage {
     int max_rows = 0;
     int width = 0;
+    Precision precision = Precision::usual;
     DeviceArray<std::byte> narrow;
     DeviceArray<std::byte> wide;
   };
@@ -63,7 +66,7 @@ class Buffers {
   DType narrow_dtype_;
   Queue& queue_;
   HandleTable<Buffer, Storage> storage_;
-  std::map<Buffer, Contents> contents_;
+  std::map<Buffer, DType> dtypes_;
   std::optional<BufferUse> recording_;
 };
 

@@ -11,6 +11,9 @@
 #include "gpu/kv_cache.hpp"
 #include "gpu/matmul.hpp"
 #include "gpu/sampler.hpp"
+#include "gpu/scratch.hpp"
+#include "gpu/stacks.hpp"
+#include "gpu/state_cache.hpp"
 #include "gpu/weights.hpp"
 #include "model/device/handle_table.hpp"
 
@@ -19,8 +22,25 @@ namespace {
 
 constexpr std::size_t gathered_per_launch = 1024;
 
-float* as_floats(std::byte* address) {
-  return reinterpret_cast<float*>(address);
+/// What `reserve` makes.
+struct Cache {
+  Cache(const CacheShape& shape, const StepLimits& limits, const Gpu& gpu, Buffers& buffers,
+        Queue& queue)
+      : inputs(limits, shape),
+        blocks(shape, limits.num_blocks, queue),
+        kv(blocks, inputs, gpu.num_multiprocessors, buffers, queue),
+        states(blocks, inputs, buffers, queue) {}
+
+  StepInputs inputs;
+  CacheBlocks blocks;
+  KvCache kv;
+  StateCache states;
+};
+
+/// Null for no handle.
+template <class Handle, class Item>
+const Item* find_in(const HandleTable<Handle, Item>& table, std::optional<Handle> handle) {
+  return handle ? &table[*handle] : nullptr;
 }
 
 struct RecordedGraph {
@@ -39,6 +59,7 @@ class CudaDevice final : public Device {
         queue_(gpu.index, std::move(communicator)),
         matmul_(dtype_),
         buffers_(dtype_, queue_),
+        stacks_(buffers_, queue_),
         sampler_(queue_),
         gather_sources_(device_array<std::int32_t>(gathered_per_launch)) {}
 
@@ -50,7 +71,7 @@ class CudaDevice final : public Device {
 
   Matrix load_matrix(const MatrixSpec& spec) override {
     queue_.select();
-    LoadedMatrix matrix = load(spec, dtype_, queue_);
+    LoadedMatrix matrix = load(1, [&](int) { return spec; }, dtype_, queue_);
     if (matrix.gated) reserve_gate_scratch(gate_rows_, matrix.stacked_outputs);
     return matrices_.add(std::move(matrix));
   }
@@ -65,18 +86,46 @@ class CudaDevice final : public Device {
     return ropes_.add(load(spec, queue_));
   }
 
-  Buffer allocate(int max_rows, int width) override {
+  Stack load_stack(int count, const StackSource& source) override {
+    queue_.select();
+    return stacks_.load_stack(count, source);
+  }
+
+  Vector load_vector(std::span<const float> values) override {
+    queue_.select();
+    return vectors_.add({static_cast<int>(values.size()),
+                         queue_.copy_of(std::vector(values.begin(), values.end()))});
+  }
+
+  Mixture load_mixture(const Routing& routing, Stack up, Stack down, int max_rows) override {
+    queue_.select();
+    return stacks_.load_mixture(routing, up, down, max_rows);
+  }
+
+  Convolution load_convolution(const ConvolutionSpec& spec) override {
+    queue_.select();
+    return convolutions_.add(load(spec, queue_));
+  }
+
+  Scan load_scan(const ScanSpec& spec) override {
+    queue_.select();
+    return scans_.add(load(spec, queue_));
+  }
+
+  Buffer allocate(int max_rows, int width, Precision precision) override {
     queue_.select();
     sampler_.reserve(width);
     reserve_gate_scratch(max_rows, gate_width_);
-    return buffers_.allocate(max_rows, width);
+    return buffers_.allocate(max_rows, width, precision);
   }
 
   /// The largest graph's rows, for a vocabulary as large as Llama 3's.
   LogitSlice logit_slice() const override { return {.max_rows = 256, .max_bytes = 128 << 20}; }
 
-  std::int64_t kv_block_bytes(const AttentionShape& shape) const override {
-    return KvCache::block_bytes(shape, dtype_);
+  DType kv_dtype() const override { return dtype_; }
+
+  void require_support(const AttentionShape& shape) const override {
+    KvCache::require_support(shape);
   }
 
   std::int64_t default_kv_bytes() const override {
@@ -84,22 +133,17 @@ class CudaDevice final : public Device {
     return memory_left(memory_utilization_);
   }
 
-  void reserve(const AttentionShape& shape, const StepLimits& limits) override {
+  void reserve(const CacheShape& shape, const StepLimits& limits) override {
     TROUPE_CHECK(!cache_);
     queue_.select();
-    cache_.emplace(shape, dtype_, limits.num_blocks, gpu_.num_multiprocessors, queue_);
-    inputs_.emplace(limits, shape.block_size);
+    cache_.emplace(shape, limits, gpu_, buffers_, queue_);
   }
 
-  void upload(const Batch& batch) override {
-    TROUPE_CHECK(inputs_);
-    queue_.select();
-    inputs_->upload(batch, queue_);
-  }
+  void upload(const Batch& batch) override { selected_cache().inputs.upload(batch, queue_); }
 
   void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) override {
-    TROUPE_CHECK(inputs_ && rows <= inputs_->num_rows());
-    queue_.select();
+    const StepInputs& inputs = selected_cache().inputs;
+    TROUPE_CHECK(rows <= inputs.num_rows());
     const int width = buffers_.width(out);
     const auto table = [&](Matrix handle, int max_id) {
       const LoadedMatrix& matrix = matrices_[handle];
@@ -110,11 +154,11 @@ class CudaDevice final : public Device {
         EmbedArgs{.dtype = dtype_,
                   .rows = rows,
                   .stride = stride_for(width),
-                  .inputs = inputs_->rows(),
-                  .tokens = table(tokens, inputs_->max_token()),
+                  .inputs = inputs.rows(),
+                  .tokens = table(tokens, inputs.max_token()),
                   .token_scale = matrices_[tokens].embedding_scale,
-                  .positions = positions ? table(*positions, inputs_->max_position()) : nullptr,
-                  .out = as_floats(buffers_.to_write(out, {DType::f32}, rows))});
+                  .positions = positions ? table(*positions, inputs.max_position()) : nullptr,
+                  .out = as_floats(buffers_.to_write(out, DType::f32, rows))});
   }
 
   void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
@@ -133,9 +177,42 @@ class CudaDevice final : public Device {
                            .weight = loaded.weight.get(),
                            .bias = loaded.bias.get(),
                            .delta_weight = loaded.delta_weight.get(),
+                           .residual_scale = loaded.residual_scale,
                            .residual = as_floats(buffers_.to_update(residual, DType::f32, rows)),
                            .delta = delta ? buffers_.to_read(*delta, dtype_, rows) : nullptr,
-                           .out = buffers_.to_write(out, {dtype_}, rows)});
+                           .out = buffers_.to_write(out, dtype_, rows)});
+  }
+
+  void normalize(Buffer buffer, Norm norm, int rows) override {
+    queue_.select();
+    const LoadedNorm& loaded = norms_[norm];
+    TROUPE_CHECK(loaded.kind == NormKind::rms && !loaded.bias);
+    TROUPE_CHECK(buffers_.width(buffer) == loaded.width);
+    queue_.run(NormalizeArgs{.dtype = dtype_,
+                             .rows = rows,
+                             .stride = stride_for(loaded.width),
+                             .num_groups = loaded.width / loaded.group_size,
+                             .group_size = loaded.group_size,
+                             .epsilon = loaded.epsilon,
+                             .weight = loaded.weight.get(),
+                             .values = buffers_.to_update(buffer, dtype_, rows)});
+  }
+
+  void combine(Buffer into, Buffer other, const Combination& how, int rows) override {
+    queue_.select();
+    const int width = buffers_.width(into);
+    const int other_width = buffers_.width(other);
+    const int step = other_width == 1 ? 0 : 1;
+    TROUPE_CHECK(how.first_column >= 0 && how.first_column + (width - 1) * step < other_width);
+    queue_.run(CombineArgs{.dtype = dtype_,
+                           .rows = rows,
+                           .width = width,
+                           .stride = stride_for(width),
+                           .how = how,
+                           .other_stride = stride_for(other_width),
+                           .other_step = step,
+                           .other = buffers_.to_read(other, dtype_, rows),
+                           .into = buffers_.to_update(into, dtype_, rows)});
   }
 
   void linear(Buffer in, Matrix matrix, Buffer out, int rows) override {
@@ -144,14 +221,16 @@ class CudaDevice final : public Device {
     TROUPE_CHECK(buffers_.width(in) == loaded.inputs && buffers_.width(out) == loaded.outputs);
     if (rows == 0) return;
     queue_.select();
-    const DType out_dtype = buffers_.contents(in).gathered && !loaded.gated ? DType::f32 : dtype_;
+    const DType out_dtype =
+        buffers_.precision(out) == Precision::float32 && !loaded.gated ? DType::f32 : dtype_;
     const std::byte* input = buffers_.to_read(in, dtype_, rows);
-    std::byte* output = buffers_.to_write(out, {out_dtype}, rows);
-    std::byte* products = loaded.gated ? gate_scratch_.get() : output;
+    std::byte* output = buffers_.to_write(out, out_dtype, rows);
+    std::byte* products =
+        loaded.gated ? gate_scratch_.take(size_of(dtype_) * rows * loaded.stacked_outputs) : output;
     const ProductShape shape{rows, loaded.inputs, loaded.stacked_outputs, out_dtype};
     if (!matmul_.has_planned(shape)) queue_.wait_for_sums();  // It may need a new kernel.
     queue_.run(matmul_.product(shape, loaded.weights.get(), input, products));
-    if (!loaded.gated && !loaded.bias && loaded.activation == Activation::none) return;
+    if (!loaded.gated && !loaded.bias && loaded.activation.kind == Activation::none) return;
     queue_.run(ActivateArgs{.dtype = out_dtype,
                             .rows = rows,
                             .stride = stride_for(loaded.outputs),
@@ -159,32 +238,54 @@ class CudaDevice final : public Device {
                             .gated = loaded.gated,
                             .bias = loaded.bias.get(),
                             .products = products,
-                            .out = output});
+                            .out = output},
+               out_dtype == DType::f32 ? 1 : 0);
+  }
+
+  void linear_by_head(Buffer in, Stack stack, Buffer out, int rows) override {
+    queue_.select();
+    stacks_.linear_by_head(in, stack, out, rows);
+  }
+
+  void mix_experts(Buffer in, Buffer logits, const Mixture& mixture, Buffer out,
+                   int rows) override {
+    queue_.select();
+    stacks_.mix_experts(in, logits, mixture, out, rows);
   }
 
   void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
                       int layer, int rows) override {
-    check_qkv(qkv, rows);
-    queue_.select();
-    cache_->rope_and_store(*inputs_, buffers_.to_update(qkv, dtype_, rows),
-                           norms ? head_norm(norms->query) : HeadNorm{},
-                           norms ? head_norm(norms->key) : HeadNorm{},
-                           rope ? &ropes_[*rope] : nullptr, layer);
+    HeadWeights weights;
+    if (norms) {
+      weights = {&norms_[norms->query], find_in(norms_, norms->key), find_in(norms_, norms->value)};
+    }
+    weights.rope = find_in(ropes_, rope);
+    selected_cache().kv.store(qkv, std::nullopt, weights, layer, rows);
+  }
+
+  void store_latents(Buffer queries, Buffer latents, Norm norm, Rope rope, int layer,
+                     int rows) override {
+    const HeadWeights weights{.key_norm = &norms_[norm], .rope = &ropes_[rope]};
+    selected_cache().kv.store(queries, latents, weights, layer, rows);
   }
 
   void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
               int rows) override {
-    check_qkv(qkv, rows);
-    TROUPE_CHECK(buffers_.width(out) == cache_->shape().num_heads * cache_->shape().head_size);
-    queue_.select();
-    const std::byte* queries = buffers_.to_read(qkv, dtype_, rows);
-    cache_->attend(*inputs_, queries, layer, options, buffers_.to_write(out, {dtype_}, rows));
+    selected_cache().kv.attend(qkv, layer, options, find_in(vectors_, options.sinks), out, rows);
+  }
+
+  void convolve(Buffer in, Convolution convolution, int layer, Buffer out, int rows) override {
+    selected_cache().states.convolve(in, convolutions_[convolution], layer, out, rows);
+  }
+
+  void scan(Buffer qkv, Buffer gates, Scan scan, int layer, Buffer out, int rows) override {
+    selected_cache().states.scan(qkv, gates, scans_[scan], layer, out, rows);
   }
 
   void all_reduce(Buffer buffer, int rows) override {
     if (queue_.is_alone()) return;
     queue_.select();
-    const DType dtype = buffers_.contents(buffer).dtype;
+    const DType dtype = buffers_.dtype_of(buffer);
     queue_.all_reduce(buffers_.to_update(buffer, dtype, rows),
                       std::int64_t{rows} * stride_for(buffers_.width(buffer)), dtype);
   }
@@ -213,9 +314,7 @@ class CudaDevice final : public Device {
   }
 
   void copy_blocks(std::span<const BlockCopy> copies) override {
-    TROUPE_CHECK(cache_);
-    queue_.select();
-    cache_->copy_blocks(copies);
+    selected_cache().blocks.copy(copies);
   }
 
   /// The cache is one allocation, so no part of it can go back.
@@ -225,10 +324,10 @@ class CudaDevice final : public Device {
     TROUPE_CHECK(in != out && buffers_.width(in) == buffers_.width(out));
     for (const int row : rows) TROUPE_CHECK(row >= 0 && row < buffers_.max_rows(in));
     queue_.select();
-    const DType dtype = buffers_.contents(in).dtype;
+    const DType dtype = buffers_.dtype_of(in);
     const std::int64_t row_bytes = stride_for(buffers_.width(in)) * size_of(dtype);
     const std::byte* from = buffers_.to_read(in, dtype, buffers_.max_rows(in));
-    std::byte* to = buffers_.to_write(out, {dtype, true}, static_cast<int>(rows.size()));
+    std::byte* to = buffers_.to_write(out, dtype, static_cast<int>(rows.size()));
     for (std::size_t first = 0; first < rows.size(); first += gathered_per_launch) {
       const std::size_t count = std::min(rows.size() - first, gathered_per_launch);
       queue_.upload(rows.subspan(first, count), gather_sources_.get());
@@ -268,29 +367,16 @@ class CudaDevice final : public Device {
   void abandon() noexcept override { queue_.abandon(); }
 
  private:
-  void check_qkv(Buffer qkv, int rows) const {
-    TROUPE_CHECK(inputs_ && rows == inputs_->num_rows());
-    const AttentionShape& shape = cache_->shape();
-    TROUPE_CHECK(buffers_.width(qkv) ==
-                 (shape.num_heads + 2 * shape.num_kv_heads) * shape.head_size);
+  Cache& selected_cache() {
+    TROUPE_CHECK(cache_);
+    queue_.select();
+    return *cache_;
   }
 
-  HeadNorm head_norm(Norm norm) const {
-    const LoadedNorm& loaded = norms_[norm];
-    TROUPE_CHECK(loaded.kind == NormKind::rms && !loaded.bias);
-    TROUPE_CHECK(loaded.width == cache_->shape().head_size);
-    return {loaded.weight.get(), loaded.epsilon};
-  }
-
-  /// It grows during loading, so that it is counted when the KV cache is sized.
   void reserve_gate_scratch(int rows, int width) {
-    if (rows <= gate_rows_ && width <= gate_width_) return;
-    TROUPE_CHECK(graphs_.empty());  // They hold its address.
-    rows = std::max(rows, gate_rows_);
-    width = std::max(width, gate_width_);
-    gate_scratch_ = device_array<std::byte>(size_of(dtype_) * rows * width);
-    gate_rows_ = rows;
-    gate_width_ = width;
+    gate_rows_ = std::max(rows, gate_rows_);
+    gate_width_ = std::max(width, gate_width_);
+    gate_scratch_.reserve(size_of(dtype_) * gate_rows_ * gate_width_);
   }
 
   Gpu gpu_;
@@ -300,18 +386,21 @@ class CudaDevice final : public Device {
   Queue queue_;
   Matmul matmul_;
   Buffers buffers_;
+  Stacks stacks_;
   Sampler sampler_;
   DeviceArray<std::int32_t> gather_sources_;
   HandleTable<Matrix, LoadedMatrix> matrices_;
   HandleTable<Norm, LoadedNorm> norms_;
   HandleTable<Rope, LoadedRope> ropes_;
+  HandleTable<Vector, LoadedVector> vectors_;
+  HandleTable<Convolution, LoadedConvolution> convolutions_;
+  HandleTable<Scan, LoadedScan> scans_;
 
-  DeviceArray<std::byte> gate_scratch_;  ///< A gated matrix's two products.
+  Scratch<std::byte> gate_scratch_;  ///< A gated matrix's two products.
   int gate_rows_ = 0;
   int gate_width_ = 0;
 
-  std::optional<KvCache> cache_;
-  std::optional<StepInputs> inputs_;
+  std::optional<Cache> cache_;
   HandleTable<Graph, RecordedGraph> graphs_;
 };
 

@@ -1,9 +1,10 @@
-// The paged KV cache on a GPU, and the ops that use it.
+// The ops on the keys and values in a GPU's cache.
 #pragma once
 
-#include <cstdint>
-#include <span>
+#include <optional>
 
+#include "gpu/buffers.hpp"
+#include "gpu/cache_blocks.hpp"
 #include "gpu/kernels/attention_kernels.hpp"
 #include "gpu/runtime/queue.hpp"
 #include "gpu/step_inputs.hpp"
@@ -11,35 +12,39 @@
 
 namespace troupe::cuda {
 
+/// What is done to the heads on their way to the cache. Each may be null.
+struct HeadWeights {
+  const LoadedNorm* query_norm = nullptr;
+  const LoadedNorm* key_norm = nullptr;  ///< Or the latent's.
+  const LoadedNorm* value_norm = nullptr;
+  const LoadedRope* rope = nullptr;
+};
+
 class KvCache {
  public:
-  /// Over all layers. Throws a SetupError for a head size that the kernels lack.
-  static std::int64_t block_bytes(const AttentionShape& shape, DType dtype);
+  /// Throws a SetupError for a head size that the kernels lack.
+  static void require_support(const AttentionShape& shape);
 
-  KvCache(const AttentionShape& shape, DType dtype, int num_blocks, int num_multiprocessors,
-          Queue& queue);
+  KvCache(const CacheBlocks& blocks, const StepInputs& inputs, int num_multiprocessors,
+          Buffers& buffers, Queue& queue);
 
-  const AttentionShape& shape() const { return shape_; }
-
-  /// `rope` may be null.
-  void rope_and_store(const StepInputs& inputs, void* qkv, HeadNorm query_norm, HeadNorm key_norm,
-                      const LoadedRope* rope, int layer);
-  void attend(const StepInputs& inputs, const void* qkv, int layer, const AttentionOptions& options,
-              void* out);
-  void copy_blocks(std::span<const BlockCopy> copies);
+  /// Only a latent layer has `latents`.
+  void store(Buffer qkv, std::optional<Buffer> latents, const HeadWeights& weights, int layer,
+             int rows);
+  /// `sinks` stands for those of the options, and may be null.
+  void attend(Buffer qkv, int layer, const AttentionOptions& options, const LoadedVector* sinks,
+              Buffer out, int rows);
 
  private:
-  PagedLayer paged(int layer, const StepInputs& inputs) const;
+  /// Checks that the buffer and the rows are those of the layer and the step.
+  PagedLayer paged(int layer, Buffer qkv, int rows) const;
 
-  AttentionShape shape_;
-  DType dtype_;
-  int num_blocks_;
+  const CacheBlocks& blocks_;
+  const StepInputs& inputs_;
   int num_multiprocessors_;
+  Buffers& buffers_;
   Queue& queue_;
-  std::int64_t layer_bytes_;
   DeviceArray<float> partials_;
-  DeviceArray<BlockCopy> copies_;
-  DeviceArray<std::byte> cache_;  ///< Not initialized: no kernel reads past a sequence's end.
 };
 
 }  // namespace troupe::cuda

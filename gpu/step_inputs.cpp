@@ -9,12 +9,13 @@
 
 namespace troupe::cuda {
 
-StepInputs::StepInputs(const StepLimits& limits, int block_size)
+StepInputs::StepInputs(const StepLimits& limits, const CacheShape& shape)
     : limits_(limits),
-      block_size_(block_size),
-      max_table_entries_(std::int64_t{limits.max_segments} *
-                         divide_up(limits.max_positions, block_size)),
+      block_size_(shape.block_size),
+      table_(shape.table),
+      max_table_entries_(limits.max_table_entries(shape)),
       device_rows_(device_array<RowInput>(limits.max_rows)),
+      device_segments_(device_array<Segment>(table_.state_width > 0 ? limits.max_rows : 0)),
       device_work_(device_array<Segment>(limits.max_rows)),
       device_tables_(device_array<BlockId>(max_table_entries_)) {
   rows_.reserve(limits.max_rows);
@@ -24,6 +25,7 @@ StepInputs::StepInputs(const StepLimits& limits, int block_size)
 void StepInputs::upload(const Batch& batch, Queue& queue) {
   TROUPE_CHECK(std::ssize(batch.tokens) <= limits_.max_rows);
   TROUPE_CHECK(batch.positions.size() == batch.tokens.size());
+  TROUPE_CHECK(batch.snapshots.empty() || batch.snapshots.size() == batch.tokens.size());
   TROUPE_CHECK(std::ssize(batch.block_tables) <= max_table_entries_);
   for (const BlockId block : batch.block_tables) {
     TROUPE_CHECK(block >= 0 && block < limits_.num_blocks);
@@ -35,6 +37,8 @@ void StepInputs::upload(const Batch& batch, Queue& queue) {
   TROUPE_CHECK(rows_.size() == batch.tokens.size());
   list_work(batch.segments);
   queue.upload<RowInput>(rows_, device_rows_.get());
+  num_segments_ = static_cast<int>(batch.segments.size());
+  if (device_segments_) queue.upload(batch.segments, device_segments_.get());
   queue.upload<Segment>(work_, device_work_.get());
   queue.upload(batch.block_tables, device_tables_.get());
 }
@@ -44,12 +48,14 @@ void StepInputs::add_rows(const Segment& segment, const Batch& batch) {
   TROUPE_CHECK(segment.first_row == num_rows() && segment.num_rows > 0);
   TROUPE_CHECK(segment.first_row + segment.num_rows <= std::ssize(batch.tokens));
   TROUPE_CHECK(segment.first_position >= 0 && segment.table_offset >= 0);
-  TROUPE_CHECK(segment.table_offset + divide_up(end, block_size_) <=
+  TROUPE_CHECK(segment.table_offset + table_.size(divide_up(end, block_size_)) <=
                std::ssize(batch.block_tables));
   for (int position = segment.first_position; position < end; ++position) {
     const TokenId token = batch.tokens[rows_.size()];
     TROUPE_CHECK(token >= 0 && batch.positions[rows_.size()] == position);
-    rows_.push_back({token, position, segment.table_offset});
+    const int snapshot = batch.snapshots.empty() ? -1 : batch.snapshots[rows_.size()];
+    TROUPE_CHECK(snapshot + table_.state_width <= std::ssize(batch.block_tables));
+    rows_.push_back({token, position, segment.table_offset, snapshot});
     max_token_ = std::max(max_token_, token);
   }
   max_position_ = std::max(max_position_, end - 1);

@@ -16,7 +16,7 @@ struct SegmentList {
 
 class StepInputs {
  public:
-  StepInputs(const StepLimits& limits, int block_size);
+  StepInputs(const StepLimits& limits, const CacheShape& shape);
 
   /// Checks every number that a kernel will find the cache with.
   void upload(const Batch& batch, Queue& queue);
@@ -27,6 +27,8 @@ class StepInputs {
 
   const RowInput* rows() const { return device_rows_.get(); }
   const BlockId* tables() const { return device_tables_.get(); }
+  /// Only if the cache has state.
+  SegmentList segments() const { return {device_segments_.get(), num_segments_}; }
   /// The segments of one row.
   SegmentList singles() const { return {device_work_.get(), num_singles_}; }
   /// The other segments, cut into tiles for the prefill kernel.
@@ -40,13 +42,16 @@ class StepInputs {
 
   StepLimits limits_;
   int block_size_;
+  TableShape table_;
   std::int64_t max_table_entries_;
   DeviceArray<RowInput> device_rows_;
+  DeviceArray<Segment> device_segments_;
   DeviceArray<Segment> device_work_;
   DeviceArray<BlockId> device_tables_;
 
   std::vector<RowInput> rows_;
   std::vector<Segment> work_;  ///< The singles, then the tiles.
+  int num_segments_ = 0;
   int num_singles_ = 0;
   TokenId max_token_ = 0;
   int max_position_ = 0;

@@ -27,7 +27,7 @@ FOLDERS: Rows = [
 SUB_FOLDERS: dict[str, Rows] = {
     "core": [["support"], ["kv", "admission"], ["scheduling", "intake"]],
     "text": [["tokenizing", "jinja", "grammar"]],
-    "model": [["device"], ["checkpoint"], ["hub", "families", "layers"], ["runner"]],
+    "model": [["device"], ["checkpoint"], ["hub", "families", "layers"], ["runner", "checks"]],
     "metrics": [["loggers"]],
     "cpu": [["runtime"], ["norm"], ["matmul", "attention", "recurrent", "sampling"], ["experts"]],
     "gpu": [["runtime"], ["kernels"]],

@@ -10,7 +10,7 @@
 #include "gpu/cuda_backend.hpp"
 #include "model/device/dtype_names.hpp"
 #include "model/device/group_check.hpp"
-#include "model/device/self_check.hpp"
+#include "model/checks/self_check.hpp"
 #include "model/layers/layer.hpp"
 
 namespace troupe {

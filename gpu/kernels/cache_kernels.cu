@@ -6,28 +6,44 @@ namespace {
 constexpr int threads = 128;
 constexpr int warps = threads / warp_lanes;
 
-/// The whole warp must call it.
-template <class T>
-__device__ __forceinline__ void normalize(T* head, HeadNorm norm, int size, int lane) {
-  float squares = 0;
-  for (int i = lane; i < size; i += warp_lanes) squares += to_float(head[i]) * to_float(head[i]);
-  const float scale =
-      norm_scale(reduce_lanes(squares, Sum()) / static_cast<float>(size), norm.epsilon);
-  for (int i = lane; i < size; i += warp_lanes) {
-    head[i] = from_float<T>(to_float(head[i]) * scale * norm.weight[i]);
-  }
-  __syncwarp();  // A rotation pairs elements that different lanes wrote.
+// The whole warp must call each function on a head, and may read all of that head afterwards.
+
+__device__ __forceinline__ int own_lane() {
+  return thread_index() % warp_lanes;
 }
 
 template <class T>
-__device__ __forceinline__ void rotate(T* head, const float* rotation, int frequencies, int lane) {
-  for (int i = lane; i < frequencies; i += warp_lanes) {
+__device__ __forceinline__ void normalize(T* head, HeadNorm norm) {
+  if (norm.weight == nullptr) return;
+  normalize_in_warp(head, norm.weight, norm.size, norm.epsilon);
+  __syncwarp();
+}
+
+template <class T>
+__device__ __forceinline__ void rotate(T* head, const Rotations& rotations, int position) {
+  const int frequencies = rotations.num_frequencies;
+  const float* rotation = rotations.table + std::int64_t{position} * 2 * frequencies;
+  for (int i = own_lane(); i < frequencies; i += warp_lanes) {
     const float cosine = rotation[i];
     const float sine = rotation[frequencies + i];
     const float x = to_float(head[i]);
     const float y = to_float(head[frequencies + i]);
     head[i] = from_float<T>(x * cosine - y * sine);
     head[frequencies + i] = from_float<T>(y * cosine + x * sine);
+  }
+  __syncwarp();
+}
+
+template <class T>
+__device__ __forceinline__ void prepare_query(const RopeAndStoreArgs& args, T* query,
+                                              int position) {
+  normalize(query, args.query_norm);
+  rotate(query, args.rotations, position);
+  if (args.rotations.query_growth == 0) return;
+  const int periods = position / args.rotations.query_period;
+  const float factor = 1 + args.rotations.query_growth * log1pf(static_cast<float>(periods));
+  for (int i = own_lane(); i < args.layer.shape.head_size; i += warp_lanes) {
+    query[i] = from_float<T>(to_float(query[i]) * factor);
   }
 }
 
@@ -49,64 +65,78 @@ __device__ __forceinline__ Pack storable_value(Pack value) {
   return value;
 }
 
-/// A warp for each query, key and value head of each row.
+template <class T>
+__device__ __forceinline__ void store_key_and_value(const RopeAndStoreArgs& args, T* key,
+                                                    const RowInput& input, int kv_head) {
+  const AttentionShape& shape = args.layer.shape;
+  T* value = key + shape.num_kv_heads * shape.head_size;
+  normalize(key, args.key_norm);
+  normalize(value, args.value_norm);
+  rotate(key, args.rotations, input.position);
+  const PagedHead<T> paged(args.layer, input.table_offset, kv_head);
+  T* slot = paged.key(input.position);
+  for (int at = own_lane() * pack_size; at < shape.head_size; at += warp_lanes * pack_size) {
+    const Pack values = load_pack(value + at);
+    store_pack(storable_key(load_pack(key + at), values), slot + at);
+    store_pack(storable_value(values), slot + paged.value_offset() + at);
+  }
+}
+
+/// A latent may be NaN as a value too, since its kernel reads only what a row sees.
+template <class T>
+__device__ __forceinline__ void store_latent(const RopeAndStoreArgs& args, const RowInput& input) {
+  const int size = args.layer.shape.head_size;
+  T* latent = static_cast<T*>(args.latents) + std::int64_t{blockIdx.x} * size;
+  normalize(latent + 2 * args.rotations.num_frequencies, args.key_norm);
+  rotate(latent, args.rotations, input.position);
+  T* slot = PagedHead<T>(args.layer, input.table_offset, 0).key(input.position);
+  for (int at = own_lane() * pack_size; at < size; at += warp_lanes * pack_size) {
+    const Pack pack = load_pack(latent + at);
+    store_pack(storable_key(pack, pack), slot + at);
+  }
+}
+
+/// A warp for each query head and each KV head of each row.
 template <class T>
 __global__ void rope_and_store(RopeAndStoreArgs args) {
   const AttentionShape& shape = args.layer.shape;
-  const int lane = thread_index() % warp_lanes;
   const int head = static_cast<int>(blockIdx.y) * warps + thread_index() / warp_lanes;
-  const int first_value_head = shape.num_heads + shape.num_kv_heads;
-  if (head >= first_value_head + shape.num_kv_heads) return;
-
+  const int kv_head = head - shape.num_heads;
+  if (kv_head >= shape.num_kv_heads) return;
   const RowInput input = args.inputs[blockIdx.x];
-  T* elements = static_cast<T*>(args.qkv) + qkv_offset(shape, blockIdx.x, head);
-  const bool is_value = head >= first_value_head;
-  if (!is_value) {
-    const HeadNorm norm = head < shape.num_heads ? args.query_norm : args.key_norm;
-    if (norm.weight != nullptr) normalize(elements, norm, shape.head_size, lane);
-    const std::int64_t rotation = std::int64_t{input.position} * 2 * args.num_frequencies;
-    rotate(elements, args.rotations + rotation, args.num_frequencies, lane);
-  }
-  __syncwarp();
-
-  const int column = lane * pack_size;
-  if (head < shape.num_heads || column >= shape.head_size) return;
-  const int kv_head = head - (is_value ? first_value_head : shape.num_heads);
-  const PagedHead<T> paged(args.layer, input.table_offset, kv_head);
-  T* slot = paged.key(input.position) + column;
-  const Pack own = load_pack(elements + column);
-  if (is_value) {
-    store_pack(storable_value(own), slot + paged.value_offset());
-  } else {
-    const T* value = elements + shape.num_kv_heads * shape.head_size;
-    store_pack(storable_key(own, load_pack(value + column)), slot);
+  T* elements = static_cast<T*>(args.qkv) + qkv_offset(args.layer, blockIdx.x, head);
+  if (kv_head < 0) {
+    prepare_query(args, elements, input.position);
+  } else if (shape.kind == KvKind::own) {
+    store_key_and_value(args, elements, input, kv_head);
+  } else if (shape.kind == KvKind::latent) {
+    store_latent<T>(args, input);
   }
 }
 
 /// A thread has the same bytes of every block, so a copy may read what an earlier one wrote.
 __global__ void copy_blocks(CopyBlocksArgs args) {
-  const int byte = static_cast<int>((blockIdx.x * threads + threadIdx.x) * sizeof(uint4));
+  const std::int64_t byte = (std::int64_t{blockIdx.x} * threads + threadIdx.x) * sizeof(uint4);
   if (byte >= args.block_bytes) return;
-  std::byte* start = args.cache + blockIdx.y * args.layer_bytes + byte;
-  const std::int64_t stride = args.block_bytes;
+  std::byte* start = args.cache + byte;
   for (int i = 0; i < args.num_copies; ++i) {
     const BlockCopy copy = args.copies[i];
-    store_bits(load_bits(start + copy.from * stride), start + copy.to * stride);
+    store_bits(load_bits(start + copy.from * args.block_bytes), start + copy.to * args.block_bytes);
   }
 }
 
 }  // namespace
 
 void enqueue(const RopeAndStoreArgs& args, cudaStream_t stream) {
-  const int heads = args.layer.shape.num_heads + 2 * args.layer.shape.num_kv_heads;
+  const int heads = args.layer.shape.num_heads + args.layer.shape.num_kv_heads;
   with_element(args.layer.dtype, [&]<class T>(T) {
     launch(rope_and_store<T>, {dim3(args.rows, divide_up(heads, warps)), threads}, args, stream);
   });
 }
 
 void enqueue(const CopyBlocksArgs& args, cudaStream_t stream) {
-  const int blocks = divide_up(args.block_bytes, threads * sizeof(uint4));
-  launch(copy_blocks, {dim3(blocks, args.num_layers), threads}, args, stream);
+  const auto blocks = static_cast<unsigned>(divide_up(args.block_bytes, threads * sizeof(uint4)));
+  launch(copy_blocks, {dim3(blocks), threads}, args, stream);
 }
 
 }  // namespace troupe::cuda

@@ -16,7 +16,6 @@ constexpr int max_heads = 4;  // Of one block. More would leave registers for to
 constexpr int keys_in_flight = 4;
 constexpr int max_splits = 32;
 constexpr int blocks_per_multiprocessor = 3;  // As many as its registers hold.
-constexpr int partial_extras = 2;  // After a split's sums come its greatest score and its total.
 
 struct SplitArgs {
   AttendArgs attend;
@@ -57,7 +56,7 @@ __device__ __forceinline__ Share own_share(const SplitArgs& args) {
   const int kv_head = static_cast<int>(blockIdx.y) / blocks_per_group;
   const int in_group = static_cast<int>(blockIdx.y) % blocks_per_group * Heads;
 
-  const int first = first_visible(segment.first_position, args.attend.options.window);
+  const int first = first_visible(segment.first_position, args.attend.window);
   const int end = segment.first_position + 1;
   const int rounds = (end - first - 1) / (KeysPerRound * args.num_splits) + 1;
   const int first_key = first + static_cast<int>(blockIdx.z) * rounds * KeysPerRound;
@@ -102,41 +101,11 @@ __device__ __forceinline__ void absorb(const Pack& query, const uint4* keys, con
   }
 }
 
-struct Merged {
-  float greatest = no_score;
-  float total = 0;
-  float sum = 0;
-};
-
-/// One column of `count` partial results, which lie one after another.
-__device__ __forceinline__ Merged merge(const float* partials, int count, int head_size,
-                                        int column) {
-  const int stride = head_size + partial_extras;
-  Merged merged;
-  for (int i = 0; i < count; ++i) {
-    merged.greatest = fmaxf(merged.greatest, partials[i * stride + head_size]);
-  }
-  for (int i = 0; i < count; ++i) {
-    const float* partial = partials + i * stride;
-    const float fade = exp2f(partial[head_size] - merged.greatest);
-    merged.total += fade * partial[head_size + 1];
-    merged.sum += fade * partial[column];
-  }
-  return merged;
-}
-
 /// The first split's partial result for a head of this block's segment.
 __device__ __forceinline__ float* partials_of(const SplitArgs& args, int head) {
   const AttentionShape& shape = args.attend.layer.shape;
   const int index = (static_cast<int>(blockIdx.x) * shape.num_heads + head) * args.num_splits;
   return args.partials + index * (shape.head_size + partial_extras);
-}
-
-template <class T>
-__device__ __forceinline__ void write_output(const AttendArgs& args, int row, int head, int column,
-                                             const Merged& merged) {
-  T* out = static_cast<T*>(args.out) + out_offset(args.layer.shape, row, head);
-  out[column] = from_float<T>(merged.sum / merged.total);
 }
 
 template <class T, int HeadSize, int Heads>
@@ -186,14 +155,14 @@ __global__ void __launch_bounds__(threads, blocks_per_multiprocessor) attend_spl
   const int column = thread_index() % Team::lanes * pack_size;
   const bool has_column = column < HeadSize;
 
-  const T* first_query = static_cast<const T*>(attend.qkv) +
-                         qkv_offset(attend.layer.shape, share.row, share.first_head);
+  const T* first_query =
+      static_cast<const T*>(attend.qkv) + qkv_offset(attend.layer, share.row, share.first_head);
   Pack queries[Heads];
 #pragma unroll
   for (int h = 0; h < Heads; ++h) {
     const bool exists = has_column && h < share.num_heads;
     queries[h] = exists ? load_pack(first_query + h * HeadSize + column) : Pack{};
-    scale_by(queries[h], attend.options.scale * log2_e);
+    scale_by(queries[h], attend.scale * log2_e);
   }
 
   Softmax softmax[Heads];
@@ -227,6 +196,20 @@ __global__ void merge_splits(SplitArgs args) {
                   merged);
 }
 
+int group_of(const AttentionShape& shape) {
+  return shape.num_heads / shape.num_kv_heads;
+}
+
+/// Segments, blocks for each row, and splits.
+dim3 split_grid(const DecodeArgs& args) {
+  const AttentionShape& shape = args.attend.layer.shape;
+  const int segments = args.attend.num_segments;
+  const int blocks_per_row = shape.num_kv_heads * divide_up(group_of(shape), max_heads);
+  const int room = args.num_multiprocessors * blocks_per_multiprocessor;
+  const int splits = std::clamp(room / (segments * blocks_per_row), 1, max_splits);
+  return dim3(segments, blocks_per_row, splits);
+}
+
 }  // namespace
 
 std::int64_t decode_scratch_floats(int head_size, int num_multiprocessors) {
@@ -235,21 +218,21 @@ std::int64_t decode_scratch_floats(int head_size, int num_multiprocessors) {
          (head_size + partial_extras);
 }
 
-void enqueue(const DecodeArgs& args, cudaStream_t stream) {
-  const int segments = args.attend.num_segments;
-  if (segments == 0) return;
+int decode_variant(const DecodeArgs& args) {
   const AttentionShape& shape = args.attend.layer.shape;
-  const int group = shape.num_heads / shape.num_kv_heads;
-  const int blocks_per_row = shape.num_kv_heads * divide_up(group, max_heads);
-  const int room = args.num_multiprocessors * blocks_per_multiprocessor;
-  const int splits = std::clamp(room / (segments * blocks_per_row), 1, max_splits);
-  const SplitArgs split{args.attend, splits, args.partials};
+  return 4 * shape.head_size + (group_of(shape) == 1 ? 2 : 0) + (split_grid(args).z == 1 ? 1 : 0);
+}
+
+void enqueue(const DecodeArgs& args, cudaStream_t stream) {
+  const AttentionShape& shape = args.attend.layer.shape;
+  const dim3 grid = split_grid(args);
+  const SplitArgs split{args.attend, static_cast<int>(grid.z), args.partials};
   with_head(args.attend.layer.dtype, shape.head_size, [&]<class T, class Size>(T, Size) {
     void (*kernel)(SplitArgs) = attend_split<T, Size::value, max_heads>;
-    if (group == 1) kernel = attend_split<T, Size::value, 1>;
-    launch(kernel, {dim3(segments, blocks_per_row, splits), threads}, split, stream);
-    if (splits == 1) return;
-    launch(merge_splits<T>, {dim3(segments, shape.num_heads), Size::value}, split, stream);
+    if (group_of(shape) == 1) kernel = attend_split<T, Size::value, 1>;
+    launch(kernel, {grid, threads}, split, stream);
+    if (split.num_splits == 1) return;
+    launch(merge_splits<T>, {dim3(grid.x, shape.num_heads), Size::value}, split, stream);
   });
 }
 

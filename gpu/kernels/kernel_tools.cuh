@@ -149,6 +149,19 @@ __device__ __forceinline__ T reduce_block(T value, Combine combine) {
   return reduce_lanes<warps>(value, combine);
 }
 
+/// An RMS norm in place, at any alignment. The whole warp must call it.
+template <class T>
+__device__ __forceinline__ void normalize_in_warp(T* run, const float* weight, int size,
+                                                  float epsilon) {
+  const int lane = thread_index() % warp_lanes;
+  float squares = 0;
+  for (int i = lane; i < size; i += warp_lanes) squares += to_float(run[i]) * to_float(run[i]);
+  const float scale = norm_scale(reduce_lanes(squares, Sum()) / static_cast<float>(size), epsilon);
+  for (int i = lane; i < size; i += warp_lanes) {
+    run[i] = from_float<T>(to_float(run[i]) * scale * weight[i]);
+  }
+}
+
 struct Geometry {
   dim3 blocks;
   int threads = 0;

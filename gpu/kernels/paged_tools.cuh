@@ -1,4 +1,4 @@
-// Addressing and masking, shared by the kernels that use the KV cache.
+// Addressing, masking and the end of a softmax, shared by the kernels that use the KV cache.
 #pragma once
 
 #include "gpu/kernels/attention_kernels.hpp"
@@ -16,31 +16,35 @@ class PagedHead {
  public:
   __device__ PagedHead(const PagedLayer& layer, int table_offset, int kv_head)
       : table_(layer.tables + table_offset),
-        block_size_(layer.shape.block_size),
+        table_row_width_(layer.table_row_width),
+        block_size_(layer.block_size),
         head_size_(layer.shape.head_size),
-        block_stride_(2 * layer.shape.num_kv_heads * block_size_ * head_size_),
-        start_(static_cast<T*>(layer.cache) + 2 * kv_head * block_size_ * head_size_) {}
+        value_offset_(layer.shape.kind == KvKind::latent ? 0 : block_size_ * head_size_),
+        block_stride_(layer.block_bytes / sizeof(T)),
+        start_(static_cast<T*>(layer.cache) + 2 * kv_head * value_offset_) {}
 
   __device__ T* key(int position) const {
-    const std::int64_t block = table_[position / block_size_];
+    const BlockId block = table_[position / block_size_ * table_row_width_];
     return start_ + block * block_stride_ + position % block_size_ * head_size_;
   }
 
   /// From a position's key to its value.
-  __device__ int value_offset() const { return block_size_ * head_size_; }
+  __device__ int value_offset() const { return value_offset_; }
 
  private:
   const BlockId* table_;
+  int table_row_width_;
   int block_size_;
   int head_size_;
-  int block_stride_;
+  int value_offset_;
+  std::int64_t block_stride_;
   T* start_;
 };
 
 /// Where a head starts in a buffer of queries, keys and values.
-__device__ __forceinline__ std::int64_t qkv_offset(const AttentionShape& shape, std::int64_t row,
+__device__ __forceinline__ std::int64_t qkv_offset(const PagedLayer& layer, std::int64_t row,
                                                    int head) {
-  return (row * (shape.num_heads + 2 * shape.num_kv_heads) + head) * shape.head_size;
+  return row * layer.qkv_width + head * layer.shape.head_size;
 }
 
 __device__ __forceinline__ std::int64_t out_offset(const AttentionShape& shape, std::int64_t row,
@@ -52,11 +56,52 @@ __device__ __forceinline__ int first_visible(int position, int window) {
   return window > 0 ? max(0, position - window + 1) : 0;
 }
 
-/// Calls `use` with an element and an integral constant. `head_size` is one of `head_sizes`.
+/// The softmax's divisor, from the total of the weights relative to the score `reference`. Only an
+/// overflow leaves no weight at all, and a sink must not hide that.
+__device__ __forceinline__ float with_sink(const AttendArgs& args, int head, float reference,
+                                           float total) {
+  if (args.sinks == nullptr) return total;
+  return total > 0 ? total + exp2f(args.sinks[head] * log2_e - reference) : NAN;
+}
+
+/// A partial result is a head's weighted sums, and then its greatest score and its total weight.
+inline constexpr int partial_extras = 2;
+
+struct Merged {
+  float greatest = no_score;
+  float total = 0;
+  float sum = 0;
+};
+
+/// One column of `count` partial results, which lie one after another.
+__device__ __forceinline__ Merged merge(const float* partials, int count, int head_size,
+                                        int column) {
+  const int stride = head_size + partial_extras;
+  Merged merged;
+  for (int i = 0; i < count; ++i) {
+    merged.greatest = fmaxf(merged.greatest, partials[i * stride + head_size]);
+  }
+  for (int i = 0; i < count; ++i) {
+    const float* partial = partials + i * stride;
+    const float fade = exp2f(partial[head_size] - merged.greatest);
+    merged.total += fade * partial[head_size + 1];
+    merged.sum += fade * partial[column];
+  }
+  return merged;
+}
+
+template <class T>
+__device__ __forceinline__ void write_output(const AttendArgs& args, int row, int head, int column,
+                                             const Merged& merged) {
+  T* out = static_cast<T*>(args.out) + out_offset(args.layer.shape, row, head);
+  out[column] = from_float<T>(merged.sum / with_sink(args, head, merged.greatest, merged.total));
+}
+
+/// Calls `use` with an element and an integral constant. `head_size` is one of `tuned_head_sizes`.
 template <std::size_t Index = 0, class Use>
 void with_head(DType dtype, int head_size, const Use& use) {
-  if constexpr (Index < head_sizes.size()) {
-    using Size = std::integral_constant<int, head_sizes[Index]>;
+  if constexpr (Index < tuned_head_sizes.size()) {
+    using Size = std::integral_constant<int, tuned_head_sizes[Index]>;
     if (head_size == Size::value) {
       with_element(dtype, [&](auto element) { use(element, Size()); });
     } else {

@@ -70,7 +70,7 @@ __device__ __forceinline__ void load_queries(const AttendArgs& args, const Segme
     const int column = at % packs * pack_size;
     uint4 bits{};
     if (row < segment.num_rows) {
-      const std::int64_t start = qkv_offset(args.layer.shape, segment.first_row + row, head);
+      const std::int64_t start = qkv_offset(args.layer, segment.first_row + row, head);
       bits = load_bits(static_cast<const T*>(args.qkv) + start + column);
     }
     store_bits(bits, tiles.queries + row * Tiles<T, HeadSize>::stride + column);
@@ -210,7 +210,7 @@ __global__ void __launch_bounds__(threads, 1) attend_tile(AttendArgs args) {
                            head / (shape.num_heads / shape.num_kv_heads));
   const int row = own_warp() * side + row_in_warp();
   const int position = segment.first_position + row;
-  const int first_seen = first_visible(position, args.options.window);
+  const int first_seen = first_visible(position, args.window);
   const int end = segment.first_position + segment.num_rows;
   const int warp_start = segment.first_position + own_warp() * side;
 
@@ -220,20 +220,20 @@ __global__ void __launch_bounds__(threads, 1) attend_tile(AttendArgs args) {
 #pragma unroll
   for (Sums& sum : sums) wmma::fill_fragment(sum, 0.0F);
 
-  for (int key = first_visible(segment.first_position, args.options.window); key < end;
-       key += tile_keys) {
+  for (int key = first_visible(segment.first_position, args.window); key < end; key += tile_keys) {
     load_keys(paged, key, end, tiles);
     __syncthreads();
     if (warp_start < end && key < warp_start + side) {
       multiply_keys(tiles);
       const float fade =
-          weigh(tiles, args.options.scale * log2_e, first_seen - key, position - key, softmax);
+          weigh(tiles, args.scale * log2_e, first_seen - key, position - key, softmax);
       add_values(tiles, fade, sums);
     }
     __syncthreads();
   }
 
-  const float total = softmax.total + __shfl_xor_sync(all_lanes, softmax.total, side);
+  const float total = with_sink(args, head, softmax.reference,
+                                softmax.total + __shfl_xor_sync(all_lanes, softmax.total, side));
 #pragma unroll
   for (int i = 0; i < HeadSize / side; ++i) {
     Pack pack = load_pack(lay_out(sums[i], tiles.scores[own_warp()]));

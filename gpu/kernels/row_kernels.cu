@@ -1,28 +1,28 @@
-#include "gpu/kernels/kernel_tools.cuh"
+#include "gpu/kernels/activations.cuh"
 #include "gpu/kernels/row_kernels.hpp"
 
 namespace troupe::cuda {
 namespace {
 
-constexpr int pack_threads = 128;
+constexpr int item_threads = 128;
 constexpr int norm_threads = 256;
 
-/// A thread for each pack of each row.
-Geometry thread_per_pack(int rows, int packs) {
-  return {dim3(rows, divide_up(packs, pack_threads)), pack_threads};
+/// A thread for each item of each row. Unless a kernel says otherwise, an item is a pack.
+Geometry thread_per_item(int rows, int items) {
+  return {dim3(rows, divide_up(items, item_threads)), item_threads};
 }
 
 __device__ __forceinline__ std::int64_t own_row() {
   return blockIdx.x;
 }
 
-__device__ __forceinline__ int own_pack() {
-  return static_cast<int>(blockIdx.y) * pack_threads + thread_index();
+__device__ __forceinline__ int own_item() {
+  return static_cast<int>(blockIdx.y) * item_threads + thread_index();
 }
 
 template <class T>
 __global__ void embed(EmbedArgs args) {
-  const int column = own_pack() * pack_size;
+  const int column = own_item() * pack_size;
   if (column >= args.stride) return;
   const RowInput input = args.inputs[own_row()];
   const std::int64_t stride = args.stride;
@@ -76,12 +76,19 @@ __global__ void __launch_bounds__(norm_threads) add_norm(AddNormArgs args) {
   const std::int64_t start = own_row() * args.stride;
   float* residual = args.residual + start;
   if (args.delta != nullptr) add_delta(args, static_cast<const T*>(args.delta) + start, residual);
+  for (int column = first; column < args.width && args.residual_scale != 1; column += step) {
+    Pack pack = load_pack(residual + column);
+    scale_by(pack, args.residual_scale);
+    store_pack(pack, residual + column);
+  }
   const float mean = args.kind == NormKind::layer
                          ? row_mean(residual, args.width, [](float x) { return x; })
                          : 0.0F;
-  const float variance =
-      row_mean(residual, args.width, [mean](float x) { return (x - mean) * (x - mean); });
-  const float scale = norm_scale(variance, args.epsilon);
+  float scale = 1;
+  if (args.kind != NormKind::none) {
+    const auto deviation = [mean](float x) { return (x - mean) * (x - mean); };
+    scale = norm_scale(row_mean(residual, args.width, deviation), args.epsilon);
+  }
   for (int column = first; column < args.width; column += step) {
     Pack pack = load_pack(residual + column);
     const Pack weight = load_pack(args.weight + column);
@@ -92,19 +99,31 @@ __global__ void __launch_bounds__(norm_threads) add_norm(AddNormArgs args) {
   }
 }
 
-__device__ __forceinline__ float activated(float x, Activation activation) {
-  constexpr float root_of_2_over_pi = 0.79788456F;
-  if (activation == Activation::silu) return x / (1 + expf(-x));
-  if (activation == Activation::relu) return x < 0 ? 0.0F : x;
-  if (activation == Activation::gelu_tanh) {
-    return 0.5F * x * (1 + tanhf(root_of_2_over_pi * (x + 0.044715F * x * x * x)));
-  }
-  return x;
+/// A warp for each group of each row.
+template <class T>
+__global__ void normalize(NormalizeArgs args) {
+  const int group = own_item() / warp_lanes;
+  if (group >= args.num_groups) return;
+  const int column = group * args.group_size;
+  normalize_in_warp(static_cast<T*>(args.values) + own_row() * args.stride + column,
+                    args.weight + column, args.group_size, args.epsilon);
+}
+
+/// A thread for each element, since `first_column` may lie inside a pack.
+template <class T>
+__global__ void combine(CombineArgs args) {
+  const int column = own_item();
+  if (column >= args.width) return;
+  const T* others = static_cast<const T*>(args.other) + own_row() * args.other_stride;
+  const float other = to_float(others[args.how.first_column + column * args.other_step]);
+  T& element = static_cast<T*>(args.into)[own_row() * args.stride + column];
+  const bool adds = args.how.kind == Combination::Kind::add;
+  element = from_float<T>(adds ? to_float(element) + other : to_float(element) * other);
 }
 
 template <class T>
 __global__ void activate(ActivateArgs args) {
-  const int column = own_pack() * pack_size;
+  const int column = own_item() * pack_size;
   if (column >= args.stride) return;
   const int gate_offset = args.gated ? args.stride : 0;
   const T* row = static_cast<const T*>(args.products) + own_row() * (args.stride + gate_offset);
@@ -119,14 +138,14 @@ __global__ void activate(ActivateArgs args) {
   if (args.gated) {
     const Pack factor = biased(column);
 #pragma unroll
-    for (int i = 0; i < pack_size; ++i) result.at[i] *= factor.at[i];
+    for (int i = 0; i < pack_size; ++i) result.at[i] *= gated_factor(factor.at[i], args.activation);
   }
   store_pack(result, static_cast<T*>(args.out) + own_row() * args.stride + column);
 }
 
 template <class T>
 __global__ void convert(ConvertArgs args) {
-  const int column = own_pack() * pack_size;
+  const int column = own_item() * pack_size;
   if (column >= args.stride) return;
   const std::int64_t at = own_row() * args.stride + column;
   T* narrow = static_cast<T*>(args.narrow) + at;
@@ -138,7 +157,7 @@ __global__ void convert(ConvertArgs args) {
 }
 
 __global__ void gather(GatherArgs args) {
-  const int byte = own_pack() * static_cast<int>(sizeof(uint4));
+  const int byte = own_item() * static_cast<int>(sizeof(uint4));
   if (byte >= args.row_bytes) return;
   const std::int64_t source = args.sources[own_row()];
   store_bits(load_bits(args.in + source * args.row_bytes + byte),
@@ -149,7 +168,7 @@ __global__ void gather(GatherArgs args) {
 
 void enqueue(const EmbedArgs& args, cudaStream_t stream) {
   with_element(args.dtype, [&]<class T>(T) {
-    launch(embed<T>, thread_per_pack(args.rows, args.stride / pack_size), args, stream);
+    launch(embed<T>, thread_per_item(args.rows, args.stride / pack_size), args, stream);
   });
 }
 
@@ -159,8 +178,20 @@ void enqueue(const AddNormArgs& args, cudaStream_t stream) {
   });
 }
 
+void enqueue(const NormalizeArgs& args, cudaStream_t stream) {
+  with_element(args.dtype, [&]<class T>(T) {
+    launch(normalize<T>, thread_per_item(args.rows, args.num_groups * warp_lanes), args, stream);
+  });
+}
+
+void enqueue(const CombineArgs& args, cudaStream_t stream) {
+  with_element(args.dtype, [&]<class T>(T) {
+    launch(combine<T>, thread_per_item(args.rows, args.width), args, stream);
+  });
+}
+
 void enqueue(const ActivateArgs& args, cudaStream_t stream) {
-  const Geometry geometry = thread_per_pack(args.rows, args.stride / pack_size);
+  const Geometry geometry = thread_per_item(args.rows, args.stride / pack_size);
   if (args.dtype == DType::f32) {
     launch(activate<float>, geometry, args, stream);
   } else {
@@ -170,12 +201,12 @@ void enqueue(const ActivateArgs& args, cudaStream_t stream) {
 
 void enqueue(const ConvertArgs& args, cudaStream_t stream) {
   with_element(args.dtype, [&]<class T>(T) {
-    launch(convert<T>, thread_per_pack(args.rows, args.stride / pack_size), args, stream);
+    launch(convert<T>, thread_per_item(args.rows, args.stride / pack_size), args, stream);
   });
 }
 
 void enqueue(const GatherArgs& args, cudaStream_t stream) {
-  launch(gather, thread_per_pack(args.rows, args.row_bytes / sizeof(uint4)), args, stream);
+  launch(gather, thread_per_item(args.rows, args.row_bytes / sizeof(uint4)), args, stream);
 }
 
 }  // namespace troupe::cuda

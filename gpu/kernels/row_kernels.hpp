@@ -17,6 +17,7 @@ struct RowInput {
   TokenId token = 0;
   std::int32_t position = 0;
   std::int32_t table_offset = 0;
+  std::int32_t snapshot = -1;  ///< As in `Batch::snapshots`.
 };
 
 struct EmbedArgs {
@@ -40,9 +41,41 @@ struct AddNormArgs {
   const float* weight;
   const float* bias;          ///< May be null.
   const float* delta_weight;  ///< Null if the delta is added as it is.
+  float residual_scale;
   float* residual;
   const void* delta;  ///< May be null, or `out`.
   void* out;
+};
+
+struct NormalizeArgs {
+  DType dtype;
+  int rows;
+  int stride;
+  int num_groups;
+  int group_size;
+  float epsilon;
+  const float* weight;
+  void* values;
+};
+
+struct CombineArgs {
+  DType dtype;
+  int rows;
+  int width;
+  int stride;
+  Combination how;
+  int other_stride;
+  int other_step;  ///< From one column's element of `other` to the next's: 1 or 0.
+  const void* other;
+  void* into;
+};
+
+struct ActivationRule {
+  Activation kind = Activation::none;
+  float limit = 0;
+  float slope = 0;
+
+  bool operator==(const ActivationRule&) const = default;
 };
 
 /// What follows a matrix product: the bias, the activation and the gate.
@@ -50,7 +83,7 @@ struct ActivateArgs {
   DType dtype;  ///< May be f32 here.
   int rows;
   int stride;
-  Activation activation;
+  ActivationRule activation;
   bool gated;            ///< Then a row of `products`, and `bias`, go on with the gate's `stride`.
   const float* bias;     ///< May be null.
   const void* products;  ///< May be `out`, if there is no gate.
@@ -76,6 +109,8 @@ struct GatherArgs {
 
 void enqueue(const EmbedArgs& args, cudaStream_t stream);
 void enqueue(const AddNormArgs& args, cudaStream_t stream);
+void enqueue(const NormalizeArgs& args, cudaStream_t stream);
+void enqueue(const CombineArgs& args, cudaStream_t stream);
 void enqueue(const ActivateArgs& args, cudaStream_t stream);
 void enqueue(const ConvertArgs& args, cudaStream_t stream);
 void enqueue(const GatherArgs& args, cudaStream_t stream);

@@ -9,6 +9,7 @@
 #include <set>
 #include <span>
 #include <typeindex>
+#include <utility>
 #include <vector>
 
 #include <cuda_runtime.h>
@@ -29,13 +30,14 @@ class Queue {
   void select() const;
   bool is_alone() const { return communicator_ == nullptr; }
 
-  /// Enqueues a kernel or a product, or notes it if a graph is being recorded.
+  /// Enqueues a kernel or a product, or notes it if a graph is being recorded. `variant` tells
+  /// apart the kernels that one type of arguments may launch.
   template <class Args>
-  void run(const Args& args) {
+  void run(const Args& args, int variant = 0) {
     if (recording_) {
       recording_->emplace_back([args](cudaStream_t stream) { enqueue(args, stream); });
     } else {
-      if (!is_alone() && kinds_run_.emplace(typeid(Args)).second) wait_for_sums();
+      if (!is_alone() && kinds_run_.emplace(typeid(Args), variant).second) wait_for_sums();
       enqueue(args, stream_.get());
     }
   }
@@ -94,8 +96,7 @@ class Queue {
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   PinnedArray<std::byte> staging_;
   std::size_t staged_bytes_ = 0;  ///< Copies may still be reading these, until the next wait.
-  /// A kind's other variants first run before a step's first sum, or just after a new product.
-  std::set<std::type_index> kinds_run_;
+  std::set<std::pair<std::type_index, int>> kinds_run_;
   std::optional<std::vector<std::function<void(cudaStream_t)>>> recording_;
 };
 

@@ -1,4 +1,4 @@
-#include "model/device/self_check.hpp"
+#include "model/checks/self_check.hpp"
 
 #include "tests/gpu/bench.hpp"
 #include "tests/model/tiny_model.hpp"

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "model/device/self_check.hpp"
+#include "model/checks/self_check.hpp"
 #include "tests/gpu/bench.hpp"
 #include "tests/gpu/emulation.hpp"
 #include "tests/model/tiny_model.hpp"

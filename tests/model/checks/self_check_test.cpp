@@ -1,4 +1,4 @@
-#include "model/device/self_check.hpp"
+#include "model/checks/self_check.hpp"
 
 #include "core/error.hpp"
 #include "tests/model/test_devices.hpp"

@@ -1,0 +1,174 @@
+// Chooses each row's experts, sorts the picks by expert, and sums what the experts made of them.
+
+#include "gpu/kernels/activations.cuh"
+#include "gpu/kernels/dynamic_shared.cuh"
+#include "gpu/kernels/stack_kernels.hpp"
+
+namespace troupe::cuda {
+namespace {
+
+constexpr int threads = 128;
+
+/// A row's arrays in shared memory. Each has room for every expert.
+struct Ballot {
+  static constexpr int num_arrays = 4;
+
+  float* scores;
+  float* merits;
+  float* group_merits;
+  int* is_chosen;
+};
+
+/// How many of the values are greater than this one, or equal and earlier.
+__device__ __forceinline__ int rank_of(const float* values, int count, int index) {
+  const float own = values[index];
+  int rank = 0;
+  for (int at = 0; at < count; ++at) {
+    rank += values[at] > own || (values[at] == own && at < index) ? 1 : 0;
+  }
+  return rank;
+}
+
+/// If any logit is not finite, every score is NaN and every merit is zero.
+__device__ __forceinline__ void score_experts(const RouteArgs& args, const Ballot& ballot) {
+  const int count = args.rule.num_experts;
+  const float* logits = args.logits + std::int64_t{blockIdx.x} * args.stride;
+  float greatest = -FLT_MAX;
+  for (int at = thread_index(); at < count; at += threads) {
+    greatest = fmaxf(greatest, is_finite(logits[at]) ? logits[at] : INFINITY);
+  }
+  greatest = reduce_block<threads>(greatest, Greatest());
+  float total = 0;
+  for (int at = thread_index(); at < count; at += threads) total += expf(logits[at] - greatest);
+  total = reduce_block<threads>(total, Sum());
+  for (int at = thread_index(); at < count; at += threads) {
+    const float score = args.rule.score == RoutingRule::Score::softmax
+                            ? expf(logits[at] - greatest) / total
+                            : sigmoid(logits[at]);
+    ballot.scores[at] = is_finite(greatest) ? score : NAN;
+    ballot.merits[at] = is_finite(greatest) ? score + args.bias[at] : 0.0F;
+  }
+  __syncthreads();
+}
+
+__device__ __forceinline__ void bar_worse_groups(const RoutingRule& rule, const Ballot& ballot) {
+  const int size = rule.num_experts / rule.num_groups;
+  for (int group = thread_index(); group < rule.num_groups; group += threads) {
+    float best = -INFINITY;
+    float second = -INFINITY;
+    for (int at = group * size; at < (group + 1) * size; ++at) {
+      second = fmaxf(second, fminf(best, ballot.merits[at]));
+      best = fmaxf(best, ballot.merits[at]);
+    }
+    ballot.group_merits[group] = size > 1 ? best + second : best;
+  }
+  __syncthreads();
+  for (int at = thread_index(); at < rule.num_experts; at += threads) {
+    if (rank_of(ballot.group_merits, rule.num_groups, at / size) >= rule.top_groups) {
+      ballot.merits[at] = -INFINITY;
+    }
+  }
+  __syncthreads();
+}
+
+__device__ __forceinline__ void write_pick(const RouteArgs& args, const Ballot& ballot,
+                                           int expert) {
+  const RoutingRule& rule = args.rule;
+  std::int64_t pick = std::int64_t{blockIdx.x} * rule.top_k;
+  float sum = 0;
+  for (int at = 0; at < rule.num_experts; ++at) {
+    if (ballot.is_chosen[at] == 0) continue;
+    sum += ballot.scores[at];
+    pick += at < expert ? 1 : 0;
+  }
+  const float divisor = rule.renormalizes ? sum + rule.sum_epsilon : 1.0F;
+  args.experts[pick] = expert;
+  args.weights[pick] = ballot.scores[expert] / divisor * args.scales[expert];
+}
+
+/// A block for each row.
+__global__ void __launch_bounds__(threads) route(RouteArgs args) {
+  const RoutingRule& rule = args.rule;
+  const int count = rule.num_experts;
+  auto* shared = reinterpret_cast<float*>(dynamic_shared());
+  const Ballot ballot{shared, shared + count, shared + 2 * count,
+                      reinterpret_cast<int*>(shared + 3 * count)};
+  score_experts(args, ballot);
+  if (rule.top_groups < rule.num_groups) bar_worse_groups(rule, ballot);
+  for (int at = thread_index(); at < count; at += threads) {
+    ballot.is_chosen[at] = rank_of(ballot.merits, count, at) < rule.top_k ? 1 : 0;
+  }
+  __syncthreads();
+  for (int at = thread_index(); at < count; at += threads) {
+    if (ballot.is_chosen[at] != 0) write_pick(args, ballot, at);
+  }
+}
+
+__device__ __forceinline__ int own_expert() {
+  return static_cast<int>(blockIdx.x) * threads + thread_index();
+}
+
+/// A thread for each expert, as in the next.
+__global__ void count_picks(SortPicksArgs args) {
+  const int expert = own_expert();
+  if (expert >= args.num_experts) return;
+  int count = 0;
+  for (int pick = 0; pick < args.num_picks; ++pick) count += args.experts[pick] == expert ? 1 : 0;
+  args.counts[expert] = count;
+}
+
+__global__ void place_picks(SortPicksArgs args) {
+  const int expert = own_expert();
+  if (expert >= args.num_experts) return;
+  int first = 0;
+  int tile = 0;
+  for (int earlier = 0; earlier < expert; ++earlier) {
+    first += args.counts[earlier];
+    tile += (args.counts[earlier] + stack_tile_rows - 1) / stack_tile_rows;
+  }
+  int end = first;
+  for (int pick = 0; pick < args.num_picks; ++pick) {
+    if (args.experts[pick] == expert) args.sorted.order[end++] = pick;
+  }
+  for (; first < end; first += stack_tile_rows) {
+    args.sorted.tiles[tile++] = {expert, first, min(end - first, stack_tile_rows)};
+  }
+  if (expert < args.num_experts - 1) return;
+  for (; tile < args.sorted.max_tiles; ++tile) args.sorted.tiles[tile] = {0, 0, 0};
+}
+
+/// A thread for each pack of each row.
+template <class T>
+__global__ void sum_picks(SumPicksArgs args) {
+  const int column = (static_cast<int>(blockIdx.y) * threads + thread_index()) * pack_size;
+  if (column >= args.stride) return;
+  const std::int64_t row = blockIdx.x;
+  Pack sum{};
+  for (std::int64_t pick = row * args.top_k; pick < (row + 1) * args.top_k; ++pick) {
+    Pack term = load_pack(static_cast<const T*>(args.results) + pick * args.stride + column);
+    scale_by(term, args.weights[pick]);
+    add_to(sum, term);
+  }
+  store_pack(sum, static_cast<T*>(args.out) + row * args.stride + column);
+}
+
+}  // namespace
+
+void enqueue(const RouteArgs& args, cudaStream_t stream) {
+  const int bytes = Ballot::num_arrays * args.rule.num_experts * sizeof(float);
+  launch(route, {dim3(args.rows), threads, bytes}, args, stream);
+}
+
+void enqueue(const SortPicksArgs& args, cudaStream_t stream) {
+  const Geometry geometry{dim3(divide_up(args.num_experts, threads)), threads};
+  launch(count_picks, geometry, args, stream);
+  launch(place_picks, geometry, args, stream);
+}
+
+void enqueue(const SumPicksArgs& args, cudaStream_t stream) {
+  const dim3 blocks(args.rows, divide_up(args.stride, threads * pack_size));
+  with_element(args.dtype,
+               [&]<class T>(T) { launch(sum_picks<T>, {blocks, threads}, args, stream); });
+}
+
+}  // namespace troupe::cuda

@@ -1,0 +1,56 @@
+// Stacks of matrices on a GPU, and the ops on them. Routing never leaves the GPU, so a graph can
+// hold a mixture.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gpu/buffers.hpp"
+#include "gpu/kernels/stack_kernels.hpp"
+#include "gpu/runtime/queue.hpp"
+#include "gpu/scratch.hpp"
+#include "gpu/weights.hpp"
+#include "model/device/handle_table.hpp"
+
+namespace troupe::cuda {
+
+class Stacks {
+ public:
+  Stacks(Buffers& buffers, Queue& queue)
+      : dtype_(buffers.narrow_dtype()), buffers_(buffers), queue_(queue) {}
+
+  Stack load_stack(int count, const StackSource& source);
+  Mixture load_mixture(const Routing& routing, Stack up, Stack down, int max_rows);
+
+  void linear_by_head(Buffer in, Stack stack, Buffer out, int rows);
+  void mix_experts(Buffer in, Buffer logits, const Mixture& mixture, Buffer out, int rows);
+
+ private:
+  struct LoadedRouter {
+    RoutingRule rule;
+    DeviceArray<float> bias;
+    DeviceArray<float> scales;
+  };
+
+  /// Leaves each pick's weight in `weights_`.
+  SortedPicks route(Buffer logits, const LoadedRouter& router, int rows);
+  /// With rows as wide as one matrix takes and gives.
+  StackProduct product(const LoadedMatrix& stack, const void* in, void* out) const;
+
+  DType dtype_;
+  Buffers& buffers_;
+  Queue& queue_;
+  HandleTable<Stack, LoadedMatrix> stacks_;
+  HandleTable<Router, LoadedRouter> routers_;
+
+  Scratch<std::int32_t> counts_;  ///< [experts]
+  Scratch<PickTile> tiles_;
+  // The rest have a row for each pick.
+  Scratch<std::int32_t> experts_;
+  Scratch<std::int32_t> order_;
+  Scratch<float> weights_;
+  Scratch<std::byte> products_;  ///< Those of `up`, and later those of `down`.
+  Scratch<std::byte> expanded_;
+};
+
+}  // namespace troupe::cuda
