@@ -16,6 +16,7 @@
 #include "cpu/cpu_device.hpp"
 #include "model/checkpoint/text_file.hpp"
 #include "model/hub/hub.hpp"
+#include "model/layers/cache_plan.hpp"
 #include "model/layers/transformer.hpp"
 #include "text/tokenizer.hpp"
 
@@ -25,15 +26,17 @@ namespace {
 constexpr int window_tokens = 512;
 constexpr int max_windows = 4;
 
-/// Runs one window at a time, in a cache of one block.
+/// Runs one window at a time, in a cache of one row of blocks.
 class Reader {
  public:
   Reader(const ModelFolder& folder, const ModelConfig& config, const CpuOptions& options)
       : device_(make_cpu_device(options)),
-        transformer_(*device_, config, *open_safetensors(folder, std::nullopt), {},
-                     {window_tokens, window_tokens, window_tokens}) {
-    device_->reserve(attention_shape(config, {}, window_tokens),
-                     {1, window_tokens, 1, window_tokens});
+        cache_(plan_cache(config, {}, {window_tokens, window_tokens, options.kv_dtype})),
+        table_(cache_.shape.table.size(1)),
+        transformer_(*device_, config, *open_safetensors(folder, std::nullopt),
+                     {{}, window_tokens, window_tokens, window_tokens, cache_.slots}) {
+    std::iota(table_.begin(), table_.end(), 0);
+    device_->reserve(cache_.shape, {cache_.shape.table.size(1), window_tokens, 1, window_tokens});
   }
 
   std::string description() const { return device_->description(); }
@@ -42,13 +45,15 @@ class Reader {
   std::vector<float> logits(std::span<const TokenId> window) {
     std::vector<std::int32_t> rows(window_tokens);
     std::iota(rows.begin(), rows.end(), 0);
-    device_->upload({window, rows, std::vector<Segment>{{0, window_tokens}}, std::vector{0}});
+    device_->upload({window, rows, std::vector<Segment>{{0, window_tokens}}, table_});
     transformer_.forward(window_tokens);
     return device_->read(transformer_.logits(rows), window_tokens);
   }
 
  private:
   std::unique_ptr<Device> device_;
+  CachePlan cache_;
+  std::vector<BlockId> table_;
   Transformer transformer_;
 };
 

@@ -16,9 +16,10 @@ TEST_CASE("a bad option is refused by name") {
 
 TEST_CASE("a head size that the kernels lack is refused by name") {
   const auto device = make_cpu_device({.threads = 1});
-  CHECK_THROWS_AS(device->reserve({1, 1, 1, 72, 16}, {1, 1, 1, 1}), SetupError);
-  CHECK_THROWS_WITH(device->kv_block_bytes({1, 1, 1, 72, 16}), contains("head size is 72"));
-  CHECK_THROWS_WITH(device->kv_block_bytes({1, 1, 1, 272, 16}), contains("head size is 272"));
+  CHECK_THROWS_AS(device->reserve(uniform_cache({1, 1, 72}, 1, 16, DType::f16), {1, 1, 1, 1}),
+                  SetupError);
+  CHECK_THROWS_WITH(device->require_support({1, 1, 72}), contains("head size is 72"));
+  CHECK_THROWS_WITH(device->require_support({1, 1, 656}), contains("head size is 656"));
 }
 
 TEST_CASE("a matrix that is larger than the memory is refused before any of it is read") {
@@ -31,18 +32,23 @@ TEST_CASE("head norms of the wrong width fail a check on the calling thread") {
   const auto device = make_cpu_device({.threads = 2});
   const Norm norm = device->load_norm({.weight = Values(32, 1)});
   const Buffer qkv = device->allocate(1, 6 * 16);
-  device->reserve({1, 2, 2, 16, 16}, {1, 1, 1, 16});
+  device->reserve(uniform_cache({2, 2, 16}, 1, 16, DType::f16), {1, 1, 1, 16});
   const std::vector zero{0};
   device->upload({zero, zero, std::vector<Segment>{{.num_rows = 1}}, zero});
   CHECK_THROWS_AS(device->rope_and_store(qkv, HeadNorms{norm, norm}, std::nullopt, 0, 1),
                   std::logic_error);
 }
 
-TEST_CASE("a block holds the keys and values of every layer and nothing more") {
-  const AttentionShape shape{30, 9, 3, 64, 16};
-  const int elements = 30 * 2 * 3 * 64 * 16;
-  CHECK(make_cpu_device({1, DType::f16})->kv_block_bytes(shape) == 2 * elements);
-  CHECK(make_cpu_device({1, DType::f32})->kv_block_bytes(shape) == 4 * elements);
+TEST_CASE("a layer needs the bytes of its keys and values, and no more") {
+  const DType dtype = GENERATE(DType::f16, DType::f32);
+  const auto reserve = [&](std::int64_t block_bytes) {
+    const auto device = make_cpu_device({1, dtype});
+    device->reserve({16, block_bytes, {}, {{{9, 3, 64}}}}, {1, 1, 1, 16});
+    CHECK(device->kv_dtype() == dtype);
+  };
+  const std::int64_t bytes = size_of(dtype) * 2 * 3 * 64 * 16;
+  reserve(bytes);
+  CHECK_THROWS_AS(reserve(bytes - cache_alignment), std::logic_error);
 }
 
 TEST_CASE("the default cache is at most 4 GiB") {

@@ -41,6 +41,24 @@ inline bool is_all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
+inline double relative_error(const Values& found, const std::vector<Expected>& expected) {
+  double error = 0;
+  double size = 0;
+  for (std::size_t index = 0; index < expected.size(); ++index) {
+    error += std::pow(found.at(index) - expected[index].value, 2);
+    size += std::pow(expected[index].value, 2);
+  }
+  return std::sqrt(error / size);
+}
+
+/// Some columns of [rows, width].
+inline Values columns_of(const Values& rows, int width, int first, int count) {
+  Values taken;
+  for (auto row = rows.begin(); row < rows.end(); row += width)
+    taken.insert(taken.end(), row + first, row + first + count);
+  return taken;
+}
+
 /// `values` is [rows, width].
 inline Buffer make_buffer(Device& device, std::span<const float> values, int width) {
   const int rows = static_cast<int>(values.size()) / width;

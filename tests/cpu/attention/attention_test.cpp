@@ -9,6 +9,11 @@ namespace {
 constexpr int layer = 1;
 constexpr int num_blocks = 64;
 
+/// Of each of two layers.
+struct LayerShape : AttentionShape {
+  int block_size;
+};
+
 struct Sequence {
   Values qkv;  ///< [positions, qkv_width]
   std::vector<BlockId> blocks;
@@ -18,8 +23,8 @@ struct Sequence {
 
 /// Multiples of 1/64, which f16 holds exactly, in blocks scattered by `placement`. Sequences whose
 /// placements differ only in the lowest bit have no block in common.
-Sequence make_sequence(const AttentionShape& shape, int length, unsigned seed, int placement = 0) {
-  Sequence sequence{random_values(length * qkv_width(shape), seed, 128)};
+Sequence make_sequence(const LayerShape& shape, int length, unsigned seed, int placement = 0) {
+  Sequence sequence{random_values(length * shape.qkv_width(), seed, 128)};
   for (float& value : sequence.qkv) value = std::round(value) / 64;
   for (int block = 0; block * shape.block_size < length; ++block) {
     sequence.blocks.push_back((block * 22 + placement) % num_blocks);
@@ -34,15 +39,16 @@ struct Chunk {
 
 class Stage {
  public:
-  Stage(const AttentionShape& shape, CpuOptions cpu, int window = 0)
+  Stage(const LayerShape& shape, CpuOptions cpu, int window = 0)
       : device(make_cpu_device(cpu)), shape_(shape), options_{0.125F, window} {
-    device->reserve(shape, {num_blocks, 1024, 8, 1024});
+    device->reserve(uniform_cache(shape, 2, shape.block_size, cpu.kv_dtype),
+                    {num_blocks, 1024, 8, 1024});
   }
 
   /// Runs the next rows of each sequence as one step. Returns the rotated rows.
   Values step(const std::vector<Chunk>& chunks, std::optional<Rope> rope = std::nullopt,
               std::optional<HeadNorms> norms = std::nullopt) {
-    const int width = qkv_width(shape_);
+    const int width = shape_.qkv_width();
     const int out_width = shape_.num_heads * shape_.head_size;
     const Values rows = upload(chunks);
     const int count = static_cast<int>(rows.size()) / width;
@@ -73,14 +79,14 @@ class Stage {
                           static_cast<int>(tables.size())});
       for (int row = 0; row < count; ++row) positions.push_back(sequence->computed + row);
       tables.insert(tables.end(), sequence->blocks.begin(), sequence->blocks.end());
-      const auto first = sequence->qkv.begin() + sequence->computed * qkv_width(shape_);
-      rows.insert(rows.end(), first, first + count * qkv_width(shape_));
+      const auto first = sequence->qkv.begin() + sequence->computed * shape_.qkv_width();
+      rows.insert(rows.end(), first, first + count * shape_.qkv_width());
     }
     device->upload({std::vector<TokenId>(positions.size()), positions, segments, tables});
     return rows;
   }
 
-  AttentionShape shape_;
+  LayerShape shape_;
   AttentionOptions options_;
 };
 
@@ -90,13 +96,13 @@ Values row_of(const Sequence& sequence, int position) {
 }
 
 TEST_CASE("attention over scattered blocks matches float64") {
-  const auto [shape, dtype, window] = GENERATE(table<AttentionShape, DType, int>({
-      {{2, 6, 2, 64, 16}, DType::f16, 0},
-      {{2, 2, 2, 96, 32}, DType::f32, 0},
-      {{2, 7, 1, 128, 48}, DType::f16, 37},
-      {{2, 3, 1, 80, 16}, DType::f32, 150},
-      {{2, 1, 1, 256, 256}, DType::f16, 1},
-      {{2, 50, 1, 16, 16}, DType::f16, 20},
+  const auto [shape, dtype, window] = GENERATE(table<LayerShape, DType, int>({
+      {{{6, 2, 64}, 16}, DType::f16, 0},
+      {{{2, 2, 96}, 32}, DType::f32, 0},
+      {{{7, 1, 128}, 48}, DType::f16, 37},
+      {{{3, 1, 80}, 16}, DType::f32, 150},
+      {{{1, 1, 256}, 256}, DType::f16, 1},
+      {{{50, 1, 16}, 16}, DType::f16, 20},
   }));
   CAPTURE(shape.num_heads, shape.head_size, window);
   const Sequence start = make_sequence(shape, 270, 1);
@@ -119,8 +125,8 @@ TEST_CASE("attention over scattered blocks matches float64") {
 TEST_CASE("attention has the same bits for any chunks, company, blocks and threads") {
   const auto [heads, window] = GENERATE(table<int, int>({{1, 0}, {3, 0}, {3, 140}, {7, 21}}));
   CAPTURE(heads, window);
-  const AttentionShape shape{2, heads, 1, 48, 16};
-  const AttentionShape wide_blocks{2, heads, 1, 48, 32};
+  const LayerShape shape{{heads, 1, 48}, 16};
+  const LayerShape wide_blocks{{heads, 1, 48}, 32};
   on_every_target([&, window = window] {
     Sequence whole = make_sequence(shape, 300, 1);
     Stage(shape, {1}, window).step({{&whole, 300}});
@@ -140,10 +146,10 @@ TEST_CASE("attention has the same bits for any chunks, company, blocks and threa
 }
 
 /// Has the first `shared` blocks of `parent`, and other contents in blocks of its own after them.
-Sequence make_sibling(const Sequence& parent, const AttentionShape& shape, int shared, int index) {
+Sequence make_sibling(const Sequence& parent, const LayerShape& shape, int shared, int index) {
   const int positions = shared * shape.block_size;
   Sequence sibling = make_sequence(shape, positions + 2 * shape.block_size, 10 + index);
-  std::copy_n(parent.qkv.begin(), positions * qkv_width(shape), sibling.qkv.begin());
+  std::copy_n(parent.qkv.begin(), positions * shape.qkv_width(), sibling.qkv.begin());
   std::copy_n(parent.blocks.begin(), shared, sibling.blocks.begin());
   sibling.blocks[shared] = 4 * index + 1;
   sibling.blocks[shared + 1] = 4 * index + 3;
@@ -155,7 +161,7 @@ TEST_CASE("rows that read a shared prefix together get the bits that each gets a
   const auto [heads, window, threads] =
       GENERATE(table<int, int, int>({{1, 0, 1}, {3, 0, 2}, {7, 0, 1}, {7, 150, 3}}));
   CAPTURE(heads, window, threads);
-  const AttentionShape shape{2, heads, 1, 16, 16};
+  const LayerShape shape{{heads, 1, 16}, 16};
   on_every_target([&, window = window, threads = threads] {
     Stage stage(shape, {threads}, window);
     Sequence parent = make_sequence(shape, 288, 1);
@@ -183,8 +189,8 @@ TEST_CASE("siblings are planned to read their whole shared tiles once, and a str
   const std::vector<BlockId> tables{7, 8, 1, 4, 5, 6, 7, 8, 2, 7, 8, 3};
   const std::vector<Segment> segments{
       {0, 1, 300, 0}, {1, 1, 300, 3}, {2, 1, 260, 6}, {3, 1, 383, 9}};
-  cpu::AttentionPlan plan({1, 3, 1, 16, 128}, {num_blocks, 4, 4, 1024});
-  plan.make(segments, tables.data());
+  cpu::AttentionPlan plan({.block_size = 128}, {{3, 1, 16}}, {num_blocks, 4, 4, 1024});
+  plan.make(segments, tables.data(), 0);
   REQUIRE(plan.bundles().size() == 2);
   CHECK(plan.bundles()[0].rows->row == 1);
   CHECK(plan.bundles()[0].queries.size() == 3);
@@ -195,7 +201,7 @@ TEST_CASE("siblings are planned to read their whole shared tiles once, and a str
 TEST_CASE("neither a block's last owner nor a later row affects a result") {
   const DType dtype = GENERATE(DType::f16, DType::f32);
   const float poison = GENERATE(NAN, INFINITY);
-  const AttentionShape shape{2, 3, 1, 32, 16};
+  const LayerShape shape{{3, 1, 32}, 16};
   on_every_target([&] {
     Sequence clean = make_sequence(shape, 32, 1);
     Stage(shape, {1, dtype}).step({{&clean, 19}});
@@ -205,17 +211,17 @@ TEST_CASE("neither a block's last owner nor a later row affects a result") {
     std::ranges::fill(stale.qkv, poison);
     stage.step({{&stale, 32}});
     Sequence reused = make_sequence(shape, 32, 1);
-    std::fill(reused.qkv.begin() + 19 * qkv_width(shape), reused.qkv.end(), poison);
+    std::fill(reused.qkv.begin() + 19 * shape.qkv_width(), reused.qkv.end(), poison);
     stage.step({{&reused, 20}});
     CHECK(same_bits(std::span(reused.out).first(clean.out.size()), clean.out));
   });
 }
 
 /// Multiplies the queries, keys and values of the positions from `first` on.
-void scale_heads(Sequence& sequence, const AttentionShape& shape, int first,
+void scale_heads(Sequence& sequence, const LayerShape& shape, int first,
                  std::array<float, 3> factors) {
-  for (int index = first * qkv_width(shape); index < std::ssize(sequence.qkv); ++index) {
-    const int head = index % qkv_width(shape) / shape.head_size - shape.num_heads;
+  for (int index = first * shape.qkv_width(); index < std::ssize(sequence.qkv); ++index) {
+    const int head = index % shape.qkv_width() / shape.head_size - shape.num_heads;
     sequence.qkv[index] *= factors[head < 0 ? 0 : 1 + head / shape.num_kv_heads];
   }
 }
@@ -224,7 +230,7 @@ TEST_CASE("an f16 cache holds keys and values of any size, through forks and reu
   const float key_factor = GENERATE(1.0F, 0x1p40F, 0x1p-40F);
   const float value_factor = GENERATE(0x1p17F, 0x1p100F, 0x1p-30F);
   CAPTURE(key_factor, value_factor);
-  const AttentionShape shape{2, 4, 2, 32, 16};
+  const LayerShape shape{{4, 2, 32}, 16};
   on_every_target([&] {
     Sequence plain = make_sequence(shape, 150, 1);
     Stage(shape, {1}).step({{&plain, 150}});
@@ -247,7 +253,7 @@ TEST_CASE("an f16 cache holds keys and values of any size, through forks and reu
 }
 
 TEST_CASE("positions of very different sizes share an f16 cache") {
-  const AttentionShape shape{2, 2, 1, 16, 16};
+  const LayerShape shape{{2, 1, 16}, 16};
   Sequence start = make_sequence(shape, 40, 1);
   scale_heads(start, shape, 21, {1, 1, 0x1p20F});
   on_every_target([&] {
@@ -260,7 +266,7 @@ TEST_CASE("positions of very different sizes share an f16 cache") {
 }
 
 TEST_CASE("one huge element leaves the rest of its head exact in an f16 cache, or gives NaN") {
-  const AttentionShape shape{2, 1, 1, 16, 16};
+  const LayerShape shape{{1, 1, 16}, 16};
   on_every_target([&] {
     Sequence held = make_sequence(shape, 1, 1);
     Sequence lost = held;
@@ -277,12 +283,12 @@ TEST_CASE("a key or value that is not finite reaches the rows that see it, and n
   const DType dtype = GENERATE(DType::f16, DType::f32);
   const float poison = GENERATE(NAN, INFINITY, -INFINITY);
   const int head = GENERATE(1, 2);
-  const AttentionShape shape{2, 1, 1, 16, 16};
+  const LayerShape shape{{1, 1, 16}, 16};
   constexpr int place = 120;
   constexpr int window = 20;
   on_every_target([&] {
     Sequence sequence = make_sequence(shape, 150, 1);
-    sequence.qkv[place * qkv_width(shape) + head * shape.head_size + 3] = poison;
+    sequence.qkv[place * shape.qkv_width() + head * shape.head_size + 3] = poison;
     Stage(shape, {1, dtype}, window).step({{&sequence, 150}});
     std::vector<int> spoilt;
     for (int position = 0; position < 150; ++position) {
@@ -297,17 +303,17 @@ TEST_CASE("a key or value that is not finite reaches the rows that see it, and n
 TEST_CASE("rope rotates and scales queries and the keys that are stored, wholly or in part") {
   const float scale = GENERATE(1.0F, 0.5F);
   const Values frequencies = random_values(GENERATE(32, 19), 2);
-  const AttentionShape shape{2, 4, 2, 64, 16};
+  const LayerShape shape{{4, 2, 64}, 16};
   const Sequence start = make_sequence(shape, 40, 1);
   Values rotated = rotate(start.qkv, shape, frequencies);
   for (int index = 0; index < std::ssize(rotated); ++index) {
-    const int head = index % qkv_width(shape) / shape.head_size;
+    const int head = index % shape.qkv_width() / shape.head_size;
     const bool is_value = head >= shape.num_heads + shape.num_kv_heads;
     if (!is_value && index % shape.head_size < 2 * std::ssize(frequencies)) rotated[index] *= scale;
   }
   std::vector<Expected> last_rows;
   // Two terms, each no larger than 2 and rounded four times at most.
-  for (const float value : std::span(rotated).last(15 * qkv_width(shape))) {
+  for (const float value : std::span(rotated).last(15 * shape.qkv_width())) {
     last_rows.push_back({value, 16 * rounding});
   }
   on_every_target([&] {
@@ -321,7 +327,7 @@ TEST_CASE("rope rotates and scales queries and the keys that are stored, wholly 
 }
 
 TEST_CASE("each query and key is normed before it is rotated, and no value is") {
-  const AttentionShape shape{2, 4, 2, 32, 16};
+  const LayerShape shape{{4, 2, 32}, 16};
   const NormSpec of_query{NormKind::rms, 0.01F, random_values(shape.head_size, 3)};
   const NormSpec of_key{NormKind::rms, 0.01F, random_values(shape.head_size, 4)};
   const Values frequencies = random_values(16, 2);
@@ -329,7 +335,7 @@ TEST_CASE("each query and key is normed before it is rotated, and no value is") 
   Values normed = start.qkv;
   double norm_error = 0;
   for (int first = 0; first < std::ssize(normed); first += shape.head_size) {
-    const int head = first % qkv_width(shape) / shape.head_size;
+    const int head = first % shape.qkv_width() / shape.head_size;
     if (head >= shape.num_heads + shape.num_kv_heads) continue;
     const Values elements(normed.begin() + first, normed.begin() + first + shape.head_size);
     int at = first;
@@ -354,10 +360,35 @@ TEST_CASE("each query and key is normed before it is rotated, and no value is") 
   });
 }
 
+TEST_CASE("values may be normed too, and queries grow with their position") {
+  const LayerShape shape{{2, 1, 16}, 16};
+  const NormSpec ones{NormKind::rms, 0.01F, Values(16, 1)};
+  const NormSpec of_value{NormKind::rms, 0.01F, random_values(16, 3)};
+  const Sequence start = make_sequence(shape, 20, 1);
+  std::vector<Expected> expected;
+  for (int head = 0; head < 20 * 4; ++head) {
+    const Values elements(&start.qkv[head * 16], &start.qkv[head * 16] + 16);
+    const int periods = head / 4 / 6;
+    const double growth = head % 4 < 2 ? 1 + 0.5 * std::log(1 + periods) : 1;
+    for (const auto [value, tolerance] : normalize(elements, head % 4 == 3 ? of_value : ones))
+      expected.push_back({growth * value, 2 * growth * tolerance});
+  }
+  on_every_target([&] {
+    Stage stage(shape, {2, DType::f32});
+    Device& device = *stage.device;
+    const Rope rope = device.load_rope({{0}, 1024, 1, 0.5F, 6});
+    const Norm norm = device.load_norm(ones);
+    Sequence sequence = start;
+    const Values rows =
+        stage.step({{&sequence, 20}}, rope, {{norm, norm, device.load_norm(of_value)}});
+    check_close(rows, expected);
+    check_close(row_of(sequence, 19), attend_row(rows, shape, 0, 19));
+  });
+}
+
 TEST_CASE("a fork goes on from a copied block after the original is discarded") {
   // Blocks of 2 KiB, so that neighbours share a page, and of 32 KiB.
-  const AttentionShape shape =
-      GENERATE(AttentionShape{2, 1, 1, 16, 16}, AttentionShape{2, 4, 4, 64, 16});
+  const LayerShape shape = GENERATE(LayerShape{{1, 1, 16}, 16}, LayerShape{{4, 4, 64}, 16});
   Sequence whole = make_sequence(shape, 30, 1);
   Stage(shape, {1}).step({{&whole, 30}});
 

@@ -64,7 +64,7 @@ Values run_embed(const MatrixSpec& spec, std::span<const TokenId> tokens,
   const Buffer out = device->allocate(rows, static_cast<int>(spec.parts.front().cols));
   std::vector<std::int32_t> positions(rows);
   std::iota(positions.begin(), positions.end(), 0);
-  device->reserve({1, 1, 1, 16, 16}, {1, rows, 1, 16});
+  device->reserve(uniform_cache({1, 1, 16}, 1, 16, DType::f16), {1, rows, 1, 16});
   device->upload({tokens, positions, std::vector<Segment>{{0, rows, 0, 0}}, std::vector{0}});
   device->embed(device->load_matrix(spec), std::nullopt, out, rows);
   return device->read(out, rows);
@@ -90,13 +90,17 @@ TEST_CASE("no rounding or activation hides an input that is not finite, or sprea
       GENERATE(table<Activation, float>({{Activation::none, NAN},
                                          {Activation::none, -INFINITY},
                                          {Activation::relu, NAN},
+                                         {Activation::relu, INFINITY},
+                                         {Activation::relu_squared, -INFINITY},
+                                         {Activation::sigmoid, INFINITY},
+                                         {Activation::soft_cap, INFINITY},
                                          {Activation::silu, INFINITY},
                                          {Activation::gelu_tanh, NAN}}));
   CAPTURE(options.int8, options.narrow_products, activation, poison);
   constexpr int inputs = 150;
   constexpr int outputs = 7;
   const Weights weights(outputs, inputs, DType::bf16, 1);
-  const MatrixSpec spec{.parts = {weights.view}, .activation = activation};
+  const MatrixSpec spec{.parts = {weights.view}, .activation = activation, .limit = 3};
   const Values clean = random_values(3 * inputs, 2);
   Values in = clean;
   in[3] = in[2 * inputs - 1] = poison;
@@ -147,7 +151,9 @@ TEST_CASE("bf16 products round their inputs where the CPU has them, and lose not
 }
 
 TEST_CASE("activations and gates match float64, from tiny inputs to huge ones") {
-  const Activation activation = GENERATE(Activation::silu, Activation::gelu_tanh);
+  const Activation activation =
+      GENERATE(Activation::none, Activation::silu, Activation::gelu_tanh, Activation::relu,
+               Activation::relu_squared, Activation::sigmoid);
   const float bound = GENERATE(0.01F, 4.0F, 1e4F);
   const Weights up(41, 9, DType::bf16, 1);
   const Weights gate(41, 9, DType::bf16, 2);
@@ -158,15 +164,84 @@ TEST_CASE("activations and gates match float64, from tiny inputs to huge ones") 
   std::vector<Expected> plain = product(in, gate.values, 9, gate_bias);
   std::vector<Expected> gated = product(in, up.values, 9, bias);
   for (std::size_t index = 0; index < plain.size(); ++index) {
-    const Expected a = plain[index] = activate(activation, plain[index]);
-    const Expected b = gated[index];
-    gated[index] = {a.value * b.value,
-                    2 * (a.tolerance * std::abs(b.value) + b.tolerance * std::abs(a.value))};
+    plain[index] = activate(activation, plain[index]);
+    gated[index] = times(plain[index], gated[index]);
   }
   on_every_target([&] {
     check_close(run_linear({.parts = {gate.view}, .bias = gate_bias, .activation = activation}, in),
                 plain);
     check_close(run_linear({{up.view}, bias, gate.view, gate_bias, activation}, in), gated);
+  });
+}
+
+TEST_CASE("a soft cap keeps the precision of numbers of any size") {
+  const Values one{1};
+  Values in;
+  std::vector<Expected> expected;
+  for (int step = 0; step < 200; ++step) {
+    in.push_back(static_cast<float>(1e-5 * std::pow(-1.1, step)));
+    expected.push_back(activate(Activation::soft_cap, {in.back()}, 30));
+  }
+  const MatrixSpec spec{
+      .parts = {view_of(one, 1)}, .activation = Activation::soft_cap, .limit = 30};
+  on_every_target([&] { check_close(run_linear(spec, in), expected); });
+}
+
+TEST_CASE("a clamped gate matches float64, and hides an overflow in neither product") {
+  const Weights both(82, 9, DType::bf16, 1);
+  const Values in = random_values(7 * 9, 3, 30);
+  const std::vector<Expected> products = product(in, both.values, 9);
+  std::vector<Expected> expected;
+  for (std::size_t index = 0; index < products.size(); index += 2)
+    expected.push_back(clamped_silu(products[index], products[index + 1], 7, 1.702F));
+  const MatrixSpec spec{.parts = {both.view.every_other_row(1)},
+                        .gate = both.view.every_other_row(0),
+                        .activation = Activation::clamped_silu,
+                        .limit = 7,
+                        .slope = 1.702F};
+  MatrixSpec overflowing = spec;
+  overflowing.bias = overflowing.gate_bias = Values(41);
+  overflowing.bias[0] = overflowing.gate_bias[1] = INFINITY;
+  overflowing.bias[2] = overflowing.gate_bias[3] = -INFINITY;
+  on_every_target([&] {
+    check_close(run_linear(spec, in), expected);
+    const Values out = run_linear(overflowing, in);
+    for (const float value : std::span(out).first(4)) CHECK(std::isnan(value));
+  });
+}
+
+TEST_CASE("an exact matrix is not rounded, and neither are its inputs") {
+  const Weights weights(20, 70, DType::bf16, 1);
+  const Values in = random_values(3 * 70, 2);
+  const CpuOptions options{.int8 = GENERATE(false, true), .narrow_products = true};
+  on_every_target([&] {
+    check_close(run_linear({.parts = {weights.view}, .is_exact = true}, in, options),
+                product(in, weights.values, 70));
+  });
+}
+
+TEST_CASE("each head of a product by head has the bits that its own matrix gives alone") {
+  const auto [rows, outputs, inputs] =
+      GENERATE(table<int, int, int>({{1, 8, 24}, {1, 150, 7}, {20, 3, 70}, {7, 41, 1}}));
+  const CpuOptions options{
+      .threads = 3, .int8 = GENERATE(false, true), .narrow_products = GENERATE(false, true)};
+  constexpr int heads = 5;
+  const Weights weights(heads * outputs, inputs, DType::bf16, 1);
+  const Values in = random_values(rows * heads * inputs, 2);
+  on_every_target([&, rows = rows, outputs = outputs, inputs = inputs] {
+    const auto spec_of = [&](int head) {
+      return MatrixSpec{{weights.view.slice_rows(head * outputs, outputs)}};
+    };
+    const auto device = make_cpu_device(options);
+    const Buffer out = device->allocate(rows, heads * outputs);
+    device->linear_by_head(make_buffer(*device, in, heads * inputs),
+                           device->load_stack(heads, spec_of), out, rows);
+    const Values all = device->read(out, rows);
+    for (int head = 0; head < heads; ++head) {
+      const Values own = columns_of(in, heads * inputs, head * inputs, inputs);
+      CHECK(same_bits(columns_of(all, heads * outputs, head * outputs, outputs),
+                      run_linear(spec_of(head), own, options)));
+    }
   });
 }
 
@@ -274,16 +349,6 @@ TEST_CASE("an int8 product loses nothing of numbers that its integers hold") {
     check_close(run_linear({.parts = {view}}, in, {.threads = 3, .int8 = true}),
                 product(in, weights, inputs));
   });
-}
-
-double relative_error(const Values& found, const std::vector<Expected>& expected) {
-  double error = 0;
-  double size = 0;
-  for (std::size_t index = 0; index < expected.size(); ++index) {
-    error += std::pow(found.at(index) - expected[index].value, 2);
-    size += std::pow(expected[index].value, 2);
-  }
-  return std::sqrt(error / size);
 }
 
 // A rotated group is near normal, and the largest of its 64 is about 2.6 deviations. Rounding then
@@ -449,7 +514,7 @@ TEST_CASE("an embedding is the token's row of the packed matrix, scaled, plus th
     const auto device = make_cpu_device({.threads = 2, .narrow_products = narrow_products});
     const Matrix table = device->load_matrix({.parts = {words.view}, .embedding_scale = scale});
     const Buffer out = device->allocate(11, 35);
-    device->reserve({1, 1, 1, 16, 16}, {1, 11, 1, 16});
+    device->reserve(uniform_cache({1, 1, 16}, 1, 16, DType::f16), {1, 11, 1, 16});
     device->upload({tokens, positions, std::vector<Segment>{{0, 11, 4, 0}}, std::vector{0}});
     device->embed(table, device->load_matrix({.parts = {places.view}}), out, 11);
     CHECK(device->read(out, 11) == summed);

@@ -4,7 +4,7 @@ namespace troupe::test {
 namespace {
 
 TEST_CASE("add_norm adds the delta to the residual and normalizes it, in place of the delta") {
-  const NormKind kind = GENERATE(NormKind::rms, NormKind::layer);
+  const NormKind kind = GENERATE(NormKind::rms, NormKind::layer, NormKind::none);
   const int width = GENERATE(5, 64, 203);
   const int rows = 19;
   const NormSpec spec{kind, 0.01F, random_values(width, 1),
@@ -80,6 +80,65 @@ TEST_CASE("a row of NaN leaves nothing behind for the next step") {
     std::ranges::copy(clean, cpu_buffer_row(*device, row, 0).begin());
     device->add_norm(row, std::nullopt, norm, row, 1);
     check_close(device->read(row, 1), normalize(clean, spec));
+  });
+}
+
+TEST_CASE("add_norm scales the residual once the delta is added") {
+  NormSpec spec{NormKind::rms, 1, random_values(21, 1)};
+  spec.residual_scale = 0.3F;
+  const Values start = random_values(2 * 21, 2);
+  const Values delta = random_values(2 * 21, 3);
+  Values sum(start.size());
+  std::ranges::transform(start, delta, sum.begin(),
+                         [](float a, float b) { return (a + b) * 0.3F; });
+  on_every_target([&] {
+    const auto device = make_cpu_device({.threads = 1});
+    const Buffer residual = make_buffer(*device, start, 21);
+    const Buffer out = make_buffer(*device, delta, 21);
+    device->add_norm(residual, out, device->load_norm(spec), out, 2);
+    CHECK(device->read(residual, 2) == sum);
+    check_close(device->read(out, 2), normalize(sum, spec));
+  });
+}
+
+TEST_CASE("normalize norms each group by itself, and an overflow stays in its group") {
+  const auto [width, group] = GENERATE(table<int, int>({{37, 0}, {24, 8}, {72, 24}, {15, 3}}));
+  const NormSpec spec{.epsilon = 0.01F, .weight = random_values(width, 1), .group_size = group};
+  const Values in = random_values(19 * width, 2, 3);
+  Values overflowing = in;
+  overflowing.back() = 1e20F;
+  on_every_target([&, width = width, size = group > 0 ? group : width] {
+    const auto device = make_cpu_device({.threads = 2});
+    const auto run = [&](const Values& rows) {
+      const Buffer buffer = make_buffer(*device, rows, width);
+      device->normalize(buffer, device->load_norm(spec), 19);
+      return device->read(buffer, 19);
+    };
+    const Values clean = run(in);
+    check_close(clean, normalize(in, spec));
+    const Values spoilt = run(overflowing);
+    CHECK(std::equal(clean.begin(), clean.end() - size, spoilt.begin()));
+    for (const float value : std::span(spoilt).last(size)) CHECK(std::isnan(value));
+  });
+}
+
+TEST_CASE("combine adds or multiplies by columns at any offset, or by a single one") {
+  const auto kind = GENERATE(Combination::Kind::add, Combination::Kind::multiply);
+  const auto [width, other_width, first] =
+      GENERATE(table<int, int, int>({{37, 37, 0}, {8, 32, 24}, {21, 64, 43}, {40, 1, 0}}));
+  const Values start = random_values(19 * width, 1);
+  const Values other = random_values(19 * other_width, 2);
+  Values expected;
+  for (int at = 0; at < 19 * width; ++at) {
+    const float second =
+        other[at / width * other_width + (other_width > 1 ? first + at % width : 0)];
+    expected.push_back(kind == Combination::Kind::add ? start[at] + second : start[at] * second);
+  }
+  on_every_target([&, width = width, other_width = other_width, first = first] {
+    const auto device = make_cpu_device({.threads = 2});
+    const Buffer into = make_buffer(*device, start, width);
+    device->combine(into, make_buffer(*device, other, other_width), {kind, first}, 19);
+    CHECK(device->read(into, 19) == expected);
   });
 }
 

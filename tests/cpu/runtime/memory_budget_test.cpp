@@ -45,8 +45,8 @@ TEST_CASE("where the memory is unknown, no weights are refused") {
 TEST_CASE("a warning says when the KV caches of all devices could outgrow the memory") {
   const auto log_of = [](std::int64_t bytes_each) {
     const auto ranks = make_cpu_ranks({.threads = 1, .num_groups = 32}, 2);
-    const AttentionShape shape{64, 1, 1, 256, 16};
-    const auto blocks = static_cast<int>(bytes_each / ranks[0]->kv_block_bytes(shape)) + 1;
+    const CacheShape shape = uniform_cache({1, 1, 256}, 64, 16, DType::f16);
+    const auto blocks = static_cast<int>(bytes_each / shape.block_bytes) + 1;
     std::ostringstream log;
     auto& sinks = spdlog::default_logger()->sinks();
     sinks.push_back(std::make_shared<spdlog::sinks::ostream_sink_st>(log));
