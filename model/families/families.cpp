@@ -67,7 +67,7 @@ constexpr std::array wrappers{
     Wrapper{"qwen3_5", "qwen3_5_text"},
     Wrapper{"qwen3_5_moe", "qwen3_5_moe_text"},
     Wrapper{"qwen3_vl", "qwen3_vl_text"},
-    Wrapper{"qwen3_vl_moe", "qwen3_vl_moe_text"},
+    Wrapper{"qwen3_vl_moe", "qwen3_vl_moe_text", true},
 };
 
 ModelConfig read_text_model(const JsonFields& fields, std::string_view model_type) {
@@ -87,7 +87,10 @@ ModelConfig read_wrapped(const JsonFields& fields, const Wrapper& wrapper) {
   require_plain_decoder(fields);
   const std::optional<JsonFields> text = fields.object("text_config");
   std::optional<std::string> named;
-  if (text && wrapper.text == Wrapper::Text::named_in_config) named = text->text("model_type");
+  if (wrapper.text == Wrapper::Text::named_in_config) {
+    if (!text) fields.refuse("text_config", "it must describe the text model");
+    named = text->text("model_type");
+  }
   ModelConfig config =
       read_text_model(text.value_or(fields), named.value_or(std::string(wrapper.text_type)));
   // A head that is stored is used even so, so a tie only ever stands in for a missing one.

@@ -43,8 +43,8 @@ TEST_CASE("a config with only its type means what transformers spells out for th
     seen.insert(type);
     if (const auto* text = config.as_object().if_contains("text_config"))
       seen.emplace(text->at("model_type").as_string());
-    // Without a text model of its own, this class makes up one that is not Mistral's default.
-    if (type == "mistral3") continue;
+    if (type == "idefics3" || type == "kimi_k25" || type == "mistral3")
+      continue;  // Need a text_config.
     CHECK(parse_model_config(R"({"model_type": ")" + type + "\"}") ==
           parse_model_config(to_json_text(config)));
   }
@@ -188,6 +188,7 @@ TEST_CASE("a setting of a newer family that is not implemented, or cannot be, is
   const auto [type, fields, message] = GENERATE(table<std::string, std::string, std::string>({
       {"mistral3", R"("text_config": {"model_type": "bert"})",
        R"(text_config.model_type is "bert")"},
+      {"idefics3", R"("text_config": null)", "must describe the text model"},
       {"mistral", R"("rope_parameters": {"llama_4_scaling_beta": 0.1})", "llama_4_scaling_beta is"},
       {"qwen3_moe", R"("num_experts_per_tok": 129)",
        "is 129, but it must be a whole number from 1 to 128"},
