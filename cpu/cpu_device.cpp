@@ -363,7 +363,7 @@ class CpuDevice final : public Device {
   HandleTable<Vector, std::vector<float>> vectors_;
   HandleTable<Norm, PaddedNorm> norms_;
   HandleTable<Rope, Rotations> ropes_;
-  HandleTable<Router, Routing> routers_;
+  HandleTable<ExpertRouter, Routing> routers_;
   HandleTable<Convolution, PackedConvolution> convolutions_;
   HandleTable<Scan, ScanSpec> scans_;
   HandleTable<Buffer, Rows> buffers_;

@@ -41,7 +41,7 @@ class Stacks {
   Buffers& buffers_;
   Queue& queue_;
   HandleTable<Stack, LoadedMatrix> stacks_;
-  HandleTable<Router, LoadedRouter> routers_;
+  HandleTable<ExpertRouter, LoadedRouter> routers_;
 
   Scratch<std::int32_t> counts_;  ///< [experts]
   Scratch<PickTile> tiles_;

@@ -34,7 +34,7 @@ enum class Stack : std::int32_t {};   ///< Matrices of one shape: one for each e
 enum class Vector : std::int32_t {};
 enum class Norm : std::int32_t {};
 enum class Rope : std::int32_t {};
-enum class Router : std::int32_t {};
+enum class ExpertRouter : std::int32_t {};
 enum class Convolution : std::int32_t {};
 enum class Scan : std::int32_t {};
 enum class Graph : std::int32_t {};
@@ -154,7 +154,7 @@ struct Combination {
 
 /// A mixture of experts. Expert e makes down[e](up[e](x)) of a row x.
 struct Mixture {
-  Router router{};
+  ExpertRouter router{};
   Stack up{};
   Stack down{};
 };
