@@ -34,6 +34,7 @@ struct SchedulerConfig {
   int long_prefill_token_threshold = 0;
   std::optional<Pacing> pacing;  ///< Unset, the time that steps take changes no plan.
   CacheGroups cache_groups{CacheGroup{}};
+  int snapshot_interval = 256;  ///< Positions between the rolling snapshots of a recurrent state.
 };
 
 }  // namespace troupe

@@ -25,7 +25,7 @@ FOLDERS: Rows = [
 # The same holds among the sub-folders of one folder. The files at a folder's top, which are its
 # shared types and its way in, may include any of them and be included by any.
 SUB_FOLDERS: dict[str, Rows] = {
-    "core": [["support"], ["kv", "admission"], ["scheduling", "intake"]],
+    "core": [["support"], ["kv"], ["admission"], ["scheduling", "intake"]],
     "text": [["tokenizing", "jinja", "grammar"]],
     "model": [["device"], ["checkpoint"], ["hub", "families", "layers"], ["runner", "checks"]],
     "metrics": [["loggers"]],

@@ -19,20 +19,21 @@ int AdmissionForecast::num_admissible(const Wave& wave, std::span<const Wave> ru
   rivals.reserve(running.size());
   std::ranges::copy_if(running, std::back_inserter(rivals),
                        [&](const Wave& other) { return other.priority <= wave.priority; });
-  const bool is_soon = starts_too_soon(wave, rivals, config_);
+  const bool is_soon = starts_too_soon(wave, rivals, config_, layout_);
   if (!is_soon && fits_at_worst(wave, rivals)) return wave.num_choices;
 
-  const DemandForecast forecast(config_, recent_, running);
+  const DemandForecast forecast(layout_, recent_, running);
   // Outputs of varied lengths spread out by themselves.
   if (is_soon && forecast.runs_to_limit(wave)) return 0;
   return num_that_fit(wave, rivals, forecast);
 }
 
-/// With room for every `max_tokens` and nothing shared, there is nothing to predict.
+/// With room for every `max_tokens` and nothing shared or released, there is nothing to predict.
 bool AdmissionForecast::fits_at_worst(const Wave& wave, std::span<const Wave> rivals) const {
   const auto positions = [this](const Wave& each) {
-    return std::int64_t{each.num_choices} *
-           (each.prompt_tokens + each.max_tokens + config_.block_size);
+    const auto length = std::int64_t{each.prompt_tokens} + each.max_tokens + config_.block_size;
+    return each.num_choices * (length * layout_.shape().row_width +
+                               std::int64_t{config_.block_size} * layout_.shape().state_width);
   };
   auto total = positions(wave);
   for (const Wave& rival : rivals) total += positions(rival);

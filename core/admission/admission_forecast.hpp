@@ -8,14 +8,16 @@
 #include "core/admission/kv_peak.hpp"
 #include "core/admission/length_predictor.hpp"
 #include "core/admission/wave.hpp"
+#include "core/kv/cache_layout.hpp"
 #include "core/scheduler_config.hpp"
 
 namespace troupe {
 
 class AdmissionForecast {
  public:
-  explicit AdmissionForecast(const SchedulerConfig& config)
-      : config_(config), peak_(config.num_blocks, config.block_size) {}
+  /// `layout` must outlive it.
+  AdmissionForecast(const SchedulerConfig& config, const CacheLayout& layout)
+      : config_(config), layout_(layout), peak_(config.num_blocks, layout) {}
 
   /// Learns from a choice that has ended after its prompt was read, by itself or not.
   void note_end(const Wave& choice, bool is_whole);
@@ -30,6 +32,7 @@ class AdmissionForecast {
   int num_that_fit(Wave wave, std::span<const Wave> rivals, const DemandForecast& forecast);
 
   SchedulerConfig config_;
+  const CacheLayout& layout_;
   RecentLengths recent_;
   KvPeak peak_;
 };

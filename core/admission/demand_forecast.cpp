@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/support/arithmetic.hpp"
-
 namespace troupe {
 namespace {
 
@@ -22,12 +20,9 @@ std::vector<SeenLength> lengths_so_far(std::span<const Wave> running) {
 
 }  // namespace
 
-DemandForecast::DemandForecast(const SchedulerConfig& config, const RecentLengths& recent,
+DemandForecast::DemandForecast(const CacheLayout& layout, const RecentLengths& recent,
                                std::span<const Wave> running)
-    : block_size_(config.block_size),
-      spare_tokens_per_step_(
-          std::max(1, config.max_num_batched_tokens - static_cast<int>(running.size()))),
-      predictor_(recent, lengths_so_far(running)) {}
+    : layout_(layout), predictor_(recent, lengths_so_far(running)) {}
 
 bool DemandForecast::runs_to_limit(const Wave& wave) const {
   return output_length(wave, 1) == wave.max_tokens;
@@ -35,18 +30,19 @@ bool DemandForecast::runs_to_limit(const Wave& wave) const {
 
 int DemandForecast::add_demands(const Wave& wave, std::vector<KvDemand>& demands) const {
   const int next_output = wave.num_positions - wave.prompt_tokens + 1;
-  // A long prompt takes several steps, and the others grow meanwhile.
-  const int delay =
-      divide_up(wave.num_tokens_left, std::min(spare_tokens_per_step_, wave.max_tokens_per_step));
-  const int last_step = delay + std::max(0, output_length(wave, next_output) - next_output);
-  demands.push_back(
-      {.num_positions = wave.num_positions, .last_step = last_step, .blocks = wave.blocks});
+  const int growth = std::max(0, output_length(wave, next_output) - next_output);
+  const int end = wave.num_positions + growth;
+  // A long prompt takes several steps, so it may grow at once or only later, as the others do.
+  const int last_step = wave.max_delay + growth;
+  demands.push_back({.life = {wave.num_computed, wave.num_positions, end},
+                     .last_step = last_step,
+                     .table = wave.table});
   // The siblings borrow the prompt's full blocks, and need none at all to draw just one token.
-  if (wave.max_tokens > 1) {
+  if (wave.max_tokens > 1 && wave.num_choices > 1) {
     demands.insert(demands.end(), wave.num_choices - 1,
-                   {.num_positions = wave.num_positions,
+                   {.life = {wave.num_positions - 1, wave.num_positions, end},
                     .last_step = last_step,
-                    .num_borrowed = wave.prompt_tokens / block_size_});
+                    .num_borrowed = layout_.num_shared(wave.prompt_tokens, end)});
   }
   return last_step;
 }

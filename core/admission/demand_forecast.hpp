@@ -7,14 +7,14 @@
 #include "core/admission/kv_peak.hpp"
 #include "core/admission/length_predictor.hpp"
 #include "core/admission/wave.hpp"
-#include "core/scheduler_config.hpp"
+#include "core/kv/cache_layout.hpp"
 
 namespace troupe {
 
 /// Good for the step being planned.
 class DemandForecast {
  public:
-  DemandForecast(const SchedulerConfig& config, const RecentLengths& recent,
+  DemandForecast(const CacheLayout& layout, const RecentLengths& recent,
                  std::span<const Wave> running);
 
   /// Whether a wave that has yet to start is expected to reach `max_tokens`.
@@ -26,8 +26,7 @@ class DemandForecast {
  private:
   int output_length(const Wave& wave, int next_output) const;
 
-  int block_size_;
-  int spare_tokens_per_step_;  ///< What the running choices leave of the token budget.
+  const CacheLayout& layout_;
   LengthPredictor predictor_;
 };
 

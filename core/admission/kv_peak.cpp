@@ -4,8 +4,6 @@
 #include <functional>
 #include <utility>
 
-#include "core/support/arithmetic.hpp"
-
 namespace troupe {
 
 bool KvPeak::fits(std::vector<KvDemand> demands, int horizon) {
@@ -17,13 +15,17 @@ bool KvPeak::fits(std::vector<KvDemand> demands, int horizon) {
   std::int64_t num_shared = 0;
   for (std::int64_t count = 1; count <= std::ssize(demands); ++count) {
     const KvDemand& demand = demands[count - 1];
-    num_positions += demand.num_positions;
-    num_shared += demand.num_borrowed + count_as_held(demand.blocks);
+    num_positions += demand.life.read_end;
+    num_shared += demand.num_borrowed + count_as_held(demand);
     const int step = demand.last_step;
     if (step > horizon || (count < std::ssize(demands) && demands[count].last_step == step))
       continue;
-    // Only a close call needs each sequence rounded up to whole blocks by itself.
-    const std::int64_t at_most = (num_positions + count * (step + block_size_ - 1)) / block_size_;
+    // Only a close call needs each sequence rounded up to whole rows, and cut to its windows.
+    const int block_size = layout_.block_size();
+    const std::int64_t num_rows =
+        (num_positions + count * (std::int64_t{step} + block_size - 1)) / block_size;
+    const std::int64_t at_most =
+        num_rows * layout_.shape().row_width + count * layout_.shape().state_width;
     if (at_most - num_shared <= num_blocks_) continue;
     if (blocks_in_step(std::span(demands).first(count), step) - num_shared > num_blocks_)
       return false;
@@ -31,10 +33,12 @@ bool KvPeak::fits(std::vector<KvDemand> demands, int horizon) {
   return true;
 }
 
-/// Returns how many of them were already counted.
-int KvPeak::count_as_held(std::span<const BlockId> blocks) {
+/// Returns how many of the blocks that it holds to its end were already counted.
+int KvPeak::count_as_held(const KvDemand& demand) {
+  shared_.clear();
+  layout_.list_shared(demand.table, demand.life.end, shared_);
   int num_shared = 0;
-  for (const BlockId id : blocks) {
+  for (const BlockId id : shared_) {
     if (id >= std::ssize(held_in_call_)) held_in_call_.resize(id + 1);
     if (std::exchange(held_in_call_[id], num_calls_) == num_calls_) ++num_shared;
   }
@@ -43,8 +47,7 @@ int KvPeak::count_as_held(std::span<const BlockId> blocks) {
 
 std::int64_t KvPeak::blocks_in_step(std::span<const KvDemand> demands, int step) const {
   std::int64_t total = 0;
-  for (const KvDemand& demand : demands)
-    total += divide_up(demand.num_positions + step, block_size_);
+  for (const KvDemand& demand : demands) total += layout_.peak(demand.until(step));
   return total;
 }
 

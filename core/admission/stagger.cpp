@@ -5,11 +5,13 @@
 
 namespace troupe {
 
-int stagger_steps(const Backlog& backlog, const SchedulerConfig& config) {
+int stagger_steps(const Backlog& backlog, const SchedulerConfig& config,
+                  const CacheLayout& layout) {
   if (backlog.output_tokens < 2) return 0;
   const double steps = backlog.output_tokens;
-  const double peak_blocks = std::ceil((backlog.prompt_tokens + steps - 1) / config.block_size);
-  const double mean_blocks = (backlog.prompt_tokens + steps / 2) / config.block_size + 0.5;
+  const double peak_blocks =
+      layout.peak({.end = backlog.prompt_tokens + backlog.output_tokens - 1});
+  const double mean_blocks = layout.mean(backlog.prompt_tokens + steps / 2);
   const double slots = config.max_num_seqs;
   const auto count = static_cast<double>(backlog.num_choices);
   // Starting together, each needs room for its peak; spaced out, only for its mean.
@@ -20,15 +22,15 @@ int stagger_steps(const Backlog& backlog, const SchedulerConfig& config) {
   return is_sooner ? static_cast<int>(std::lround(gap)) : 0;
 }
 
-bool starts_too_soon(const Wave& wave, std::span<const Wave> rivals,
-                     const SchedulerConfig& config) {
+bool starts_too_soon(const Wave& wave, std::span<const Wave> rivals, const SchedulerConfig& config,
+                     const CacheLayout& layout) {
   if (rivals.empty() || wave.was_scheduled) return false;
   const Wave& before = rivals.back();
-  const int num_new = wave.prompt_tokens - static_cast<int>(wave.blocks.size()) * config.block_size;
+  const int num_new = wave.prompt_tokens - wave.num_computed;
   const Backlog backlog{.num_choices = std::ssize(rivals) + 1 + wave.num_behind,
                         .prompt_tokens = std::min(num_new / wave.num_choices, before.prompt_tokens),
                         .output_tokens = std::min(wave.max_tokens, before.max_tokens)};
-  return before.num_positions - before.prompt_tokens < stagger_steps(backlog, config);
+  return before.num_positions - before.prompt_tokens < stagger_steps(backlog, config, layout);
 }
 
 }  // namespace troupe

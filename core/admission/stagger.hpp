@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/admission/wave.hpp"
+#include "core/kv/cache_layout.hpp"
 #include "core/scheduler_config.hpp"
 
 namespace troupe {
@@ -18,10 +19,11 @@ struct Backlog {
 };
 
 /// The steps to leave between two starts; 0 where starting all that fit would finish no later.
-int stagger_steps(const Backlog& backlog, const SchedulerConfig& config);
+int stagger_steps(const Backlog& backlog, const SchedulerConfig& config, const CacheLayout& layout);
 
 /// Whether the last of the running `rivals` started too recently for `wave` to follow, should both
 /// run to `max_tokens`. The smaller of the two sets the pace, so a small one never waits long.
-bool starts_too_soon(const Wave& wave, std::span<const Wave> rivals, const SchedulerConfig& config);
+bool starts_too_soon(const Wave& wave, std::span<const Wave> rivals, const SchedulerConfig& config,
+                     const CacheLayout& layout);
 
 }  // namespace troupe

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <span>
 
 #include "core/ids.hpp"
@@ -19,11 +18,11 @@ struct Wave {
   int max_tokens = 0;
   bool may_end_early = true;  ///< Or else its choices run to `max_tokens`.
   bool was_scheduled = false;
-  int num_positions = 0;            ///< Those that it holds when it next draws a token.
-  int num_outputs = 0;              ///< The tokens that have come back from the worker.
-  std::span<const BlockId> blocks;  ///< Those that it has, or has found in the cache.
-  int num_tokens_left = 0;          ///< Before it forks, once the step being planned is done.
-  int max_tokens_per_step = std::numeric_limits<int>::max();  ///< Of those.
+  int num_positions = 0;  ///< Those that it holds when it next draws a token.
+  int num_outputs = 0;    ///< The tokens that have come back from the worker.
+  int num_computed = 0;   ///< Fewer than `num_positions`. For one that waits, those in the cache.
+  std::span<const BlockId> table;  ///< The blocks that it has, or has found in the cache.
+  int max_delay = 0;  ///< The most steps, after the one being planned, until it has caught up.
 
   // Of a waiting wave only.
   std::int64_t num_behind = 0;  ///< Waiting choices that are as important as its first.

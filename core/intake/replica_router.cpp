@@ -19,7 +19,8 @@ constexpr int tokens_per_choice = 256;
 ReplicaRouter::ReplicaRouter(int num_replicas, const SchedulerConfig& config)
     : config_(config), replicas_(num_replicas) {
   if (num_replicas == 1) return;
-  for (Replica& replica : replicas_) replica.recent_blocks.resize(config.num_blocks);
+  const int num_rows = std::max(1, config.num_blocks / table_shape(config.cache_groups).row_width);
+  for (Replica& replica : replicas_) replica.recent_blocks.resize(num_rows);
 }
 
 int ReplicaRouter::route(const AcceptedRequest& request) {
@@ -38,7 +39,8 @@ int ReplicaRouter::route(const AcceptedRequest& request) {
   Replica& chosen = replicas_[last_routed_];
   chosen.num_choices += request.num_choices();
   for (const auto& hashes : prompts) {
-    for (const std::uint64_t hash : hashes) chosen.recent_blocks[hash % config_.num_blocks] = hash;
+    for (const std::uint64_t hash : hashes)
+      chosen.recent_blocks[hash % chosen.recent_blocks.size()] = hash;
   }
   return last_routed_;
 }
@@ -73,8 +75,8 @@ std::vector<std::vector<std::uint64_t>> ReplicaRouter::hash_prompts(
 std::int64_t ReplicaRouter::cached_tokens(const Replica& replica,
                                           const std::vector<std::uint64_t>& hashes) const {
   auto count = std::ssize(hashes);
-  while (count > 0 &&
-         replica.recent_blocks[hashes[count - 1] % config_.num_blocks] != hashes[count - 1])
+  while (count > 0 && replica.recent_blocks[hashes[count - 1] % replica.recent_blocks.size()] !=
+                          hashes[count - 1])
     --count;
   return count * config_.block_size;
 }

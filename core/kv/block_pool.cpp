@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <xxhash.h>
 
+#include "core/cache_groups.hpp"
 #include "core/support/check.hpp"
 
 namespace troupe {
@@ -40,6 +42,11 @@ KvUsage BlockPool::usage() const {
   return {.used = num_used_,
           .cached = static_cast<int>(cached_.size()),
           .free = static_cast<int>(std::ssize(warm_) + std::ssize(cold_) + num_untouched)};
+}
+
+int BlockPool::count_owned(std::span<const BlockId> table) const {
+  return static_cast<int>(
+      std::ranges::count_if(table, [&](BlockId id) { return id != no_block && is_owned(id); }));
 }
 
 std::optional<BlockId> BlockPool::find(const BlockHash& hash,
@@ -85,7 +92,7 @@ void BlockPool::release(BlockId id) {
   TROUPE_CHECK(block.num_owners > 0);
   if (--block.num_owners > 0) return;
   --num_used_;
-  if (block.hash && keep_unowned_) {
+  if (block.hash && (keep_unowned_ || block.is_kept)) {
     block.place = cached_.insert(cached_.end(), id);
   } else {
     unpublish(block);
@@ -106,6 +113,29 @@ void BlockPool::withdraw(BlockId id) {
   unpublish(blocks_[id]);
 }
 
+void BlockPool::forget(const BlockHash& hash) {
+  const auto found = published_.find(hash);
+  if (found == published_.end()) return;
+  const BlockId id = found->second;
+  unpublish(blocks_[id]);
+  if (is_owned(id)) return;
+  cached_.erase(blocks_[id].place);
+  warm_.push_back(id);
+}
+
+void BlockPool::keep(const BlockHash& root, const BlockHash& hash) {
+  if (keep_unowned_) return;
+  const auto found = published_.find(hash);
+  if (found != published_.end() && !std::exchange(blocks_[found->second].is_kept, true))
+    kept_[root].push_back(hash);
+}
+
+void BlockPool::drop_kept(const BlockHash& root) {
+  const auto kept = kept_.extract(root);
+  if (!kept) return;
+  for (const BlockHash& hash : kept.mapped()) forget(hash);
+}
+
 void BlockPool::evict_all() {
   for (const BlockId id : cached_) {
     unpublish(blocks_[id]);
@@ -117,6 +147,7 @@ void BlockPool::evict_all() {
 void BlockPool::unpublish(Block& block) {
   if (block.hash) published_.erase(*block.hash);
   block.hash.reset();
+  block.is_kept = false;
 }
 
 std::vector<BlockId> BlockPool::take_surplus(int num_kept) {

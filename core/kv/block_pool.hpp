@@ -28,13 +28,15 @@ BlockHash chain_hash(const BlockHash& parent, std::span<const TokenId> tokens);
 
 class BlockPool {
  public:
-  /// Without `keep_unowned`, a block can be found only for as long as someone owns it.
+  /// Without `keep_unowned`, a block can be found only while someone owns it, or see `keep`.
   BlockPool(int num_blocks, bool keep_unowned);
 
   KvUsage usage() const;
   /// How many times `allocate` can be called.
   int num_available() const { return num_blocks_ - num_used_; }
   bool is_owned(BlockId id) const { return blocks_[id].num_owners > 0; }
+  /// How many of a table's blocks have an owner.
+  int count_owned(std::span<const BlockId> table) const;
   std::optional<BlockId> find(const BlockHash& hash, std::span<const TokenId> tokens) const;
 
   /// Takes a free block, or failing that evicts the cached one that was released longest ago.
@@ -46,6 +48,11 @@ class BlockPool {
   void publish(BlockId id, const BlockHash& hash, std::span<const TokenId> tokens);
   /// Stops `find` from returning this owned block. Its owners keep it.
   void withdraw(BlockId id);
+  /// Stops `find` from returning any block for this hash, and frees it if it has no owner.
+  void forget(const BlockHash& hash);
+  /// Even without `keep_unowned`, this hash's block stays cached until evicted or `drop_kept`.
+  void keep(const BlockHash& root, const BlockHash& hash);
+  void drop_kept(const BlockHash& root);
   /// Frees every block that has no owner.
   void evict_all();
 
@@ -56,6 +63,7 @@ class BlockPool {
  private:
   struct Block {
     int num_owners = 0;
+    bool is_kept = false;
     std::optional<BlockHash> hash;  ///< Set while it is published.
     std::vector<TokenId> tokens;
     std::list<BlockId>::iterator place;  ///< In `cached_`, while it is there.
@@ -76,6 +84,7 @@ class BlockPool {
   std::vector<BlockId> cold_;  ///< Free, with their memory given back.
   std::list<BlockId> cached_;  ///< In eviction order.
   std::unordered_map<BlockHash, BlockId, HashOfHash> published_;
+  std::unordered_map<BlockHash, std::vector<BlockHash>, HashOfHash> kept_;  ///< By root.
 };
 
 }  // namespace troupe

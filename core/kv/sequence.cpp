@@ -1,77 +1,121 @@
 #include "core/kv/sequence.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "core/support/arithmetic.hpp"
 #include "core/support/check.hpp"
 
 namespace troupe {
 
-Sequence::Sequence(std::vector<TokenId> prompt, const BlockHash& root, int block_size)
-    : tokens_(std::move(prompt)), root_(root), block_size_(block_size) {}
+Sequence::Sequence(const CacheLayout& layout, const std::vector<TokenId>& prompt,
+                   const BlockHash& root, bool has_siblings)
+    : layout_(&layout),
+      holding_{.chain = TokenChain(prompt, root, layout.block_size()),
+               .prompt_size = static_cast<int>(prompt.size()),
+               .has_siblings = has_siblings} {}
 
 int Sequence::blocks_missing(int num_positions) const {
-  const int needed = divide_up(num_positions, block_size_);
-  return std::max(0, needed - static_cast<int>(blocks_.size()));
+  const int needed = layout_->shape().size(divide_up(num_positions, layout_->block_size()));
+  return std::max(0, needed - static_cast<int>(holding_.table.size()));
 }
 
-std::vector<BlockId> Sequence::find_prefix(const BlockPool& pool, int max_positions) {
-  std::vector<BlockId> prefix;
-  for (int block = 0; block < max_positions / block_size_; ++block) {
-    const auto id = pool.find(hash_of(block), tokens_of(block));
-    if (!id) break;
-    prefix.push_back(*id);
+int Sequence::blocks_claimed(int first, int end) const {
+  const auto num_held = std::ssize(holding_.table) - std::ranges::count(holding_.table, no_block);
+  // What a window is about to release is of no use to the step being planned.
+  return std::max(blocks_missing(first + std::min(end - first, layout_->max_chunk())),
+                  layout_->peak({first, end, end}) - static_cast<int>(num_held));
+}
+
+Prefix Sequence::find_prefix(const BlockPool& pool, int max_positions) {
+  const auto groups = layout_->groups();
+  const int block_size = layout_->block_size();
+  int length =
+      groups[0]->longest_prefix(pool, holding_.chain, max_positions / block_size * block_size);
+  Prefix prefix{.num_seen = length};
+  // A group that has a prefix need not have a shorter one, so they take turns until all agree.
+  for (std::size_t turn = 1, num_agreed = 1; num_agreed < groups.size(); ++turn) {
+    const int own = groups[turn % groups.size()]->longest_prefix(pool, holding_.chain, length);
+    num_agreed = own == length ? num_agreed + 1 : 1;
+    length = own;
   }
+  if (length == 0) return prefix;
+  prefix.num_positions = length;
+  prefix.table.assign(layout_->shape().size(length / block_size), no_block);
+  for (const auto& group : groups) group->collect(pool, holding_.chain, prefix);
   return prefix;
 }
 
-void Sequence::adopt(BlockPool& pool, std::vector<BlockId> prefix) {
-  TROUPE_CHECK(blocks_.empty());
-  for (const BlockId id : prefix) pool.share(id);
-  blocks_ = std::move(prefix);
-  num_published_ = static_cast<int>(blocks_.size());
+void Sequence::adopt(BlockPool& pool, const Prefix& prefix, int spare_blocks,
+                     std::vector<BlockCopy>& restores) {
+  TROUPE_CHECK(holding_.table.empty());
+  holding_.table = prefix.table;
+  holding_.num_settled = prefix.num_positions;
+  for (const BlockId id : prefix.table) {
+    if (id != no_block) pool.share(id);
+  }
+  for (const auto& group : layout_->groups())
+    group->adopt(pool, holding_, prefix, spare_blocks, restores);
+}
+
+bool Sequence::is_saving() const {
+  return std::ranges::any_of(layout_->groups(),
+                             [&](const auto& group) { return group->is_saving(holding_); });
+}
+
+bool Sequence::promise_prefix(int num_cached, int num_common) {
+  num_common -= num_common % layout_->block_size();
+  return num_common > num_cached && std::ranges::all_of(layout_->groups(), [&](const auto& group) {
+           return group->promise(holding_, num_cached, num_common);
+         });
 }
 
 void Sequence::grow(BlockPool& pool, int num_positions) {
-  while (blocks_missing(num_positions) > 0) blocks_.push_back(pool.allocate());
+  for (int left = blocks_missing(num_positions); left > 0; --left)
+    holding_.table.push_back(pool.allocate());
 }
 
-Sequence Sequence::fork(BlockPool& pool) const {
+void Sequence::save(BlockPool& pool, const Segment& segment, int& spare_blocks, StepPlan& plan) {
+  const int end = segment.first_position + segment.num_rows;
+  for (const auto& group : layout_->groups()) {
+    for (const Snapshot& snapshot : group->save(pool, holding_, end, spare_blocks)) {
+      plan.snapshots.push_back(
+          {.row = segment.first_row + snapshot.position - 1 - segment.first_position,
+           .table_offset = static_cast<int>(plan.block_tables.size())});
+      plan.block_tables.insert(plan.block_tables.end(), snapshot.blocks.begin(),
+                               snapshot.blocks.end());
+    }
+  }
+}
+
+Sequence Sequence::fork(BlockPool& pool, std::vector<BlockCopy>* copies) const {
+  const int block_size = layout_->block_size();
+  const int num_rows = copies != nullptr ? divide_up(size(), block_size) : size() / block_size;
   Sequence child = *this;
-  child.blocks_.resize(size() / block_size_);
-  for (const BlockId id : child.blocks_) pool.share(id);
+  child.holding_.table.assign(layout_->shape().size(num_rows), no_block);
+  child.holding_.num_settled = size();  // The parent publishes what they share.
+  for (const auto& group : layout_->groups()) group->fork(pool, holding_, child.holding_, copies);
   return child;
 }
 
-void Sequence::publish(BlockPool& pool, int num_computed) {
-  if (is_withdrawn_) return;
-  const int num_full = std::min(num_computed, size()) / block_size_;
-  for (; num_published_ < num_full; ++num_published_) {
-    pool.publish(blocks_[num_published_], hash_of(num_published_), tokens_of(num_published_));
-  }
+void Sequence::settle(BlockPool& pool, int num_computed) {
+  for (const auto& group : layout_->groups()) group->settle(pool, holding_, num_computed);
+  holding_.num_settled = std::min(num_computed, size());
 }
 
 void Sequence::withdraw(BlockPool& pool) {
-  for (const BlockId id : blocks_) pool.withdraw(id);
-  is_withdrawn_ = true;
+  for (const BlockId id : holding_.table) {
+    if (id != no_block) pool.withdraw(id);
+  }
+  for (const auto& group : layout_->groups()) group->withdraw(pool, holding_);
+  holding_.is_withdrawn = true;
 }
 
 void Sequence::release(BlockPool& pool) {
+  TROUPE_CHECK(holding_.snapshots.in_flight.empty());
   // Last block first, so that eviction shortens a prefix rather than cutting off its start.
-  for (; !blocks_.empty(); blocks_.pop_back()) pool.release(blocks_.back());
-  num_published_ = 0;
-}
-
-std::span<const TokenId> Sequence::tokens_of(int block) const {
-  return tokens().subspan(block * block_size_, block_size_);
-}
-
-const BlockHash& Sequence::hash_of(int block) {
-  for (int next = static_cast<int>(hashes_.size()); next <= block; ++next) {
-    hashes_.push_back(chain_hash(next == 0 ? root_ : hashes_.back(), tokens_of(next)));
+  for (std::vector<BlockId>& table = holding_.table; !table.empty(); table.pop_back()) {
+    if (table.back() != no_block) pool.release(table.back());
   }
-  return hashes_[block];
 }
 
 }  // namespace troupe

@@ -1,4 +1,4 @@
-// One choice's tokens, and the KV blocks that hold them.
+// One choice's tokens, and the blocks that hold them in every cache group.
 #pragma once
 
 #include <span>
@@ -6,47 +6,58 @@
 
 #include "core/ids.hpp"
 #include "core/kv/block_pool.hpp"
+#include "core/kv/cache_layout.hpp"
+#include "core/kv/holding.hpp"
+#include "core/step.hpp"
 
 namespace troupe {
 
 class Sequence {
  public:
-  Sequence(std::vector<TokenId> prompt, const BlockHash& root, int block_size);
+  /// `layout` must outlive it.
+  Sequence(const CacheLayout& layout, const std::vector<TokenId>& prompt, const BlockHash& root,
+           bool has_siblings);
 
   /// The confirmed ones: a token still in flight is not here.
-  std::span<const TokenId> tokens() const { return tokens_; }
-  int size() const { return static_cast<int>(tokens_.size()); }
-  std::span<const BlockId> blocks() const { return blocks_; }
-  /// How many more blocks it takes to hold `num_positions`.
-  int blocks_missing(int num_positions) const;
-  /// Whether a fork needs a block of its own.
-  bool ends_in_partial_block() const { return size() % block_size_ != 0; }
-  /// The full blocks in the pool that hold a prefix of at most `max_positions` tokens.
-  std::vector<BlockId> find_prefix(const BlockPool& pool, int max_positions);
+  std::span<const TokenId> tokens() const { return holding_.chain.tokens(); }
+  int size() const { return holding_.chain.size(); }
+  std::span<const BlockId> table() const { return holding_.table; }
 
-  void append(TokenId token) { tokens_.push_back(token); }
-  /// Starts from the blocks that `find_prefix` gave.
-  void adopt(BlockPool& pool, std::vector<BlockId> prefix);
+  /// How many blocks `grow` would allocate.
+  int blocks_missing(int num_positions) const;
+  /// How many more than it has it may need at once, while it computes from `first` up to `end`.
+  int blocks_claimed(int first, int end) const;
+  /// How many blocks `fork` would allocate for its copies.
+  int blocks_to_fork() const { return layout_->num_copied(size()); }
+
+  /// The longest that the pool holds, of at most `max_positions` tokens.
+  Prefix find_prefix(const BlockPool& pool, int max_positions);
+  /// Starts from what `find_prefix` gave. See Group::adopt.
+  void adopt(BlockPool& pool, const Prefix& prefix, int spare_blocks,
+             std::vector<BlockCopy>& restores);
+  /// See Group::is_saving.
+  bool is_saving() const;
+  /// Whether one that has `num_cached` positions, and begins with the same `num_common` tokens,
+  /// will find more by waiting for this one. It arranges that if it can.
+  bool promise_prefix(int num_cached, int num_common);
+
+  void append(TokenId token) { holding_.chain.append(token); }
   void grow(BlockPool& pool, int num_positions);
-  /// A sequence of the same tokens that shares the full blocks. It has yet to grow a partial one.
-  Sequence fork(BlockPool& pool) const;
-  /// Lets others find the full blocks within the first `num_computed` positions.
-  void publish(BlockPool& pool, int num_computed);
-  /// For KV that cannot be trusted: others no longer find its blocks, nor any that it fills later.
+  /// Adds to a plan any snapshots to take in its segment, out of `spare_blocks`.
+  void save(BlockPool& pool, const Segment& segment, int& spare_blocks, StepPlan& plan);
+  /// A sequence of the same tokens. It shares what it can, and adds the rest to `copies`, which is
+  /// null for one that will compute nothing.
+  Sequence fork(BlockPool& pool, std::vector<BlockCopy>* copies) const;
+  /// A step that computed up to `num_computed` has landed. See Group::settle.
+  void settle(BlockPool& pool, int num_computed);
+  /// For a cache that cannot be trusted: others no longer find its blocks, nor any filled later.
   void withdraw(BlockPool& pool);
+  /// No step in flight may name it.
   void release(BlockPool& pool);
 
  private:
-  std::span<const TokenId> tokens_of(int block) const;
-  const BlockHash& hash_of(int block);
-
-  std::vector<TokenId> tokens_;
-  BlockHash root_;
-  int block_size_;
-  std::vector<BlockHash> hashes_;  ///< Of the first full blocks, worked out as they are needed.
-  std::vector<BlockId> blocks_;
-  int num_published_ = 0;
-  bool is_withdrawn_ = false;
+  const CacheLayout* layout_;
+  Holding holding_;
 };
 
 }  // namespace troupe

@@ -11,9 +11,11 @@
 
 #include "core/accepted_request.hpp"
 #include "core/admission/wave.hpp"
+#include "core/dead_end.hpp"
 #include "core/kv/block_pool.hpp"
 #include "core/kv/sequence.hpp"
 #include "core/logprobs.hpp"
+#include "core/report.hpp"
 
 namespace troupe {
 
@@ -21,6 +23,7 @@ namespace troupe {
 struct PromptState {
   AcceptedPrompt accepted;
   BlockHash root;
+  bool has_siblings = false;  ///< Its n is above 1.
   bool may_end_early = true;  ///< Or else its choices run to `max_tokens`.
   int num_scores_planned = 0;
   std::shared_ptr<std::vector<Logprobs>> scores;  ///< Null unless prompt logprobs are wanted.
@@ -79,23 +82,20 @@ struct ChoiceState {
   }
   /// Whether it is part-way through its prompt, or through what it lost when it was preempted.
   bool is_catching_up() const { return !is_prefilled || num_to_compute() > 1; }
-  /// Whether `other` begins with the same `num_tokens` tokens, and could share their blocks.
-  bool starts_like(const ChoiceState& other, int num_tokens) const {
-    return prompt->root == other.prompt->root &&
-           num_tokens <= std::min(sequence->size(), other.sequence->size()) &&
-           std::ranges::equal(sequence->tokens().first(num_tokens),
-                              other.sequence->tokens().first(num_tokens));
-  }
   /// The last position is always computed, for its logits; so is every position yet to be scored.
   int max_cached_positions() const {
     return prompt->needs_scores() ? prompt->num_scores_planned : length() - 1;
   }
-  /// Whether a sibling that forks from it needs a copy of its last block.
-  bool fork_copies_block() const {
-    return prompt->max_tokens() > 1 && sequence->ends_in_partial_block();
+  /// Whether a sibling that forks from it goes on to compute, and so needs blocks of its own.
+  bool forks_compute() const { return prompt->max_tokens() > 1; }
+  /// What its followers allocate as they fork.
+  int blocks_to_fork() const {
+    if (followers.empty() || !forks_compute()) return 0;
+    return static_cast<int>(followers.size()) * sequence->blocks_to_fork();
   }
   /// As admission sees it.
   Wave as_wave() const {
+    const int num_positions = num_pending > 0 ? num_computed : length();
     return {.num_choices = 1 + static_cast<int>(followers.size()),
             .priority = turn.priority,
             .prompt_tokens = prompt->size(),
@@ -103,19 +103,19 @@ struct ChoiceState {
             .max_tokens = prompt->max_tokens(),
             .may_end_early = prompt->may_end_early,
             .was_scheduled = was_scheduled,
-            .num_positions = num_pending > 0 ? num_computed : length(),
+            .num_positions = num_positions,
             .num_outputs = num_confirmed_outputs(),
-            .blocks = sequence->blocks(),
-            .num_tokens_left = is_catching_up() ? num_to_compute() : 0};
+            .num_computed = std::min(num_computed, num_positions - 1),
+            .table = sequence->table()};
   }
 };
 
-inline std::vector<Wave> waves_of(const std::list<ChoiceState*>& choices, int max_tokens_per_step) {
-  std::vector<Wave> waves;
-  waves.reserve(choices.size());
-  for (const ChoiceState* choice : choices)
-    waves.emplace_back(choice->as_wave()).max_tokens_per_step = max_tokens_per_step;
-  return waves;
+inline event::Ended ending_at(const DeadEnd& dead_end) {
+  if (dead_end.kind == DeadEnd::Kind::complete) return {FinishReason::stop};
+  if (dead_end.kind == DeadEnd::Kind::incomplete) return {FinishReason::error, dead_end.cause};
+  return {.reason = FinishReason::error,
+          .error = "the model's arithmetic overflowed, so its logits hold NaN or infinity",
+          .is_corrupted = true};
 }
 
 struct RequestState {

@@ -62,4 +62,12 @@ int PrefillBudget::num_to_spare() const {
   return total;
 }
 
+int least_first_share(const SchedulerConfig& config) {
+  int num_tokens = config.max_num_batched_tokens - (config.max_num_seqs - 1);
+  if (config.pacing) num_tokens = std::min(num_tokens, config.pacing->min_tokens);
+  const int half = num_tokens - num_tokens / 2;
+  const int threshold = config.long_prefill_token_threshold;
+  return threshold > 0 ? std::min(half, threshold) : half;
+}
+
 }  // namespace troupe

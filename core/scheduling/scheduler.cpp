@@ -6,33 +6,27 @@
 #include <fmt/core.h>
 
 #include "core/dead_end.hpp"
+#include "core/scheduling/running_choices.hpp"
 #include "core/support/check.hpp"
 
 namespace troupe {
 namespace {
 
-/// Positions' worth of free blocks that keep their memory, so that a steady load faults in no
-/// pages.
+/// Free blocks keep their memory for a sequence this long and one snapshot, so that a steady load
+/// faults in no pages.
 constexpr int warm_positions = 512;
-
-event::Ended ending_at(const DeadEnd& dead_end) {
-  if (dead_end.kind == DeadEnd::Kind::complete) return {FinishReason::stop};
-  if (dead_end.kind == DeadEnd::Kind::incomplete)
-    return {.reason = FinishReason::error, .error = dead_end.cause, .is_stuck = true};
-  return {.reason = FinishReason::error,
-          .error = "the model's arithmetic overflowed, so its logits hold NaN or infinity",
-          .is_corrupted = true};
-}
+/// The most requests that a step looks past.
+constexpr int max_passed_requests = 64;
 
 }  // namespace
 
 Scheduler::Scheduler(const SchedulerConfig& config)
-    : config_(config), pool_(config.num_blocks, config.enable_prefix_caching) {
+    : config_(config), layout_(config), pool_(config.num_blocks, config.enable_prefix_caching) {
   TROUPE_CHECK(config.max_num_seqs > 0 && config.max_num_seqs <= config.max_num_batched_tokens);
   // With a third step, a slot's last drawn token would no longer say which input is meant.
   TROUPE_CHECK(config.max_steps_in_flight == 1 || config.max_steps_in_flight == 2);
   for (int slot = config.max_num_seqs - 1; slot >= 0; --slot) free_slots_.push_back(Slot{slot});
-  if (config.admission == AdmissionPolicy::forecast) forecast_.emplace(config);
+  if (config.admission == AdmissionPolicy::forecast) forecast_.emplace(config, layout_);
   if (config.pacing) pacer_.emplace(*config.pacing);
 }
 
@@ -41,7 +35,8 @@ void Scheduler::add(const AcceptedRequest& request, TimePoint now) {
   TROUPE_CHECK(state.choices.empty());
   const BlockHash shared_root = root_hash(request.prefix_key(), config_.hash_seed);
   for (const AcceptedPrompt& accepted : request.prompts) {
-    PromptState& prompt = state.prompts.emplace_back(PromptState{accepted, shared_root});
+    PromptState& prompt =
+        state.prompts.emplace_back(PromptState{accepted, shared_root, request.n > 1});
     if (!config_.enable_prefix_caching) {
       // A chain of its own: a later wave still finds the blocks of its running siblings.
       prompt.root = {static_cast<std::uint64_t>(request.id), state.prompts.size()};
@@ -127,7 +122,7 @@ Scheduler::Shares Scheduler::share_budget() const {
     if (choice->num_to_compute() > 0)
       (choice->is_catching_up() ? catching_up : decoding).push_back(choice);
   }
-  std::ranges::sort(catching_up, {}, &ChoiceState::turn);
+  std::ranges::stable_sort(catching_up, {}, [](const auto* each) { return each->turn.priority; });
   std::vector<int> needs(catching_up.size());
   std::ranges::transform(catching_up, needs.begin(), &ChoiceState::num_to_compute);
 
@@ -165,106 +160,92 @@ void Scheduler::fill(StepBuilder& step, Shares shares, TimePoint now) {
   for (const std::size_t i : unfinished) {
     if (shares.prefill.share(i) > 0) compute(step, *shares.catching_up[i], shares.prefill.share(i));
   }
+  // The next step may be planned while snapshots hold their blocks, and may add a row to each.
+  const int next_rows = static_cast<int>(running_.size()) * layout_.shape().row_width;
+  step.add_snapshots(pool_.num_available() - blocks_claimed(running_) - next_rows);
 }
 
-/// Nothing overtakes the first in turn, so however much it needs, room comes as the others end.
+/// Only a request that waits for another prompt is overtaken, and a slot is kept for it. So however
+/// much the first in turn needs, room comes as the others end.
 void Scheduler::admit_waiting(StepBuilder& step, PrefillBudget& budget, TimePoint now) {
-  while (!waiting_.empty() && !free_slots_.empty() && budget.has_room()) {
-    const Admitted admitted = admit_wave(step, budget, now);
+  int num_passed = 0;
+  for (auto next = waiting_.begin(); next != waiting_.end() && budget.has_room();) {
+    const int num_slots = static_cast<int>(free_slots_.size()) - num_passed;
+    if (num_slots == 0 || num_passed > max_passed_requests) return;
+    ChoiceState& leader = *next->second;
+    const Admitted admitted = admit_wave(step, leader, num_slots, budget, now);
     short_of_kv_ = admitted == Admitted::short_of_kv;
-    if (admitted != Admitted::all) return;
+    if (short_of_kv_ || admitted == Admitted::short_of_tokens) return;
+    const bool is_passed = admitted == Admitted::awaits_another;
+    num_passed += is_passed ? 1 : 0;
+    next = waiting_.upper_bound(is_passed ? requests_.at(leader.id.request).choices.back().turn
+                                          : leader.turn);
   }
 }
 
-/// Admits the first waiting choice, if all its tokens fit now and the forecast allows, with the
-/// siblings that fit too. Says why it, or a sibling that the forecast held back, has to wait.
-Scheduler::Admitted Scheduler::admit_wave(StepBuilder& step, PrefillBudget& budget, TimePoint now) {
-  ChoiceState& leader = *waiting_.begin()->second;
-  std::vector<BlockId> prefix = find_prefix(leader);
-  const int num_cached = static_cast<int>(prefix.size()) * config_.block_size;
-  const int num_missing = leader.length() - num_cached;
+/// Admits a waiting choice, if all its tokens fit now and the forecast allows, with the siblings
+/// that fit too. Says why it, or a sibling that the forecast held back, has to wait.
+Scheduler::Admitted Scheduler::admit_wave(StepBuilder& step, ChoiceState& leader, int num_slots,
+                                          PrefillBudget& budget, TimePoint now) {
+  const Prefix prefix = find_prefix(leader);
+  if (awaits_another(leader, prefix.num_positions, running_)) return Admitted::awaits_another;
+  const int num_missing = leader.length() - prefix.num_positions;
   const int num_tokens = budget.offer(num_missing);
-  if (num_tokens == 0 || waits_for_another(leader, num_cached)) return Admitted::short_of_tokens;
+  if (num_tokens == 0) return Admitted::short_of_tokens;
 
-  const auto num_owned =
-      std::ranges::count_if(prefix, [&](BlockId id) { return pool_.is_owned(id); });
-  const int spare_blocks = num_unclaimed_blocks() + static_cast<int>(num_owned) -
-                           leader.sequence->blocks_missing(leader.length());
+  const int spare_blocks = pool_.num_available() - blocks_claimed(running_) +
+                           pool_.count_owned(prefix.table) -
+                           layout_.peak({prefix.num_positions, leader.length(), leader.length()});
   if (spare_blocks < 0) return Admitted::short_of_kv;
 
-  std::vector<ChoiceState*> followers = find_followers(leader, spare_blocks);
+  // A sibling that draws more than one token needs a state and a row of its own at once.
+  const int max_forks = leader.forks_compute() ? spare_blocks / layout_.shape().size(1) : num_slots;
+  std::vector<ChoiceState*> followers = find_followers(leader, std::min(num_slots - 1, max_forks));
   Wave wave = leader.as_wave();
   wave.num_choices += static_cast<int>(followers.size());
-  wave.blocks = prefix;
-  wave.num_tokens_left = num_missing - num_tokens;
-  wave.max_tokens_per_step = budget.max_share();
-  if (waiting_.rbegin()->first.priority == wave.priority)
-    wave.num_behind = std::ssize(waiting_) - 1;
-  const int num_admitted =
-      forecast_ ? forecast_->num_admissible(wave, waves_of(running_, budget.max_share()))
-                : wave.num_choices;
+  wave.num_computed = prefix.num_positions;
+  wave.table = prefix.table;
+  const int num_admitted = num_admissible(wave, num_missing - num_tokens);
   if (num_admitted == 0) return Admitted::short_of_kv;
 
-  followers.resize(num_admitted - 1);
-  leader.followers = std::move(followers);
+  leader.followers.assign(followers.begin(), followers.begin() + num_admitted - 1);
   budget.start(num_missing);
-  start_wave(step, leader, std::move(prefix), now);
+  step.adopt(leader, prefix, spare_blocks - leader.blocks_to_fork());
+  start_wave(step, leader, now);
   compute(step, leader, num_tokens);
   return num_admitted == wave.num_choices ? Admitted::all : Admitted::short_of_kv;
 }
 
-/// A choice waits for one that is catching up if that is ahead in turn and will cache its next
-/// block, or if they are of one request, whose choices give their first outputs in order.
-bool Scheduler::waits_for_another(const ChoiceState& choice, int num_cached) const {
-  const int block_end = num_cached + config_.block_size;
-  return std::ranges::any_of(running_, [&](const ChoiceState* other) {
-    return other->is_catching_up() &&
-           (other->id.request == choice.id.request ||
-            (other->turn < choice.turn && block_end <= choice.max_cached_positions() &&
-             choice.starts_like(*other, block_end)));
-  });
-}
-
-/// Choices take blocks as they compute, so those that are catching up have a claim on more.
-int Scheduler::num_unclaimed_blocks() const {
-  int num_blocks = pool_.num_available();
-  for (const ChoiceState* choice : running_) {
-    if (choice->is_catching_up())
-      num_blocks -= StepBuilder::blocks_needed(*choice, choice->num_to_compute());
-  }
-  return num_blocks;
-}
-
-std::vector<BlockId> Scheduler::find_prefix(ChoiceState& choice) {
+Prefix Scheduler::find_prefix(ChoiceState& choice) {
   const PromptState& prompt = *choice.prompt;
   if (!choice.sequence)
-    choice.sequence.emplace(*prompt.accepted.tokens, prompt.root, config_.block_size);
+    choice.sequence.emplace(layout_, *prompt.accepted.tokens, prompt.root, prompt.has_siblings);
   return choice.sequence->find_prefix(pool_, choice.max_cached_positions());
 }
 
-/// The siblings next in turn that a slot and a block are free for.
+/// The siblings next in turn.
 std::vector<ChoiceState*> Scheduler::find_followers(const ChoiceState& leader,
-                                                    int spare_blocks) const {
+                                                    int max_count) const {
   std::vector<ChoiceState*> followers;
   if (leader.is_prefilled) return followers;
-  // A choice that draws more than one token needs a block of its own at once.
-  const bool needs_block = leader.prompt->max_tokens() > 1;
-  const auto num_slots = std::ssize(free_slots_) - 1;
-  const auto room = needs_block ? std::min<std::ptrdiff_t>(num_slots, spare_blocks) : num_slots;
-  for (auto next = waiting_.upper_bound(leader.turn);
-       std::ssize(followers) < room && next != waiting_.end() &&
-       next->second->prompt == leader.prompt;
-       ++next) {
+  for (auto next = waiting_.upper_bound(leader.turn); std::ssize(followers) < max_count; ++next) {
+    if (next == waiting_.end() || next->second->prompt != leader.prompt) break;
     followers.push_back(next->second);
   }
   return followers;
 }
 
-void Scheduler::start_wave(StepBuilder& step, ChoiceState& leader, std::vector<BlockId> prefix,
-                           TimePoint now) {
-  leader.num_computed = static_cast<int>(prefix.size()) * config_.block_size;
-  leader.max_computed = std::max(leader.max_computed, leader.num_computed);
-  leader.sequence->adopt(pool_, std::move(prefix));
+int Scheduler::num_admissible(Wave wave, int num_tokens_left) {
+  if (!forecast_) return wave.num_choices;
+  if (waiting_.rbegin()->first.priority == wave.priority)
+    wave.num_behind = std::ssize(waiting_) - 1;
+  ReadingOrder order(least_first_share(config_));
+  const std::vector<Wave> running = waves_of(running_, order);
+  wave.max_delay = order.add(num_tokens_left);
+  return forecast_->num_admissible(wave, running);
+}
+
+void Scheduler::start_wave(StepBuilder& step, ChoiceState& leader, TimePoint now) {
   if (leader.is_first_sample && !leader.was_scheduled && config_.enable_prefix_caching &&
       !leader.prompt->scores) {
     report_.totals.prefix_query_tokens += leader.prompt->size();
@@ -347,7 +328,7 @@ void Scheduler::apply_entry(const StepEntry& entry, const DrawnToken* drawn) {
   const DeadEnd* dead_end = drawn != nullptr && drawn->dead_end ? &*drawn->dead_end : nullptr;
   if (dead_end != nullptr && dead_end->kind == DeadEnd::Kind::not_finite)
     choice.sequence->withdraw(pool_);
-  choice.sequence->publish(pool_, entry.num_computed);
+  choice.sequence->settle(pool_, entry.num_computed);
   --choice.num_steps_in_flight;
   if (choice.stage == Stage::ended) {
     if (drawn != nullptr) ++report_.totals.discarded_tokens;
@@ -427,7 +408,10 @@ void Scheduler::retire_if_done(ChoiceState& choice) {
 }
 
 StepReport Scheduler::take_report() {
-  for (const RequestId id : std::exchange(done_, {})) requests_.erase(id);
+  for (const RequestId id : std::exchange(done_, {})) {
+    for (const PromptState& prompt : requests_.at(id).prompts) pool_.drop_kept(prompt.root);
+    requests_.erase(id);
+  }
   report_.totals.kv = pool_.usage();
   report_.totals.short_of_kv = short_of_kv_;
   // The audit: with no request left, every block and slot is back.
@@ -445,7 +429,8 @@ std::optional<QueueChange> Scheduler::take_queue_change() {
 }
 
 std::vector<BlockId> Scheduler::take_surplus_blocks() {
-  return pool_.take_surplus(warm_positions / config_.block_size);
+  const TableShape& shape = layout_.shape();
+  return pool_.take_surplus(shape.size(warm_positions / config_.block_size) + shape.state_width);
 }
 
 }  // namespace troupe

@@ -13,6 +13,7 @@
 #include "core/accepted_request.hpp"
 #include "core/admission/admission_forecast.hpp"
 #include "core/kv/block_pool.hpp"
+#include "core/kv/cache_layout.hpp"
 #include "core/report.hpp"
 #include "core/scheduler_config.hpp"
 #include "core/scheduling/choice_state.hpp"
@@ -27,6 +28,8 @@ namespace troupe {
 class Scheduler {
  public:
   explicit Scheduler(const SchedulerConfig& config);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
 
   /// Each of its sequences must fit the KV cache alone.
   void add(const AcceptedRequest& request, TimePoint now);
@@ -58,11 +61,11 @@ class Scheduler {
   /// The running choices' parts of a step.
   struct Shares {
     std::vector<ChoiceState*> decoding;     ///< A token each.
-    std::vector<ChoiceState*> catching_up;  ///< In turn, as `prefill` numbers them.
+    std::vector<ChoiceState*> catching_up;  ///< As `prefill` numbers them.
     PrefillBudget prefill;
   };
 
-  enum class Admitted : std::uint8_t { all, short_of_tokens, short_of_kv };
+  enum class Admitted : std::uint8_t { all, awaits_another, short_of_tokens, short_of_kv };
 
   struct Expiry {
     RequestId request;
@@ -73,13 +76,12 @@ class Scheduler {
   bool has_blocks_for(const Shares& shares) const;
   void fill(StepBuilder& step, Shares shares, TimePoint now);
   void admit_waiting(StepBuilder& step, PrefillBudget& budget, TimePoint now);
-  Admitted admit_wave(StepBuilder& step, PrefillBudget& budget, TimePoint now);
-  bool waits_for_another(const ChoiceState& choice, int num_cached) const;
-  int num_unclaimed_blocks() const;
-  std::vector<BlockId> find_prefix(ChoiceState& choice);
-  std::vector<ChoiceState*> find_followers(const ChoiceState& leader, int spare_blocks) const;
-  void start_wave(StepBuilder& step, ChoiceState& leader, std::vector<BlockId> prefix,
-                  TimePoint now);
+  Admitted admit_wave(StepBuilder& step, ChoiceState& leader, int num_slots, PrefillBudget& budget,
+                      TimePoint now);
+  Prefix find_prefix(ChoiceState& choice);
+  std::vector<ChoiceState*> find_followers(const ChoiceState& leader, int max_count) const;
+  int num_admissible(Wave wave, int num_tokens_left);
+  void start_wave(StepBuilder& step, ChoiceState& leader, TimePoint now);
   void seat(StepBuilder& step, ChoiceState& choice, TimePoint now);
   void compute(StepBuilder& step, ChoiceState& choice, int num_tokens);
   void preempt_last_in_turn(TimePoint now);
@@ -100,6 +102,7 @@ class Scheduler {
   }
 
   SchedulerConfig config_;
+  CacheLayout layout_;
   BlockPool pool_;
   std::optional<AdmissionForecast> forecast_;  ///< Unset under the optimistic policy.
   std::optional<PrefillPacer> pacer_;

@@ -9,9 +9,8 @@ namespace troupe {
 
 int StepBuilder::blocks_needed(const ChoiceState& choice, int num_tokens) {
   const int end = choice.num_computed + num_tokens;
-  const bool copies = end == choice.length() && choice.fork_copies_block();
   return choice.sequence->blocks_missing(end) +
-         (copies ? static_cast<int>(choice.followers.size()) : 0);
+         (end == choice.length() ? choice.blocks_to_fork() : 0);
 }
 
 void StepBuilder::seat(const ChoiceState& choice) {
@@ -28,6 +27,12 @@ void StepBuilder::seat(const ChoiceState& choice) {
   plan_.starts.push_back(std::move(start));
 }
 
+void StepBuilder::adopt(ChoiceState& choice, const Prefix& prefix, int spare_blocks) {
+  choice.num_computed = prefix.num_positions;
+  choice.max_computed = std::max(choice.max_computed, choice.num_computed);
+  choice.sequence->adopt(pool_, prefix, spare_blocks, plan_.restores);
+}
+
 void StepBuilder::compute(ChoiceState& choice, int num_tokens) {
   add_rows(choice, num_tokens);
   const int num_scores = add_scores(*choice.prompt);
@@ -38,6 +43,17 @@ void StepBuilder::compute(ChoiceState& choice, int num_tokens) {
   for (ChoiceState* follower : choice.followers) fork(choice, *follower);
 }
 
+void StepBuilder::add_snapshots(int spare_blocks) {
+  // Restores come first in a step, so from here on their sources may be written again.
+  const int num_available = pool_.num_available();
+  for (const BlockCopy& restore : plan_.restores) pool_.release(restore.from);
+  spare_blocks += pool_.num_available() - num_available;
+  for (std::size_t next = 0; const StepEntry& entry : notes_.entries) {
+    if (entry.has_segment)
+      entry.choice->sequence->save(pool_, plan_.segments[next++], spare_blocks, plan_);
+  }
+}
+
 void StepBuilder::add_rows(ChoiceState& choice, int num_tokens) {
   Sequence& sequence = *choice.sequence;
   const int end = choice.num_computed + num_tokens;
@@ -46,8 +62,8 @@ void StepBuilder::add_rows(ChoiceState& choice, int num_tokens) {
                             .num_rows = num_tokens,
                             .first_position = choice.num_computed,
                             .table_offset = static_cast<int>(plan_.block_tables.size())});
-  plan_.block_tables.insert(plan_.block_tables.end(), sequence.blocks().begin(),
-                            sequence.blocks().end());
+  plan_.block_tables.insert(plan_.block_tables.end(), sequence.table().begin(),
+                            sequence.table().end());
   for (int position = choice.num_computed; position < end; ++position) {
     const bool is_pending = position >= sequence.size();
     if (is_pending) plan_.pending_inputs.push_back({.row = num_rows(), .slot = choice.slot});
@@ -87,14 +103,10 @@ int StepBuilder::count_work(ChoiceState& choice, int num_tokens) {
 }
 
 void StepBuilder::fork(const ChoiceState& leader, ChoiceState& follower) {
-  follower.sequence = leader.sequence->fork(pool_);
+  follower.sequence =
+      leader.sequence->fork(pool_, leader.forks_compute() ? &plan_.copies : nullptr);
   follower.num_computed = follower.max_computed = leader.num_computed;
-  if (leader.fork_copies_block()) {
-    follower.sequence->grow(pool_, follower.num_computed);
-    plan_.copies.push_back(
-        {.from = leader.sequence->blocks().back(), .to = follower.sequence->blocks().back()});
-  }
-  add_entry({.choice = &follower});
+  add_entry({.choice = &follower, .has_segment = false});
 }
 
 /// A choice that has caught up with its length draws from the last row written.

@@ -16,6 +16,7 @@ struct StepEntry {
   int num_computed = 0;  ///< Once the step is done.
   int num_recomputed = 0;
   int num_scores = 0;
+  bool has_segment = true;  ///< Or else it forked.
   bool ends_prefill = false;
   bool draws = false;
 };
@@ -35,8 +36,12 @@ class StepBuilder {
 
   /// Gives the worker the sampling state of a choice that has just taken a slot.
   void seat(const ChoiceState& choice);
+  /// Starts a choice from its cached prefix. It may use `spare_blocks` beyond its peak.
+  void adopt(ChoiceState& choice, const Prefix& prefix, int spare_blocks);
   /// Computes a choice's next tokens. If they are its last, it draws and its followers fork.
   void compute(ChoiceState& choice, int num_tokens);
+  /// Comes last, so that snapshots get only the blocks that nothing else needs.
+  void add_snapshots(int spare_blocks);
 
   StepPlan take_plan() { return std::move(plan_); }
   StepNotes take_notes() { return std::move(notes_); }

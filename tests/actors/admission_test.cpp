@@ -47,6 +47,20 @@ TEST_CASE(
   CHECK(rig.value("vllm:num_preemptions_total") == 0);
 }
 
+TEST_CASE("the forecast allows for the steps that a prompt shares with one before it") {
+  // The prompts take 7 blocks each, and the stream needs its second in step 10. At 20 tokens a step
+  // the second prompt would have gone by then, but it is read after the first, until step 12.
+  Rig rig({.num_blocks = 1 + 7 + 7, .max_num_seqs = 3, .max_num_batched_tokens = 21});
+  for (Request request : {request_for(letters(8), 20), request_for(letters(100, 1), 9),
+                          request_for(letters(100, 2), 1)}) {
+    request.ignore_eos = true;
+    rig.submit(std::move(request));
+  }
+  rig.run();
+  CHECK(rig.value("vllm:num_preemptions_total") == 0);
+  rig.check_identities();
+}
+
 TEST_CASE("a backlog of one length is spaced out, unless sharing its prompts lets it all fit") {
   // Each grows from one block to four, so four at a time, the nine would take three rounds.
   Rig rig({.num_blocks = 18});

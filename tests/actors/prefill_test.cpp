@@ -62,6 +62,26 @@ TEST_CASE("a prompt waits for the blocks that another is about to compute") {
   rig.check_identities();
 }
 
+TEST_CASE("a prompt that waits for another is passed, unless that would take its slot") {
+  const int num_slots = GENERATE(2, 3);
+  Rig rig({.steps_in_flight = GENERATE(1, 2),
+           .num_blocks = 256,
+           .max_num_seqs = num_slots,
+           .max_num_batched_tokens = 64});
+  Request request = request_for(letters(1000), 1);
+  const bool is_one_request = GENERATE(true, false);
+  if (is_one_request) request.prompts.push_back({letters(900, 1)});
+  const Client& reader = rig.submit(request);
+  if (!is_one_request) rig.submit(request_for(letters(800), 1));
+  const Client& brief = rig.submit(request_for(letters(5, 2), 1));
+  rig.steps(4);
+  CHECK(brief.is_answered() == (num_slots == 3));
+  CHECK_FALSE(reader.is_answered());
+  rig.run();
+  CHECK(rig.value("vllm:prefix_cache_hits_total") == (is_one_request ? 0 : 784));
+  rig.check_identities();
+}
+
 TEST_CASE("a prompt that is scored, or more urgent, does not wait for another's blocks") {
   Rig rig({.steps_in_flight = 1, .max_num_batched_tokens = 64});
   const Client& reader = rig.submit(request_for(letters(400), 1));

@@ -11,6 +11,8 @@
 
 #include "actors/failure.hpp"
 #include "actors/pipeline.hpp"
+#include "core/kv/cache_layout.hpp"
+#include "core/support/arithmetic.hpp"
 #include "model/runner/sampler.hpp"
 
 namespace troupe::test {
@@ -25,6 +27,27 @@ Tokenizer letter_tokenizer() {
   return Tokenizer(
       R"({"decoder": {"type": "ByteLevel"}, "model": {"type": "BPE", "merges": [], "vocab": {)" +
       vocabulary + R"("<end>": 26, "xyz": 27}}})");
+}
+
+ModelConfig scripted_model(const RigOptions& options) {
+  static const ModelConfig llama = parse_model_config(
+      R"({"model_type": "llama", "vocab_size": 28, "hidden_size": 16, "intermediate_size": 16,
+          "num_hidden_layers": 1, "num_attention_heads": 1, "head_dim": 64})");
+  const RigLayers& layers = options.layers;
+  ModelConfig config = llama;
+  config.max_positions = options.max_positions;
+  config.sublayers.clear();
+  const auto add = [&](const LayerSpec& spec) {
+    config.sublayers.push_back({static_cast<int>(config.sublayers.size()), spec, "norm"});
+  };
+  auto attention = std::get<AttentionSpec>(llama.sublayers[0].spec);
+  for (int i = 0; i < layers.num_full; ++i) add(attention);
+  attention.window = layers.window;
+  for (int i = 0; i < layers.num_sliding; ++i) add(attention);
+  if (layers.state_heads > 0)
+    add(MambaSpec{{ScanKind::selective, 1, layers.state_heads, 64, options.block_size}, 2});
+  config.num_layers = static_cast<int>(config.sublayers.size());
+  return config;
 }
 
 void note_output(Client& client, const ChoiceOutput& output) {
@@ -95,26 +118,50 @@ Request request_for(std::vector<TokenId> prompt, int max_tokens, int n) {
   return {.prompts = {Prompt{std::move(prompt)}}, .n = n, .max_tokens = max_tokens, .seed = 0};
 }
 
+SchedulerConfig scheduler_config(const RigOptions& options) {
+  const CacheOptions cache{options.block_size, options.max_positions, DType::f16};
+  return {.num_blocks = options.num_blocks,
+          .block_size = options.block_size,
+          .max_num_seqs = options.max_num_seqs,
+          .max_num_batched_tokens = options.max_num_batched_tokens,
+          .max_steps_in_flight = options.steps_in_flight,
+          .enable_prefix_caching = options.enable_prefix_caching,
+          .admission = options.admission,
+          .max_queue_time = options.max_queue_time,
+          .long_prefill_token_threshold = options.long_prefill_token_threshold,
+          .pacing = options.pacing,
+          .cache_groups = plan_cache(scripted_model(options), {}, cache).groups,
+          .snapshot_interval = options.snapshot_interval};
+}
+
+int context_of(const RigOptions& options) {
+  return CacheLayout(scheduler_config(options))
+      .longest_sequence(options.num_blocks, options.max_positions);
+}
+
 EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make_hooks) {
   static const auto encoder =
       std::make_shared<const PromptEncoder>(PromptEncoder{letter_tokenizer()});
-  static const ModelConfig config = parse_model_config(
-      R"({"model_type": "llama", "vocab_size": 28, "hidden_size": 16, "intermediate_size": 16,
-          "num_hidden_layers": 1, "num_attention_heads": 1, "max_position_embeddings": 4096})");
   spdlog::set_level(spdlog::level::off);
-  const int max_model_len = std::min(config.max_positions, options.num_blocks * options.block_size);
-  const RunnerOptions limits{.block_size = options.block_size,
-                             .max_rows = options.max_num_batched_tokens,
-                             .max_slots = options.max_num_seqs,
-                             .max_positions = max_model_len,
-                             .num_tokens = num_tokens,
-                             .num_blocks = options.num_blocks};
+  const ModelConfig config = scripted_model(options);
+  const SchedulerConfig scheduler = scheduler_config(options);
+  const int max_model_len = context_of(options);
+  const RunnerOptions limits{
+      .block_size = options.block_size,
+      .max_rows = options.max_num_batched_tokens,
+      .max_slots = options.max_num_seqs,
+      // A window is planned only if a sequence may pass it.
+      .max_positions = std::max(max_model_len, options.layers.window + 1),
+      .num_tokens = num_tokens,
+      .num_blocks = divide_up(options.num_blocks, table_shape(scheduler.cache_groups).row_width)};
+  const int snapshot_interval =
+      options.enable_prefix_caching ? round_up(options.snapshot_interval, options.block_size) : 0;
   const auto weights = make_random_weights(config, std::nullopt);
   std::vector<Ranks> replicas(options.num_replicas, Ranks(options.num_ranks));
   for (Ranks& ranks : replicas) {
     for (int rank = 0; rank < options.num_ranks; ++rank) {
       ranks[rank] = std::make_shared<ModelRunner>(
-          std::make_unique<ScriptedDevice>(options.script, options.fatal_run,
+          std::make_unique<ScriptedDevice>(options.script, options.fatal_run, snapshot_interval,
                                            make_hooks ? make_hooks(rank) : ScriptedDevice::Hooks{}),
           config, *weights, limits);
     }
@@ -124,16 +171,7 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
           .policy = {.max_model_len = max_model_len,
                      .num_tokens = num_tokens,
                      .defaults = {.end_tokens = {end_token}}},
-          .scheduler = {.num_blocks = options.num_blocks,
-                        .block_size = options.block_size,
-                        .max_num_seqs = options.max_num_seqs,
-                        .max_num_batched_tokens = options.max_num_batched_tokens,
-                        .max_steps_in_flight = options.steps_in_flight,
-                        .enable_prefix_caching = options.enable_prefix_caching,
-                        .admission = options.admission,
-                        .max_queue_time = options.max_queue_time,
-                        .long_prefill_token_threshold = options.long_prefill_token_threshold,
-                        .pacing = options.pacing},
+          .scheduler = scheduler,
           .info = {.model_name = "scripted",
                    .tensor_parallel_size = options.num_ranks,
                    .data_parallel_size = options.num_replicas,
@@ -165,7 +203,7 @@ struct Rig::Impl {
 
   ScriptedDevice::Hooks hooks_of(int rank) {
     return {[this, rank](int num_rows, std::uint64_t digest) { end_step(rank, num_rows, digest); },
-            [this] { ++num_abandoned; }};
+            [this] { ++num_abandoned; }, rank == 0 ? counts : std::make_shared<CacheCounts>()};
   }
 
   void end_step(int rank, int num_rows, std::uint64_t digest) {
@@ -201,6 +239,7 @@ struct Rig::Impl {
   std::vector<std::uint64_t> contexts_seen;
   int failing_rank = -1;
   int num_abandoned = 0;
+  std::shared_ptr<CacheCounts> counts = std::make_shared<CacheCounts>();
   std::vector<caf::resumable*> jobs;  ///< By actor.
   std::vector<caf::actor> paced;      ///< The workers of rank 0.
   std::vector<int> ready;
@@ -364,6 +403,10 @@ RecordList Rig::recent_records() {
 
 const std::vector<int>& Rig::step_sizes() const {
   return impl_->step_sizes;
+}
+
+const CacheCounts& Rig::cache_counts() const {
+  return *impl_->counts;
 }
 
 int Rig::num_abandoned_devices() const {

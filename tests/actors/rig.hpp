@@ -45,6 +45,14 @@ std::vector<TokenId> follow(const Script& script, std::vector<TokenId> context, 
 std::vector<TokenId> letters(int size, int variant = 0);
 Request request_for(std::vector<TokenId> prompt, int max_tokens, int n = 1);
 
+/// The scripted model's layers.
+struct RigLayers {
+  int num_full = 1;
+  int num_sliding = 0;
+  int window = 0;
+  int state_heads = 0;  ///< Of a recurrent layer. A head's state is as large as a layer's block.
+};
+
 struct RigOptions {
   int steps_in_flight = 1;
   int num_ranks = 1;
@@ -65,7 +73,15 @@ struct RigOptions {
   Duration row_time{};
   int long_prefill_token_threshold = 0;
   std::optional<Pacing> pacing;
+  RigLayers layers;
+  int max_positions = 4096;
+  int snapshot_interval = 256;
 };
+
+/// What the options give the scheduler.
+SchedulerConfig scheduler_config(const RigOptions& options);
+/// The longest sequence that is served.
+int context_of(const RigOptions& options);
 
 using MakeHooks = std::function<ScriptedDevice::Hooks(int rank)>;
 
@@ -152,6 +168,8 @@ class Rig {
   }
   std::uint64_t count(std::string_view metric) { return metrics().total(metric).count(); }
   const std::vector<int>& step_sizes() const;
+  /// Of rank 0, over all replicas.
+  const CacheCounts& cache_counts() const;
   int num_abandoned_devices() const;
   /// Why the actors stopped serving, if they have.
   const std::string& exit_cause() const;

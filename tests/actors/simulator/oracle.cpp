@@ -62,6 +62,17 @@ struct Start {
   std::size_t request;
   int index;
   TimePoint scheduled;
+  const Timeline* timeline;
+  const std::string* salt;
+  std::vector<TokenId> first_block;  ///< Of its prompt and output; empty if they do not fill one.
+
+  /// Whether it may have been reading its prompt then, or recomputing after a preemption.
+  bool may_catch_up_at(TimePoint time) const {
+    if (scheduled > time || timeline->finished < time) return false;
+    return !timeline->first_token || *timeline->first_token >= time ||
+           std::ranges::any_of(timeline->stalls,
+                               [&](const auto& stall) { return stall.end <= time; });
+  }
 
   /// Of two requests that were queued at one time, neither is known to be first.
   bool is_ahead_of(const Start& other) const {
@@ -70,6 +81,24 @@ struct Start {
            std::tie(priority, queued) < std::tie(other.priority, other.queued);
   }
 };
+
+/// Whether `held`, or an earlier choice of its request, had a prompt to wait for at that time.
+bool awaits_a_prompt(const Start& held, TimePoint time, const std::vector<Start>& starts,
+                     const RigOptions& options) {
+  const auto is_awaited = [&](const Start& other) {
+    const auto shares_a_block = [&](const Start& waiter) {
+      return waiter.request == held.request && waiter.index <= held.index &&
+             !waiter.is_ahead_of(other) && *waiter.salt == *other.salt &&
+             !other.first_block.empty() && waiter.first_block == other.first_block;
+    };
+    // A snapshot is awaited until its step lands, which may be one that only decodes.
+    const bool may_save = options.layers.state_heads > 0 && other.scheduled <= time;
+    if (other.replica != held.replica || !(may_save || other.may_catch_up_at(time))) return false;
+    return other.request == held.request ||
+           (options.enable_prefix_caching && std::ranges::any_of(starts, shares_a_block));
+  };
+  return std::ranges::any_of(starts, is_awaited);
+}
 
 }  // namespace
 
@@ -95,7 +124,7 @@ std::vector<TokenId> prompt_of(const Request& request, int choice) {
 }
 
 bool is_too_long(const Request& request, const RigOptions& options) {
-  const int context = options.num_blocks * options.block_size;
+  const int context = context_of(options);
   for (int prompt = 0; prompt < std::ssize(request.prompts); ++prompt) {
     const auto length = std::ssize(prompt_of(request, prompt * request.n));
     if (length + std::min(*request.max_tokens, 1) > context) return true;
@@ -140,8 +169,7 @@ void check_outputs(const Client& client, const Request& request, const RigOption
   TROUPE_CHECK(std::ranges::is_sorted(client.first_seen));
   Request fitted = request;
   for (int index = 0; const Client::Choice& choice : client.choices) {
-    const auto room =
-        options.num_blocks * options.block_size - std::ssize(prompt_of(request, index));
+    const auto room = context_of(options) - std::ssize(prompt_of(request, index));
     fitted.max_tokens = std::min(*request.max_tokens, static_cast<int>(room));
     check_choice(choice, options, fitted, index++);
   }
@@ -151,22 +179,36 @@ void check_outputs(const Client& client, const Request& request, const RigOption
     EXPECT_EQUAL(client.record->cached_tokens, 0);
 }
 
-void check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests) {
+int check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests,
+                const RigOptions& options) {
   std::vector<Start> starts;
   for (std::size_t i = 0; i < clients.size(); ++i) {
     if (!clients[i]->record) continue;
     for (const ChoiceRecord& choice : clients[i]->record->choices) {
       if (!choice.timeline.scheduled) continue;
+      std::vector<TokenId> tokens = prompt_of(requests[i], choice.index);
+      const std::vector<TokenId>& output = clients[i]->choices[choice.index].tokens;
+      tokens.insert(tokens.end(), output.begin(), output.end());
+      tokens.resize(std::ssize(tokens) < options.block_size ? 0 : options.block_size);
       starts.push_back({clients[i]->record->engine, requests[i].priority, *choice.timeline.queued,
-                        i, choice.index, *choice.timeline.scheduled});
+                        i, choice.index, *choice.timeline.scheduled, &choice.timeline,
+                        &requests[i].cache_salt, std::move(tokens)});
     }
   }
-  for (const Start& ahead : starts) {
-    for (const Start& behind : starts) {
-      if (!ahead.is_ahead_of(behind)) continue;
-      TROUPE_CHECK(ahead.scheduled <= behind.scheduled || behind.scheduled <= ahead.queued);
+  int num_overtaking = 0;
+  for (const Start& behind : starts) {
+    bool overtakes = false;
+    for (const Start& ahead : starts) {
+      if (!ahead.is_ahead_of(behind) || ahead.scheduled <= behind.scheduled ||
+          behind.scheduled <= ahead.queued)
+        continue;
+      TROUPE_CHECK(ahead.request != behind.request);
+      TROUPE_CHECK(awaits_a_prompt(ahead, behind.scheduled, starts, options));
+      overtakes = true;
     }
+    num_overtaking += overtakes ? 1 : 0;
   }
+  return num_overtaking;
 }
 
 void check_gauges(const MetricsSnapshot& snapshot, const RigOptions& options) {

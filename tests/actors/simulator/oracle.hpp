@@ -34,7 +34,10 @@ ExpectedChoice run_alone(const RigOptions& options, const Request& request, int 
 void check_outputs(const Client& client, const Request& request, const RigOptions& options);
 
 /// No choice started while one that was queued before it, and is as important, still waited.
-void check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests);
+/// The exception is that a request which waits for another prompt may be overtaken. Returns how
+/// many choices overtook one.
+int check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests,
+                const RigOptions& options);
 
 /// What holds of the gauges at any moment.
 void check_gauges(const MetricsSnapshot& snapshot, const RigOptions& options);

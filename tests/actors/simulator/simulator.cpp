@@ -35,6 +35,13 @@ void count_hazards(const Client& client, HazardCounts& hazards) {
   }
 }
 
+void count_hazards(const CacheCounts& counts, HazardCounts& hazards) {
+  hazards.add(Hazard::window_release, counts.slid_segments);
+  hazards.add(Hazard::snapshot_hit, counts.restores);
+  hazards.add(Hazard::state_fork, counts.state_forks);
+  hazards.add(Hazard::skipped_snapshot, counts.skipped_snapshots);
+}
+
 /// Time is counted in turns. In each, one actor handles one message.
 class Simulation {
  public:
@@ -85,6 +92,7 @@ class Simulation {
     maybe(2, &Simulation::slow_an_actor);
     maybe(3, &Simulation::slow_an_actor);
     maybe(4, &Simulation::reset_prefix_cache);
+    maybe(1, &Simulation::scrape);
     maybe(1, &Simulation::scrape);
     maybe(4, &Simulation::check_queue_bound);
     maybe(12, &Simulation::drain);
@@ -170,6 +178,9 @@ class Simulation {
       next([this, num_records, snapshot = std::move(taken)] {
         check_gauges(snapshot, options_);
         TROUPE_CHECK(snapshot.total("troupe_requests_total").value >= num_records);
+        // An abort at a random turn seldom finds a choice preempted.
+        if (snapshot.total("vllm:num_requests_preempted").value > 0)
+          abort(dice_.between(0, static_cast<int>(clients_.size()) - 1));
       });
     });
   }
@@ -413,7 +424,8 @@ class Simulation {
       EXPECT_EQUAL(clients_[index]->num_faults, 0);
       clients_[index]->error ? check_refusal(index) : check_reply(index);
     }
-    check_turns(clients_, workload_.requests);
+    result_.hazards.add(Hazard::overtaking, check_turns(clients_, workload_.requests, options_));
+    count_hazards(rig_.cache_counts(), result_.hazards);
     if (!has_lost_metrics_) rig_.check_identities();
     if (loggers_) check_logged(loggers_->finish(result_.hazards));
   }

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/kv/cache_layout.hpp"
 #include "tests/actors/simulator/oracle.hpp"
 
 namespace troupe::test {
@@ -25,8 +26,9 @@ class Author {
   explicit Author(Dice& dice) : dice_(dice) {}
 
   Workload write() {
-    workload_.is_predictable = dice_.one_in(8);
+    workload_.is_predictable = dice_.one_in(5);
     workload_.options = options();
+    if (is_mixed_) mix_layers(workload_.options);
     if (dice_.one_in(4)) workload_.options.queue.max_choices = dice_.between(1, 8);
     if (dice_.one_in(6)) workload_.options.queue.max_prompt_tokens = dice_.between(1, max_prompt_);
     if (dice_.one_in(6)) workload_.options.max_queue_time = dice_.between(1, 20) * 1ms;
@@ -58,6 +60,23 @@ class Author {
             .row_time = dice_.pick({0, 0, 100, 5000}) * 1us,
             .long_prefill_token_threshold = dice_.pick({0, 0, 0, 1, 5}),
             .pacing = Pacing{.min_time = 2ms, .min_tokens = dice_.pick({1, 4, 32})}};
+  }
+
+  /// The cache holds as many of the longest sequence as it did.
+  void mix_layers(RigOptions& options) {
+    RigLayers& layers = options.layers;
+    const int kinds = dice_.pick({0, 0, 1, 1, 2});
+    if (kinds != 0) layers.state_heads = dice_.between(1, 3);
+    if (kinds != 1) layers.num_sliding = dice_.between(1, 3);
+    layers.num_full = dice_.between(layers.num_sliding > 0 ? 0 : 1, 2);
+    layers.window = dice_.between(2, dice_.pick({4, 24}));
+    options.snapshot_interval = dice_.pick({4, 12, 256});
+    const int length = max_prompt_ + max_output_;
+    const CacheLayout layout(scheduler_config(options));
+    const int dense_blocks = 1 + (length - 1) / options.block_size;
+    options.num_blocks = std::max(options.num_blocks * layout.blocks_for(length) / dense_blocks,
+                                  layout.blocks_for(2));
+    if (dice_.one_in(2)) options.num_blocks += 4 * layout.shape().state_width;  // For snapshots.
   }
 
   /// Prompts are letters in order, and replies are mostly of the first six.
@@ -117,7 +136,9 @@ class Author {
   }
 
   Dice& dice_;
-  int max_prompt_ = dice_.between(1, dice_.pick({12, 40}));
+  bool is_mixed_ = dice_.one_in(2);
+  /// Only a prompt of more than a block and 8 tokens gets a snapshot of its own.
+  int max_prompt_ = dice_.between(1, dice_.pick({12, 40})) + (is_mixed_ ? dice_.pick({0, 16}) : 0);
   int max_output_ = dice_.between(4, 28);
   bool draws_only_letters_ = dice_.one_in(2);
   bool has_priorities_ = dice_.one_in(2);
@@ -134,14 +155,16 @@ std::string describe(const RigOptions& options) {
   return fmt::format(
       "{} replica(s) of {} rank(s), {} step(s) in flight, {} blocks of {}, {} slots, budget {}, "
       "prefix caching {}, {} admission, queue of {} choices, {} tokens and {} ms, "
-      "overflow at [{}], {} ms a row, prefill of at least {} a step and at most {} a prompt",
+      "overflow at [{}], {} ms a row, prefill of at least {} a step and at most {} a prompt, "
+      "{} full layer(s), {} with a window of {}, {} head(s) of state, a snapshot every {}",
       options.num_replicas, options.num_ranks, options.steps_in_flight, options.num_blocks,
       options.block_size, options.max_num_seqs, options.max_num_batched_tokens,
       options.enable_prefix_caching,
       options.admission == AdmissionPolicy::forecast ? "forecast" : "optimistic",
       options.queue.max_choices, options.queue.max_prompt_tokens, ms(options.max_queue_time),
       spell(options.fatal_run), ms(options.row_time), options.pacing.value_or(Pacing{}).min_tokens,
-      options.long_prefill_token_threshold);
+      options.long_prefill_token_threshold, options.layers.num_full, options.layers.num_sliding,
+      options.layers.window, options.layers.state_heads, options.snapshot_interval);
 }
 
 std::string describe(const Request& request) {

@@ -52,24 +52,26 @@ TEST_CASE("the peak is the largest total at any end, with a shared block held by
   const std::vector<BlockId> first{0, 1};
   const std::vector<BlockId> second{0, 2};
   // At step 8 they have 2 + 2 + 3 - 2 blocks; at step 40, 4 + 5 - 1; at step 60, 5.
-  const std::vector<KvDemand> demands{{.num_positions = 20, .last_step = 8, .blocks = first},
-                                      {.num_positions = 17, .last_step = 60, .blocks = second},
-                                      {.num_positions = 25, .last_step = 40, .num_borrowed = 1}};
-  CHECK(KvPeak(8, 16).fits(demands, 60));
-  CHECK(!KvPeak(7, 16).fits(demands, 60));
-  CHECK(KvPeak(5, 16).fits(demands, 8));
-  CHECK(!KvPeak(4, 16).fits(demands, 8));
+  const std::vector<KvDemand> demands{{.life = {19, 20, 28}, .last_step = 8, .table = first},
+                                      {.life = {16, 17, 77}, .last_step = 60, .table = second},
+                                      {.life = {24, 25, 65}, .last_step = 40, .num_borrowed = 1}};
+  const CacheLayout layout({.max_num_batched_tokens = 256});
+  CHECK(KvPeak(8, layout).fits(demands, 60));
+  CHECK(!KvPeak(7, layout).fits(demands, 60));
+  CHECK(KvPeak(5, layout).fits(demands, 8));
+  CHECK(!KvPeak(4, layout).fits(demands, 8));
 }
 
 TEST_CASE("starts are spaced out only where that ends the backlog sooner") {
   SchedulerConfig config{.num_blocks = 256, .max_num_seqs = 256};
+  const CacheLayout layout(config);
   // 15 fit at their peak of 17 blocks, and 28.4 at their mean of 9: one for every 9 steps.
-  CHECK(stagger_steps({64, 8, 256}, config) == 9);
-  CHECK(stagger_steps({15, 8, 256}, config) == 0);
+  CHECK(stagger_steps({64, 8, 256}, config, layout) == 9);
+  CHECK(stagger_steps({15, 8, 256}, config, layout) == 0);
   // Long prompts hardly grow: 3 fit, so 6 take 256 steps together, and 5 x 33.5 + 128 spaced out.
-  CHECK(stagger_steps({6, 1000, 128}, config) == 0);
+  CHECK(stagger_steps({6, 1000, 128}, config, layout) == 0);
   config.max_num_seqs = 15;
-  CHECK(stagger_steps({64, 8, 256}, config) == 0);
+  CHECK(stagger_steps({64, 8, 256}, config, layout) == 0);
 }
 
 TEST_CASE("spaced out, thrash takes 63 gaps and one choice's steps rather than five rounds") {

@@ -56,5 +56,14 @@ TEST_CASE("a step's only prompt token goes to the first prompt") {
   CHECK_FALSE(budget.has_room());
 }
 
+TEST_CASE("the first prompt's least share allows for full slots, slow steps and the threshold") {
+  SchedulerConfig config{.max_num_seqs = 57, .max_num_batched_tokens = 256};
+  CHECK(least_first_share(config) == 100);
+  config.pacing = Pacing{.min_tokens = 32};
+  CHECK(least_first_share(config) == 16);
+  config.long_prefill_token_threshold = 5;
+  CHECK(least_first_share(config) == 5);
+}
+
 }  // namespace
 }  // namespace troupe::test
