@@ -11,10 +11,11 @@ PrometheusLogger::PrometheusLogger(Registry::Writer registry, TimePoint start)
 void PrometheusLogger::on_start(const EngineInfo& info) {
   objectives_ = info.objectives;
   registry_.set(Metric::build_info, 1, {info.version, info.device});
-  // Python's spelling of a boolean, as routers that read vLLM's labels expect.
+  // Routers that read vLLM's labels take blocks times their size for tokens, and expect Python's
+  // spelling of a boolean.
   registry_.set(
       Metric::cache_config, 1,
-      {registry_.engine(), std::to_string(info.block_size), std::to_string(info.num_blocks),
+      {registry_.engine(), std::to_string(info.block_size), std::to_string(info.kv_cache_rows()),
        info.kv_cache_dtype, info.enable_prefix_caching ? "True" : "False"});
   for (int rank = 0; rank < info.tensor_parallel_size; ++rank)
     registry_.set(Metric::worker_busy, 0, {std::to_string(rank)});

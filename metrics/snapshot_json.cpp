@@ -57,6 +57,7 @@ json::object engine_object(const EngineInfo& info) {
           {"max_num_batched_tokens", info.max_num_batched_tokens},
           {"block_size", info.block_size},
           {"num_blocks", info.num_blocks},
+          {"kv_cache_tokens", info.kv_cache_tokens()},
           {"num_gpu_blocks_override", blocks_override ? json::value(*blocks_override) : nullptr},
           {"kv_cache_dtype", info.kv_cache_dtype},
           {"enable_prefix_caching", info.enable_prefix_caching},

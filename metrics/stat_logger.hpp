@@ -38,6 +38,16 @@ struct EngineInfo {
   std::optional<int> num_gpu_blocks_override;  ///< Set if that option sized the KV cache.
   std::string admission_policy;
   std::string scheduling_policy;
+  /// The blocks that `block_size` tokens take, on average, in a sequence of `max_model_len`. It is
+  /// 1 unless the model has windows, recurrent state or layers of different shapes.
+  double blocks_per_row = 1;
+
+  /// How many times `block_size` tokens the KV cache holds, in sequences of that length. The addend
+  /// keeps a whole quotient from rounding down.
+  std::int64_t kv_cache_rows() const {
+    return static_cast<std::int64_t>(num_blocks / blocks_per_row + 1e-6);
+  }
+  std::int64_t kv_cache_tokens() const { return kv_cache_rows() * block_size; }
 };
 
 /// A replica's state at one moment. All but `requests_in_flight` count choices.

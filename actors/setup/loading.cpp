@@ -10,6 +10,7 @@
 #include "actors/engine.hpp"
 #include "actors/setup/option_checks.hpp"
 #include "core/error.hpp"
+#include "core/kv/cache_layout.hpp"
 #include "core/support/utf8.hpp"
 #include "core/version.hpp"
 #include "metrics/loggers/built_in.hpp"
@@ -107,9 +108,17 @@ int requested_length(const EngineOptions& options, const ModelConfig& config) {
 }
 
 /// The context that is served: every sequence of this length fits the KV cache alone.
-int fitted_length(const EngineOptions& options, int requested, int num_blocks) {
-  const std::int64_t capacity = std::int64_t{num_blocks} * options.block_size;
-  if (requested <= capacity) return requested;
+int fitted_length(const EngineOptions& options, int requested, int num_blocks,
+                  const CacheLayout& layout) {
+  const int capacity = layout.longest_sequence(num_blocks, requested);
+  if (capacity == requested) return requested;
+  if (capacity == 0) {
+    throw SetupError(fmt::format(
+        "the KV cache has {} blocks, but one sequence needs {} for its recurrent state and {} for "
+        "each {} tokens; raise {}",
+        num_blocks, layout.shape().state_width, layout.shape().row_width, options.block_size,
+        options.num_gpu_blocks_override ? "--num-gpu-blocks-override" : "--kv-cache-memory-bytes"));
+  }
   const std::string shortfall =
       fmt::format("the KV cache holds {} tokens, less than a context of {}", capacity, requested);
   if (options.max_model_len) {
@@ -119,7 +128,7 @@ int fitted_length(const EngineOptions& options, int requested, int num_blocks) {
   }
   spdlog::warn("{}, so requests are limited to {} tokens; --kv-cache-memory-bytes makes it larger",
                shortfall, capacity);
-  return static_cast<int>(capacity);
+  return capacity;
 }
 
 std::uint64_t random_seed() {
@@ -175,7 +184,6 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                                   .num_blocks = options.num_gpu_blocks_override,
                                   .kv_bytes = options.kv_cache_memory_bytes});
   const int num_blocks = fewest_blocks(parts.replicas);
-  parts.policy.max_model_len = fitted_length(options, length, num_blocks);
   parts.scheduler = {.num_blocks = num_blocks,
                      .block_size = options.block_size,
                      .max_num_seqs = num_slots,
@@ -190,6 +198,8 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                      .pacing = Pacing{},
                      .cache_groups = parts.replicas[0][0]->cache_groups()};
   if (options.max_queue_time) parts.scheduler.max_queue_time = bounded(*options.max_queue_time);
+  const CacheLayout layout(parts.scheduler);
+  parts.policy.max_model_len = fitted_length(options, length, num_blocks, layout);
   parts.info = {// A folder's name may be any bytes, and this one goes into JSON and labels.
                 .model_name = to_valid_utf8(
                     options.served_model_name.empty() ? options.model : options.served_model_name),
@@ -208,7 +218,8 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                 .objectives = {options.slo_ttft, options.slo_tpot},
                 .num_gpu_blocks_override = options.num_gpu_blocks_override,
                 .admission_policy = options.admission_policy,
-                .scheduling_policy = options.scheduling_policy};
+                .scheduling_policy = options.scheduling_policy,
+                .blocks_per_row = layout.blocks_per_row(parts.policy.max_model_len)};
 }
 
 }  // namespace

@@ -12,8 +12,8 @@ function notice(level, title, ...words) {
   return html("p", { class: `card notice ${level}` }, html("strong", {}, title), " ", ...words);
 }
 
-function moreKvAdvice({ num_blocks, block_size, num_gpu_blocks_override }) {
-  const size = `${plural(num_blocks, "block")}, ${plural(num_blocks * block_size, "token")}`;
+function moreKvAdvice({ num_blocks, kv_cache_tokens, num_gpu_blocks_override }) {
+  const size = `${plural(num_gpu_blocks_override ?? num_blocks, "block")}, ${plural(kv_cache_tokens, "token")}`;
   const name = num_gpu_blocks_override ? "--num-gpu-blocks-override" : "--kv-cache-memory-bytes";
   return ["Raise ", flag(name), ` (now ${size})`];
 }

@@ -3,7 +3,10 @@
 function showSettings(engine) {
   const replicas = engine.data_parallel_size;
   const slots = plural(engine.max_num_seqs, "slot");
-  const blocks = `${plural(engine.num_blocks, "KV block")} of ${engine.block_size} tokens`;
+  // With windows or recurrent state, a block holds only some layers' part of its tokens.
+  const size = engine.kv_cache_tokens === engine.num_blocks * engine.block_size
+    ? `of ${engine.block_size} tokens` : `for ${plural(engine.kv_cache_tokens, "token")}`;
+  const blocks = `${plural(engine.num_blocks, "KV block")} ${size}`;
   document.title = `${engine.model_name} · Troupe`;
   setText(byId("model"), engine.model_name);
   setText(byId("settings"), [

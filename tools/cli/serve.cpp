@@ -87,8 +87,7 @@ void watch_stdin() {
 void announce(const Engine& engine, const std::string& url, bool has_api_key) {
   const EngineInfo& info = engine.info();
   spdlog::info("serving {} on {}: a context of {} tokens, KV for {} tokens in {}", info.model_name,
-               info.device, info.max_model_len, std::int64_t{info.num_blocks} * info.block_size,
-               info.kv_cache_dtype);
+               info.device, info.max_model_len, info.kv_cache_tokens(), info.kv_cache_dtype);
   const char* example =
       info.has_chat_template
           ? R"(/v1/chat/completions -d '{"messages": [{"role": "user", "content": "Name three rivers."}], "n": 2, "max_tokens": 60}')"
