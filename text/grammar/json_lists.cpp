@@ -106,9 +106,9 @@ NodeId JsonLists::in_order(char bracket, std::span<const ListEntry> entries, Nod
   return syntax_.open(bracket, start, may_be_empty ? finish_node : fail_node);
 }
 
-NodeId JsonLists::then_any_number(NodeId other) {
+NodeId JsonLists::then_at_most_one(NodeId other) {
   if (other == fail_node) return finish_node;
-  return builder_.fork(finish_node, write(other, 1, {}, series({}, other, finish_node)));
+  return builder_.fork(finish_node, write(other, 1, {}, finish_node));
 }
 
 bool JsonLists::can_permute(std::size_t num_values, Bounds size) {

@@ -29,8 +29,8 @@ class JsonLists {
   /// so only the first counts towards the minimum.
   NodeId in_order(char bracket, std::span<const ListEntry> entries, NodeId other, Bounds size);
 
-  /// Not a rule, but the end of one for an entry: any number of `other` may follow that entry.
-  NodeId then_any_number(NodeId other);
+  /// Not a rule, but the end of one for an entry: one `other` may follow that entry.
+  NodeId then_at_most_one(NodeId other);
 
   /// Whether `in_any_order` stays small: it has a state for each set of values written.
   static bool can_permute(std::size_t num_values, Bounds size);

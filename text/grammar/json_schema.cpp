@@ -237,25 +237,26 @@ class SchemaCompiler {
     const NodeId other = other_member(shape, taken, allowed, shape.num_properties.min > num_named);
     if (other != fail_node && shape.num_properties.min > num_named + 1)
       omit_min_properties(shape, num_named + 1);
-    if (other != fail_node || !gets_unlisted_last(shape))
+    if (other != fail_node || num_named == 0 || !gets_unlisted_last(shape, members))
       return lists_.in_order('{', members, other, shape.num_properties);
-    const NodeId unlisted = other_member(shape, taken, allowed, /*needs_others=*/true);
-    if (num_named == 0) return lists_.in_order('{', members, unlisted, shape.num_properties);
+    static const json::value scalar{{"type", json::array{"string", "number", "boolean", "null"}}};
+    const NodeId unlisted = other_member(shape, taken, allowed, /*needs_others=*/true, &scalar);
     const auto& [name, place] = *std::ranges::max_element(places, {}, [&](const auto& entry) {
       return std::pair(members[entry.second].rule != fail_node, entry.second);
     });
     const NodeId value = rule_for(patterns_.terms_of_property(shape, name));
     members[place].rule =
-        syntax_.name(name, builder_.call(value, lists_.then_any_number(unlisted)));
+        syntax_.name(name, builder_.call(value, lists_.then_at_most_one(unlisted)));
     return lists_.in_order('{', members, fail_node, shape.num_properties);
   }
 
-  /// A schema with a `$schema` was written for validators, which allow unlisted properties. They
-  /// may follow only the last listed one, so that a model which has not seen the schema is still
-  /// led to the listed names.
-  bool gets_unlisted_last(const Shape& shape) const {
+  /// A schema with a `$schema` was written for validators, which allow unlisted properties. But a
+  /// model which has not seen the schema would go on making them up. So it gets just one scalar,
+  /// after the last listed property, and none where the schema requires all that it lists.
+  bool gets_unlisted_last(const Shape& shape, std::span<const ListEntry> members) const {
     return document_.names_draft() && !shape.mentions_additional_properties &&
-           shape.num_properties.max == unbounded;
+           shape.num_properties.max == unbounded &&
+           !std::ranges::all_of(members, &ListEntry::is_required);
   }
 
   void omit_min_properties(const Shape& shape, std::int64_t most) {
@@ -291,9 +292,10 @@ class SchemaCompiler {
   }
 
   /// A schema that lists its properties, or patterns for them, gets no others unless it asks for
-  /// them or `needs_others`.
+  /// them or `needs_others`. Their values also satisfy `narrower`, if it is given.
   NodeId other_member(const Shape& shape, std::span<const std::string_view> taken,
-                      std::optional<NodeId> allowed, bool needs_others) {
+                      std::optional<NodeId> allowed, bool needs_others,
+                      const json::value* narrower = nullptr) {
     const std::vector<NameGroup>& groups = name_groups(shape.values_of("patternProperties"));
     const bool asks_for_others = shape.mentions_additional_properties || needs_others;
     std::optional<NodeId> untaken;
@@ -302,11 +304,13 @@ class SchemaCompiler {
       const bool is_unbidden = group.patterns.empty() && (shape.lists_properties || group.texts);
       if (is_unbidden && !asks_for_others) continue;
       builder_.spend(std::ssize(shape.containers));
-      const NodeId value = rule_for(shape.terms_of_property(std::nullopt, [&](const auto& entry) {
+      Terms terms = shape.terms_of_property(std::nullopt, [&](const auto& entry) {
         builder_.spend(1);
         return group.patterns.contains(entry.key()) ? SchemaPatterns::match_of(entry.key())
                                                     : NameMatch::no;
-      }));
+      });
+      if (narrower != nullptr) terms.push_back({narrower});
+      const NodeId value = rule_for(terms);
       if (value == fail_node) continue;
       const NodeId rest = syntax_.colon(builder_.call(value, finish_node));
       std::optional<NodeId> texts = group.texts;

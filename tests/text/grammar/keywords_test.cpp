@@ -172,17 +172,20 @@ TEST_CASE("unique items come in any order from a short list, and in order from a
   check_texts(speller, unique(200), {"[]", "[0,9,10,199]"}, {"[1,1]", "[10,9]"});
 }
 
-TEST_CASE("under a $schema, unlisted properties may follow the last listed one") {
+TEST_CASE("under a $schema, one unlisted scalar may follow the last listed property") {
   Speller speller;
   const std::string draft = R"({"$schema": "http://json-schema.org/draft-07/schema#", )";
   const std::string listed =
       R"("properties": {"a": {"type": "null"}, "b": {"const": 1}, "c": false})";
   check_texts(speller, "{" + listed + "}", {R"({"b":1})"}, {R"({"b":1,"x":2})"});
   check_texts(speller, draft + listed + "}",
-              {"{}", R"({"b":1})", R"({"b":1,"x":2})", R"({"a":null,"b":1, "ab":[],"y":{}})"},
+              {"{}", R"({"b":1})", R"({"b":1,"x":2})", R"({"a":null,"b":1, "ab":"c"})"},
               {R"({"x":2})", R"({"a":null,"x":2})", R"({"b":1,"a":2})", R"({"b":1,"c":2})",
-               R"({"b":1,"\u0061":2})", R"({"b":1,})"});
-  check_texts(speller, draft + R"("properties": {}})", {"{}", R"({"x":1,"y":2})"}, {"[]"});
+               R"({"b":1,"\u0061":2})", R"({"b":1,})", R"({"b":1,"x":2,"x":3})",
+               R"({"b":1,"x":2,"y":3})", R"({"b":1,"x":[]})", R"({"b":1,"x":{}})"});
+  check_texts(speller, draft + R"("properties": {}})", {"{}"}, {R"({"x":1})"});
+  check_texts(speller, draft + R"("properties": {"b": {"const": 1}}, "required": ["b"]})",
+              {R"({"b":1})"}, {R"({"b":1,"x":2})"});
   for (const char* bar : {R"("additionalProperties": false)", R"("maxProperties": 1)",
                           R"("propertyNames": {"enum": ["b"]})", R"("not": {"required": ["x"]})",
                           R"("patternProperties": {"^x": false})",
