@@ -46,9 +46,9 @@ void land(File& file, const fs::path& destination) {
 }
 
 /// False if the download stalled for so long that another process has adopted its file.
-bool fetch_blob(const fs::path& blob, const std::function<void(File&)>& complete) {
+bool fetch_blob(const fs::path& blob, bool may_adopt, const std::function<void(File&)>& complete) {
   const fs::path own = own_partial_path(blob);
-  adopt_partial(blob, own);
+  if (may_adopt) adopt_partial(blob, own);
   File partial(own, File::Mode::append);
   try {
     complete(partial);
@@ -99,8 +99,11 @@ void HubCache::add_file(const std::string& commit, const std::string& name, cons
   const auto held = lock(etag);
   const fs::path blob = with_parents(root_ / "blobs" / etag);
   const bool is_new = !is_file(blob);
-  for (bool is_whole = false; !is_whole && !has_file(commit, name);)
-    is_whole = (size && has_size(blob, *size)) || fetch_blob(blob, complete);
+  // Only the first try adopts a file. Two that wait for their first bytes would otherwise take it
+  // from each other for ever.
+  for (bool is_first = true; !has_file(commit, name); is_first = false) {
+    if ((size && has_size(blob, *size)) || fetch_blob(blob, is_first, complete)) break;
+  }
   if (has_file(commit, name)) return;
   const fs::path place = with_parents(snapshot(commit) / name);
   fs::remove(place);

@@ -523,6 +523,24 @@ TEST_CASE_METHOD(Hub, "two downloads that no lock keeps apart both give the whol
   CHECK(names_in(root / "blobs") == Names{etag});
 }
 
+TEST_CASE_METHOD(Hub, "a download whose file was adopted does not take it back") {
+  const fs::path left = blob.string() + ".troupe-0123abcd.incomplete";
+  const fs::path rival = blob.string() + ".troupe-4567abcd.incomplete";
+  fs::create_directories(blob.parent_path());
+  write_file(left, weights.substr(0, 400));
+  fs::last_write_time(left, fs::file_time_type::clock::now() - std::chrono::minutes(1));
+  std::vector<std::int64_t> starts;
+  HubCache cache(home.path() / "hub", MockHub::model, /*uses_links=*/true);
+  cache.add_file(MockHub::commit, "weights", sha256(weights), std::ssize(weights), [&](File& own) {
+    starts.push_back(own.size());
+    if (starts.size() == 1) return fs::rename(own.path(), rival);
+    own.append(weights.substr(own.size()));
+  });
+  CHECK(starts == std::vector<std::int64_t>{400, 0});
+  CHECK(fs::exists(rival));
+  CHECK(read_file(snapshot / "weights") == weights);
+}
+
 TEST_CASE_METHOD(Hub, "a damaged download is discarded, and the next one is whole") {
   SECTION("changed") {
     set_storage_fault([](HttpResponse& response) { response.body[7] = 'x'; });
