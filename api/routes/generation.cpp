@@ -101,11 +101,12 @@ class WholeReply {
 class StreamedReply {
  public:
   StreamedReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, ReplySize size,
-                const Tokenizer& tokenizer)
+                const Tokenizer& tokenizer, OnDisconnect cancel)
       : exchange_(std::move(exchange)),
         options_(std::move(options)),
         lane_(size.repeats_request() ? Lane::background : Lane::server),
-        tokenizer_(tokenizer) {}
+        tokenizer_(tokenizer),
+        cancel_(std::move(cancel)) {}
 
   static RequestCallbacks callbacks(const std::shared_ptr<StreamedReply>& self) {
     return {.on_accepted = posting(self, &StreamedReply::begin),
@@ -118,9 +119,15 @@ class StreamedReply {
   static std::function<void(Argument)> posting(const std::shared_ptr<StreamedReply>& self,
                                                void (StreamedReply::*method)(const Argument&)) {
     return [self, method](Argument argument) {
-      self->exchange_->responder().post(
-          self->lane_,
-          [self, method, argument = std::move(argument)] { ((*self).*method)(argument); });
+      if (self->has_gap_) return;
+      try {
+        self->exchange_->responder().post(
+            self->lane_,
+            [self, method, argument = std::move(argument)] { ((*self).*method)(argument); });
+      } catch (const std::bad_alloc&) {
+        self->has_gap_ = true;
+        self->cancel_(no_memory_for_reply().what());
+      }
     };
   }
 
@@ -163,6 +170,9 @@ class StreamedReply {
   ReplyOptions options_;
   Lane lane_;
   const Tokenizer& tokenizer_;
+  OnDisconnect cancel_;
+  /// Of the engine's threads. A stream that lost a part is left unfinished, and so is closed.
+  bool has_gap_ = false;
   std::optional<ReplyWriter> writer_;
   int num_open_ = 0;
   json::object last_chunk_;  ///< Held for the metrics, where no usage chunk will carry them.
@@ -185,7 +195,7 @@ void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Ex
   RequestCallbacks callbacks =
       parsed.reply.stream
           ? StreamedReply::callbacks(std::make_shared<StreamedReply>(
-                exchange, std::move(parsed.reply), size, engine.tokenizer()))
+                exchange, std::move(parsed.reply), size, engine.tokenizer(), cancel))
           : WholeReply::callbacks(std::make_shared<WholeReply>(exchange, std::move(parsed.reply),
                                                                size, engine.tokenizer(), cancel));
   callbacks.on_rejected = [exchange](const RequestError& error) { exchange->send_error(error); };

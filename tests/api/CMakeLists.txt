@@ -1,1 +1,1 @@
-troupe_test(api LIBRARIES troupe_api)
+troupe_test(api LIBRARIES troupe_api troupe_rig)
