@@ -25,7 +25,7 @@ void BufferBudget::trim() {
 }
 
 bool BufferBudget::make_room_for(const BufferShare& newcomer) {
-  std::int64_t excess_bytes = used_bytes_ - limit_bytes_;
+  std::int64_t excess_bytes = used_bytes_ + lingering_bytes_ - limit_bytes_;
   if (excess_bytes <= 0) return true;
   std::vector<BufferShare*> victims;
   for (BufferShare* share : largest_first()) {
@@ -42,6 +42,7 @@ bool BufferBudget::make_room_for(const BufferShare& newcomer) {
 BufferShare::~BufferShare() {
   const std::lock_guard lock(budget_.mutex_);
   resize(0, 0);
+  budget_.lingering_bytes_ -= lingering_bytes_;
 }
 
 std::int64_t BufferShare::size_bytes() const {
@@ -65,7 +66,8 @@ void BufferShare::claim(std::int64_t num_bytes, std::string_view what) {
   throw RequestError("",
                      fmt::format("requests in flight hold {} bytes, and {} more for {} would pass "
                                  "the limit of {} (--max-buffered-bytes)",
-                                 budget_.used_bytes_, num_bytes, what, budget_.limit_bytes_),
+                                 budget_.used_bytes_ + budget_.lingering_bytes_, num_bytes, what,
+                                 budget_.limit_bytes_),
                      RejectReason::queue_full);
 }
 
@@ -114,6 +116,8 @@ void BufferShare::evict() {
                                 "and this one held the most: {} bytes",
                                 budget_.limit_bytes_, size_bytes_),
                     RejectReason::queue_full);
+  lingering_bytes_ = asked_bytes_ - grown_bytes_;
+  budget_.lingering_bytes_ += lingering_bytes_;
   resize(0, 0);
   on_eviction_();
 }

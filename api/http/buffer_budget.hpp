@@ -36,6 +36,7 @@ class BufferBudget {
   std::mutex mutex_;  ///< For the shares too.
   std::int64_t used_bytes_ = 0;
   std::int64_t large_bytes_ = 0;
+  std::int64_t lingering_bytes_ = 0;  ///< What evicted shares claimed, and may still hold.
   std::set<BufferShare*> large_shares_;
 };
 
@@ -43,7 +44,8 @@ class BufferBudget {
 /// the bytes in an error.
 ///
 /// A share that is evicted counts as given back, so its request must end. To grow it or to claim
-/// more then throws.
+/// more then throws. Its body may yet wait in a queue, so until it goes no new claim gets that
+/// room.
 class BufferShare {
  public:
   /// A share this small is never refused, so large requests cannot shut out probes and small ones.
@@ -93,6 +95,7 @@ class BufferShare {
   std::int64_t grown_bytes_ = 0;
   std::int64_t unread_bytes_ = 0;
   std::int64_t size_bytes_ = 0;
+  std::int64_t lingering_bytes_ = 0;
   std::optional<RequestError> eviction_;
 };
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <utility>
 
 namespace troupe {
 
@@ -28,6 +29,18 @@ class WorkingMemoryExceeded : public std::bad_alloc {
 class WorkingMemory {
  public:
   static constexpr std::int64_t no_limit = std::int64_t{1} << 62;
+
+  /// While it lives, nothing is counted. It is for what is made once, and then serves all requests.
+  class Pause {
+   public:
+    Pause() : paused_(std::exchange(of_this_thread, nullptr)) {}
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause() { of_this_thread = paused_; }
+
+   private:
+    WorkingMemory* paused_;
+  };
 
   explicit WorkingMemory(std::int64_t limit_bytes);
   WorkingMemory(const WorkingMemory&) = delete;

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
-from harness import wait_until
+from harness import SMOLLM2, Server, wait_until
 from heavy_requests import (
     BYSTANDER,
     KINDS,
@@ -68,6 +68,13 @@ def test_work_past_the_limit_is_refused_by_its_name(bounded, kind):
     status, message = answer_to(bounded, heavy_request(kind, size))
     assert status == 400
     assert f"{WORKING} bytes (--max-working-bytes)" in message
+
+
+def test_the_first_constraint_is_not_charged_for_the_index_of_the_vocabulary():
+    # Its 49,152 tokens make over 65,536 branches of 16 bytes.
+    with Server(SMOLLM2, "--max-working-bytes", MIB, "--threads", 1) as server:
+        reply = server.complete(prompt="Say yes:", guided_regex="yes", max_tokens=4)
+    assert reply["choices"][0]["text"] == "yes"
 
 
 def test_a_request_counts_for_its_parsed_form_if_that_is_larger_than_its_body(tiny_server):

@@ -13,6 +13,7 @@
 
 #include "core/error.hpp"
 #include "core/support/utf8.hpp"
+#include "core/support/working_memory.hpp"
 #include "text/grammar/error.hpp"
 #include "text/grammar/json_schema.hpp"
 #include "text/grammar/regex.hpp"
@@ -113,6 +114,7 @@ class GrammarCompiler::Impl {
 
   std::shared_ptr<const Grammar> make(const StructuredOutput& output, std::int64_t max_work) {
     std::call_once(indexing_, [&] {
+      const WorkingMemory::Pause pause;
       tokens_ = std::make_shared<const TokenIndex>(tokenizer_, num_tokens_);
       is_indexed_ = true;
     });

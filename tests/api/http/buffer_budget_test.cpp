@@ -59,6 +59,18 @@ TEST_CASE_METHOD(ThreeShares, "among equal bodies, the reply under way is not th
   CHECK(evicted == "b");
 }
 
+TEST_CASE_METHOD(ThreeShares, "the room of an evicted body goes to no new one until it is freed") {
+  {
+    BufferShare queued(budget, [this] { evicted += 'q'; });
+    queued.claim(8 * mib, "a body");
+    a.grow(3 * mib, "a reply");
+    CHECK_THROWS_WITH(b.claim(7 * mib, "a body"), test::contains(std::to_string((8 + 3) * mib)));
+    c.claim(BufferShare::small_bytes, "a small body");
+  }
+  b.claim(6 * mib, "a body");
+  CHECK(evicted == "q");
+}
+
 TEST_CASE_METHOD(ThreeShares, "a new body evicts only output that is larger than itself") {
   a.grow(4 * mib, "a reply");
   b.set_unread(6 * mib);
