@@ -64,14 +64,15 @@ struct Start {
   TimePoint scheduled;
   const Timeline* timeline;
   const std::string* salt;
+  bool has_stop_string;  ///< The scheduler went on with it, unrecorded, until it was told.
   std::vector<TokenId> first_block;  ///< Of its prompt and output; empty if they do not fill one.
 
-  /// Whether it may have been reading its prompt then, or recomputing after a preemption.
+  /// Whether it may have been reading its prompt then, or recomputing after a preemption. Times
+  /// after its first token follow the detokenizer, so they do not say when the scheduler did that.
   bool may_catch_up_at(TimePoint time) const {
-    if (scheduled > time || timeline->finished < time) return false;
-    return !timeline->first_token || *timeline->first_token >= time ||
-           std::ranges::any_of(timeline->stalls,
-                               [&](const auto& stall) { return stall.end <= time; });
+    if (scheduled > time) return false;
+    if (timeline->finished < time) return has_stop_string;
+    return timeline->first_token.value_or(time) >= time || timeline->num_preemptions > 0;
   }
 
   /// Of two requests that were queued at one time, neither is known to be first.
@@ -187,12 +188,13 @@ int check_turns(const std::vector<const Client*>& clients, const std::vector<Req
     for (const ChoiceRecord& choice : clients[i]->record->choices) {
       if (!choice.timeline.scheduled) continue;
       std::vector<TokenId> tokens = prompt_of(requests[i], choice.index);
-      const std::vector<TokenId>& output = clients[i]->choices[choice.index].tokens;
-      tokens.insert(tokens.end(), output.begin(), output.end());
+      const Client::Choice& seen = clients[i]->choices[choice.index];
+      tokens.insert(tokens.end(), seen.tokens.begin(), seen.tokens.end());
       tokens.resize(std::ssize(tokens) < options.block_size ? 0 : options.block_size);
       starts.push_back({clients[i]->record->engine, requests[i].priority, *choice.timeline.queued,
                         i, choice.index, *choice.timeline.scheduled, &choice.timeline,
-                        &requests[i].cache_salt, std::move(tokens)});
+                        &requests[i].cache_salt,
+                        std::holds_alternative<std::string>(seen.stop_reason), std::move(tokens)});
     }
   }
   int num_overtaking = 0;
