@@ -61,6 +61,7 @@ class Examinee {
       outputs = forward();
     }
     Rows rows;
+    rows.reserve(outputs.size());
     for (const Buffer output : outputs) rows.push_back(probe_.read(output).front());
     return rows;
   }

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import statistics
 import string
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -203,6 +204,36 @@ def test_gpus_give_the_logprobs_of_the_cpu_and_count_every_choice(emulated, cpu,
     for engine in range(replicas):
         for rank in range(ranks):
             assert scrape("troupe_worker_busy_seconds_total", engine=str(engine), rank=str(rank))
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_hybrid_mixture_on_gpus_forks_and_resumes_as_transformers_scores_it(
+    emulated, tmp_path, ranks
+):
+    shutil.copytree(FIXTURES / "models" / "qwen3_5_moe_hub", tmp_path, dirs_exist_ok=True)
+    shutil.copy(FIXTURES / "tokenizers" / "qwen2.json", tmp_path / "tokenizer.json")
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    tokens = expected["tokens"]
+    flags = ["--dtype", "float16", "--tensor-parallel-size", ranks, "--max-num-batched-tokens", 32]
+
+    def score(prompt):
+        reply = server.complete(prompt=prompt, echo=True, logprobs=0, max_tokens=0)
+        return reply["choices"][0]["logprobs"]["token_logprobs"][1:]
+
+    def mean_error(found, wanted):
+        """Not the largest, since a rounding may tip a router to another expert."""
+        return statistics.fmean(abs(a - b) for a, b in zip(found, wanted, strict=True))
+
+    with emulated(*flags, model=tmp_path) as server:
+        for length in [40, 60]:
+            fields = {"n": 2, "max_tokens": 4, "ignore_eos": True, "seed": 1, "logprobs": 0}
+            reply = server.complete(prompt=tokens[:length], return_token_ids=True, **fields)
+        assert server.wait_until_idle()("vllm:prefix_cache_hits_total") > 0
+        assert mean_error(score(tokens), expected["logprobs"]) < TOLERANCE
+        for choice in reply["choices"]:
+            whole = score(tokens[:length] + choice["token_ids"])[-4:]
+            assert mean_error(choice["logprobs"]["token_logprobs"], whole) < TOLERANCE
+        assert (stop_and_count_graph_launches(server) > 0) == (ranks == 1)
 
 
 def test_structured_output_holds_on_a_gpu(emulated):

@@ -1,6 +1,7 @@
 #include "tests/gpu/bench.hpp"
 
 #include "core/support/arithmetic.hpp"
+#include "cpu/cpu_device.hpp"
 
 namespace troupe::test {
 
@@ -36,7 +37,8 @@ void start(Device& device, int rows) {
   std::vector<std::int32_t> counting(rows);
   std::iota(counting.begin(), counting.end(), 0);
   const int blocks = divide_up(rows, block_size);
-  device.reserve({1, 1, 1, 16, block_size}, {blocks, rows, 1, rows});
+  device.reserve(uniform_cache({1, 1, 16}, 1, block_size, device.kv_dtype()),
+                 {blocks, rows, 1, rows});
   const std::vector<Segment> segments{{.num_rows = rows}};
   device.upload({counting, counting, segments, std::span(counting).first(blocks)});
 }
@@ -44,6 +46,34 @@ void start(Device& device, int rows) {
 Buffer feed(Device& device, const Input& input) {
   device.embed(input.table, std::nullopt, input.buffer, input.rows);
   return input.buffer;
+}
+
+void check_like_cpu(DType dtype, double roundings, const Program& program) {
+  const auto gpu = make_gpu(dtype);
+  const auto cpu = make_cpu_device({.threads = 1, .kv_dtype = DType::f32});
+  checks::Probe tried(*gpu);
+  checks::Probe trusted(*cpu);
+  Values actual;
+  for (const Values& row : program(tried)) actual.insert(actual.end(), row.begin(), row.end());
+  std::vector<Expected> expected;
+  double largest = 0;
+  for (const Values& row : program(trusted)) {
+    for (const double value : row) {
+      expected.push_back({value});
+      largest = std::max(largest, std::abs(value));
+    }
+  }
+  REQUIRE(largest > 0);
+  for (Expected& each : expected) each.tolerance = roundings * rounding_of(dtype) * largest;
+  check_close(actual, expected);
+}
+
+bool all_nan(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isnan(value); });
+}
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 }  // namespace troupe::test

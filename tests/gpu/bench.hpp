@@ -1,10 +1,13 @@
 // Feeds a CUDA device through the Device contract alone, so that a test runs on any GPU.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "gpu/cuda_backend.hpp"
+#include "model/checks/probe.hpp"
 #include "tests/support/references.hpp"
 
 namespace troupe::test {
@@ -35,5 +38,14 @@ Input load_input(Device& device, const Values& values, int width);
 void start(Device& device, int rows);
 
 Buffer feed(Device& device, const Input& input);
+
+/// Sets a fresh device up, runs some ops, and returns what they made.
+using Program = std::function<checks::Rows(checks::Probe& probe)>;
+
+/// A value may differ from the CPU's in float32 by so many roundings of the largest.
+void check_like_cpu(DType dtype, double roundings, const Program& program);
+
+bool all_nan(std::span<const float> values);
+bool all_finite(std::span<const float> values);
 
 }  // namespace troupe::test

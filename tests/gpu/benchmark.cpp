@@ -58,13 +58,19 @@ RunnerOptions options_for(const Workload& work, const ModelConfig& config) {
 
 /// Every matrix that a step reads whole, which leaves out an embedding that is not also the head.
 double weight_bytes(const ModelConfig& config) {
-  const double attention = 2.0 * (config.num_heads + config.num_kv_heads) * config.head_size;
-  const double layer = attention + 3.0 * config.mlp_size;
-  return element_bytes * config.hidden_size * (config.num_layers * layer + config.vocab_size);
+  double weights = static_cast<double>(config.hidden_size) * config.vocab_size;
+  for (const Sublayer& sublayer : config.sublayers)
+    weights += describe_layer(sublayer.spec, config, {}).active_weights;
+  return element_bytes * weights;
 }
 
 double kv_bytes_per_token(const ModelConfig& config) {
-  return element_bytes * 2 * config.num_layers * config.num_kv_heads * config.head_size;
+  double elements = 0;
+  for (const Sublayer& sublayer : config.sublayers) {
+    if (const auto shape = describe_layer(sublayer.spec, config, {}).attention)
+      elements += shape->kv_width();
+  }
+  return element_bytes * elements;
 }
 
 /// Adds rows of one sequence, whose blocks are consecutive, and draws from the last.

@@ -4,10 +4,44 @@
 namespace troupe::test {
 namespace {
 
+template <class... Specs>
+bool has_layer(const ModelConfig& config) {
+  return std::ranges::any_of(config.sublayers, [](const Sublayer& sublayer) {
+    return (std::holds_alternative<Specs>(sublayer.spec) || ...);
+  });
+}
+
+double median_of(std::span<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+void check_scores(const std::string& name, DType dtype, const std::vector<Logprobs>& scored) {
+  const TinyModel model(name);
+  // A delta net rounds twice as many values as attention does.
+  const double tolerance =
+      logprob_tolerance(dtype) * (has_layer<DeltaNetSpec>(model.config) ? 2 : 1);
+  const double largest = model.max_error(scored);
+  if (!has_layer<ExpertsSpec, NormedExpertsSpec>(model.config)) {
+    CHECK(largest < tolerance);
+    return;
+  }
+  // A rounding may tip a router to another expert, which moves a few logprobs far. The mean could
+  // hide a fault in a short step, so each kind of step has its median checked too.
+  std::vector<double> errors(scored.size());
+  for (std::size_t i = 0; i < scored.size(); ++i)
+    errors[i] = std::abs(scored[i].chosen.logprob - model.logprobs[i]);
+  CHECK(std::reduce(errors.begin(), errors.end()) / errors.size() < tolerance);
+  const std::span<double> all(errors);
+  CHECK(median_of(all.first(cached_rows)) < tolerance);
+  CHECK(median_of(all.first(all.size() - decode_steps).subspan(cached_rows)) < tolerance);
+  CHECK(median_of(all.last(decode_steps)) < tolerance);
+}
+
 void check_on_one_rank(const std::string& name, DType dtype, bool use_graphs) {
   CAPTURE(name, dtype, use_graphs);
   const auto scored = score_on(make_gpus({.dtype = dtype, .use_graphs = use_graphs}), name);
-  CHECK(TinyModel(name).max_error(scored.at(0)) < logprob_tolerance(dtype));
+  check_scores(name, dtype, scored.at(0));
 }
 
 TEST_CASE("each tiny model's logprobs agree with transformers, with decode by graph replay") {
@@ -19,9 +53,11 @@ TEST_CASE("a tiny model's logprobs agree with transformers without graphs") {
   check_on_one_rank("llama", DType::f16, /*use_graphs=*/false);
 }
 
-// Between them, these have every kind of norm, activation and position.
+// Between them, these have every kind of norm, activation, position and layer.
 TEST_CASE("a tiny model's logprobs agree with transformers in bfloat16") {
-  const std::string name = GENERATE(as<std::string>(), "llama", "gemma3_text", "opt");
+  const std::string name =
+      GENERATE(as<std::string>(), "llama", "gemma3_text", "opt", "gpt_oss", "gemma4_e_text",
+               "deepseek_v3", "qwen3_5_moe_text", "nemotron_h");
   check_on_one_rank(name, DType::bf16, /*use_graphs=*/true);
 }
 
@@ -33,13 +69,15 @@ void check_on_two_ranks(const std::string& name, DType dtype) {
     return;
   }
   const auto scored = score_on(std::move(ranks), name);
-  CHECK(TinyModel(name).max_error(scored.at(0)) < logprob_tolerance(dtype));
+  check_scores(name, dtype, scored.at(0));
   CHECK(scored.at(1) == scored.at(0));
 }
 
-TEST_CASE("each family's logprobs agree with transformers on both of two ranks") {
-  const std::string name = GENERATE(as<std::string>(), "llama", "mistral", "gpt2", "qwen2", "qwen3",
-                                    "gemma3_text", "phi3_long", "opt");
+TEST_CASE("each kind of layer agrees with transformers on both of two ranks") {
+  const std::string name =
+      GENERATE(as<std::string>(), "llama", "mistral", "gpt2", "qwen2", "qwen3", "gemma3_text",
+               "phi3_long", "opt", "gpt_oss", "gemma4_e_text", "gemma4_moe_text", "deepseek_v3",
+               "qwen3_next", "nemotron_h", "lfm2");
   check_on_two_ranks(name, DType::f16);
 }
 

@@ -8,6 +8,7 @@
 
 namespace troupe::test {
 
+inline constexpr int cached_rows = 16;
 inline constexpr int decode_steps = 4;
 
 /// Some twenty values on the way to a logit are rounded, each at random, and logits reach 5.
@@ -15,20 +16,29 @@ inline double logprob_tolerance(DType dtype) {
   return 40 * rounding_of(dtype);
 }
 
-/// Chunks beside another sequence, then decode steps of three rows, which a graph must pad.
+/// Chunks beside another sequence, then decode steps of three rows, which a graph must pad. The
+/// second chunk resumes from a snapshot, and the decode steps go on from a fork.
 inline std::vector<Logprobs> score_in_steps(const TinyModel& model, ModelRunner& runner) {
-  const std::vector<BlockId> scattered{47, 3, 20, 0, 31, 9};
+  constexpr BlockId saved = 46;
+  constexpr int beside = 5;
+  std::vector<BlockId> blocks{47, 3, 20, 0, 31, 9};
   std::vector<Logprobs> scored;
-  const auto step = [&](int rows, int other_rows) {
-    StepPlan plan;
+  const auto step = [&](StepPlan plan, int rows, int other_rows) {
     add_segment(plan, std::span(model.tokens).last(other_rows), 0, blocks_from(10));
-    model.add_scores(plan, static_cast<int>(scored.size()), rows, scattered);
+    model.add_scores(plan, static_cast<int>(scored.size()), rows, blocks);
     add_segment(plan, model.prompt(1), 0, blocks_from(32));
-    for (const Logprobs& logprobs : runner.run(plan).scored) scored.push_back(logprobs);
+    for (const Logprobs& logprobs : run(runner, plan).scored) scored.push_back(logprobs);
   };
-  step(15, 5);
-  step(static_cast<int>(model.logprobs.size()) - 15 - decode_steps, 2);
-  for (int i = 0; i < decode_steps; ++i) step(1, 1);
+  step({.snapshots = {{.row = beside + cached_rows - 1, .table_offset = saved}}}, cached_rows + 3,
+       beside);
+  scored.resize(cached_rows);
+  // A sequence's state goes with its first block, and the prompt ends in its last.
+  const std::vector<BlockCopy> fork{{blocks.front(), 44}, {blocks.back(), 45}};
+  step({.restores = {{saved, blocks.front()}}, .copies = fork},
+       static_cast<int>(model.logprobs.size()) - cached_rows - decode_steps, 2);
+  blocks.front() = fork.front().to;
+  blocks.back() = fork.back().to;
+  for (int i = 0; i < decode_steps; ++i) step({}, 1, 1);
   return scored;
 }
 

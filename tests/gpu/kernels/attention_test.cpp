@@ -14,23 +14,28 @@ BlockId block_of(int sequence, int index) {
   return (index * 4 + sequence) * 37 % num_blocks;
 }
 
+struct PagedShape : AttentionShape {
+  int block_size = 16;
+};
+
 /// Sequence s takes its position p from row p + s of `qkv`, so that no two are alike.
 class Stage {
  public:
-  Stage(DType dtype, const AttentionShape& shape, const Values& qkv, int window = 0,
-        RopeSpec rope = {}, const std::vector<NormSpec>& head_norms = {}, BlockId first_block = 0)
+  Stage(DType dtype, const PagedShape& shape, const Values& qkv, int window = 0, RopeSpec rope = {},
+        const std::vector<NormSpec>& head_norms = {}, BlockId first_block = 0)
       : device(make_gpu(dtype)),
         shape_(shape),
         first_block_(first_block),
         options_{0.125F, window},
-        input_(load_input(*device, qkv, qkv_width(shape))),
+        input_(load_input(*device, qkv, shape.qkv_width())),
         out_(device->allocate(input_.rows, shape.num_heads * shape.head_size)) {
     rope.max_positions = input_.rows;
     if (!rope.inverse_frequencies.empty()) rope_ = device->load_rope(rope);
     if (!head_norms.empty()) {
       norms_ = HeadNorms{device->load_norm(head_norms[0]), device->load_norm(head_norms[1])};
     }
-    device->reserve(shape, {first_block + num_blocks, input_.rows, 4, input_.rows});
+    device->reserve(uniform_cache(shape, layer + 1, shape.block_size, dtype),
+                    {first_block + num_blocks, input_.rows, 4, input_.rows});
   }
 
   void store(const std::vector<Chunk>& chunks) {
@@ -53,7 +58,7 @@ class Stage {
   std::unique_ptr<Device> device;
 
  private:
-  AttentionShape shape_;
+  PagedShape shape_;
   BlockId first_block_;  ///< Those before it stay unused.
   AttentionOptions options_;
   Input input_;
@@ -64,15 +69,15 @@ class Stage {
 };
 
 Values random_qkv(const AttentionShape& shape, int rows) {
-  return exact_values(rows * qkv_width(shape), 1, 2);
+  return exact_values(rows * shape.qkv_width(), 1, 2);
 }
 
 /// Tensor cores take each share rounded to 16 bits, and no value is larger than 2.
 std::vector<Expected> attention_of(const std::vector<Chunk>& chunks, const Values& qkv,
                                    const AttentionShape& shape, int window, DType dtype) {
   std::vector<Expected> results;
-  for (const auto& [sequence, first, rows] : chunks) {
-    const Values own(qkv.begin() + sequence * qkv_width(shape), qkv.end());
+  for (const auto& [sequence, first, rows, snapshot] : chunks) {
+    const Values own(qkv.begin() + sequence * shape.qkv_width(), qkv.end());
     for (int position = first; position < first + rows; ++position) {
       for (const auto& [value, tolerance] : attend_row(own, shape, window, position)) {
         results.push_back(rounded({value, tolerance + 2 * rounding_of(dtype)}, dtype));
@@ -88,7 +93,7 @@ TEST_CASE("prefill, mixed and decode steps over scattered blocks match float64")
   const auto [heads, kv_heads, block_size, window] =
       GENERATE(table<int, int, int, int>({{4, 4, 16, 0}, {6, 2, 32, 37}, {7, 1, 48, 0}}));
   CAPTURE(dtype, head_size, heads, window);
-  const AttentionShape shape{2, heads, kv_heads, head_size, block_size};
+  const PagedShape shape{{heads, kv_heads, head_size}, block_size};
   const Values qkv = random_qkv(shape, 160);
   Stage stage(dtype, shape, qkv, window);
   stage.store({{0, 0, 125}, {2, 0, 31}});
@@ -101,10 +106,25 @@ TEST_CASE("prefill, mixed and decode steps over scattered blocks match float64")
   }
 }
 
-// It takes 9 GB, so it runs only when its tag is named.
-TEST_CASE("blocks more than 2^32 bytes into their layer match float64", "[.large]") {
-  const AttentionShape shape{2, 4, 4, 64, 16};
-  const int block_bytes = 2 * shape.num_kv_heads * shape.block_size * shape.head_size * 2;
+TEST_CASE("head sizes that have no tuned kernel match float64") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  const auto [shape, window] = GENERATE(table<PagedShape, int>(
+      {{{{6, 2, 8}}, 3}, {{{2, 2, 80}, 48}, 0}, {{{2, 1, 512}}, 21}, {{{1, 1, 768}, 32}, 0}}));
+  CAPTURE(dtype, shape.head_size);
+  const Values qkv = random_qkv(shape, 80);
+  Stage stage(dtype, shape, qkv, window);
+  stage.store({{0, 0, 61}});
+  for (const std::vector<Chunk>& step :
+       {std::vector<Chunk>{{1, 0, 18}, {0, 61, 6}, {3, 0}}, {{0, 67}, {3, 1}, {1, 18}}}) {
+    check_close(stage.attend(step), attention_of(step, qkv, shape, window, dtype));
+  }
+}
+
+// It takes over 4 GB, so it runs only when its tag is named.
+TEST_CASE("blocks more than 2^32 bytes into the cache match float64", "[.large]") {
+  const PagedShape shape{{4, 4, 64}};
+  const std::int64_t block_bytes =
+      uniform_cache(shape, layer + 1, shape.block_size, DType::f16).block_bytes;
   const Values qkv = random_qkv(shape, 80);
   Stage stage(DType::f16, shape, qkv, 0, {}, {}, (std::int64_t{1} << 32) / block_bytes);
   for (const std::vector<Chunk>& step : {std::vector<Chunk>{{0, 0, 70}}, {{0, 70}, {1, 0}}}) {
@@ -113,8 +133,8 @@ TEST_CASE("blocks more than 2^32 bytes into their layer match float64", "[.large
 }
 
 TEST_CASE("narrow heads, wide groups and the smallest window match float64") {
-  const auto [shape, window] = GENERATE(table<AttentionShape, int>(
-      {{{2, 20, 1, 16, 16}, 0}, {{2, 16, 1, 32, 16}, 1}, {{2, 9, 1, 32, 256}, 20}}));
+  const auto [shape, window] = GENERATE(
+      table<PagedShape, int>({{{{20, 1, 16}}, 0}, {{{16, 1, 32}}, 1}, {{{9, 1, 32}, 256}, 20}}));
   CAPTURE(shape.num_heads, window);
   const Values qkv = random_qkv(shape, 80);
   Stage stage(DType::f16, shape, qkv, window);
@@ -127,7 +147,7 @@ TEST_CASE("a long context beside a short one matches float64") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
   const int window = GENERATE(0, 1100);
   CAPTURE(dtype, window);
-  const AttentionShape shape{2, 3, 1, 64, 48};
+  const PagedShape shape{{3, 1, 64}, 48};
   const Values qkv = random_qkv(shape, 2110);
   Stage stage(dtype, shape, qkv, window);
   stage.store({{0, 0, 2100}, {1, 0, 4}});
@@ -138,10 +158,10 @@ TEST_CASE("a long context beside a short one matches float64") {
 
 TEST_CASE("scores that far outgrow the earlier ones match float64") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
-  const AttentionShape shape{2, 1, 1, 64, 16};
+  const PagedShape shape{{1, 1, 64}};
   Values qkv = random_qkv(shape, 400);
   for (int position = 0; position < 400; ++position) {
-    for (float& key : std::span(qkv).subspan(position * qkv_width(shape) + 64, 64)) {
+    for (float& key : std::span(qkv).subspan(position * shape.qkv_width() + 64, 64)) {
       key = std::ldexp(key, position / 70);
     }
   }
@@ -154,10 +174,10 @@ TEST_CASE("scores that far outgrow the earlier ones match float64") {
 // Among random values, one position of a thousand is lost in the rounding.
 TEST_CASE("every position in a row's window counts once, and no other") {
   const int window = GENERATE(0, 64, 777);
-  const AttentionShape shape{2, 1, 1, 64, 32};
+  const PagedShape shape{{1, 1, 64}, 32};
   const int length = 2100;
-  Values qkv(length * qkv_width(shape));
-  for (int at = 0; at < length; ++at) qkv[at * qkv_width(shape) + 128 + at % 64] = 1;
+  Values qkv(length * shape.qkv_width());
+  for (int at = 0; at < length; ++at) qkv[at * shape.qkv_width() + 128 + at % 64] = 1;
   Stage stage(DType::f16, shape, qkv, window);
   stage.store({{0, 0, length}});
   std::vector<Chunk> steps{{0, 1500, 70}};
@@ -178,9 +198,9 @@ TEST_CASE("every position in a row's window counts once, and no other") {
 }
 
 TEST_CASE("what a block's last owner left in it affects no result") {
-  const AttentionShape shape{2, 3, 1, 64, 16};
+  const PagedShape shape{{3, 1, 64}};
   Values qkv = random_qkv(shape, 64);
-  std::fill(qkv.begin() + 20 * qkv_width(shape), qkv.end(), NAN);
+  std::fill(qkv.begin() + 20 * shape.qkv_width(), qkv.end(), NAN);
   Stage stage(DType::bf16, shape, qkv);
   stage.store({{0, 0, 64}});
   for (const Chunk& chunk : {Chunk{0, 0, 20}, Chunk{0, 19}}) {
@@ -191,26 +211,24 @@ TEST_CASE("what a block's last owner left in it affects no result") {
 TEST_CASE("a key or value that is not finite reaches the rows that see it, and no earlier one") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
   const int head = GENERATE(1, 2);
-  const AttentionShape shape{2, 1, 1, 64, 16};
+  const PagedShape shape{{1, 1, GENERATE(64, 80)}};
   const Values clean = random_qkv(shape, 24);
   Values qkv = clean;
-  qkv[20 * qkv_width(shape) + head * shape.head_size + 11] = -INFINITY;
+  qkv[20 * shape.qkv_width() + head * shape.head_size + 11] = -INFINITY;
   Stage stage(dtype, shape, qkv);
   const Values whole = stage.attend({{0, 0, 24}});
   const auto first_spoilt = whole.begin() + 20 * shape.head_size;
   check_close(Values(whole.begin(), first_spoilt),
               attention_of({{0, 0, 20}}, clean, shape, 0, dtype));
-  const auto is_nan = [](float value) { return std::isnan(value); };
-  CHECK(std::all_of(first_spoilt, whole.end(), is_nan));
-  for (const int position : {20, 21, 22, 23})
-    CHECK(std::ranges::all_of(stage.attend({{0, position}}), is_nan));
+  CHECK(all_nan({first_spoilt, whole.end()}));
+  for (const int position : {20, 21, 22, 23}) CHECK(all_nan(stage.attend({{0, position}})));
 }
 
 TEST_CASE("rope rotates queries and the keys that are stored, wholly or in part") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
   const Values frequencies = random_values(GENERATE(32, 19), 2);
   CAPTURE(dtype, frequencies.size());
-  const AttentionShape shape{2, 4, 2, 64, 16};
+  const PagedShape shape{{4, 2, 64}};
   const Values qkv = random_qkv(shape, 40);
   const Values rotated = rotate(qkv, shape, frequencies);
   Stage stage(dtype, shape, qkv, 0, {frequencies});
@@ -220,7 +238,7 @@ TEST_CASE("rope rotates queries and the keys that are stored, wholly or in part"
   Values queries = stage.stored_rows();
   queries.resize(shape.num_heads * shape.head_size);
   std::vector<Expected> expected;
-  for (const float value : std::span(rotated).last(qkv_width(shape)).first(queries.size())) {
+  for (const float value : std::span(rotated).last(shape.qkv_width()).first(queries.size())) {
     expected.push_back(rounded({value, 32 * rounding}, dtype));
   }
   check_close(queries, expected);
@@ -233,9 +251,9 @@ TEST_CASE("rope rotates queries and the keys that are stored, wholly or in part"
 
 TEST_CASE("queries and keys are normed by head, each with its own weight, before a scaled rope") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
-  const int size = GENERATE(16, 96, 256);
+  const int size = GENERATE(16, 96, 256, 512);
   CAPTURE(dtype, size);
-  const AttentionShape shape{2, 4, 2, size, 16};
+  const PagedShape shape{{4, 2, size}};
   // An odd count pairs elements that different lanes norm, and leaves two that are not rotated.
   const RopeSpec rope{.inverse_frequencies = random_values(size / 2 - 1, 2), .scale = 1.5F};
   const std::vector<NormSpec> norms{{NormKind::rms, 0.01F, random_values(size, 3, 0.5F)},
@@ -243,7 +261,7 @@ TEST_CASE("queries and keys are normed by head, each with its own weight, before
   const Values qkv = random_qkv(shape, 20);
   Values normed = qkv;
   for (int first = 0; first < std::ssize(qkv); first += size) {
-    const int head = first % qkv_width(shape) / size;
+    const int head = first % shape.qkv_width() / size;
     if (head >= shape.num_heads + shape.num_kv_heads) continue;
     const std::vector<Expected> unit =
         normalize(Values(&qkv[first], &qkv[first] + size), norms[head < shape.num_heads ? 0 : 1]);
@@ -260,7 +278,7 @@ TEST_CASE("queries and keys are normed by head, each with its own weight, before
   Values queries;
   std::vector<Expected> expected;
   for (int at = 0; at < std::ssize(qkv); ++at) {
-    if (at % qkv_width(shape) >= shape.num_heads * size) continue;
+    if (at % shape.qkv_width() >= shape.num_heads * size) continue;
     queries.push_back(stored[at]);
     expected.push_back(rounded({rotated[at], 4 * rounding_of(dtype)}, dtype));
   }
@@ -271,12 +289,66 @@ TEST_CASE("queries and keys are normed by head, each with its own weight, before
   check_close(attended, expected);
 }
 
+/// With keys of zeros and values of ones, a row at position p gives (p + 1) / (p + 1 + e^sink).
+TEST_CASE("a sink takes its share of each head's softmax once, and hides no overflow") {
+  const AttentionShape shape{2, 1, GENERATE(64, 24)};
+  const int size = shape.head_size;
+  constexpr int rows = 300;
+  Values qkv(rows * shape.qkv_width());
+  for (int row = 0; row < rows; ++row) std::fill_n(&qkv[(4 * row + 3) * size], size, 1);
+  // Token 1's first head gives its own key a score of minus infinity.
+  qkv[4 * size] = -INFINITY;
+  qkv[6 * size] = 1;
+  const Values sinks{5, -1};
+  const auto device = make_gpu(DType::f16);
+  const Input input = load_input(*device, qkv, shape.qkv_width());
+  const Buffer out = device->allocate(rows, shape.query_width());
+  const AttentionOptions options{.sinks = device->load_vector(sinks)};
+  device->reserve(uniform_cache(shape, 1, 16, DType::f16), {num_blocks, rows, 1, rows});
+  const auto attend = [&](Chunk chunk, TokenId token) {
+    const auto token_at = [=](int /*sequence*/, int /*position*/) { return token; };
+    upload_chunks(*device, {&chunk, 1}, 16, token_at, block_of);
+    device->embed(input.table, std::nullopt, input.buffer, chunk.rows);
+    device->rope_and_store(input.buffer, std::nullopt, std::nullopt, 0, chunk.rows);
+    device->attend(input.buffer, 0, options, out, chunk.rows);
+    return device->read(out, chunk.rows);
+  };
+  for (const Chunk& chunk : {Chunk{0, 0, rows - 1}, Chunk{0, rows - 1}}) {
+    std::vector<Expected> expected;
+    for (int seen = chunk.first_position + 1; seen <= chunk.first_position + chunk.rows; ++seen) {
+      for (const double sink : sinks)
+        expected.insert(expected.end(), size, {seen / (seen + std::exp(sink)), 1e-5});
+    }
+    check_close(attend(chunk, 0), rounded(expected, DType::f16));
+  }
+  for (const int count : {1, 2}) CHECK(std::isnan(attend({1, 0, count}, 1).front()));
+}
+
+TEST_CASE("a latent that is not finite reaches the rows that see it, and no earlier one") {
+  const auto device = make_gpu(DType::bf16);
+  checks::Probe probe(*device);
+  const AttentionShape shape{3, 1, 32, KvKind::latent};
+  Values values = probe.random_values(checks::Probe::num_tokens * 32, 1);
+  values[10 * 32 + GENERATE(1, 20)] = -INFINITY;  // The token at position 2.
+  const checks::Input latents = probe.load_input(values);
+  const checks::Input queries = probe.random_input(shape.qkv_width(), 1);
+  const Buffer out = device->allocate(5, shape.query_width());
+  const Norm norm = probe.load_rms_norm(24, 1e-6F);
+  const Rope rope = device->load_rope({{1, 0.5F, 0.25F, 0.125F}, 5});
+  const int own = probe.add_kv_layer(shape);
+  probe.reserve();
+  probe.upload({{0, 0, 5}});
+  device->store_latents(probe.feed(queries), probe.feed(latents), norm, rope, own, 5);
+  device->attend(queries.buffer, own, {}, out, 5);
+  for (int position = 0; const Values& row : probe.read(out))
+    CHECK((position++ < 2 ? all_finite(row) : all_nan(row)));
+}
+
 TEST_CASE("a sequence goes on from copies of its blocks after the originals are discarded") {
-  const AttentionShape shape =
-      GENERATE(AttentionShape{2, 1, 1, 16, 16}, AttentionShape{2, 4, 4, 64, 16});
+  const PagedShape shape = GENERATE(PagedShape{{1, 1, 16}}, PagedShape{{4, 4, 64}});
   Values qkv = random_qkv(shape, 40);
   // Sequence 1 finds its position 21 in row 22.
-  std::copy_n(&qkv[21 * qkv_width(shape)], qkv_width(shape), &qkv[22 * qkv_width(shape)]);
+  std::copy_n(&qkv[21 * shape.qkv_width()], shape.qkv_width(), &qkv[22 * shape.qkv_width()]);
   Stage stage(DType::f16, shape, qkv);
   stage.store({{0, 0, 21}});
   stage.device->copy_blocks(

@@ -15,6 +15,12 @@ namespace {
 void check_kernels() {
   ModelConfig config = TinyModel("gpt2").config;
   config.hidden_size = 512;
+  config.ropes = {{{1, 0.5F}}};
+  const LatentAttentionSpec latent{
+      .num_heads = 1, .latent_rank = 12, .rope_size = 4, .value_size = 8};
+  const RoutingRule grouped{8, 3, RoutingRule::Score::sigmoid, 2, 1};
+  config.sublayers.push_back({.spec = latent});
+  config.sublayers.push_back({.spec = ExpertsSpec{{.rule = grouped}}});
   check_device(*make_gpu(DType::f16), *exact_cpu(), config, DType::f16);
 }
 

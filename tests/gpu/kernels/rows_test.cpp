@@ -20,7 +20,7 @@ TEST_CASE("embed adds each token's row, scaled, to its position's") {
       device->load_matrix({.parts = {view_of(tokens, width)}, .embedding_scale = scale});
   const Buffer out = device->allocate(3, width);
   const Matrix position_table = device->load_matrix({{view_of(positions, width)}});
-  device->reserve({1, 1, 1, 16, 16}, {2, 3, 2, 16});
+  device->reserve(uniform_cache({1, 1, 16}, 1, 16, device->kv_dtype()), {2, 3, 2, 16});
   const std::vector ids{6, 0, 6};
   const std::vector places{10, 11, 0};
   device->upload(
@@ -103,6 +103,66 @@ TEST_CASE("add_norm may first norm the delta, even to values that float16 does n
   check_close(device->read(delta.buffer, rows), rounded(normalize(sum, spec), dtype));
 }
 
+TEST_CASE("add_norm may scale the residual, and may only weigh it") {
+  const auto device = make_gpu(DType::f16);
+  const Norm norm =
+      device->load_norm({.kind = NormKind::none, .weight = {1, 2, -4}, .residual_scale = 0.5F});
+  const Input residual = load_input(*device, {1, 2, 3}, 3);
+  const Input delta = load_input(*device, {5, 6, 7}, 3);
+  start(*device, 1);
+  device->add_norm(feed(*device, residual), feed(*device, delta), norm, delta.buffer, 1);
+  CHECK(device->read(residual.buffer, 1) == Values{3, 4, 5});
+  CHECK(device->read(delta.buffer, 1) == Values{3, 8, -20});
+}
+
+TEST_CASE("normalize norms each group by itself, of any size") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  const auto [groups, size] = GENERATE(table<int, int>({{1, 1}, {7, 3}, {5, 24}, {1, 1101}}));
+  CAPTURE(dtype, groups, size);
+  const int rows = 3;
+  const Values weight = random_values(groups * size, 1);
+  const Values values = exact_values(rows * groups * size, 2, 4);
+  std::vector<Expected> expected;
+  for (int run = 0; run < rows * groups; ++run) {
+    const auto part = [&](const Values& of, int index) {
+      return Values(of.begin() + index * size, of.begin() + (index + 1) * size);
+    };
+    std::ranges::copy(
+        normalize(part(values, run), {NormKind::rms, 0.01F, part(weight, run % groups)}),
+        std::back_inserter(expected));
+  }
+  const auto device = make_gpu(dtype);
+  const Norm norm =
+      device->load_norm({.epsilon = 0.01F, .weight = weight, .group_size = groups > 1 ? size : 0});
+  const Input input = load_input(*device, values, groups * size);
+  start(*device, rows);
+  device->normalize(feed(*device, input), norm, rows);
+  check_close(device->read(input.buffer, rows), rounded(expected, dtype));
+}
+
+TEST_CASE("combine adds or multiplies from any column, or by one value for each row") {
+  using enum Combination::Kind;
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  const auto kind = GENERATE(add, multiply);
+  const auto [width, other_width, first] =
+      GENERATE(table<int, int, int>({{1, 1, 0}, {203, 1, 0}, {5, 21, 11}, {300, 300, 0}}));
+  CAPTURE(dtype, kind, width, other_width);
+  const int rows = 3;
+  const Values own = exact_values(rows * width, 1);
+  const Values others = exact_values(rows * other_width, 2);
+  std::vector<Expected> expected;
+  for (int at = 0; at < rows * width; ++at) {
+    const double other = others[at / width * other_width + (first + at % width) % other_width];
+    expected.push_back({kind == add ? own[at] + other : own[at] * other});
+  }
+  const auto device = make_gpu(dtype);
+  const Input into = load_input(*device, own, width);
+  const Input other = load_input(*device, others, other_width);
+  start(*device, rows);
+  device->combine(feed(*device, into), feed(*device, other), {kind, first}, rows);
+  check_close(device->read(into.buffer, rows), rounded(expected, dtype));
+}
+
 Values run_linear(DType dtype, const MatrixSpec& spec, const Values& in) {
   const auto device = make_gpu(dtype);
   int outputs = 0;
@@ -181,6 +241,22 @@ TEST_CASE("an activation applies to the product, or to the gate that multiplies 
   check_close(run_linear(dtype, spec, in), rounded(expected, dtype));
 }
 
+TEST_CASE("no activation makes a finite value of a product that overflowed") {
+  using enum Activation;
+  const Activation activation = GENERATE(silu, gelu_tanh, relu, relu_squared, sigmoid, soft_cap);
+  const Values large{300, -300};
+  const Values small{0.001F, 0.001F};
+  const Values in{300};
+  CAPTURE(activation);
+  MatrixSpec spec{.parts = {view_of(large, 1)}, .activation = activation, .limit = 7, .slope = 2};
+  CHECK(all_nan(run_linear(DType::f16, spec, in)));
+  spec.activation = clamped_silu;
+  spec.gate = view_of(small, 1);
+  CHECK(all_nan(run_linear(DType::f16, spec, in)));
+  std::swap(spec.parts.front(), *spec.gate);
+  CHECK(all_nan(run_linear(DType::f16, spec, in)));
+}
+
 TEST_CASE("gathered rows give logits in float32, though the list of rows changes at once") {
   const auto device = make_gpu(GENERATE(DType::bf16, DType::f16));
   const int width = GENERATE(21, 64);
@@ -190,7 +266,7 @@ TEST_CASE("gathered rows give logits in float32, though the list of rows changes
   const Matrix head = device->load_matrix({{view_of(weights, width)}});
   const Buffer first = device->allocate(3, width);
   const Buffer second = device->allocate(3, width);
-  const Buffer logits = device->allocate(3, 101);
+  const Buffer logits = device->allocate(3, 101, Precision::float32);
   start(*device, 9);
   std::vector picked{8, 2, 8};
   device->gather(feed(*device, input), picked, first);

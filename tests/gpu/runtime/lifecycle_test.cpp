@@ -57,7 +57,7 @@ TEST_CASE("a machine that cannot run the model gives a message that says what to
   SECTION("a type or head size that has no kernels") {
     const Emulation emulation;
     check_refused([] { make_gpu(DType::f32); }, "float32", "--dtype");
-    check_refused([] { make_gpu(DType::f16)->kv_block_bytes({1, 1, 1, 80, 16}); }, "80",
+    check_refused([] { make_gpu(DType::f16)->require_support({1, 1, 1024}); }, "1024",
                   "--device cpu");
   }
   SECTION("no link between the GPUs") {
@@ -72,21 +72,25 @@ TEST_CASE("the KV cache fills the GPU to the share that it is given") {
   const Emulation emulation({.memory_bytes = total});
   RunnerOptions options = tiny_options();
   options.num_blocks.reset();
-  const ModelRunner runner = TinyModel("llama").runner(
-      std::move(make_gpus({.first_gpu = 1, .memory_utilization = 0.5}).at(0)), options);
+  const ModelRunner runner =
+      TinyModel(GENERATE("llama", "qwen3_5_moe"))
+          .runner(std::move(make_gpus({.first_gpu = 1, .memory_utilization = 0.5}).at(0)), options);
   CHECK(shim::used_bytes(0) == 0);
   CHECK(static_cast<double>(shim::used_bytes(1)) / total == Approx(0.5).margin(0.005));
 }
 
 TEST_CASE("a model's life breaks no rule and leaves nothing, and its decode steps replay graphs") {
-  const auto [num_ranks, use_graphs, launches] = GENERATE(
-      table<int, bool, std::size_t>({{1, true, decode_steps}, {1, false, 0}, {2, true, 0}}));
+  const auto [name, num_ranks, use_graphs, launches] =
+      GENERATE(table<std::string, int, bool, std::size_t>({{"llama", 1, true, decode_steps},
+                                                           {"llama", 1, false, 0},
+                                                           {"llama", 2, true, 0},
+                                                           {"nemotron_h", 1, true, decode_steps}}));
   const Emulation emulation({.num_gpus = 3, .multiprocessors = 132});
   const auto scored = score_on(
       make_gpus(
           {.first_gpu = 1, .num_ranks = num_ranks, .dtype = DType::f16, .use_graphs = use_graphs}),
-      "llama");
-  CHECK(TinyModel("llama").max_error(scored.at(0)) < logprob_tolerance(DType::f16));
+      name);
+  CHECK(TinyModel(name).max_error(scored.at(0)) < logprob_tolerance(DType::f16));
   CHECK(shim::graph_launches() == launches);
   check_left_clean();
 }
@@ -165,7 +169,7 @@ TEST_CASE("a lone GPU that faults fails its step") {
     const TinyModel model("gpt2");
     ModelRunner runner = model.runner(make_gpu(DType::bf16));
     shim::fail_gpu(0);
-    CHECK_THROWS_WITH(runner.run(model.scoring_plan()), contains("GPU fault"));
+    CHECK_THROWS_WITH(run(runner, model.scoring_plan()), contains("GPU fault"));
   }
   check_left_clean();
 }

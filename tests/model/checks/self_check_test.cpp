@@ -16,21 +16,69 @@ class SpoiledDevice : public GraphDevice {
 
   Norm load_norm(const NormSpec& spec) override {
     NormSpec loaded = spec;
-    if (mistake_ == "add_norm") loaded.kind = NormKind::layer;
+    if (mistake_ == "add_norm" && spec.group_size == 0) loaded.kind = NormKind::layer;
     if (mistake_ == "delta norm") loaded.delta_weight.clear();
+    if (mistake_ == "residual scale") loaded.residual_scale = 1;
+    if (mistake_ == "normalize") loaded.group_size = 0;
     return inner->load_norm(loaded);
   }
   Rope load_rope(const RopeSpec& spec) override {
     RopeSpec loaded = spec;
     if (mistake_ == "rope scale") loaded.scale = 1;
+    if (mistake_ == "query growth") loaded.query_growth = 0;
     return inner->load_rope(loaded);
   }
   Matrix load_matrix(const MatrixSpec& spec) override {
     MatrixSpec loaded = spec;
     if (mistake_ == "linear" && spec.gate) std::swap(*loaded.gate, loaded.parts.front());
     if (mistake_ == "embedding scale") loaded.embedding_scale = 1;
-    if (mistake_ == "relu") loaded.activation = Activation::none;
+    if (mistake_ == "relu" && spec.activation == Activation::relu) loaded.activation = {};
+    if (mistake_ == "cap" && spec.activation == Activation::soft_cap) loaded.activation = {};
     return inner->load_matrix(loaded);
+  }
+  Stack load_stack(int count, const StackSource& source) override {
+    return inner->load_stack(count, [&](int index) {
+      MatrixSpec spec = source(index);
+      if (mistake_ == "expert bias") spec.gate_bias.clear();
+      if (mistake_ == "clamp") spec.limit = 100;
+      if (mistake_ == "head matrix" && index == 1) spec = source(0);
+      return spec;
+    });
+  }
+  Mixture load_mixture(const Routing& routing, Stack up, Stack down, int max_rows) override {
+    Routing loaded = routing;
+    if (mistake_ == "groups") loaded.rule.top_groups = loaded.rule.num_groups;
+    if (mistake_ == "renormalizing") loaded.rule.renormalizes = false;
+    if (mistake_ == "merit bias") std::ranges::fill(loaded.bias, 0);
+    if (mistake_ == "expert scales") std::ranges::fill(loaded.scales, 1);
+    return inner->load_mixture(loaded, up, down, max_rows);
+  }
+  Convolution load_convolution(const ConvolutionSpec& spec) override {
+    ConvolutionSpec loaded = spec;
+    if (mistake_ == "silu") loaded.has_silu = !spec.has_silu;
+    return inner->load_convolution(loaded);
+  }
+  Scan load_scan(const ScanSpec& spec) override {
+    ScanSpec loaded = spec;
+    if (mistake_ == "decay") std::ranges::fill(loaded.rate, 0);
+    if (mistake_ == "skip") std::ranges::fill(loaded.skip, 0);
+    return inner->load_scan(loaded);
+  }
+  void upload(const Batch& batch) override {
+    Batch loaded = batch;
+    std::vector snapshots(batch.snapshots.begin(), batch.snapshots.end());
+    if (mistake_ == "early snapshot") std::ranges::rotate(snapshots, snapshots.begin() + 1);
+    loaded.snapshots = snapshots;
+    GraphDevice::upload(loaded);
+  }
+  void combine(Buffer into, Buffer other, const Combination& how, int rows) override {
+    GraphDevice::combine(into, other, {how.kind, mistake_ == "combine" ? 0 : how.first_column},
+                         rows);
+  }
+  void store_latents(Buffer queries, Buffer latents, Norm norm, Rope rope, int layer,
+                     int rows) override {
+    if (mistake_ != "latents")
+      GraphDevice::store_latents(queries, latents, norm, rope, layer, rows);
   }
   void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) override {
     GraphDevice::embed(tokens, mistake_ == "embed" ? std::nullopt : positions, out, rows);
@@ -40,14 +88,18 @@ class SpoiledDevice : public GraphDevice {
   }
   void rope_and_store(Buffer qkv, std::optional<HeadNorms> norms, std::optional<Rope> rope,
                       int layer, int rows) override {
-    if (mistake_ == "head norms") std::swap(norms->query, norms->key);
+    if (mistake_ == "head norms") std::swap(norms->query, *norms->key);
+    if (mistake_ == "value norm" && norms) norms->value.reset();
     GraphDevice::rope_and_store(qkv, norms, mistake_ == "rope_and_store" ? std::nullopt : rope,
                                 layer, rows);
   }
   void attend(Buffer qkv, int layer, const AttentionOptions& options, Buffer out,
               int rows) override {
     const bool spoiled = mistake_ == (rows > 2 ? "attend (prefill)" : "attend (decode)");
-    GraphDevice::attend(qkv, layer, {options.scale, spoiled ? 512 : options.window}, out, rows);
+    AttentionOptions used = options;
+    if (spoiled) used.window = 512;
+    if (mistake_ == "sinks") used.sinks.reset();
+    GraphDevice::attend(qkv, layer, used, out, rows);
   }
   void replay(Graph graph) override {
     if (mistake_ != "replay") GraphDevice::replay(graph);
@@ -73,9 +125,9 @@ class SpoiledDevice : public GraphDevice {
 };
 
 TEST_CASE("a device with one op spoiled is refused by that op's name") {
-  const std::string op =
-      GENERATE("embed", "all_reduce", "add_norm", "linear", "gather", "rope_and_store",
-               "attend (prefill)", "attend (decode)", "copy_blocks", "replay", "sample");
+  const std::string op = GENERATE("embed", "all_reduce", "add_norm", "normalize", "combine",
+                                  "linear", "gather", "rope_and_store", "attend (prefill)",
+                                  "attend (decode)", "copy_blocks", "replay", "sample");
   const auto check = [&] {
     SpoiledDevice device(op);
     check_device(device, *exact_cpu(), TinyModel("llama").config, DType::bf16);
@@ -91,7 +143,25 @@ TEST_CASE("a device that lacks what one family needs is refused for that family"
       {"qwen3", "head norms", "rope_and_store"},
       {"qwen2", "rope scale", "rope_and_store"},
       {"opt", "relu", "linear"},
+      {"ministral3", "query growth", "rope_and_store"},
+      {"gemma4_text", "residual scale", "add_norm"},
+      {"gemma4_text", "cap", "linear (logits)"},
+      {"gemma4_text", "value norm", "attend (prefill)"},
+      {"gemma4_moe_text", "expert scales", "mix_experts"},
+      {"gpt_oss", "sinks", "attend (prefill)"},
+      {"gpt_oss", "expert bias", "mix_experts"},
+      {"gpt_oss", "clamp", "mix_experts"},
+      {"mixtral", "renormalizing", "mix_experts"},
+      {"deepseek_v3", "groups", "mix_experts"},
+      {"deepseek_v3", "merit bias", "mix_experts"},
+      {"deepseek_v3", "latents", "store_latents"},
+      {"deepseek_v3", "head matrix", "linear_by_head"},
+      {"lfm2", "silu", "convolve"},
+      {"lfm2", "early snapshot", "convolve (snapshot)"},
+      {"qwen3_5_text", "decay", "scan"},
+      {"nemotron_h", "skip", "scan"},
   }));
+  CAPTURE(std::get<1>(row));
   SpoiledDevice device(std::get<1>(row));
   CHECK_THROWS_WITH(
       check_device(device, *exact_cpu(), TinyModel(std::get<0>(row)).config, DType::bf16),
