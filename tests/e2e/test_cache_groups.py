@@ -7,7 +7,15 @@ import uuid
 import pytest
 from harness import FIXTURES, Server
 
-MODELS = ["qwen3_5_moe", "nemotron_h", "lfm2", "gemma4_e", "gpt_oss", "deepseek_v3"]
+# For each model, a number of blocks in which several choices can start, but not all of them finish.
+TIGHT_BLOCKS = {
+    "qwen3_5_moe": 30,
+    "nemotron_h": 48,
+    "lfm2": 12,
+    "gemma4_e": 12,
+    "gpt_oss": 12,
+    "deepseek_v3": 12,
+}
 PROMPT = [(7 * i * i + i) % 97 + 3 for i in range(75)]
 OUTPUT = 60
 SEED = 100
@@ -32,10 +40,10 @@ def result(reply, index=0):
     return choice["token_ids"], choice["logprobs"]["token_logprobs"]
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=TIGHT_BLOCKS)
 def folder(request, tmp_path_factory):
-    path = tmp_path_factory.mktemp(request.param)
-    shutil.copytree(FIXTURES / "models" / request.param, path, dirs_exist_ok=True)
+    path = tmp_path_factory.mktemp("models") / request.param
+    shutil.copytree(FIXTURES / "models" / request.param, path)
     shutil.copy(FIXTURES / "tokenizers" / "llama3.json", path / "tokenizer.json")
     template = "{% for message in messages %}{{ message.content }}{% endfor %}"
     (path / "tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
@@ -77,15 +85,13 @@ def test_other_requests_chunks_and_threads_change_nothing(folder, alone):
         assert result(reply, len(others)) == alone
 
 
-def test_preemption_changes_nothing(folder, alone):
+def test_preemption_changes_nothing(folder, server):
+    roomy = ask(server, n=4)
     flags = ["--admission-policy", "optimistic", "--threads", 1]
-    for blocks in range(10, 200, 4):  # The fewest that let two choices start, but not finish.
-        with Server(folder, *flags, "--num-gpu-blocks-override", blocks) as server:
-            reply = ask(server, n=4, seed=SEED - 3)
-        assert result(reply, 3) == alone
-        if reply["metrics"]["num_preemptions"] > 0:
-            return
-    pytest.fail("nothing was preempted")
+    with Server(folder, *flags, "--num-gpu-blocks-override", TIGHT_BLOCKS[folder.name]) as tight:
+        reply = ask(tight, n=4)
+    assert reply["metrics"]["num_preemptions"] > 0
+    assert [result(reply, i) for i in range(4)] == [result(roomy, i) for i in range(4)]
 
 
 def test_an_image_is_refused(server):
