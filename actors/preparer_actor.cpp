@@ -58,11 +58,13 @@ class Preparer : public PreparerActor::base {
         return encoder_->encode(prompt, max_tokens);
       };
       encode_prompts(request, encode, policy_);
-      drop_spent_marker(request, encoder_->tokenizer);
+      settle_reasoning(request, encoder_->tokenizer);
       std::shared_ptr<const Grammar> grammar;
       if (const auto& output = request.structured_output; output && !submit.is_cancelled) {
-        grammar = lane_ == PreparerLane::slow_grammars ? grammars_->compile(*output)
-                                                       : grammars_->compile_if_quick(*output);
+        const ReplyFormat* format = request.reply_format.get();
+        grammar = lane_ == PreparerLane::slow_grammars
+                      ? grammars_->compile(*output, format)
+                      : grammars_->compile_if_quick(*output, format);
         if (!grammar) return {.is_slow = true};
       }
       auto stops = std::make_shared<const StopStrings>(request.stop);

@@ -12,6 +12,8 @@
 
 namespace troupe {
 
+struct ReplyFormat;
+
 struct AcceptedPrompt {
   std::shared_ptr<const std::vector<TokenId>> tokens;
   std::shared_ptr<const SamplingRules> rules;  ///< The same for all the request's prompts.
@@ -36,6 +38,7 @@ struct AcceptedRequest {
   std::vector<TokenId> stop_token_ids;  ///< Sorted.
   bool include_stop_str_in_output = false;
   bool skip_special_tokens = true;
+  std::shared_ptr<const ReplyFormat> reply_format;  ///< May be null.
 
   int num_choices() const { return static_cast<int>(prompts.size()) * n; }
   const AcceptedPrompt& prompt_of(int choice_index) const { return prompts[choice_index / n]; }

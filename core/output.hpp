@@ -26,6 +26,7 @@ struct ChoiceOutput {
   std::shared_ptr<const std::vector<Logprobs>> prompt_logprobs;
   std::optional<FinishReason> finish_reason;
   StopReason stop_reason;
+  int reasoning_bytes = 0;  ///< At the start of `text`. Always 0 without a `reply_format`.
 };
 
 }  // namespace troupe

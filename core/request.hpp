@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -14,6 +15,9 @@
 
 namespace troupe {
 
+/// How a chat's replies write reasoning and tool calls. Only the HTTP server makes one.
+struct ReplyFormat;
+
 struct Prompt {
   std::variant<std::string, std::vector<TokenId>, Chat> content;
   /// Unset adds them to text but not to a chat, whose template has them.
@@ -24,13 +28,18 @@ struct Prompt {
 
 /// A shape that the text of every choice must have.
 struct StructuredOutput {
-  enum class Kind : std::uint8_t { json_schema, regex, choice };
+  /// The last two go with `tools`: any text beside the calls, or none.
+  enum class Kind : std::uint8_t { json_schema, regex, choice, any_text, no_text };
 
   Kind kind = Kind::json_schema;
   std::string source;                ///< The schema as JSON text, or the pattern.
   std::vector<std::string> choices;  ///< For `Kind::choice`.
   std::string after;  ///< Unless empty, the text is free until this has appeared, as `</think>`.
   std::string field = "structured_outputs";  ///< What an error names.
+
+  /// Empty, or a JSON list of the functions that may be called instead, in the request's
+  /// `reply_format`. Each has a `name`, `parameters` that may be null, and maybe `strict`.
+  std::string tools;
 };
 
 /// The fields of a request that give way to the model's `generation_config.json`.
@@ -84,6 +93,7 @@ struct Request {
   std::string tenant;
 
   std::string tracestate;  ///< What W3C's header of that name adds to `traceparent`.
+  std::shared_ptr<const ReplyFormat> reply_format;  ///< Null makes all of the text content.
 
   std::int64_t num_choices() const { return std::ssize(prompts) * n; }
 };

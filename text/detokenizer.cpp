@@ -12,8 +12,10 @@ void Detokenizer::open(std::shared_ptr<const AcceptedRequest> request,
   OpenRequest& open = requests_[request->id];
   open.num_open = request->num_choices();
   open.choices.reserve(open.num_open);
+  const ReplyFormat* format = request->reply_format.get();
   for (int index = 0; index < open.num_open; ++index) {
     open.choices.push_back({StreamDecoder(tokenizer_, request->skip_special_tokens),
+                            format != nullptr ? make_reasoning_reader(*format) : nullptr,
                             StopMatcher(stops, request->include_stop_str_in_output)});
   }
   open.accepted = std::move(request);
@@ -57,8 +59,9 @@ void Detokenizer::process(const ChoiceEvent& event, TimePoint now, DetokenizedRe
             const bool fails = ended.reason == FinishReason::error && request.has_started;
             if (fails && !std::exchange(request.has_failed, true))
               result.failures.push_back({request.accepted, ended.error});
-            const std::string rest = choice.matcher.finish() + choice.decoder.finish();
-            deliver(id, {.text = rest, .finish_reason = ended.reason}, result);
+            ChoiceOutput output{.finish_reason = ended.reason};
+            write(choice, "", /*is_last=*/true, /*may_stop=*/false, output);
+            deliver(id, std::move(output), result);
           },
           [&](const auto&) { events.push_back(event); },
       },
@@ -73,35 +76,59 @@ ChoiceOutput Detokenizer::decode(OpenRequest& request, int index,
       .token = sampled.token, .logprobs = sampled.logprobs, .finish_reason = sampled.finish_reason};
 
   const bool is_end_token = sampled.finish_reason == FinishReason::stop;
-  std::string text;
-  if (!is_end_token || accepted.include_stop_str_in_output)
-    text = choice.decoder.push(sampled.token);
-  if (sampled.finish_reason) text += choice.decoder.finish();
   if (is_end_token && std::ranges::binary_search(accepted.stop_token_ids, sampled.token)) {
     output.stop_reason = sampled.token;
   }
-
   const bool may_stop = ++choice.num_tokens > accepted.prompt_of(index).rules->min_tokens;
-  StopMatcher::Result match = choice.matcher.push(text, may_stop);
-  output.text = std::move(match.text);
-  if (!match.stop && may_stop && !is_end_token && is_skipped_stop(accepted, sampled.token)) {
-    match.stop = tokenizer_.token_bytes(sampled.token);
-    output.text += choice.matcher.finish() + choice.decoder.finish();
-    if (accepted.include_stop_str_in_output) output.text += *match.stop;
+  const bool is_stop_string = may_stop && !is_end_token && is_hidden_stop(accepted, sampled.token);
+  std::string text;
+  if (!is_stop_string && (!is_end_token || accepted.include_stop_str_in_output)) {
+    text = is_special_marker(accepted, sampled.token) ? choice.decoder.push_as_text(sampled.token)
+                                                      : choice.decoder.push(sampled.token);
   }
-  if (match.stop) {  // Stop beats length.
+  std::optional<std::string> stop =
+      write(choice, std::move(text), sampled.finish_reason || is_stop_string, may_stop, output);
+  if (!stop && is_stop_string) {
+    stop = tokenizer_.token_bytes(sampled.token);
+    if (accepted.include_stop_str_in_output) output.text += *stop;
+  }
+  if (stop) {  // Stop beats length.
     output.finish_reason = FinishReason::stop;
-    output.stop_reason = std::move(*match.stop);
-  } else if (output.finish_reason) {
-    output.text += choice.matcher.finish();
+    output.stop_reason = std::move(*stop);
   }
   return output;
 }
 
-/// A special token that is left out of the text never reaches the matcher.
-bool Detokenizer::is_skipped_stop(const AcceptedRequest& request, TokenId token) const {
-  return request.skip_special_tokens && tokenizer_.is_special(token) &&
-         std::ranges::count(request.stop, tokenizer_.token_bytes(token)) > 0;
+/// Sets the output's text to what is safe to send, and gives the stop string that matched, if any.
+std::optional<std::string> Detokenizer::write(OpenChoice& choice, std::string text, bool is_last,
+                                              bool may_stop, ChoiceOutput& output) {
+  if (is_last) text += choice.decoder.finish();
+  if (choice.reasoning) {
+    ReasoningReader::Result parts = choice.reasoning->push(text, is_last);
+    output.text = std::move(parts.reasoning);
+    output.reasoning_bytes = static_cast<int>(output.text.size());
+    text = std::move(parts.rest);
+  }
+  StopMatcher::Result match = choice.matcher.push(text, may_stop);
+  output.text += match.text;
+  if (is_last) output.text += choice.matcher.finish();
+  return std::move(match.stop);
+}
+
+bool Detokenizer::is_special_marker(const AcceptedRequest& request, TokenId token) const {
+  return request.reply_format && tokenizer_.is_special(token) &&
+         request.reply_format->is_marker(tokenizer_.token_bytes(token));
+}
+
+/// A token that never reaches the matcher: a special one that is left out of the text or that may
+/// come in the reasoning, or the one that closes the reasoning.
+bool Detokenizer::is_hidden_stop(const AcceptedRequest& request, TokenId token) const {
+  const std::string_view bytes = tokenizer_.token_bytes(token);
+  if (std::ranges::count(request.stop, bytes) == 0) return false;
+  const ReplyFormat* format = request.reply_format.get();
+  if (format == nullptr || format->start == ReasoningStart::content)
+    return request.skip_special_tokens && tokenizer_.is_special(token);
+  return tokenizer_.is_special(token) || bytes == format->reasoning->closer;
 }
 
 void Detokenizer::deliver(ChoiceId id, ChoiceOutput output, DetokenizedReport& result) {

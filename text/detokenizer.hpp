@@ -1,7 +1,8 @@
-// Turns a step's tokens into text, and alone decides how each choice ends.
+// Turns a step's tokens into reasoning and other text, and alone decides how each choice ends.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "core/report.hpp"
 #include "text/stop_matcher.hpp"
 #include "text/stream_decoder.hpp"
+#include "text/syntax/reasoning_reader.hpp"
 #include "text/tokenizer.hpp"
 
 namespace troupe {
@@ -47,7 +49,8 @@ class Detokenizer {
  private:
   struct OpenChoice {
     StreamDecoder decoder;
-    StopMatcher matcher;
+    std::unique_ptr<ReasoningReader> reasoning;  ///< Null where there can be none.
+    StopMatcher matcher;                         ///< Sees only what is not reasoning.
     std::shared_ptr<const std::vector<Logprobs>> prompt_logprobs;  ///< Until its first output.
     int num_tokens = 0;
     bool has_ended = false;
@@ -63,7 +66,10 @@ class Detokenizer {
 
   void process(const ChoiceEvent& event, TimePoint now, DetokenizedReport& result);
   ChoiceOutput decode(OpenRequest& request, int index, const event::Sampled& sampled) const;
-  bool is_skipped_stop(const AcceptedRequest& request, TokenId token) const;
+  static std::optional<std::string> write(OpenChoice& choice, std::string text, bool is_last,
+                                          bool may_stop, ChoiceOutput& output);
+  bool is_special_marker(const AcceptedRequest& request, TokenId token) const;
+  bool is_hidden_stop(const AcceptedRequest& request, TokenId token) const;
   void deliver(ChoiceId id, ChoiceOutput output, DetokenizedReport& result);
 
   const Tokenizer& tokenizer_;

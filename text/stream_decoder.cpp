@@ -13,6 +13,10 @@ StreamDecoder::StreamDecoder(const Tokenizer& tokenizer, bool skip_special_token
 
 std::string StreamDecoder::push(TokenId token) {
   if (skip_special_tokens_ && tokenizer_->is_special(token)) return {};
+  return push_as_text(token);
+}
+
+std::string StreamDecoder::push_as_text(TokenId token) {
   held_ += tokenizer_->token_bytes(token);
   std::string text;
   std::string_view rest = held_;

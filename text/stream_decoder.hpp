@@ -17,6 +17,8 @@ class StreamDecoder {
 
   /// Gives only whole UTF-8: a split character is held, and invalid bytes become U+FFFD.
   std::string push(TokenId token);
+  /// The same, but it never skips the token.
+  std::string push_as_text(TokenId token);
 
   /// U+FFFD if a character was left unfinished, else nothing.
   std::string finish();

@@ -1,27 +1,29 @@
 // How the served model writes tool calls and reasoning.
 #pragma once
 
-#include <cstdint>
+#include <optional>
+
+#include "text/syntax/syntax.hpp"
+#include "text/tokenizer_config.hpp"
 
 namespace troupe {
 
-enum class ToolFormat : std::uint8_t {
-  none,
-  hermes,       ///< `<tool_call>{"name": …, "arguments": …}</tool_call>`, anywhere in the text.
-  llama3_json,  ///< `{"name": …, "parameters": …}` first or last, or after `<|python_tag|>`.
-};
-
-/// Both put reasoning before `</think>`. They differ where nothing has opened it with `<think>`.
-enum class ReasoningFormat : std::uint8_t {
-  none,
-  deepseek_r1,  ///< Such text is reasoning.
-  qwen3,        ///< Such text is content.
+/// The flags. An unset syntax is to be picked from the chat template, and a null one is none.
+struct ChatFlags {
+  bool enable_auto_tool_choice = false;
+  std::optional<const CallSyntax*> calls;
+  std::optional<const ReasoningSyntax*> reasoning;
 };
 
 struct ChatOptions {
   bool enable_auto_tool_choice = false;
-  ToolFormat tool_format = ToolFormat::none;
-  ReasoningFormat reasoning_format = ReasoningFormat::none;
+  const CallSyntax* calls = nullptr;
+  const ReasoningSyntax* reasoning = nullptr;
+  Unopened unopened = Unopened::content;
 };
+
+/// Logs what it picks from the templates. Throws a SetupError if the flags need a syntax of calls
+/// and there is none.
+ChatOptions choose_chat_options(const ChatFlags& flags, const TokenizerConfig& config);
 
 }  // namespace troupe

@@ -1,12 +1,14 @@
 #include "api/chat/chat_parsing.hpp"
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
 #include "api/chat/tool_parsing.hpp"
-#include "api/chat/tool_schema.hpp"
+#include "core/support/json.hpp"
 
 namespace troupe {
 namespace {
@@ -25,64 +27,86 @@ ToolChoice parse_tool_choice(const Field& choice, bool has_tools) {
   return choice.json().is_object() ? ToolChoice::named : ToolChoice::required;
 }
 
-json::array named_tool(const Field& choice, const json::array& tools) {
+json::array functions_of(const Field& tools) {
+  json::array functions;
+  for (json::value& tool : parse_tools(tools)) {
+    json::object& function = tool.at("function").as_object();
+    function.erase("description");
+    functions.push_back(std::move(function));
+  }
+  return functions;
+}
+
+json::array named_function(const Field& choice, const json::array& functions) {
   if (choice["type"].string().value_or("function") != "function")
     choice["type"].expect("\"function\"");
   const Field name = choice["function"]["name"].required();
-  const auto* found = std::ranges::find_if(tools, [&](const json::value& tool) {
-    return tool.at("function").at("name") == name.json();
-  });
-  if (found == tools.end()) name.expect("the name of one of the tools");
+  const auto* found = std::ranges::find_if(
+      functions, [&](const json::value& function) { return function.at("name") == name.json(); });
+  if (found == functions.end()) name.expect("the name of one of the tools");
   json::array named;
   named.push_back(*found);
   return named;
 }
 
-void parse_calls(const Field& body, const ChatOptions& options, Request& request,
-                 MessageFormat& format) {
+void offer(const json::array& functions, ReplyFormat& format) {
+  const bool needs_types = format.calls->arguments.kind == ArgumentSyntax::Kind::tagged;
+  for (const json::value& function : functions) {
+    format.tools.emplace(
+        function.at("name").as_string(),
+        needs_types ? ParameterTypes(function.at("parameters")) : ParameterTypes());
+  }
+}
+
+/// As in vLLM, a strict tool constrains the calls. So does a limit of one call, unless that would
+/// let calls past a constraint on the text.
+void constrain_free_calls(const json::array& functions, bool parallel_calls,
+                          std::optional<StructuredOutput>& constraint) {
+  const bool has_strict = std::ranges::any_of(functions, [](const json::value& function) {
+    const json::value* strict = find_member(function.as_object(), "strict");
+    return strict != nullptr && *strict == true;
+  });
+  if (!has_strict && (parallel_calls || constraint)) return;
+  if (!constraint) constraint = {.kind = StructuredOutput::Kind::any_text, .field = "tools"};
+  constraint->tools = to_json_text(functions);
+}
+
+void force_calls(const Field& choice, const json::array& functions,
+                 std::optional<StructuredOutput>& constraint) {
+  // A response_format describes content, of which there will be none.
+  if (constraint && !constraint->field.starts_with("response_format"))
+    choice.fail(
+        fmt::format("cannot demand a call while {} constrains the text", constraint->field));
+  constraint = {
+      .kind = StructuredOutput::Kind::no_text, .field = "tools", .tools = to_json_text(functions)};
+}
+
+void parse_calls(const Field& body, ToolChoice choice, const ChatOptions& options,
+                 ReplyFormat& format, std::optional<StructuredOutput>& constraint) {
   const Field field = body["tool_choice"];
-  const ToolChoice choice = parse_tool_choice(field, body["tools"].is_on());
-  const CallSyntax& own =
-      options.tool_format == ToolFormat::llama3_json ? llama3_syntax : hermes_syntax;
-  format.parallel_calls = body["parallel_tool_calls"].boolean().value_or(true);
-  format.is_named_call = choice == ToolChoice::named;
-  if (choice == ToolChoice::none) return;
+  json::array functions = functions_of(body["tools"]);
+  format.calls = options.calls;
   if (choice == ToolChoice::automatic) {
-    if (!options.enable_auto_tool_choice) {
+    if (!options.enable_auto_tool_choice || options.calls == nullptr) {
       field.fail(
           "\"auto\", the default where there are tools, needs a server started with "
           "--enable-auto-tool-choice and --tool-call-parser");
     }
-    format.calls = own;
-    if (!own.may_trail) return;
-    for (const Field& tool : body["tools"].elements())
-      format.tool_names.insert(*tool["function"]["name"].required().string());
-    return;
+    constrain_free_calls(functions, format.parallel_calls, constraint);
+  } else {
+    if (choice == ToolChoice::named) {
+      functions = named_function(field, functions);
+      format.parallel_calls = false;
+    }
+    if (format.calls == nullptr) format.calls = &plain_call_syntax(format.parallel_calls);
+    force_calls(field, functions, constraint);
   }
-  // A response_format describes content, of which there will be none.
-  if (const auto& other = request.structured_output;
-      other && !other->field.starts_with("response_format")) {
-    field.fail(fmt::format("cannot demand a call while {} constrains the text", other->field));
-  }
-  json::array tools = parse_tools(body["tools"]);
-  if (format.is_named_call) tools = named_tool(field, tools);
-  const bool is_list = format.parallel_calls && !format.is_named_call;
-  request.structured_output = {.source = schema_of_calls(tools, own.arguments_key, is_list),
-                               .field = "tools"};
-  format.calls = forced_syntax;
+  offer(functions, format);
 }
 
-ReasoningStart reasoning_start(const Chat& chat, ReasoningFormat format, bool is_constrained) {
-  if (format == ReasoningFormat::none) return ReasoningStart::content;
-  const std::string& last = chat.messages.back().content.value();
-  if (chat.continue_final_message && !last.empty()) {
-    const std::size_t opener = last.rfind(reasoning_opener);
-    const bool is_open = opener != last.npos && last.find(reasoning_closer, opener) == last.npos;
-    return is_open ? ReasoningStart::continued : ReasoningStart::content;
-  }
-  // Under a constraint, content cannot begin before the closer.
-  return format == ReasoningFormat::qwen3 && !is_constrained ? ReasoningStart::if_opened
-                                                             : ReasoningStart::reasoning;
+bool fixes_content(const std::optional<StructuredOutput>& constraint) {
+  return constraint && constraint->kind != StructuredOutput::Kind::any_text &&
+         constraint->kind != StructuredOutput::Kind::no_text;
 }
 
 }  // namespace
@@ -90,15 +114,27 @@ ReasoningStart reasoning_start(const Chat& chat, ReasoningFormat format, bool is
 MessageFormat parse_message_format(const Field& body, const ChatOptions& options,
                                    Request& request) {
   const Chat& chat = std::get<Chat>(request.prompts.front().content);
-  MessageFormat format{.include_reasoning = body["include_reasoning"].boolean().value_or(true)};
-  parse_calls(body, options, request, format);
-  std::optional<StructuredOutput>& constraint = request.structured_output;
-  format.reasoning = reasoning_start(chat, options.reasoning_format, constraint.has_value());
-  if (constraint && format.reasoning != ReasoningStart::content)
-    constraint->after = reasoning_closer;
-  if (body["echo"].boolean().value_or(false) && chat.messages.back().role == "assistant")
-    format.echo = chat.messages.back().content.value();
-  return format;
+  const std::string& last = chat.messages.back().content.value();
+  const ToolChoice choice = parse_tool_choice(body["tool_choice"], body["tools"].is_on());
+  ReplyFormat format{.parallel_calls = body["parallel_tool_calls"].boolean().value_or(true),
+                     .reasoning = options.reasoning,
+                     .unopened = options.unopened};
+  if (choice != ToolChoice::none)
+    parse_calls(body, choice, options, format, request.structured_output);
+  format.has_fixed_content = fixes_content(request.structured_output);
+  if (format.reasoning != nullptr && chat.continue_final_message && !last.empty())
+    format.continues_reasoning = leaves_open(*format.reasoning, last);
+  if (format.calls != nullptr || format.reasoning != nullptr)
+    request.reply_format = std::make_shared<const ReplyFormat>(std::move(format));
+
+  const bool is_forced = choice == ToolChoice::required || choice == ToolChoice::named;
+  const bool echoes =
+      body["echo"].boolean().value_or(false) && chat.messages.back().role == "assistant";
+  return {.reply = request.reply_format,
+          .is_named_call = choice == ToolChoice::named,
+          .always_has_content = is_forced && options.calls != nullptr,
+          .include_reasoning = body["include_reasoning"].boolean().value_or(true),
+          .echo = echoes ? last : ""};
 }
 
 }  // namespace troupe

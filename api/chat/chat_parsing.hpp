@@ -8,8 +8,7 @@
 
 namespace troupe {
 
-/// `request` has its chat. It gets the constraint that `tool_choice` asks for, and any constraint
-/// is made to wait for the end of the reasoning.
+/// `request` has its chat. It gets its `reply_format`, and any constraint that its tools ask for.
 MessageFormat parse_message_format(const Field& body, const ChatOptions& options, Request& request);
 
 }  // namespace troupe

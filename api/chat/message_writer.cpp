@@ -5,21 +5,11 @@
 #include <boost/json/value.hpp>
 
 #include "api/random_id.hpp"
-#include "text/prompt_tail.hpp"
-#include "text/tokenizer.hpp"
 
 namespace troupe {
 namespace {
 
 namespace json = boost::json;
-
-/// A template may open the reasoning itself, or close it to turn it off.
-ReasoningStart start_after(std::span<const TokenId> prompt, ReasoningStart usual,
-                           const Tokenizer& tokenizer) {
-  if (usual == ReasoningStart::content || ends_with_marker(tokenizer, prompt, reasoning_closer))
-    return ReasoningStart::content;
-  return ends_with_marker(tokenizer, prompt, reasoning_opener) ? ReasoningStart::reasoning : usual;
-}
 
 json::array calls_json(std::span<const CallDelta> calls, bool is_delta) {
   json::array entries;
@@ -28,7 +18,7 @@ json::array calls_json(std::span<const CallDelta> calls, bool is_delta) {
     json::object function;
     if (is_delta) entry["index"] = call.index;
     if (call.name) {
-      entry["id"] = random_call_id();
+      entry["id"] = call.id.empty() ? random_call_id() : call.id;
       entry["type"] = "function";
       function["name"] = *call.name;
     }
@@ -41,37 +31,45 @@ json::array calls_json(std::span<const CallDelta> calls, bool is_delta) {
 
 }  // namespace
 
-MessageWriter::MessageWriter(const MessageFormat& format, const Tokenizer& tokenizer,
-                             std::span<const TokenId> prompt)
-    : format_(format),
-      is_plain_(!format.calls && format.reasoning == ReasoningStart::content),
-      reasoning_(start_after(prompt, format.reasoning, tokenizer), format.calls) {
-  if (format.calls) calls_.emplace(*format.calls, format.parallel_calls);
-  if (format.calls && format.calls->may_trail) trailing_.emplace(format.tool_names);
+MessageWriter::MessageWriter(const MessageFormat& format) : format_(format) {
+  if (!format.reply || format.reply->calls == nullptr) return;
+  const ReplyFormat& reply = *format.reply;
+  calls_.emplace(reply);
+  if (reply.calls->place == CallPlace::bare && !reply.calls_only_at_start())
+    trailing_.emplace(reply);
 }
 
-json::object MessageWriter::whole(std::string_view text) {
-  json::object message = write(text, true, false);
+json::object MessageWriter::whole(std::span<const ChoiceOutput> outputs) {
+  json::object message = write(outputs, true, false);
   message.emplace("content", nullptr);
-  if (format_.reasoning != ReasoningStart::content) message.emplace("reasoning", nullptr);
+  if (format_.reply && format_.reply->reasoning != nullptr) message.emplace("reasoning", nullptr);
   return message;
 }
 
-json::object MessageWriter::delta(std::string_view text, bool is_last) {
-  return write(text, is_last, true);
+json::object MessageWriter::delta(const ChoiceOutput& output) {
+  return write({&output, 1}, output.finish_reason.has_value(), true);
 }
 
-json::object MessageWriter::write(std::string_view text, bool is_last, bool is_delta) {
-  auto [reasoning, rest] = reasoning_.push(text, is_last);
+json::object MessageWriter::write(std::span<const ChoiceOutput> outputs, bool is_last,
+                                  bool is_delta) {
+  std::string reasoning;
+  std::string rest;
+  for (const ChoiceOutput& output : outputs) {
+    reasoning.append(output.text, 0, output.reasoning_bytes);
+    rest.append(output.text, output.reasoning_bytes);
+  }
   auto [content, calls] = split_calls(std::move(rest), is_last);
   has_parts_ = has_parts_ || !reasoning.empty() || !calls.empty();
 
   json::object message;
-  if (!std::exchange(has_started_, true)) {
+  const bool is_first = !std::exchange(has_started_, true);
+  if (is_first) {
     message["role"] = "assistant";
     content.insert(0, format_.echo);
   }
-  if (!content.empty() || is_plain_ || (is_last && !has_parts_)) message["content"] = content;
+  const bool needs_content =
+      !format_.reply || (is_first && format_.always_has_content) || (is_last && !has_parts_);
+  if (!content.empty() || needs_content) message["content"] = content;
   if (!reasoning.empty() && format_.include_reasoning) message["reasoning"] = reasoning;
   if (!calls.empty()) message["tool_calls"] = calls_json(calls, is_delta);
   return message;
@@ -87,7 +85,7 @@ CallSplitter::Result MessageWriter::split_calls(std::string text, bool is_last) 
     trailing_.reset();
   } else if (is_last) {
     auto [content, calls] = trailing_->finish();
-    if (!format_.parallel_calls && !calls.empty()) calls.resize(1);
+    if (!format_.reply->parallel_calls && !calls.empty()) calls.resize(1);
     has_trailing_calls_ = !calls.empty();
     result = {result.content + content, std::move(calls)};
   }
@@ -98,16 +96,6 @@ std::string_view MessageWriter::name_of_finish(FinishReason reason) const {
   const bool has_called = reason == FinishReason::stop &&
                           (has_trailing_calls_ || (calls_ && calls_->has_whole_calls()));
   return has_called && !format_.is_named_call ? "tool_calls" : name_of(reason);
-}
-
-bool has_special_tags(const MessageFormat& format, const Tokenizer& tokenizer) {
-  const auto is_special = [&](std::string_view tag) {
-    const std::optional<TokenId> token = tokenizer.find(tag);
-    return token && tokenizer.is_special(*token);
-  };
-  const bool has_reasoning = format.reasoning != ReasoningStart::content;
-  return (has_reasoning && (is_special(reasoning_opener) || is_special(reasoning_closer))) ||
-         (format.calls && (is_special(format.calls->opener) || is_special(format.calls->closer)));
 }
 
 }  // namespace troupe

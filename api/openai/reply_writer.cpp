@@ -171,11 +171,11 @@ void ReplyWriter::add_completion(json::object& out, std::span<const ChoiceOutput
 void ReplyWriter::add_chat_message(json::object& out, std::span<const ChoiceOutput> outputs) {
   const ChoiceOutput& last = outputs.back();
   std::optional<MessageWriter>& message = progress_[last.index].message;
-  if (!message) message.emplace(options_.message, tokenizer_, prompt_of(last.index));
+  if (!message) message.emplace(options_.message);
   if (options_.stream) {
-    out["delta"] = message->delta(text_of(outputs), last.finish_reason.has_value());
+    out["delta"] = message->delta(last);
   } else {
-    out["message"] = message->whole(text_of(outputs));
+    out["message"] = message->whole(outputs);
   }
   out["logprobs"] = nullptr;
   if (!options_.logprobs) return;

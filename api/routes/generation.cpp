@@ -5,7 +5,6 @@
 #include <boost/json/value.hpp>
 
 #include "actors/server_port.hpp"
-#include "api/chat/message_writer.hpp"
 #include "api/openai/reply_size.hpp"
 #include "api/openai/reply_writer.hpp"
 #include "core/support/json.hpp"
@@ -182,8 +181,6 @@ class StreamedReply {
 
 void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange,
               std::string_view route) {
-  if (has_special_tags(parsed.reply.message, engine.tokenizer()))
-    parsed.request.skip_special_tokens = false;
   parsed.reply.skip_special_tokens = ServerPort(engine).skips_special_tokens(parsed.request);
   const ReplySize size(parsed.request, parsed.reply, engine.tokenizer());
   claim_room(parsed.request, size, ServerPort(engine).limits(), exchange->responder().share());

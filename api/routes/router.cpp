@@ -102,6 +102,7 @@ Engine& Call::engine() const {
 }
 
 void Router::attach(Engine& engine) {
+  options_.chat = choose_chat_options(options_.chat_flags, ServerPort(engine).tokenizer_config());
   counter_.attach(engine);
   engine_ = &engine;
 }

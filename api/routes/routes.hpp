@@ -20,7 +20,8 @@ struct ApiOptions {
   std::vector<std::string> api_keys;     ///< Empty leaves every route open.
   bool per_request_metrics = true;
   bool prompt_tokens_details = true;  ///< Whether clients learn how much was cached.
-  ChatOptions chat;
+  ChatFlags chat_flags;
+  ChatOptions chat;  ///< Set once the model has loaded, and not to be read before.
   CorsOptions cors;
   std::int64_t max_working_bytes = 1 << 30;  ///< To parse a body, or to detokenize.
 };

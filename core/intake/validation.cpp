@@ -287,6 +287,7 @@ AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& polic
   sort_unique(accepted.stop_token_ids);
   accepted.include_stop_str_in_output = request.include_stop_str_in_output;
   accepted.skip_special_tokens = skips_special_tokens(request, policy);
+  accepted.reply_format = std::move(request.reply_format);
   return accepted;
 }
 

@@ -39,14 +39,16 @@ def write_safetensors(path, tensors):
 
 
 class ScriptedModel:
-    def __init__(self, folder, scripts, gain=10.0):
-        """`gain` scales every logit. `<tool_call>` is a special token, as it is for some models."""
+    def __init__(self, folder, scripts, gain=10.0, special=(), first_start=3):
+        """`gain` scales every logit. `<tool_call>` is a special token, as it is for some models,
+        and so are those in `special`. No script starts before `first_start`."""
         self.folder = folder
         self.tokenizer = Tokenizer.from_file(str(FIXTURES / "tokenizers" / "smollm2.json"))
-        self.tokenizer.add_special_tokens([PAD, END, "<tool_call>", "<|python_tag|>"])
-        self.tokenizer.add_tokens(["</tool_call>", "<think>", "</think>"])
+        self.tokenizer.add_special_tokens([PAD, END, "<tool_call>", "<|python_tag|>", *special])
+        plain = ["</tool_call>", "<think>", "</think>"]
+        self.tokenizer.add_tokens([token for token in plain if token not in special])
         self._starts = {}
-        tokens = self.encode(PAD * 3)
+        tokens = self.encode(PAD * first_start)
         for script in scripts:
             self._starts[script] = len(tokens)
             tokens += self.encode(script + END)
@@ -55,6 +57,10 @@ class ScriptedModel:
 
     def encode(self, text):
         return self.tokenizer.encode(text, add_special_tokens=False).ids
+
+    def start_of(self, script):
+        """The number of tokens in a prompt that is answered with `script`."""
+        return self._starts[script]
 
     def messages(self, script, ending="\n\n"):
         """The chat that is answered with `script`, if the template ends the prompt so."""

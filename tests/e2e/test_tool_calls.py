@@ -21,13 +21,15 @@ ANSWER = '{"name": "Ada"}'
 THOUGHT = "<think>\nHm, <tool_call>?\n</think>\n\n"
 UNOPENED = "Hm.\n</think>\n\nRain."
 SCRIPTS = [HERMES, LLAMA, TAGGED_LLAMA, FORCED, ANSWER, UNOPENED, THOUGHT + HERMES]
-DEMANDED = f"<think>Hm.</think>[{FORCED}]"
+OWN = f"<tool_call>\n{FORCED}\n</tool_call>"
+DEMANDED = f"<think>Hm.</think>{OWN}"
+REACT = "<think>Observation: wet</think>Rain. Observation: none"
 UNCLOSED = f"<think>\nHm.\n<tool_call>\n{FORCED}\n</tool_call>"
 AFTER_TEXT = f"Sure, let me check.\n{LLAMA}"
 FENCED = f"Sure, let me check.\n```json\n{LLAMA}\n```"
 RAW_LINE = '<tool_call>{"name": "weather", "arguments": {"city": "Os\nlo"}}</tool_call>'
 UNQUOTED = '<tool_call>{"name": "weather", "arguments": {"city": Oslo}}</tool_call>'
-SCRIPTS += [DEMANDED, UNCLOSED, AFTER_TEXT, FENCED, RAW_LINE, UNQUOTED]
+SCRIPTS += [DEMANDED, UNCLOSED, AFTER_TEXT, FENCED, RAW_LINE, UNQUOTED, OWN, REACT]
 
 
 class Weather(pydantic.BaseModel):
@@ -237,16 +239,16 @@ def test_deepseek_reasons_unless_the_template_closes_the_reasoning(ask, model):
 
 def test_a_demanded_call_waits_for_the_reasoning(ask, qwen, model):
     replies = ask(qwen, model.messages(DEMANDED), tools=TOOLS, tool_choice="required")
-    assert replies == [("Hm.", None, BOTH_CALLS[:1], "tool_calls")] * 2
+    assert replies == [("Hm.", "", BOTH_CALLS[:1], "tool_calls")] * 2
 
 
 def test_a_constraint_holds_at_once_where_the_template_closes_the_reasoning(ask, qwen, model):
     messages = model.messages(ANSWER, "</think>\n")
     replies = ask(qwen, messages, reasoning_effort="none", structured_outputs={"choice": ["Yes"]})
     assert replies[0] == (None, "Yes", [], "stop")
-    messages = model.messages(FORCED, "</think>\n")
+    messages = model.messages(OWN, "</think>\n")
     replies = ask(qwen, messages, reasoning_effort="none", tools=TOOLS, tool_choice=tool("weather"))
-    assert replies[0] == (None, None, BOTH_CALLS[:1], "stop")
+    assert replies[0] == (None, "", BOTH_CALLS[:1], "stop")
 
 
 def with_definition(definition):
@@ -265,13 +267,53 @@ BOUNDED = [tool(name, parameters=schema) for name, schema in SCHEMAS.items()]
 GO = [{"role": "user", "content": "Go"}]
 
 
-def test_a_keyword_that_cannot_be_enforced_is_named_with_its_tool(tiny):
-    tools = [tool("pick", parameters={"properties": {"a": {"contains": {}}}, "required": ["a"]})]
-    with pytest.raises(openai.BadRequestError, match=r"contains.*pick/properties/a") as raised:
+UNENFORCEABLE = {"properties": {"a": {"contains": {}}}, "required": ["a"]}
+
+
+def test_a_keyword_that_cannot_be_enforced_is_named_with_its_strict_tool(tiny):
+    tools = [*BOUNDED, tool("pick", parameters=UNENFORCEABLE, strict=True)]
+    with pytest.raises(openai.BadRequestError, match=r"pick.*contains.*properties/a") as raised:
         tiny.openai.chat.completions.create(
             model="tiny", messages=GO, tools=tools, tool_choice="required"
         )
     assert raised.value.param == "tools"
+
+
+@pytest.mark.parametrize("schema", [UNENFORCEABLE, {"properties": {"a": {"pattern": "[b-a]"}}}])
+def test_a_tool_that_is_not_strict_has_free_arguments_if_need_be(ask, qwen, model, schema):
+    tools = [tool("weather", parameters=schema), tool("time")]
+    replies = ask(qwen, model.messages(DEMANDED), tools=tools, tool_choice="required")
+    assert replies[0] == ("Hm.", "", BOTH_CALLS[:1], "tool_calls")
+
+
+def test_a_strict_tool_is_enforced_under_auto(ask, llama, model):
+    schema = {"properties": {"city": {"const": "Bergen"}}, "required": ["city"]}
+    tools = [tool("weather", parameters=schema, strict=True)]
+    (reply,) = ask(llama, model.messages(LLAMA), 1, tools=tools, temperature=0)
+    assert json.loads(reply[2][0][1]) == {"city": "Bergen"}
+
+
+def test_only_a_strict_tool_may_be_called_beside_a_response_format(ask, qwen, model):
+    def reply(script, strict):
+        fields = {"tools": [tool("weather", parameters=Weather.model_json_schema(), strict=strict)]}
+        fields |= {"response_format": {"type": "json_object"}, "max_tokens": 60}
+        return ask(qwen, model.messages(script, "</think>\n"), reasoning_effort="none", **fields)[0]
+
+    assert reply(OWN, strict=True) == (None, None, BOTH_CALLS[:1], "tool_calls")
+    assert reply(ANSWER, strict=True) == (None, ANSWER, [], "stop")
+    assert reply(OWN, strict=False)[1].startswith("{")
+
+
+def test_stop_strings_match_content_only(ask, qwen, model):
+    replies = ask(qwen, model.messages(REACT), stop="Observation:")
+    assert replies == [("Observation: wet", "Rain. ", [], "stop")] * 2
+    replies = ask(qwen, model.messages(REACT), stop=["</think>", "wet"])
+    assert replies[0] == ("Observation: wet", None, [], "stop")
+
+
+def test_a_special_token_stops_a_reply_even_in_its_reasoning(ask, qwen, model):
+    replies = ask(qwen, model.messages(UNCLOSED), tools=TOOLS, stop="<tool_call>")
+    assert replies[0] == ("Hm.\n", None, [], "stop")
 
 
 @pytest.mark.parametrize(

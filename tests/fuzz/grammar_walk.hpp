@@ -22,9 +22,16 @@ inline test::Speller& speller() {
   return speller;
 }
 
-inline TokenId draw_token(std::span<const std::uint32_t> mask, bool is_closing, Random& random) {
-  const Tokenizer& tokenizer = *speller().tokenizer;
-  for (const char* closer : {"]", "}", "\""}) {
+struct Walker {
+  test::Speller& speller;
+  std::vector<std::string> closers{"]", "}", "\""};  ///< Tokens that lead towards the end.
+  std::size_t max_tokens = 100;
+};
+
+inline TokenId draw_token(std::span<const std::uint32_t> mask, bool is_closing,
+                          const Walker& walker, Random& random) {
+  const Tokenizer& tokenizer = *walker.speller.tokenizer;
+  for (const std::string& closer : walker.closers) {
     const TokenId token = tokenizer.find(closer).value();
     if (is_closing && allows(mask, token) && !random.one_in(4)) return token;
   }
@@ -37,14 +44,15 @@ inline TokenId draw_token(std::span<const std::uint32_t> mask, bool is_closing, 
 
 /// Checks that no mask is a dead end, and that masks agree with `advance`. Unset if the text is
 /// still open after many tokens, or a mask passes its limit of work.
-inline std::optional<std::string> walk(const Grammar& grammar, Random& random) try {
-  constexpr std::size_t max_tokens = 100;
-  const Tokenizer& tokenizer = *speller().tokenizer;
+inline std::optional<std::string> walk(const Grammar& grammar, Random& random,
+                                       const Walker& walker = {speller()}) try {
+  const std::size_t max_tokens = walker.max_tokens;
+  const Tokenizer& tokenizer = *walker.speller.tokenizer;
   const std::unique_ptr<GrammarState> state = grammar.start();
   const std::size_t closing_from = random.below(max_tokens / 4);
   std::string text;
   for (std::size_t count = 0; count < max_tokens; ++count) {
-    const std::vector<std::uint32_t> mask = speller().mask_of(*state);
+    const std::vector<std::uint32_t> mask = walker.speller.mask_of(*state);
     const bool is_empty = std::ranges::all_of(mask, [](std::uint32_t word) { return word == 0; });
     TROUPE_CHECK(!is_empty || state->is_complete());
     const auto other = static_cast<TokenId>(random.below(tokenizer.size()));
@@ -53,7 +61,7 @@ inline std::optional<std::string> walk(const Grammar& grammar, Random& random) t
       TROUPE_CHECK(is_valid_utf8(text));
       return text;
     }
-    const TokenId token = draw_token(mask, count >= closing_from, random);
+    const TokenId token = draw_token(mask, count >= closing_from, walker, random);
     state->advance(token);
     text += tokenizer.token_bytes(token);
   }

@@ -1,5 +1,6 @@
 // The fuzz targets on their seeds and on mutants of them, the same ones in every run.
 #include "tests/fuzz/target.hpp"
+#include "tests/fuzz/tool_call_target.hpp"
 #include "tests/support/catch.hpp"
 
 namespace troupe::fuzz {
@@ -48,6 +49,27 @@ TEST_CASE("a tokenizer's files are refused, or it encodes and decodes any text")
 
 TEST_CASE("reasoning and tool calls are the same streamed and whole") {
   check_mutants("tool_call", 1000);
+}
+
+TEST_CASE("in every syntax, what the constraint allows is read as calls that satisfy their tools") {
+  constexpr int num_walks = 60;
+  Random random(1);
+  for (const CallSyntax& syntax : call_syntaxes()) {
+    CAPTURE(syntax.names.front());
+    int num_ended = 0;
+    for (int walk = 0; walk < num_walks; ++walk) num_ended += check_writing(syntax, random) ? 1 : 0;
+    CHECK(num_ended > num_walks / 2);
+  }
+}
+
+TEST_CASE("in every syntax, a reply cut at any byte is accepted as history") {
+  Random random(1);
+  for (const auto& [parser, text] : test::call_samples()) {
+    const ReplyFormat format = test::format_of(*find_call_syntax(parser));
+    for (std::size_t size = 0; size < text.size(); ++size)
+      check_reading(format, to_valid_utf8(text.substr(0, size)), random);
+    CHECK(check_reading(format, text, random));
+  }
 }
 
 }  // namespace

@@ -3,10 +3,8 @@
 
 #include <cmath>
 
-#include "api/chat/call_splitter.hpp"
 #include "api/openai/request_parsing.hpp"
-#include "tests/fuzz/grammar_walk.hpp"
-#include "tests/fuzz/schema_validator.hpp"
+#include "tests/fuzz/replies.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/text/tokenizer_fixtures.hpp"
 #include "text/prompt_encoder.hpp"
@@ -47,29 +45,12 @@ inline void check_accepted(const AcceptedRequest& request, const RequestPolicy& 
   }
 }
 
-/// A model that is made to call a tool writes only calls, with the arguments that each tool takes.
-inline void check_forced_calls(const std::string& text, const json::array& tools) try {
-  CallSplitter splitter(forced_syntax, /*parallel_calls=*/true);
-  const auto [content, calls] = splitter.push(text, /*is_last=*/true);
-  require(content.empty() && splitter.has_whole_calls(), "is not read as calls", text);
-  for (const CallDelta& call : calls) {
-    const auto* tool = std::ranges::find_if(tools, [&](const json::value& entry) {
-      return entry.at("function").at("name").as_string() == call.name.value();
-    });
-    require(tool != tools.end(), "calls an unknown tool", text);
-    const json::value arguments = parse_json(call.arguments, max_written_depth);
-    const json::value* schema = tool->at("function").as_object().if_contains("parameters");
-    if (schema != nullptr && !schema->is_null())
-      require(SchemaValidator(*schema).accepts(arguments), "breaks its tool's schema", text);
-  }
-} catch (const Unsure&) {
-  return;
-}
-
 inline void submit(const json::value& body, Random& random) {
   const RequestPolicy policy{.max_model_len = 512, .num_tokens = encoder().tokenizer.size()};
-  const ChatOptions options{!random.one_in(8), static_cast<ToolFormat>(random.below(3)),
-                            static_cast<ReasoningFormat>(random.below(3))};
+  const std::span<const CallSyntax> syntaxes = call_syntaxes();
+  const ChatOptions options{!random.one_in(8), random.one_in(4) ? nullptr : &random.pick(syntaxes),
+                            random.one_in(3) ? nullptr : find_reasoning_syntax("qwen3"),
+                            static_cast<Unopened>(random.below(3))};
   const auto endpoint =
       body.get_object().contains("prompt") ? Endpoint::completions : Endpoint::chat;
   Request request =
@@ -79,12 +60,12 @@ inline void submit(const json::value& body, Random& random) {
     return encoder().encode(prompt, max_tokens);
   };
   encode_prompts(request, encode, policy);
-  drop_spent_marker(request, encoder().tokenizer);
+  settle_reasoning(request, encoder().tokenizer);
   if (const auto& output = request.structured_output) {
-    const auto grammar = speller().compiler.compile(*output);
-    const bool is_forced = output->field == "tools" && output->after.empty();
-    if (const auto text = is_forced ? walk(*grammar, random) : std::nullopt)
-      check_forced_calls(*text, body.at("tools").as_array());
+    const ReplyFormat* format = request.reply_format.get();
+    speller().compiler.compile(*output, format);
+    if (output->kind == StructuredOutput::Kind::no_text && format->start == ReasoningStart::content)
+      check_forced_calls(*output, *format, random);
   }
   const StopStrings stops(request.stop);
   request.arrival.emplace();

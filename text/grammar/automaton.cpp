@@ -49,8 +49,8 @@ Automaton::Automaton(const Network& network, const CharSet& plain)
   }
 }
 
-Automaton::State Automaton::start() {
-  return intern({follow({{network_->start}})});
+Automaton::State Automaton::start(NodeId node) {
+  return intern({follow({{node}})});
 }
 
 bool Automaton::is_complete(State state) const {
@@ -59,10 +59,11 @@ bool Automaton::is_complete(State state) const {
          position.ways[0].node == finish_node;
 }
 
-bool Automaton::is_free(State state) const {
+bool Automaton::is_before(State state, bool Node::* flag) const {
   const Position& position = *positions_[state];
-  return position.missing_bytes == 0 && !position.ways.empty() &&
-         network_->nodes[position.ways[0].node].is_free;
+  return position.missing_bytes == 0 && std::ranges::any_of(position.ways, [&](const Way& way) {
+           return network_->nodes[way.node].*flag;
+         });
 }
 
 std::optional<int> Automaton::plain_run(State state, int limit) {
@@ -201,7 +202,7 @@ Automaton::Ways Automaton::follow(Ways open) {
     spend(1);
     if (way.node != fail_node && seen.insert(way).second) step(way, open, calls, resting);
     if (!open.empty()) continue;
-    // All the callers are known by now, since a rule reads before it calls or finishes.
+    // All the callers are known by now, unless a rule calls or finishes before it reads.
     for (auto& [rule, callers] : calls) open.push_back({rule, intern_callers(std::move(callers))});
     calls.clear();
   }

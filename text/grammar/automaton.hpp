@@ -27,14 +27,16 @@ class Automaton {
   void set_work(std::int64_t work) { work_ = work; }
   std::size_t size_bytes() const { return size_bytes_; }
 
-  State start();
+  State start(NodeId node);
   State next(State state, std::uint8_t byte) {
     const State known = moves_[std::size_t{256} * state + byte];
     return known != unknown ? known : find_next(state, byte);
   }
   bool is_complete(State state) const;
   /// Whether it is between two characters of the free text.
-  bool is_free(State state) const;
+  bool is_free(State state) const { return is_before(state, &Node::is_free); }
+  /// Whether a character of a marker may come next.
+  bool is_at_marker(State state) const { return is_before(state, &Node::is_marker); }
 
   /// The n up to `limit` such that, of the plain texts no longer than `limit`, just those of up to
   /// n characters can follow. Unset where it is not seen to be that simple.
@@ -80,6 +82,7 @@ class Automaton {
     bool has_some_plain = false;
   };
 
+  bool is_before(State state, bool Node::* flag) const;
   State find_next(State state, std::uint8_t byte);
   State next_in_ascii(State state, std::uint8_t byte);
   State narrow(const Position& from, CharRange range, int missing_bytes);

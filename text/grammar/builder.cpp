@@ -1,5 +1,6 @@
 #include "text/grammar/builder.hpp"
 
+#include <span>
 #include <utility>
 
 #include "core/support/utf8.hpp"
@@ -69,6 +70,24 @@ NodeId Builder::repeat(Bounds bounds, const std::function<NodeId(NodeId)>& body,
   network_.bounds.push_back(bounds);
   define(loop, {.kind = Kind::repeat, .detail = detail, .next = next, .other = body(loop)});
   return loop;
+}
+
+NodeId Builder::adopt(const Network& network) {
+  const NodeId shift = size() - (finish_node + 1);
+  const auto moved = [&](NodeId id) { return id > finish_node ? id + shift : id; };
+  const auto first_bounds = static_cast<std::int32_t>(network_.bounds.size());
+  network_.bounds.insert(network_.bounds.end(), network.bounds.begin(), network.bounds.end());
+  std::vector<int> sets;
+  sets.reserve(network.sets.size());
+  for (const CharSet& set : network.sets) sets.push_back(intern(set));
+  for (Node node : std::span(network.nodes).subspan(finish_node + 1)) {
+    if (node.kind == Kind::character) node.detail = sets[node.detail];
+    if (node.kind == Kind::repeat) node.detail += first_bounds;
+    node.next = moved(node.next);
+    node.other = moved(node.other);
+    add(node);
+  }
+  return moved(network.start);
 }
 
 Network Builder::finish(NodeId start) && {

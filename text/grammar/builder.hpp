@@ -28,6 +28,7 @@ class Builder {
   int max_nesting() const { return limits_.max_nesting; }
   const CharSet& alphabet() const { return alphabet_; }
   void spend(std::int64_t work);
+  std::int64_t work_left() const { return limits_.max_work - work_; }
 
   NodeId add(const Node& node);
   /// Gives meaning to a node that was added empty, so that others could lead to it.
@@ -51,6 +52,9 @@ class Builder {
   /// `body` builds one round of the loop in front of the node that it is given. If no text can
   /// pass through it, none may reach the loop either.
   NodeId repeat(Bounds bounds, const std::function<NodeId(NodeId)>& body, NodeId next);
+
+  /// Copies a network that another builder made, and gives its start.
+  NodeId adopt(const Network& network);
 
   Network finish(NodeId start) &&;
 

@@ -16,8 +16,10 @@
 #include "core/support/working_memory.hpp"
 #include "text/grammar/error.hpp"
 #include "text/grammar/json_schema.hpp"
+#include "text/grammar/markers.hpp"
 #include "text/grammar/regex.hpp"
 #include "text/grammar/regular.hpp"
+#include "text/grammar/reply_texts.hpp"
 #include "text/grammar/token_grammar.hpp"
 #include "text/grammar/trim.hpp"
 
@@ -39,24 +41,38 @@ NodeId build_text(Builder& builder, const StructuredOutput& output, Omissions& o
   if (output.kind == StructuredOutput::Kind::json_schema)
     return texts_satisfying(builder, output.source, omissions);
   if (output.kind == StructuredOutput::Kind::regex) return texts_matching(builder, output.source);
+  if (output.kind == StructuredOutput::Kind::no_text) return fail_node;
+  if (output.kind == StructuredOutput::Kind::any_text)
+    return free_until(builder, {}, /*may_end=*/true);
   builder.spend(std::ssize(output.choices));
   for (const std::string& choice : output.choices) require_utf8(choice, "a choice");
   return one_of(builder, output.choices);
 }
 
-Network build_network(Builder builder, const StructuredOutput& output, Omissions& omissions) {
-  NodeId start = build_text(builder, output, omissions);
-  if (!output.after.empty()) {
-    require_utf8(output.after, "the marker");
-    if (output.after.size() > max_marker_bytes)
-      throw GrammarError(
-          fmt::format("the marker is longer than the limit of {} bytes", max_marker_bytes));
-    // Models are trained to leave a blank line there.
-    for (int line = 0; line < 2; ++line)
-      start = builder.fork(start, builder.character('\n', start));
-    start = free_until(builder, output.after, start);
+NodeId after_marker(Builder& builder, const std::string& marker, NodeId next) {
+  require_utf8(marker, "the marker");
+  if (marker.size() > max_marker_bytes)
+    throw GrammarError(
+        fmt::format("the marker is longer than the limit of {} bytes", max_marker_bytes));
+  const Exit exit{marker, after_blank_line(builder, next)};
+  return free_until(builder, {&exit, 1}, /*may_end=*/false);
+}
+
+Network build_network(Builder builder, const StructuredOutput& output, const ReplyFormat& format,
+                      const TokenIndex& tokens, bool is_in_haste, Omissions& omissions) {
+  if (!output.tools.empty() && format.calls == nullptr)
+    throw GrammarError("tools need a request whose reply_format has calls");
+  auto [start, opening] = reply_texts(builder, build_text(builder, output, omissions), output,
+                                      format, tokens.tokenizer(), is_in_haste, omissions);
+  if (!output.after.empty()) start = after_marker(builder, output.after, start);
+  Network whole = std::move(builder).finish(start);
+  if (opening && opening->token < tokens.size()) whole.opening = opening;
+  Network network = trim(whole, tokens.alphabet());
+  for (const TokenId token : tokens.special_tokens()) {
+    if (format.is_marker(tokens.tokenizer().token_bytes(token)))
+      network.marker_tokens.push_back(token);
   }
-  return std::move(builder).finish(start);
+  return network;
 }
 
 std::size_t memory_of(const Network& network) {
@@ -72,7 +88,14 @@ std::size_t memory_of(const StructuredOutput& output) {
 }
 
 auto key_of(const StructuredOutput& output) {
-  return std::tie(output.kind, output.source, output.choices, output.after);
+  return std::tie(output.kind, output.source, output.choices, output.after, output.tools);
+}
+
+/// All that a grammar takes from a format.
+using FormatKey = std::tuple<const CallSyntax*, bool, const ReasoningSyntax*, ReasoningStart>;
+
+FormatKey key_of(const ReplyFormat& format) {
+  return {format.calls, format.parallel_calls, format.reasoning, format.start};
 }
 
 }  // namespace
@@ -85,13 +108,15 @@ class GrammarCompiler::Impl {
         limits_(limits),
         warn_(std::move(warn)) {}
 
-  std::shared_ptr<const Grammar> compile(const StructuredOutput& output, bool is_in_haste) {
-    if (auto known = recall(output)) return known;
+  std::shared_ptr<const Grammar> compile(const StructuredOutput& output, const ReplyFormat* given,
+                                         bool is_in_haste) {
+    static const ReplyFormat only_content;
+    const ReplyFormat& format = given != nullptr ? *given : only_content;
+    if (auto known = recall(output, key_of(format))) return known;
     if (is_in_haste && !is_indexed_) return nullptr;
     try {
-      auto made =
-          make(output, is_in_haste ? std::min(quick_work, limits_.max_work) : limits_.max_work);
-      remember(output, made);
+      auto made = make(output, format, is_in_haste);
+      remember({output, key_of(format), made});
       return made;
     } catch (const GrammarError& error) {
       throw RequestError(output.field, fmt::format("{}: {}", output.field, error.what()));
@@ -109,20 +134,22 @@ class GrammarCompiler::Impl {
  private:
   struct Entry {
     StructuredOutput output;
+    FormatKey format;
     std::shared_ptr<const Grammar> grammar;
   };
 
-  std::shared_ptr<const Grammar> make(const StructuredOutput& output, std::int64_t max_work) {
+  std::shared_ptr<const Grammar> make(const StructuredOutput& output, const ReplyFormat& format,
+                                      bool is_in_haste) {
     std::call_once(indexing_, [&] {
       const WorkingMemory::Pause pause;
       tokens_ = std::make_shared<const TokenIndex>(tokenizer_, num_tokens_);
       is_indexed_ = true;
     });
-    const CharSet& alphabet = tokens_->alphabet();
+    const std::int64_t max_work =
+        is_in_haste ? std::min(quick_work, limits_.max_work) : limits_.max_work;
     Omissions omissions;
-    Network network =
-        trim(build_network(Builder({max_work, limits_.max_nesting}, alphabet), output, omissions),
-             alphabet);
+    Network network = build_network(Builder({max_work, limits_.max_nesting}, tokens_->alphabet()),
+                                    output, format, *tokens_, is_in_haste, omissions);
     const std::string causes = fmt::to_string(fmt::join(omissions, "; "));
     if (network.start == fail_node) {
       throw GrammarError(causes.empty() ? "no text that this model can write satisfies it"
@@ -156,17 +183,17 @@ class GrammarCompiler::Impl {
             }};
   }
 
-  std::shared_ptr<const Grammar> recall(const StructuredOutput& output) {
+  std::shared_ptr<const Grammar> recall(const StructuredOutput& output, const FormatKey& format) {
     const std::lock_guard lock(mutex_);
-    const auto found = std::ranges::find_if(
-        cache_, [&](const Entry& entry) { return key_of(entry.output) == key_of(output); });
+    const auto found = std::ranges::find_if(cache_, [&](const Entry& entry) {
+      return entry.format == format && key_of(entry.output) == key_of(output);
+    });
     if (found == cache_.end()) return nullptr;
     cache_.splice(cache_.begin(), cache_, found);
     return found->grammar;
   }
 
-  void remember(const StructuredOutput& output, std::shared_ptr<const Grammar> made) {
-    Entry entry{output, std::move(made)};
+  void remember(Entry entry) {
     const std::lock_guard lock(mutex_);
     cache_.push_front(std::move(entry));
     if (cache_.size() > limits_.max_cached) cache_.pop_back();
@@ -200,16 +227,18 @@ GrammarCompiler::GrammarCompiler(std::shared_ptr<const Tokenizer> tokenizer, int
 
 GrammarCompiler::~GrammarCompiler() = default;
 
-std::shared_ptr<const Grammar> GrammarCompiler::compile(const StructuredOutput& output) {
-  return impl_->compile(output, /*is_in_haste=*/false);
+std::shared_ptr<const Grammar> GrammarCompiler::compile(const StructuredOutput& output,
+                                                        const ReplyFormat* format) {
+  return impl_->compile(output, format, /*is_in_haste=*/false);
 }
 
-std::shared_ptr<const Grammar> GrammarCompiler::compile_if_quick(const StructuredOutput& output) {
-  return impl_->compile(output, /*is_in_haste=*/true);
+std::shared_ptr<const Grammar> GrammarCompiler::compile_if_quick(const StructuredOutput& output,
+                                                                 const ReplyFormat* format) {
+  return impl_->compile(output, format, /*is_in_haste=*/true);
 }
 
 std::int64_t size_bytes(const StructuredOutput& output) {
-  std::size_t bytes = output.source.size();
+  std::size_t bytes = output.source.size() + output.tools.size();
   for (const std::string& choice : output.choices) bytes += choice.size() + 1;
   return static_cast<std::int64_t>(bytes);
 }

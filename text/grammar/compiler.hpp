@@ -36,16 +36,19 @@ class GrammarCompiler {
                   Warn warn = {});
   ~GrammarCompiler();
 
-  std::shared_ptr<const Grammar> compile(const StructuredOutput& output);
+  /// `format` is the request's, which an output with `tools` needs.
+  std::shared_ptr<const Grammar> compile(const StructuredOutput& output,
+                                         const ReplyFormat* format = nullptr);
   /// Null where it would take more than a few milliseconds.
-  std::shared_ptr<const Grammar> compile_if_quick(const StructuredOutput& output);
+  std::shared_ptr<const Grammar> compile_if_quick(const StructuredOutput& output,
+                                                  const ReplyFormat* format = nullptr);
 
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;
 };
 
-/// Of its schema, its pattern or its choices.
+/// Of its schema, its pattern or its choices, and its tools.
 std::int64_t size_bytes(const StructuredOutput& output);
 
 }  // namespace troupe

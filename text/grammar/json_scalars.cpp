@@ -62,7 +62,7 @@ NodeId JsonScalars::rule_for(std::span<const Shape> shapes) {
   if (!strings.empty())
     ways =
         builder_.fork(ways, syntax_.string_of(one_of(builder_, std::move(strings)), finish_node));
-  return others.empty() ? ways : builder_.fork(ways, one_of(builder_, std::move(others)));
+  return others.empty() ? ways : builder_.fork(ways, syntax_.scalars(std::move(others)));
 }
 
 NodeId JsonScalars::names(const Shape& shape) {
@@ -81,10 +81,10 @@ NodeId JsonScalars::names(const Shape& shape) {
 
 NodeId JsonScalars::unlisted(const Shape& shape) {
   const Types types = shape.written_types();
-  NodeId ways = (types & type::null) != 0 ? builder_.literal("null", finish_node) : fail_node;
+  NodeId ways = (types & type::null) != 0 ? syntax_.scalars({"null"}) : fail_node;
   for (const char* word : {"false", "true"}) {
     if ((types & type::boolean) != 0 && !shape.excluded.contains(word))
-      ways = builder_.fork(ways, builder_.literal(word, finish_node));
+      ways = builder_.fork(ways, syntax_.scalars({word}));
   }
   if ((types & type::number) != 0) ways = builder_.fork(ways, numbers(shape));
   if ((types & type::string) != 0) ways = builder_.fork(ways, strings(shape));

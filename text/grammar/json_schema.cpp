@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -57,11 +58,15 @@ Shape pinned_to(const json::value& value, Shape shape) {
 /// Each method builds a rule, unless it says otherwise.
 class SchemaCompiler {
  public:
-  SchemaCompiler(Builder& builder, const json::value& root, Omissions& omissions)
-      : builder_(builder), document_(builder, root, omissions) {}
+  SchemaCompiler(Builder& builder, const json::value& root, JsonSyntax& syntax,
+                 Omissions& omissions, PropertyRules properties = {})
+      : builder_(builder),
+        document_(builder, root, omissions),
+        syntax_(syntax),
+        properties_(std::move(properties)) {}
 
-  NodeId compile(const json::value& schema) {
-    const NodeId start = rule_for({{&schema}});
+  NodeId compile(const Terms& given) {
+    const NodeId start = rule_for(given);
     for (; !pending_.empty(); pending_.pop_front()) {
       const auto& [terms, rule] = *pending_.front();
       builder_.define(rule, jump_to(values(reader_.shapes_of(terms))));
@@ -94,6 +99,10 @@ class SchemaCompiler {
     return place->second;
   }
 
+  NodeId property_value(const Terms& terms, std::optional<std::string_view> name) {
+    return properties_ ? properties_(terms, name) : rule_for(terms);
+  }
+
   NodeId values(std::span<const Shape> shapes) {
     NodeId ways = scalars_.rule_for(shapes);
     for (const Shape& shape : shapes)
@@ -109,7 +118,7 @@ class SchemaCompiler {
 
   NodeId listed_containers(const Shape& shape) {
     const auto is_free = [](Bounds bounds) { return bounds.min == 0 && bounds.max == unbounded; };
-    const bool asks_no_more = shape.containers.empty() && shape.required.empty() &&
+    const bool asks_no_more = !properties_ && shape.containers.empty() && shape.required.empty() &&
                               shape.absent.empty() && is_free(shape.num_items) &&
                               is_free(shape.num_properties);
     NodeId ways = fail_node;
@@ -244,7 +253,7 @@ class SchemaCompiler {
     const auto& [name, place] = *std::ranges::max_element(places, {}, [&](const auto& entry) {
       return std::pair(members[entry.second].rule != fail_node, entry.second);
     });
-    const NodeId value = rule_for(patterns_.terms_of_property(shape, name));
+    const NodeId value = property_value(patterns_.terms_of_property(shape, name), name);
     members[place].rule =
         syntax_.name(name, builder_.call(value, lists_.then_at_most_one(unlisted)));
     return lists_.in_order('{', members, fail_node, shape.num_properties);
@@ -285,7 +294,7 @@ class SchemaCompiler {
   }
 
   NodeId named_member(const Shape& shape, std::string_view name) {
-    const NodeId value = rule_for(patterns_.terms_of_property(shape, name));
+    const NodeId value = property_value(patterns_.terms_of_property(shape, name), name);
     const auto [place, is_new] = members_.try_emplace({name, value});
     if (is_new) place->second = syntax_.name(name, builder_.call(value, finish_node));
     return place->second;
@@ -310,7 +319,7 @@ class SchemaCompiler {
                                                     : NameMatch::no;
       });
       if (narrower != nullptr) terms.push_back({narrower});
-      const NodeId value = rule_for(terms);
+      const NodeId value = property_value(terms, std::nullopt);
       if (value == fail_node) continue;
       const NodeId rest = syntax_.colon(builder_.call(value, finish_node));
       std::optional<NodeId> texts = group.texts;
@@ -320,8 +329,7 @@ class SchemaCompiler {
       if (allowed) keep(*allowed);
       if (!untaken && !taken.empty()) untaken = none_of(builder_, {taken.begin(), taken.end()});
       if (untaken) keep(*untaken);
-      ways = builder_.fork(ways,
-                           texts ? syntax_.string_of(*texts, rest) : syntax_.any_string({}, rest));
+      ways = builder_.fork(ways, syntax_.other_name(texts, rest));
     }
     return ways;
   }
@@ -364,7 +372,8 @@ class SchemaCompiler {
   SchemaDocument document_;
   SchemaPatterns patterns_{builder_, document_};
   SchemaReader reader_{builder_, document_, patterns_};
-  JsonSyntax syntax_{builder_};
+  JsonSyntax& syntax_;
+  PropertyRules properties_;
   JsonScalars scalars_{builder_, syntax_, document_, patterns_};
   JsonLists lists_{builder_, syntax_};
   std::map<Terms, NodeId> rules_;
@@ -387,7 +396,15 @@ json::value parse_schema(std::string_view text, int max_nesting) {
 
 NodeId texts_satisfying(Builder& builder, std::string_view schema, Omissions& omissions) {
   const json::value root = parse_schema(schema, builder.max_nesting());
-  return SchemaCompiler(builder, root, omissions).compile(root);
+  JsonSyntax syntax(builder);
+  return SchemaCompiler(builder, root, syntax, omissions).compile({{&root}});
+}
+
+SchemaRules schema_rules(Builder& builder, const json::value& root, JsonSyntax& syntax,
+                         Omissions& omissions, PropertyRules properties) {
+  return std::bind_front(
+      &SchemaCompiler::compile,
+      std::make_shared<SchemaCompiler>(builder, root, syntax, omissions, std::move(properties)));
 }
 
 }  // namespace troupe::grammar

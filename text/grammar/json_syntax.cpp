@@ -27,13 +27,13 @@ CharSet must_be_escaped() {
 
 }  // namespace
 
-JsonSyntax::JsonSyntax(Builder& builder)
-    : builder_(builder),
-      white_space_(texts_matching(builder, white_space_pattern)),
-      any_escape_(texts_matching(builder, escape_pattern)) {}
+NodeId JsonSyntax::white_space() {
+  if (white_space_ == fail_node) white_space_ = texts_matching(builder_, white_space_pattern);
+  return white_space_;
+}
 
 NodeId JsonSyntax::gap(NodeId next) {
-  return builder_.fork(next, builder_.call(white_space_, next));
+  return builder_.fork(next, builder_.call(white_space(), next));
 }
 
 NodeId JsonSyntax::colon(NodeId next) {
@@ -46,29 +46,30 @@ NodeId JsonSyntax::open(char bracket, NodeId members, NodeId if_empty) {
 }
 
 NodeId JsonSyntax::any_string(Bounds length, NodeId next) {
+  if (any_escape_ == fail_node) any_escape_ = texts_matching(builder_, escape_pattern);
   const Spelling any{builder_.intern(CharSet::all() - must_be_escaped()), any_escape_};
   const auto character = [&](NodeId then) { return spell(any, then); };
   return builder_.character('"', builder_.repeat(length, character, builder_.character('"', next)));
 }
 
 NodeId JsonSyntax::string_of(NodeId texts, NodeId next) {
-  const NodeId end = builder_.character('"', next);
-  return builder_.character(
-      '"', derive(builder_, texts, 0, [&](NodeId id, int, auto node_for) {
-        const Node node = builder_[id];
-        if (node.kind == Node::Kind::finish) return jump_to(end);
-        return jump_to(spell(spelling_of(node.detail), node_for(node.next, 0)));
-      }));
+  const NodeId end = close_string(next);
+  return open_string(derive(builder_, writable_among(texts), 0, [&](NodeId id, int, auto node_for) {
+    const Node node = builder_[id];
+    if (node.kind == Node::Kind::finish) return jump_to(end);
+    return jump_to(spell(spelling_of(node.detail), node_for(node.next, 0)));
+  }));
 }
 
 NodeId JsonSyntax::short_string_of(NodeId texts, int max_length) {
   if (max_length == unbounded) return string_of(texts, finish_node);
+  texts = writable_among(texts);
   const CharSet& alphabet = builder_.alphabet();
   const auto distances = distances_to_end(
       builder_, texts,
       alphabet.covers({'!', '~'}) ? alphabet | must_be_escaped() : alphabet - must_be_escaped());
   if (!distances.contains(texts) || distances.at(texts) > max_length) return fail_node;
-  const NodeId end = builder_.character('"', finish_node);
+  const NodeId end = close_string(finish_node);
   const NodeId counted = derive(builder_, texts, 0, [&](NodeId id, int, auto node_for) {
     const Node node = builder_[id];
     if (node.kind == Node::Kind::finish) return jump_to(end);
@@ -77,12 +78,20 @@ NodeId JsonSyntax::short_string_of(NodeId texts, int max_length) {
                 .detail = distances.at(id),
                 .next = spell(spelling_of(node.detail), node_for(node.next, 0))};
   });
-  return builder_.character(
-      '"', builder_.add({.kind = Node::Kind::limit, .detail = max_length, .next = counted}));
+  return open_string(
+      builder_.add({.kind = Node::Kind::limit, .detail = max_length, .next = counted}));
 }
 
 NodeId JsonSyntax::name(std::string_view name, NodeId next) {
   return builder_.literal(to_json_text(boost::json::string_view(name)), colon(next));
+}
+
+NodeId JsonSyntax::other_name(std::optional<NodeId> texts, NodeId next) {
+  return texts ? string_of(*texts, next) : any_string({}, next);
+}
+
+NodeId JsonSyntax::scalars(std::vector<std::string> texts) {
+  return one_of(builder_, std::move(texts));
 }
 
 NodeId JsonSyntax::value(const boost::json::value& value, NodeId next) {

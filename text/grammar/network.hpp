@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <vector>
 
+#include "core/ids.hpp"
 #include "text/grammar/char_set.hpp"
 
 namespace troupe::grammar {
@@ -27,8 +29,8 @@ struct Node {
     finish,     ///< Returns from the rule, or ends the text.
     character,  ///< Reads one of `sets[detail]`, and goes to `next`.
     fork,       ///< Goes to `next` and to `other`.
-    /// Runs the rule at `other`, then goes to `next`. A rule reads a character before it calls or
-    /// finishes.
+    /// Runs the rule at `other`, then goes to `next`. A rule that can lead to itself reads a
+    /// character first.
     call,
     /// Runs the loop at `other`, which leads back here, as often as `bounds[detail]` allows, then
     /// goes to `next`. Loops nest only through calls.
@@ -47,10 +49,17 @@ struct Node {
   };
 
   Kind kind = Kind::fail;
-  bool is_free = false;  ///< Part of the free text in front of a marker.
+  bool is_free = false;    ///< Part of the free text in front of a marker.
+  bool is_marker = false;  ///< Part of a marker, which `marker_tokens` may spell.
   std::int32_t detail = 0;
   NodeId next = fail_node;
   NodeId other = fail_node;
+};
+
+/// One more way to start a text: with this very token, and then from `next`.
+struct Opening {
+  TokenId token = 0;
+  NodeId next = fail_node;
 };
 
 struct Network {
@@ -58,6 +67,8 @@ struct Network {
   std::vector<CharSet> sets;
   std::vector<Bounds> bounds;
   NodeId start = fail_node;
+  std::optional<Opening> opening;
+  std::vector<TokenId> marker_tokens;  ///< The special ones that the markers are made of.
 };
 
 }  // namespace troupe::grammar

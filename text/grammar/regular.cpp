@@ -204,35 +204,4 @@ NodeId bound_length(Builder& builder, NodeId texts, Bounds length) {
 }
 
 /// Knuth, Morris and Pratt's automaton: a state is the length of the marker's start just read.
-NodeId free_until(Builder& builder, std::string_view marker, NodeId next) {
-  std::vector<std::map<char32_t, std::size_t>> moves;
-  std::vector<NodeId> states;
-  for (std::size_t fallback = 0; !marker.empty();) {
-    const char32_t character = take_character(marker);
-    auto own = moves.empty() ? std::map<char32_t, std::size_t>() : moves[fallback];
-    fallback = own[character];
-    own[character] = moves.size() + 1;
-    moves.push_back(std::move(own));
-    states.push_back(builder.add({}));
-  }
-  states.push_back(next);
-  for (std::size_t state = 0; state < moves.size(); ++state) {
-    NodeId ways = fail_node;
-    const auto add_way = [&](const CharSet& set, NodeId to) {
-      const Node way{
-          .kind = Kind::character, .is_free = true, .detail = builder.intern(set), .next = to};
-      ways = builder.fork(ways, builder.add(way));
-    };
-    CharSet others = CharSet::all();
-    for (const auto& [character, to] : moves[state]) {
-      const CharSet set = CharSet::between(character, character);
-      add_way(set, states[to]);
-      others = others - set;
-    }
-    add_way(others, states[0]);
-    builder.define(states[state], jump_to(ways));
-  }
-  return states[0];
-}
-
 }  // namespace troupe::grammar

@@ -77,7 +77,4 @@ bool has_text(Builder& builder, NodeId texts, std::string_view text);
 /// `length` counts characters.
 NodeId bound_length(Builder& builder, NodeId texts, Bounds length);
 
-/// Any text, up to where `marker` first appears in it.
-NodeId free_until(Builder& builder, std::string_view marker, NodeId next);
-
 }  // namespace troupe::grammar

@@ -10,6 +10,7 @@
 
 #include <fmt/core.h>
 
+#include "core/token_mask.hpp"
 #include "text/grammar/automaton.hpp"
 #include "text/grammar/error.hpp"
 
@@ -33,6 +34,7 @@ class Memo {
   struct Cursor {
     State state = Automaton::dead;  ///< Dead until its first work.
     std::int64_t work = work_per_token;
+    bool has_tokens = false;
   };
   using Handle = std::list<Cursor>::iterator;
 
@@ -68,8 +70,10 @@ class Memo {
         for (const auto [index, bits] : known->second) mask[index] = bits;
       } else {
         tokens_->fill_mask(automaton_, state, mask);
+        allow_markers(state, mask);
         remember(state, mask);
       }
+      if (network_->opening && !cursor.has_tokens) allow(mask, network_->opening->token);
     });
     forget_if_grown();  // Or every grammar in a step would hold its excess at once.
   }
@@ -80,15 +84,14 @@ class Memo {
     cursor.work = work_per_token;
     reserve_->add(work_per_token);
     work_for(cursor, [&] {
-      const Tokenizer& tokenizer = tokens_->tokenizer();
-      const std::string_view bytes = tokenizer.token_bytes(token);
-      State state = cursor.state;
-      if (bytes.empty() || (tokenizer.is_special(token) && !automaton_.is_free(state)))
-        state = Automaton::dead;
-      for (const char byte : bytes) state = automaton_.next(state, static_cast<std::uint8_t>(byte));
+      const std::optional<Opening>& opening = network_->opening;
+      const State state = opening && !cursor.has_tokens && token == opening->token
+                              ? automaton_.start(opening->next)
+                              : after(cursor.state, token);
       if (state == Automaton::dead)
         throw GrammarError(fmt::format("token {} does not continue the text", token));
       cursor.state = state;
+      cursor.has_tokens = true;
     });
   }
 
@@ -106,6 +109,23 @@ class Memo {
   };
 
   std::size_t size_bytes() const { return automaton_.size_bytes() + mask_bytes_; }
+
+  State after(State state, TokenId token) {
+    const Tokenizer& tokenizer = tokens_->tokenizer();
+    const std::string_view bytes = tokenizer.token_bytes(token);
+    const bool is_text =
+        !tokenizer.is_special(token) || automaton_.is_free(state) ||
+        (automaton_.is_at_marker(state) && std::ranges::count(network_->marker_tokens, token) > 0);
+    if (bytes.empty() || !is_text) return Automaton::dead;
+    for (const char byte : bytes) state = automaton_.next(state, static_cast<std::uint8_t>(byte));
+    return state;
+  }
+
+  void allow_markers(State state, std::span<std::uint32_t> mask) {
+    for (const TokenId token : network_->marker_tokens) {
+      if (after(state, token) != Automaton::dead) allow(mask, token);
+    }
+  }
 
   template <class Action>
   void work_for(Cursor& cursor, Action action) {
@@ -140,7 +160,7 @@ class Memo {
   }
 
   State start() {
-    if (start_ == Automaton::dead) start_ = automaton_.start();
+    if (start_ == Automaton::dead) start_ = automaton_.start(network_->start);
     return start_;
   }
 

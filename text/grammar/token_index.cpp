@@ -54,18 +54,18 @@ std::optional<int> plain_length(std::string_view text, const CharSet& plain) {
 
 TokenIndex::TokenIndex(std::shared_ptr<const Tokenizer> tokenizer, int num_tokens)
     : tokenizer_(std::move(tokenizer)),
+      size_(num_tokens),
       alphabet_(find_alphabet(*tokenizer_, num_tokens)),
       // A pattern's `.` takes neither of the last two.
       plain_characters_(alphabet_ - CharSet::between(0, 0x1F) - CharSet::of(U"\"\\\u2028\u2029")),
       plain_up_to_(max_plain_length + 1, std::vector<std::uint32_t>(mask_words(num_tokens))) {
   std::vector<TokenId> plain;
   std::vector<TokenId> others;
-  std::vector<TokenId> special;
   for (TokenId token = 0; token < num_tokens; ++token) {
     const std::string_view text = tokenizer_->token_bytes(token);
     if (text.empty()) continue;
     if (tokenizer_->is_special(token)) {
-      special.push_back(token);
+      special_tokens_.push_back(token);
     } else if (const auto length = plain_length(text, plain_characters_)) {
       plain.push_back(token);
       for (int bound = *length; bound <= max_plain_length; ++bound)
@@ -76,7 +76,7 @@ TokenIndex::TokenIndex(std::shared_ptr<const Tokenizer> tokenizer, int num_token
   }
   plain_ = TokenTrie(*tokenizer_, std::move(plain));
   others_ = TokenTrie(*tokenizer_, std::move(others));
-  special_ = TokenTrie(*tokenizer_, std::move(special));
+  special_ = TokenTrie(*tokenizer_, special_tokens_);
 }
 
 void TokenIndex::fill_mask(Automaton& automaton, Automaton::State state,

@@ -20,9 +20,11 @@ class TokenIndex {
   TokenIndex(std::shared_ptr<const Tokenizer> tokenizer, int num_tokens);
 
   const Tokenizer& tokenizer() const { return *tokenizer_; }
+  int size() const { return size_; }
   /// The characters that these tokens can spell.
   const CharSet& alphabet() const { return alphabet_; }
   const CharSet& plain_characters() const { return plain_characters_; }
+  const std::vector<TokenId>& special_tokens() const { return special_tokens_; }
 
   /// Overwrites `mask` with the tokens that can be read from `state`. Special tokens are no text,
   /// so they come only where it is free.
@@ -30,8 +32,10 @@ class TokenIndex {
 
  private:
   std::shared_ptr<const Tokenizer> tokenizer_;
+  int size_;
   CharSet alphabet_;
   CharSet plain_characters_;
+  std::vector<TokenId> special_tokens_;
   TokenTrie plain_;
   TokenTrie others_;
   TokenTrie special_;

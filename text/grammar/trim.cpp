@@ -77,6 +77,8 @@ Network trim(const Network& network, const CharSet& alphabet) {
   };
   std::vector<int> new_sets(sets.size(), -1);
   kept.start = keep(network.start);
+  if (const auto& opening = network.opening; opening && is_live[opening->next])
+    kept.opening = {opening->token, keep(opening->next)};
   for (std::size_t id = finish_node + 1; id < kept.nodes.size(); ++id) {
     Node node = kept.nodes[id];
     node.next = keep(node.next);

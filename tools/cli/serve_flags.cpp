@@ -155,17 +155,24 @@ void add_server_flags(Section section, ServeOptions& options) {
       ->default_str("text");
 }
 
-void add_chat_flags(Section section, ChatOptions& chat) {
-  section.one_of(
-      "--tool-call-parser", chat.tool_format,
-      {{"hermes", ToolFormat::hermes}, {"llama3_json", ToolFormat::llama3_json}},
-      "How the model writes tool calls: hermes (Hermes, Qwen) or llama3_json (Llama 3.1 to 3.3).");
-  section.flag(
-      "--enable-auto-tool-choice", chat.enable_auto_tool_choice,
-      "Let the model decide whether to call a tool (tool_choice auto). Needs --tool-call-parser.");
-  section.one_of("--reasoning-parser", chat.reasoning_format,
-                 {{"deepseek_r1", ReasoningFormat::deepseek_r1}, {"qwen3", ReasoningFormat::qwen3}},
-                 "Give the text before </think> as a message's reasoning, apart from its content.");
+template <class Syntax>
+std::map<std::string, std::optional<const Syntax*>> by_name(std::span<const Syntax> syntaxes) {
+  std::map<std::string, std::optional<const Syntax*>> named{{"none", nullptr}};
+  for (const Syntax& syntax : syntaxes) {
+    for (const std::string_view name : syntax.names) named.emplace(name, &syntax);
+  }
+  return named;
+}
+
+void add_chat_flags(Section section, ChatFlags& chat) {
+  section.one_of("--tool-call-parser", chat.calls, by_name(call_syntaxes()),
+                 "How the model writes tool calls. Default: what its chat template shows.");
+  section.flag("--enable-auto-tool-choice", chat.enable_auto_tool_choice,
+               "Let the model decide whether to call a tool (tool_choice auto). It is on anyway "
+               "where the parser is picked from the chat template.");
+  section.one_of("--reasoning-parser", chat.reasoning, by_name(reasoning_syntaxes()),
+                 "How the model marks its reasoning, which a message gives apart from its content. "
+                 "Default: what its chat template shows.");
 }
 
 void add_metrics_flags(Section section, ServeOptions& options) {
@@ -285,8 +292,6 @@ void finish_parsing(const CLI::App& command, ServeOptions& options) {
         "troupe serve does not take {}; it takes one model, and the flags that --help lists",
         extra.substr(0, extra.find('='))));
   }
-  if (options.api.chat.enable_auto_tool_choice && command.count("--tool-call-parser") == 0)
-    throw CLI::ValidationError("--enable-auto-tool-choice requires --tool-call-parser");
   if (options.engine.max_model_len == -1) options.engine.max_model_len.reset();
   fit_defaults_to_memory(command, options);
   std::erase(options.api.cors.allowed_origins, std::string());
@@ -316,7 +321,7 @@ void add_serve_flags(CLI::App& command, ServeOptions& options) {
   });
   add_model_flags({command, "Model"}, options);
   add_server_flags({command, "Server"}, options);
-  add_chat_flags({command, "Tools and reasoning"}, options.api.chat);
+  add_chat_flags({command, "Tools and reasoning"}, options.api.chat_flags);
   add_engine_flags({command, "Engine"}, options.engine);
   add_metrics_flags({command, "Metrics"}, options);
   add_limit_flags({command, "Limits"}, options);

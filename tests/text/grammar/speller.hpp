@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/error.hpp"
@@ -35,8 +36,12 @@ inline bool try_advance(GrammarState& state, TokenId token) {
 
 struct Speller {
   explicit Speller(const std::string& name = "smollm2", GrammarLimits limits = {})
-      : tokenizer(
-            std::make_shared<const Tokenizer>(read_file(fixture("tokenizers/" + name + ".json")))),
+      : Speller(
+            std::make_shared<const Tokenizer>(read_file(fixture("tokenizers/" + name + ".json"))),
+            limits) {}
+
+  explicit Speller(std::shared_ptr<const Tokenizer> given, GrammarLimits limits = {})
+      : tokenizer(std::move(given)),
         compiler(tokenizer, tokenizer->size(), limits),
         by_first_byte(256) {
     for (TokenId token = 0; token < tokenizer->size(); ++token) {

@@ -1,16 +1,24 @@
 // Reasoning and tool calls, each text cut into chunks in many ways.
 #include <random>
 
-#include "api/chat/call_splitter.hpp"
-#include "api/chat/reasoning_splitter.hpp"
-#include "api/chat/trailing_calls.hpp"
 #include "tests/support/catch.hpp"
+#include "text/syntax/call_splitter.hpp"
+#include "text/syntax/reasoning_splitter.hpp"
+#include "text/syntax/trailing_calls.hpp"
 
 namespace troupe {
 namespace {
 
 using Strings = std::vector<std::string>;
 using Chunks = std::vector<std::string_view>;
+
+const CallSyntax& hermes_syntax = *find_call_syntax("hermes");
+const CallSyntax& llama3_syntax = *find_call_syntax("llama3_json");
+const CallSyntax& forced_syntax = plain_call_syntax(/*is_list=*/true);
+
+ReplyFormat thinking(ReasoningStart start, const CallSyntax* calls = nullptr) {
+  return {.calls = calls, .reasoning = find_reasoning_syntax("qwen3"), .start = start};
+}
 
 Chunks bytes_of(std::string_view text) {
   Chunks chunks;
@@ -31,8 +39,9 @@ Strings however_cut(std::string_view text, Split split) {
 }
 
 Strings join_reasoning(ReasoningStart start, const Chunks& chunks,
-                       std::optional<CallSyntax> calls = std::nullopt) {
-  ReasoningSplitter splitter(start, calls);
+                       const CallSyntax* calls = nullptr) {
+  const ReplyFormat format = thinking(start, calls);
+  ReasoningSplitter splitter(format);
   Strings joined(2);
   for (const std::string_view& chunk : chunks) {
     const auto [reasoning, rest] = splitter.push(chunk, &chunk == &chunks.back());
@@ -47,8 +56,9 @@ Strings reasoning_of(ReasoningStart start, std::string_view text) {
   return however_cut(text, [&](const Chunks& chunks) { return join_reasoning(start, chunks); });
 }
 
-Strings join_calls(CallSyntax syntax, bool parallel, const Chunks& chunks) {
-  CallSplitter splitter(syntax, parallel);
+Strings join_calls(const CallSyntax& syntax, bool parallel, const Chunks& chunks) {
+  const ReplyFormat format{.calls = &syntax, .parallel_calls = parallel};
+  CallSplitter splitter(format);
   Strings joined(1);
   for (const std::string_view& chunk : chunks) {
     const auto [content, calls] = splitter.push(chunk, &chunk == &chunks.back());
@@ -64,7 +74,7 @@ Strings join_calls(CallSyntax syntax, bool parallel, const Chunks& chunks) {
 }
 
 /// The content, then each call's name and arguments.
-Strings calls_of(CallSyntax syntax, std::string_view text, bool parallel = true) {
+Strings calls_of(const CallSyntax& syntax, std::string_view text, bool parallel = true) {
   return however_cut(text,
                      [&](const Chunks& chunks) { return join_calls(syntax, parallel, chunks); });
 }
@@ -76,15 +86,15 @@ Strings hermes(const std::string& call) {
 /// The reasoning and the rest, where Hermes calls are looked for.
 Strings reasoning_before_calls(std::string_view text) {
   return however_cut(text, [](const Chunks& chunks) {
-    return join_reasoning(ReasoningStart::reasoning, chunks, hermes_syntax);
+    return join_reasoning(ReasoningStart::reasoning, chunks, &hermes_syntax);
   });
 }
 
 /// The content, then each call, where the tools `a` and `b` are offered.
 Strings trailing_calls_of(std::string_view text) {
   return however_cut(text, [](const Chunks& chunks) {
-    const std::set<std::string> names{"a", "b"};
-    TrailingCalls finder(names);
+    const ReplyFormat format{.tools = {{"a", {}}, {"b", {}}}};
+    TrailingCalls finder(format);
     Strings joined(1);
     for (const std::string_view chunk : chunks) joined[0] += finder.push(chunk);
     const auto [content, calls] = finder.finish();
@@ -111,7 +121,7 @@ TEST_CASE("text that the model did not open is reasoning or content, as the star
   CHECK(reasoning_of(ReasoningStart::continued, "\na</think>b") == Strings{"\na", "b"});
   for (const char* text : {"\na<think>b</think>", " <thi", "<thin>"})
     CHECK(reasoning_of(ReasoningStart::if_opened, text) == Strings{"", text});
-  CHECK(reasoning_of(ReasoningStart::content, "<think>a") == Strings{"", "<think>a"});
+  CHECK(make_reasoning_reader(thinking(ReasoningStart::content)) == nullptr);
 }
 
 TEST_CASE("a call ends reasoning that has no closer") {
@@ -272,12 +282,13 @@ TEST_CASE("a later call that is cut before its arguments leaves the calls not wh
 }
 
 TEST_CASE("nothing is held once it is known what it is") {
-  CHECK(CallSplitter(llama3_syntax, true).push(R"({"city": "Os)", false).content ==
-        R"({"city": "Os)");
-  const auto calls =
-      CallSplitter(llama3_syntax, true).push(R"({"name": "a", "parameters": {"x)", false).calls;
+  const ReplyFormat llama{.calls = &llama3_syntax};
+  CHECK(CallSplitter(llama).push(R"({"city": "Os)", false).content == R"({"city": "Os)");
+  const auto calls = CallSplitter(llama).push(R"({"name": "a", "parameters": {"x)", false).calls;
   CHECK(calls.at(0).arguments == R"({"x)");
-  CHECK(ReasoningSplitter(ReasoningStart::if_opened).push("<think>a b", false).reasoning == "a b");
+  CHECK(
+      ReasoningSplitter(thinking(ReasoningStart::if_opened)).push("<think>a b", false).reasoning ==
+      "a b");
 }
 
 TEST_CASE(

@@ -1,13 +1,14 @@
 // Parts tool calls from the content around them, as the text comes.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "api/chat/call_reader.hpp"
-#include "api/chat/message_format.hpp"
+#include "text/syntax/call_reader.hpp"
+#include "text/syntax/reply_format.hpp"
 
 namespace troupe {
 
@@ -16,6 +17,7 @@ struct CallDelta {
   int index = 0;
   std::optional<std::string> name;  ///< Only in its first.
   std::string arguments;
+  std::string id;  ///< Beside the name, if the model gave one.
 };
 
 /// Joined, its results do not depend on how the text is split. Given whole UTF-8 it gives whole
@@ -27,9 +29,8 @@ class CallSplitter {
     std::vector<CallDelta> calls;  ///< In order, and at most one for each call.
   };
 
-  /// Without `parallel_calls`, those after the first are dropped.
-  CallSplitter(CallSyntax syntax, bool parallel_calls)
-      : syntax_(syntax), parallel_calls_(parallel_calls), may_call_(!syntax.needs_opener) {}
+  /// `format` must have calls, and outlive it.
+  explicit CallSplitter(const ReplyFormat& format);
 
   /// Holds back what may yet be a call, unless the text `is_last`.
   Result push(std::string_view text, bool is_last);
@@ -41,22 +42,28 @@ class CallSplitter {
   bool has_whole_calls() const { return num_calls_ > 0 && num_whole_ == num_calls_ && !is_cut_; }
 
  private:
+  void read(char byte, Result& result);
   /// Each says whether it took the byte.
-  bool read_object(char byte, Result& result);
+  bool read_call(char byte, Result& result);
   bool read_tag(char byte, Result& result);
 
   void read_text(char byte, Result& result);
+  void begin_call(Result& result);
   void give_arguments(Result& result);
-  void end_object(Result& result);
+  void end_call(Result& result);
   void release(Result& result);
 
-  CallSyntax syntax_;
-  bool parallel_calls_;
-  bool may_call_;              ///< A brace here starts a call.
-  bool follows_call_ = false;  ///< Since the last call there has been only its punctuation.
-  std::string held_;           ///< Dropped if a call follows, and else content.
-  std::string tag_;            ///< The first bytes of an opener or a closer. It follows `held_`.
-  std::optional<CallReader> reader_;
+  const ReplyFormat* format_;
+  bool reads_objects_ = false;
+  bool shares_opener_ = false;         ///< Among calls that are not objects.
+  std::vector<std::string> trailers_;  ///< What may follow the arguments of such a call.
+
+  bool is_all_content_ = false;  ///< No call can come any more.
+  bool may_call_;                ///< A call may start here.
+  bool follows_call_ = false;    ///< Since the last call there has been only its punctuation.
+  std::string held_;             ///< Dropped if a call follows, and else content.
+  std::string tag_;              ///< The first bytes of a marker. It follows `held_`.
+  std::unique_ptr<CallReader> reader_;
   bool is_given_ = false;  ///< The reader's call is in the results.
   bool is_cut_ = false;    ///< The text ended in a call, before its arguments.
   int num_calls_ = 0;

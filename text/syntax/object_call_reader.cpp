@@ -1,4 +1,4 @@
-#include "api/chat/call_reader.hpp"
+#include "text/syntax/object_call_reader.hpp"
 
 #include <utility>
 
@@ -21,7 +21,7 @@ std::optional<std::string> string_in(std::string_view json) {
 
 }  // namespace
 
-bool CallReader::read(char byte) {
+bool ObjectCallReader::read(char byte) {
   if (place_ == Place::end) return false;
   if (place_ == Place::value) return read_value(byte);
   if (place_ == Place::key) return !follow(byte) || end_key();
@@ -36,11 +36,11 @@ bool CallReader::read(char byte) {
   return read_value(byte);
 }
 
-std::string CallReader::take_arguments() {
+std::string ObjectCallReader::take_arguments() {
   return arguments_.substr(std::exchange(num_taken_, arguments_.size()));
 }
 
-bool CallReader::read_before_key(char byte) {
+bool ObjectCallReader::read_before_key(char byte) {
   if (byte == '"') {
     place_ = Place::key;
     follow(byte);
@@ -54,7 +54,7 @@ bool CallReader::read_before_key(char byte) {
   return byte == '"' || byte == '}' || byte == ',';
 }
 
-bool CallReader::read_value(char byte) {
+bool ObjectCallReader::read_value(char byte) {
   if (!is_in_string()) {
     if (byte == '<') return false;  // A tag, after brackets that were left open.
     const bool ends_word = depth_ == 0 && (byte == ',' || byte == '}' || is_json_space(byte));
@@ -63,19 +63,17 @@ bool CallReader::read_value(char byte) {
   return !follow(byte) || end_value();
 }
 
-bool CallReader::follow(char byte) {
+bool ObjectCallReader::follow(char byte) {
   if (arguments_stage_ == Stage::open) {
     mender_.read(byte, arguments_);
   } else {
     text_ += byte;
   }
   if (is_in_string()) {
-    if (std::exchange(is_escaped_, false)) return false;
-    is_escaped_ = byte == '\\';
-    if (byte == quote_) quote_ = 0;
+    quoted_.read(byte);
     return !is_in_string() && depth_ == 0;
   }
-  if (byte == '"' || (byte == '\'' && arguments_stage_ == Stage::open)) quote_ = byte;
+  if (byte == '"' || (byte == '\'' && arguments_stage_ == Stage::open)) quoted_.read(byte);
   if (byte == '{' || byte == '[') ++depth_;
   if ((byte != '}' && byte != ']') || depth_ == 0) return false;
   --depth_;
@@ -83,7 +81,7 @@ bool CallReader::follow(char byte) {
 }
 
 /// An unknown key shows early that the object is no call, so that an answer in JSON still streams.
-bool CallReader::end_key() {
+bool ObjectCallReader::end_key() {
   const std::optional<std::string> key = string_in(std::exchange(text_, {}));
   place_ = Place::before_colon;
   member_ = Member::other;
@@ -93,7 +91,7 @@ bool CallReader::end_key() {
   return member_ != Member::other || key == "type" || key == "id" || is_call();
 }
 
-bool CallReader::end_value() {
+bool ObjectCallReader::end_value() {
   const std::string text = std::exchange(text_, {});
   place_ = Place::before_key;
   if (member_ == Member::name) {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "api/chat/call_splitter.hpp"
+#include "text/syntax/call_splitter.hpp"
+#include "text/syntax/object_call_reader.hpp"
 
 namespace troupe {
 
@@ -16,8 +16,8 @@ namespace troupe {
 /// Joined, its results do not depend on how the text is split.
 class TrailingCalls {
  public:
-  /// `tool_names` must outlive it.
-  explicit TrailingCalls(const std::set<std::string>& tool_names) : tool_names_(&tool_names) {}
+  /// `format` must outlive it.
+  explicit TrailingCalls(const ReplyFormat& format) : format_(&format) {}
 
   /// Gives the text that is sure to be content, and holds back the rest.
   std::string push(std::string_view text);
@@ -34,9 +34,9 @@ class TrailingCalls {
   bool read_between(char byte);
   bool end_object();
 
-  const std::set<std::string>* tool_names_;
+  const ReplyFormat* format_;
   std::string held_;
-  std::optional<CallReader> reader_;
+  std::optional<ObjectCallReader> reader_;
   std::vector<CallDelta> calls_;
   int num_ticks_ = 0;            ///< In the run of backticks that is being read.
   bool is_in_fence_ = false;     ///< The text has opened a code fence, and not closed it.

@@ -24,6 +24,25 @@ class ArgumentsMender {
   char quote_ = 0;  ///< That opened the string being read, if any.
 };
 
+/// Follows a string from its opening quote, single or double, to its closing one.
+class QuoteTracker {
+ public:
+  void read(char byte);
+  bool is_open() const { return quote_ != 0; }
+
+ private:
+  char quote_ = 0;
+  bool is_escaped_ = false;
+};
+
+/// What goes between the quotes of a JSON string. `bytes` may end inside a character.
+std::string escaped_for_json(std::string_view bytes);
+
+/// Without the white space at either end.
+std::string_view trimmed(std::string_view text);
+
+inline constexpr int max_arguments_depth = 512;  // Python's parser gives up at about 1,000.
+
 /// Whether a client can parse `text`, and gets an object.
 bool is_json_object(std::string_view text);
 

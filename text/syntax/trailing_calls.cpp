@@ -1,4 +1,4 @@
-#include "api/chat/trailing_calls.hpp"
+#include "text/syntax/trailing_calls.hpp"
 
 #include <cctype>
 #include <utility>
@@ -16,7 +16,7 @@ std::string TrailingCalls::push(std::string_view text) {
     if (reader_ && !reader_->read(byte) && !end_object()) content += release();
     held_ += byte;
     const bool may_belong =
-        reader_ ? !reader_->is_call() || tool_names_->contains(reader_->name()) : read(byte);
+        reader_ ? !reader_->is_call() || format_->tools.contains(reader_->name()) : read(byte);
     if (!may_belong) content += release();
   }
   return content;

@@ -1,14 +1,16 @@
-#include "api/chat/reasoning_splitter.hpp"
+#include "text/syntax/reasoning_splitter.hpp"
 
 #include <utility>
 
+#include "text/syntax/arguments_mender.hpp"
+
 namespace troupe {
 
-ReasoningSplitter::ReasoningSplitter(ReasoningStart start, std::optional<CallSyntax> calls)
-    : needs_opener_(start == ReasoningStart::if_opened), syntax_(calls) {
-  if (start == ReasoningStart::content) place_ = Place::rest;
-  if (start == ReasoningStart::continued) place_ = Place::reasoning;
-}
+ReasoningSplitter::ReasoningSplitter(const ReplyFormat& format)
+    : format_(format),
+      syntax_(*format.reasoning),
+      place_(format.start == ReasoningStart::continued ? Place::reasoning : Place::start),
+      call_opener_(format.call_ends_reasoning() ? format.calls->opener : "") {}
 
 ReasoningSplitter::Result ReasoningSplitter::push(std::string_view text, bool is_last) {
   Result result;
@@ -37,9 +39,9 @@ void ReasoningSplitter::read(char byte, Result& result) {
 void ReasoningSplitter::read_start(char byte, Result& result) {
   held_ += byte;
   if (tag_size_ == 0 && (byte == ' ' || byte == '\n')) return;
-  if (byte != reasoning_opener[tag_size_]) {
+  if (byte != syntax_.opener[tag_size_]) {
     leave_start(result);
-  } else if (++tag_size_ == reasoning_opener.size()) {
+  } else if (++tag_size_ == syntax_.opener.size()) {
     held_.clear();
     tag_size_ = 0;
     place_ = Place::after_opener;
@@ -48,22 +50,21 @@ void ReasoningSplitter::read_start(char byte, Result& result) {
 
 /// There is no opener, so what was held for one is read again.
 void ReasoningSplitter::leave_start(Result& result) {
-  place_ = needs_opener_ ? Place::rest : Place::after_opener;
+  place_ = format_.start == ReasoningStart::if_opened ? Place::rest : Place::after_opener;
   tag_size_ = 0;
   for (const char byte : std::exchange(held_, {})) read(byte, result);
 }
 
 void ReasoningSplitter::read_reasoning(char byte, Result& result) {
-  const std::string_view opener = syntax_ ? syntax_->opener : "";
   held_ += byte;
   const std::string_view tag = std::string_view(held_).substr(held_.size() - ++tag_size_);
-  if (tag == reasoning_closer) {
+  if (tag == syntax_.closer) {
     held_.clear();
     place_ = Place::after_closer;
-  } else if (tag == opener && !is_rereading_) {
-    calls_.emplace(*syntax_, /*parallel_calls=*/true).push(opener, false);
+  } else if (tag == call_opener_ && !is_rereading_) {
+    calls_.emplace(format_).push(call_opener_, false);
     place_ = Place::call;
-  } else if (!reasoning_closer.starts_with(tag) && !opener.starts_with(tag)) {
+  } else if (!syntax_.closer.starts_with(tag) && !call_opener_.starts_with(tag)) {
     const bool was_in_tag = std::exchange(tag_size_, 0) > 1;
     if (was_in_tag) held_.pop_back();
     if (was_in_tag || byte != '\n') result.reasoning += std::exchange(held_, {});
@@ -79,14 +80,14 @@ void ReasoningSplitter::read_call(char byte, Result& result) {
   }
   const bool has_text = !calls_->push({&byte, 1}, false).content.empty();
   if (has_text && !calls_->has_calls()) return leave_call(result);
-  if (held_.ends_with(reasoning_closer) && !calls_->is_in_string())
-    closer_ = held_.size() - reasoning_closer.size();
+  if (held_.ends_with(syntax_.closer) && !calls_->is_in_string())
+    closer_ = held_.size() - syntax_.closer.size();
 }
 
 /// A broken draft may have hidden the closer in a string that never ends.
 void ReasoningSplitter::end_in_call(Result& result) {
   calls_->push("", true);
-  const bool has_closer = held_.find(reasoning_closer) != held_.npos;
+  const bool has_closer = held_.find(syntax_.closer) != held_.npos;
   if (!(has_closer ? calls_->has_whole_calls() : calls_->has_calls())) return leave_call(result);
   held_.resize(closer_.value_or(held_.size()));
   result.rest += held_.substr(held_.find_first_not_of('\n'));

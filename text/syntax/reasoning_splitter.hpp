@@ -1,4 +1,5 @@
-// Parts the reasoning in `<think>` tags from what follows it, as the text comes.
+// Parts the reasoning between two tags, such as `<think>` and `</think>`, from what follows it, as
+// the text comes.
 #pragma once
 
 #include <cstdint>
@@ -6,28 +7,20 @@
 #include <string>
 #include <string_view>
 
-#include "api/chat/call_splitter.hpp"
-#include "api/chat/message_format.hpp"
+#include "text/syntax/call_splitter.hpp"
+#include "text/syntax/reasoning_reader.hpp"
 
 namespace troupe {
 
-/// Joined, its results do not depend on how the text is split. Given whole UTF-8 it gives whole
-/// UTF-8. The newlines next to a tag go with it, since templates put them back.
+/// The newlines next to a tag go with it, since templates put them back.
 ///
 /// A model may go from its reasoning straight to a call, with no closer. It may also draft a call,
 /// close the reasoning, and then answer. So from a call on, the text is held until that is known.
-class ReasoningSplitter {
+class ReasoningSplitter final : public ReasoningReader {
  public:
-  struct Result {
-    std::string reasoning;
-    std::string rest;
-  };
+  explicit ReasoningSplitter(const ReplyFormat& format);
 
-  /// With `calls`, one that has its opener can end the reasoning.
-  explicit ReasoningSplitter(ReasoningStart start, std::optional<CallSyntax> calls = std::nullopt);
-
-  /// Holds back what may yet be a tag, unless the text `is_last`.
-  Result push(std::string_view text, bool is_last);
+  Result push(std::string_view text, bool is_last) override;
 
  private:
   enum class Place : std::uint8_t { start, after_opener, reasoning, call, after_closer, rest };
@@ -40,12 +33,13 @@ class ReasoningSplitter {
   void end_in_call(Result& result);
   void leave_call(Result& result);
 
-  Place place_ = Place::start;
-  bool needs_opener_;
+  const ReplyFormat& format_;
+  const ReasoningSyntax& syntax_;
+  Place place_;
   std::string held_;          ///< White space, then the first bytes of a tag.
   std::size_t tag_size_ = 0;  ///< How many of those there are.
 
-  std::optional<CallSyntax> syntax_;
+  std::string_view call_opener_;       ///< Empty unless a call can end the reasoning.
   std::optional<CallSplitter> calls_;  ///< Follows what is held, from a call's opener on.
   std::optional<std::size_t> closer_;  ///< Where in `held_` a closer follows the calls.
   bool is_rereading_ = false;          ///< What was held for a call, which is now reasoning.

@@ -1,4 +1,4 @@
-#include "api/chat/arguments_mender.hpp"
+#include "text/syntax/arguments_mender.hpp"
 
 #include <cctype>
 #include <utility>
@@ -45,8 +45,7 @@ void ArgumentsMender::read_in_string(char byte, std::string& out) {
     out += '"';
     quote_ = 0;
   } else if (byte == '"' || static_cast<unsigned char>(byte) < ' ') {
-    const std::string quoted = to_json_text(boost::json::value(std::string_view(&byte, 1)));
-    out.append(quoted, 1, quoted.size() - 2);
+    out += escaped_for_json({&byte, 1});
   } else {
     (byte == '\\' ? held_ : out) += byte;
   }
@@ -72,10 +71,37 @@ void ArgumentsMender::read_escape(char byte, std::string& out) {
   read_in_string(byte, out);
 }
 
+void QuoteTracker::read(char byte) {
+  if (!is_open()) {
+    quote_ = byte;
+  } else if (!std::exchange(is_escaped_, false)) {
+    is_escaped_ = byte == '\\';
+    if (byte == quote_) quote_ = 0;
+  }
+}
+
+std::string escaped_for_json(std::string_view bytes) {
+  std::string escaped;
+  for (const char byte : bytes) {
+    if (byte == '"' || byte == '\\' || static_cast<unsigned char>(byte) < ' ') {
+      const std::string quoted = to_json_text(boost::json::value(std::string_view(&byte, 1)));
+      escaped.append(quoted, 1, quoted.size() - 2);
+    } else {
+      escaped += byte;
+    }
+  }
+  return escaped;
+}
+
+std::string_view trimmed(std::string_view text) {
+  while (!text.empty() && is_json_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_json_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
 bool is_json_object(std::string_view text) {
-  constexpr int max_depth = 512;  // Python's parser gives up at about 1,000.
   try {
-    return !text.starts_with('\xEF') && parse_json(text, max_depth).is_object();
+    return !text.starts_with('\xEF') && parse_json(text, max_arguments_depth).is_object();
   } catch (const JsonError&) {
     return false;
   }

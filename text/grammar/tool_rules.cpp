@@ -1,0 +1,117 @@
+#include "text/grammar/tool_rules.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include <boost/json/value.hpp>
+#include <fmt/format.h>
+
+#include "core/error.hpp"
+#include "core/support/json.hpp"
+#include "text/grammar/call_arguments.hpp"
+#include "text/grammar/error.hpp"
+#include "text/grammar/trim.hpp"
+
+namespace troupe::grammar {
+namespace {
+
+namespace json = boost::json;
+
+/// Each tool is compiled apart, so that one which fails leaves nothing behind.
+class ToolCompiler {
+ public:
+  ToolCompiler(Builder& builder, const ArgumentSyntax& syntax, bool is_in_haste)
+      : builder_(builder),
+        syntax_(syntax),
+        is_in_haste_(is_in_haste),
+        reserved_work_(builder.work_left() / 4) {}
+
+  NodeId strict(std::string_view name, const json::value& schema, Omissions& omissions) try {
+    Omissions own;
+    const Network network = compile(schema, builder_.work_left(), own);
+    if (network.start == fail_node) {
+      throw GrammarError(own.empty() ? "no arguments that this model can write satisfy it"
+                                     : fmt::format("no arguments can be sure to satisfy it: {}",
+                                                   fmt::join(own, "; ")));
+    }
+    for (const std::string& cause : own)
+      omissions.push_back(fmt::format("in the tool {}, {}", quote(name), cause));
+    return builder_.adopt(network);
+  } catch (const GrammarError& error) {
+    throw RequestError("tools",
+                       fmt::format("tools: the strict tool {}: {}", quote(name), error.what()));
+  }
+
+  /// It takes a part of the spare work, so there is always some for the tools after it.
+  NodeId where_possible(const json::value& schema) try {
+    Omissions omissions;
+    const Network network = compile(
+        schema, std::max<std::int64_t>(builder_.work_left() - reserved_work_, 0) / 2, omissions);
+    return network.start != fail_node && omissions.empty() ? builder_.adopt(network) : free();
+  } catch (const GrammarError&) {
+    return free();
+  } catch (const OutOfWork&) {
+    if (is_in_haste_) throw;
+    return free();
+  }
+
+  NodeId free() {
+    Omissions none;
+    if (!free_) free_ = arguments_satisfying(builder_, json::object(), syntax_, none);
+    return *free_;
+  }
+
+ private:
+  /// A tool with no parameters takes no arguments.
+  Network compile(const json::value& schema, std::int64_t max_work, Omissions& omissions) {
+    static const json::value nothing{{"additionalProperties", false}};
+    const bool is_given = schema.is_object() && !schema.get_object().empty();
+    Builder own({max_work, builder_.max_nesting()}, builder_.alphabet());
+    const auto charge = [&] {
+      builder_.spend(max_work - std::max<std::int64_t>(own.work_left(), 0));
+    };
+    NodeId start = fail_node;
+    try {
+      start = arguments_satisfying(own, is_given ? schema : nothing, syntax_, omissions);
+    } catch (const std::exception&) {
+      charge();
+      throw;
+    }
+    charge();
+    return trim(std::move(own).finish(start), builder_.alphabet());
+  }
+
+  Builder& builder_;
+  const ArgumentSyntax& syntax_;
+  bool is_in_haste_;
+  std::int64_t reserved_work_;  ///< For strict tools, and the rest of the grammar.
+  std::optional<NodeId> free_;
+};
+
+}  // namespace
+
+std::vector<ToolRule> compile_tools(Builder& builder, std::string_view tools,
+                                    const ArgumentSyntax& syntax, ToolPolicy policy,
+                                    Omissions& omissions) {
+  const json::value functions = parse_json(tools, builder.max_nesting());
+  ToolCompiler compiler(builder, syntax, policy.is_in_haste);
+  std::set<std::string_view> names;
+  std::vector<ToolRule> rules;
+  for (const json::value& function : functions.as_array()) {
+    const std::string_view name = function.at("name").as_string();
+    if (!names.insert(name).second) continue;
+    const json::value& schema = function.at("parameters");
+    const json::value* strict = find_member(function.as_object(), "strict");
+    ToolRule& rule = rules.emplace_back(ToolRule{std::string(name)});
+    if (strict != nullptr && *strict == true) {
+      rule.arguments = compiler.strict(name, schema, omissions);
+    } else {
+      rule.arguments = policy.enforces_all ? compiler.where_possible(schema) : compiler.free();
+    }
+  }
+  return rules;
+}
+
+}  // namespace troupe::grammar

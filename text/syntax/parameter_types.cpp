@@ -1,0 +1,114 @@
+#include "text/syntax/parameter_types.hpp"
+
+#include <set>
+#include <vector>
+
+#include <boost/json/value.hpp>
+
+namespace troupe {
+namespace {
+
+namespace json = boost::json;
+
+using Schemas = std::vector<const json::value*>;
+
+const json::value* keyword_of(const json::value& schema, std::string_view keyword) {
+  return schema.is_object() ? schema.get_object().if_contains(keyword) : nullptr;
+}
+
+/// The elements of a list, or else the one value.
+Schemas each_of(const json::value* value) {
+  if (value == nullptr) return {};
+  if (!value->is_array()) return {value};
+  Schemas elements;
+  for (const json::value& element : value->get_array()) elements.push_back(&element);
+  return elements;
+}
+
+/// Those that speak of the same value as `schema`.
+Schemas branches_of(const json::value& schema, const json::value& root) {
+  Schemas branches;
+  for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
+    for (const json::value* branch : each_of(keyword_of(schema, keyword)))
+      branches.push_back(branch);
+  }
+  const json::value* reference = keyword_of(schema, "$ref");
+  if (reference != nullptr && reference->is_string() && reference->get_string().starts_with('#')) {
+    json::error_code error;
+    if (const json::value* target = root.find_pointer(reference->get_string().subview(1), error))
+      branches.push_back(target);
+  }
+  return branches;
+}
+
+ValueTypes type_named(const json::value& name) {
+  if (name == "null") return value_type::null;
+  if (name == "boolean" || name == "bool") return value_type::boolean;
+  if (name == "integer" || name == "number" || name == "int" || name == "float")
+    return value_type::number;
+  if (name == "array" || name == "list") return value_type::array;
+  return name == "object" || name == "dict" ? value_type::object : value_type::string;
+}
+
+class TypeFinder {
+ public:
+  explicit TypeFinder(const json::value& root) : root_(root) {}
+
+  /// None if the schema does not say.
+  ValueTypes types_of(const json::value& schema, int depth = 0) {
+    constexpr int max_depth = 32;
+    const auto [place, is_new] = known_.try_emplace(&schema);
+    if (!is_new || depth == max_depth) return place->second;
+    ValueTypes types = 0;
+    for (const json::value* name : each_of(keyword_of(schema, "type"))) types |= type_named(*name);
+    if (types != 0) return place->second = types;
+    for (const json::value* value : each_of(keyword_of(schema, "enum")))
+      types |= type_of_value(*value);
+    if (const json::value* value = keyword_of(schema, "const")) types |= type_of_value(*value);
+    if (keyword_of(schema, "properties") != nullptr) types |= value_type::object;
+    if (keyword_of(schema, "items") != nullptr) types |= value_type::array;
+    for (const json::value* branch : branches_of(schema, root_))
+      types |= types_of(*branch, depth + 1);
+    return place->second = types;
+  }
+
+ private:
+  const json::value& root_;
+  std::map<const json::value*, ValueTypes> known_;
+};
+
+}  // namespace
+
+ParameterTypes::ParameterTypes(const json::value& parameters) {
+  TypeFinder finder(parameters);
+  std::set<const json::value*> seen;
+  for (Schemas open{&parameters}; !open.empty();) {
+    const json::value& schema = *open.back();
+    open.pop_back();
+    if (!seen.insert(&schema).second) continue;
+    const json::value* properties = keyword_of(schema, "properties");
+    if (properties != nullptr && properties->is_object()) {
+      for (const auto& property : properties->get_object())
+        by_key_[property.key()] |= finder.types_of(property.value());
+    }
+    if (const json::value* others = keyword_of(schema, "additionalProperties"))
+      others_ |= finder.types_of(*others);
+    for (const json::value* branch : branches_of(schema, parameters)) open.push_back(branch);
+  }
+}
+
+ValueTypes ParameterTypes::of(std::string_view key) const {
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) return of_others();
+  return found->second == 0 ? value_type::string : found->second;
+}
+
+ValueTypes type_of_value(const json::value& value) {
+  if (value.is_null()) return value_type::null;
+  if (value.is_bool()) return value_type::boolean;
+  if (value.is_number()) return value_type::number;
+  if (value.is_array()) return value_type::array;
+  return value.is_object() ? value_type::object : value_type::string;
+}
+
+}  // namespace troupe

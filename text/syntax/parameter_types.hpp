@@ -1,0 +1,43 @@
+// The types that a tool's schema gives its parameters, for syntaxes whose values do not show
+// theirs.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include <boost/json/fwd.hpp>
+
+namespace troupe {
+
+/// A set of these bits.
+using ValueTypes = unsigned;
+namespace value_type {
+inline constexpr ValueTypes null = 1;
+inline constexpr ValueTypes boolean = 2;
+inline constexpr ValueTypes number = 4;
+inline constexpr ValueTypes array = 8;
+inline constexpr ValueTypes object = 16;
+inline constexpr ValueTypes string = 32;
+}  // namespace value_type
+
+/// As in vLLM, a parameter whose type cannot be told is a string.
+class ParameterTypes {
+ public:
+  ParameterTypes() = default;
+  /// `parameters` may be any JSON.
+  explicit ParameterTypes(const boost::json::value& parameters);
+
+  ValueTypes of(std::string_view key) const;
+  /// Of a parameter that the schema does not name.
+  ValueTypes of_others() const { return others_ == 0 ? value_type::string : others_; }
+
+ private:
+  std::map<std::string, ValueTypes, std::less<>> by_key_;
+  ValueTypes others_ = 0;
+};
+
+ValueTypes type_of_value(const boost::json::value& value);
+
+}  // namespace troupe
