@@ -24,6 +24,7 @@ ChatOptions choose_chat_options(const ChatFlags& flags, const TokenizerConfig& c
                  options.calls->names.front());
   }
   if (options.reasoning != nullptr && !flags.reasoning) {
+    options.is_reasoning_picked = true;
     spdlog::info("picked --reasoning-parser {} from the chat template; \"none\" turns it off",
                  options.reasoning->names.front());
   } else if (options.reasoning != nullptr) {

@@ -20,6 +20,7 @@ struct ChatOptions {
   const CallSyntax* calls = nullptr;
   const ReasoningSyntax* reasoning = nullptr;
   Unopened unopened = Unopened::content;
+  bool is_reasoning_picked = false;
 };
 
 /// Logs what it picks from the templates. Throws a SetupError if the flags need a syntax of calls

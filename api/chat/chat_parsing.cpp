@@ -50,7 +50,7 @@ json::array named_function(const Field& choice, const json::array& functions) {
 }
 
 void offer(const json::array& functions, ReplyFormat& format) {
-  const bool needs_types = format.calls->arguments.kind == ArgumentSyntax::Kind::tagged;
+  const bool needs_types = format.calls->arguments.kind != ArgumentSyntax::Kind::json;
   for (const json::value& function : functions) {
     format.tools.emplace(
         function.at("name").as_string(),
@@ -133,6 +133,7 @@ MessageFormat parse_message_format(const Field& body, const ChatOptions& options
   return {.reply = request.reply_format,
           .is_named_call = choice == ToolChoice::named,
           .always_has_content = is_forced && options.calls != nullptr,
+          .deltas_have_content = choice == ToolChoice::none && options.is_reasoning_picked,
           .include_reasoning = body["include_reasoning"].boolean().value_or(true),
           .echo = echoes ? last : ""};
 }

@@ -12,6 +12,8 @@ struct MessageFormat {
   std::shared_ptr<const ReplyFormat> reply;  ///< Null if all of the text is content.
   bool is_named_call = false;                ///< It finishes with `stop`, as in OpenAI's API.
   bool always_has_content = false;           ///< It is empty where it would be null.
+  /// As in a plain chat, which is what a client expects that has no tools and asked for no parser.
+  bool deltas_have_content = false;
   bool include_reasoning = true;
   std::string echo;  ///< Goes in front of the content.
 };

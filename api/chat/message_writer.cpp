@@ -67,8 +67,8 @@ json::object MessageWriter::write(std::span<const ChoiceOutput> outputs, bool is
     message["role"] = "assistant";
     content.insert(0, format_.echo);
   }
-  const bool needs_content =
-      !format_.reply || (is_first && format_.always_has_content) || (is_last && !has_parts_);
+  const bool needs_content = !format_.reply || (is_delta && format_.deltas_have_content) ||
+                             (is_first && format_.always_has_content) || (is_last && !has_parts_);
   if (!content.empty() || needs_content) message["content"] = content;
   if (!reasoning.empty() && format_.include_reasoning) message["reasoning"] = reasoning;
   if (!calls.empty()) message["tool_calls"] = calls_json(calls, is_delta);

@@ -219,6 +219,14 @@ def summary(choice):
     return getattr(message, "reasoning", None), message.content, calls, choice.finish_reason
 
 
+def in_sent_order(message):
+    """The SDK puts a call's arguments before its name, and some templates print them so."""
+    fields = message.model_dump()
+    for call in fields["tool_calls"]:
+        call["function"] = {key: call["function"][key] for key in ["name", "arguments"]}
+    return fields
+
+
 def check_family(model, family, template, *flags, cut_step=7):
     """With no flags, the parsers are picked from the template. Returns whether the template writes
     a past call just as the model wrote it, but for white space. Replies are also cut short, at
@@ -255,7 +263,7 @@ def check_family(model, family, template, *flags, cut_step=7):
         for cut in range(1, len(model.encode(start + family.call)), cut_step):
             reply = server.post("/v1/chat/completions", max_tokens=cut, **fields)
             turn.send_back(messages, reply["choices"][0]["message"])
-        prompt = turn.send_back(messages, choice.message.model_dump())
+        prompt = turn.send_back(messages, in_sent_order(choice.message))
         if CALL_ID in family.call:
             prompt = prompt.replace(call_id, CALL_ID)
         return "".join(family.call.split()) in "".join(prompt.split())

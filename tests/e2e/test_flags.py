@@ -98,7 +98,7 @@ def test_harmless_vllm_flags_are_each_logged(tiny_server):
         (["--logprobs-mode", "raw_logits"], "it can only be raw_logprobs"),
         (["--ssl-cert-reqs", "2"], "--ssl-cert-reqs 2 is not supported"),
         (["--logits-processors=sesame"], "does not take --logits-processors;"),
-        (["--enable-auto-tool-choice"], "requires --tool-call-parser"),
+        (["--enable-auto-tool-choice", "--load-format", "dummy"], "requires --tool-call-parser"),
         (["--api-key", ""], "--api-key: cannot be empty"),
         (["--host", ""], "--host: cannot be empty"),
         (["--port", ""], "--port: cannot be empty"),

@@ -32,11 +32,13 @@ void LiteralReader::finish(std::string& out) {
 
 void LiteralReader::read_raw_string(char byte, std::string& out) {
   held_ += byte;
-  if (held_ == syntax_.quote) {
+  if (held_.ends_with(syntax_.quote)) {
+    held_.resize(held_.size() - syntax_.quote.size());
+    write(is_typed() ? typed_json(held_, types_) : "\"", out);
     held_.clear();
     is_in_raw_string_ = false;
-    return write("\"", out);
   }
+  if (is_typed()) return;
   for (; !syntax_.quote.starts_with(held_); held_.erase(0, 1))
     write(escaped_for_json({held_.data(), 1}), out);
 }
@@ -47,7 +49,7 @@ bool LiteralReader::read_quote(char byte, std::string& out) {
   held_.clear();
   is_in_raw_string_ = true;
   wants_key_ = false;
-  write("\"", out);
+  if (!is_typed()) write("\"", out);
   return true;
 }
 
@@ -56,6 +58,7 @@ bool LiteralReader::read_key(char byte, std::string& out) {
     key_ += byte;
     return bytes_not_in_keys(syntax_).find(byte) == std::string::npos;
   }
+  if (brackets_.size() == 1) types_ = parameters_.of(trimmed(key_));
   write('"' + escaped_for_json(trimmed(std::exchange(key_, {}))) + "\": ", out);
   return true;
 }
@@ -73,6 +76,7 @@ bool LiteralReader::read_punctuation(char byte, std::string& out) {
     brackets_.pop_back();
   } else if (byte == ',') {
     wants_key_ = brackets_.back() == '}';
+    if (brackets_.size() == 1) types_ = value_type::string;
   }
   mender_.read(byte, out);
   return true;

@@ -48,13 +48,13 @@ bool NamedCallReader::read_head(char byte) {
 
 void NamedCallReader::begin_arguments(std::string_view start) {
   const ArgumentSyntax& syntax = format_.calls->arguments;
+  static const ParameterTypes unknown;
+  const auto tool = format_.tools.find(name_);
+  const ParameterTypes& parameters = tool == format_.tools.end() ? unknown : tool->second;
   if (syntax.kind == ArgumentSyntax::Kind::tagged) {
-    static const ParameterTypes unknown;
-    const auto tool = format_.tools.find(name_);
-    reader_ = std::make_unique<TaggedReader>(syntax,
-                                             tool == format_.tools.end() ? unknown : tool->second);
+    reader_ = std::make_unique<TaggedReader>(syntax, parameters);
   } else {
-    reader_ = std::make_unique<LiteralReader>(syntax);
+    reader_ = std::make_unique<LiteralReader>(syntax, parameters);
   }
   for (const char byte : start) reader_->read(byte, arguments_);
 }

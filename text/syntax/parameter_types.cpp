@@ -5,6 +5,9 @@
 
 #include <boost/json/value.hpp>
 
+#include "core/support/json.hpp"
+#include "text/syntax/arguments_mender.hpp"
+
 namespace troupe {
 namespace {
 
@@ -109,6 +112,24 @@ ValueTypes type_of_value(const json::value& value) {
   if (value.is_number()) return value_type::number;
   if (value.is_array()) return value_type::array;
   return value.is_object() ? value_type::object : value_type::string;
+}
+
+std::string typed_json(std::string_view text, ValueTypes types) {
+  const bool may_be_string = (types & value_type::string) != 0;
+  ArgumentsMender mender;
+  std::string json;
+  for (const char byte : text) mender.read(byte, json);
+  mender.read(' ', json);  // Ends a word.
+  mender.flush(json);
+  try {
+    const ValueTypes type = type_of_value(parse_json(json, max_arguments_depth - 1));
+    const bool fits = !may_be_string || (type != value_type::string && (type & types) != 0 &&
+                                         trimmed(text).size() == text.size());
+    if (fits && !json.starts_with('\xEF')) return std::string(trimmed(json));
+  } catch (const JsonError&) {
+    return '"' + escaped_for_json(text) + '"';
+  }
+  return '"' + escaped_for_json(text) + '"';
 }
 
 }  // namespace troupe

@@ -40,4 +40,8 @@ class ParameterTypes {
 
 ValueTypes type_of_value(const boost::json::value& value);
 
+/// The JSON for a value that was written as bare text. It is a string if the text is not JSON, or
+/// if `types` has strings and not the text's own type.
+std::string typed_json(std::string_view text, ValueTypes types);
+
 }  // namespace troupe

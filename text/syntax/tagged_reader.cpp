@@ -2,33 +2,9 @@
 
 #include <utility>
 
-#include <boost/json/value.hpp>
-
-#include "core/support/json.hpp"
 #include "text/syntax/pattern.hpp"
 
 namespace troupe {
-namespace {
-
-std::string typed_json(std::string_view text, ValueTypes types) {
-  const bool may_be_string = (types & value_type::string) != 0;
-  ArgumentsMender mender;
-  std::string json;
-  for (const char byte : text) mender.read(byte, json);
-  mender.read(' ', json);  // Ends a word.
-  mender.flush(json);
-  try {
-    const ValueTypes type = type_of_value(parse_json(json, max_arguments_depth - 1));
-    const bool fits = !may_be_string || (type != value_type::string && (type & types) != 0 &&
-                                         trimmed(text).size() == text.size());
-    if (fits && !json.starts_with('\xEF')) return std::string(trimmed(json));
-  } catch (const JsonError&) {
-    return '"' + escaped_for_json(text) + '"';
-  }
-  return '"' + escaped_for_json(text) + '"';
-}
-
-}  // namespace
 
 TaggedReader::TaggedReader(const ArgumentSyntax& syntax, const ParameterTypes& parameters)
     : syntax_(syntax),

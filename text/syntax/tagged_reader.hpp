@@ -11,8 +11,7 @@
 
 namespace troupe {
 
-/// A value that can only be a string is given as it comes, and any other when it ends. That is a
-/// string if it is not JSON, or if the schema allows a string and not its type.
+/// A value that can only be a string is given as it comes, and any other when it ends.
 class TaggedReader final : public ArgumentsReader {
  public:
   /// Both must outlive it.

@@ -80,6 +80,13 @@ TEST_CASE("a tagged value takes the type that the schema gives it, and is otherw
         Parts{"", "a", R"({"x":)" + expected + "}"});
 }
 
+TEST_CASE("a value between Gemma's quotes gets its type back if it cannot be a string") {
+  CHECK(read_calls("functiongemma",
+                   "<start_function_call>call:a{n:<escape>7<escape>,z:<escape>7<escape>,"
+                   "t:<escape>True<escape>,o:{k:<escape>7<escape>}}<end_function_call>") ==
+        Parts{"", "a", R"({"n":7,"z":"7","t":true,"o":{"k":"7"}})"});
+}
+
 TEST_CASE("Python's single quotes, tuples and last commas are read") {
   CHECK(read_calls("pythonic", "[a(s='it\\'s )', o=(1, 2,),)]") ==
         Parts{"", "a", R"-({"s":"it's )","o":[1,2]})-"});
