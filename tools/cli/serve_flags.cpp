@@ -94,8 +94,9 @@ void add_engine_flags(Section section, EngineOptions& engine) {
              "The size of each rank's KV cache. Default on the CPU: 4G in all, or half of the free "
              "memory if that is less.")
       ->transform(with_suffix());
-  section.value("--num-gpu-blocks-override", engine.num_gpu_blocks_override,
-                "The KV cache's size in blocks, on any device.");
+  section.value(
+      "--num-gpu-blocks-override", engine.num_gpu_blocks_override,
+      "The KV cache's size, in runs of --block-size tokens. Recurrent state comes out of it too.");
   section.flag("--enable-prefix-caching", engine.enable_prefix_caching,
                "Reuse the KV of earlier requests' prefixes.");
   section.value("--admission-policy", engine.admission_policy,
