@@ -36,7 +36,7 @@ std::string read_layer_pattern(const JsonFields& fields) {
   return pattern;
 }
 
-/// Infinity is written bare, or as an object.
+/// JSON lacks infinity, so it is written bare, as text, as an object, or as a huge number.
 void require_free_time_step(const JsonFields& fields) {
   const char* key = either(fields, "mamba_dt_limit", "time_step_limit");
   const boost::json::value* value = fields.find(key);
@@ -46,8 +46,8 @@ void require_free_time_step(const JsonFields& fields) {
     return x.is_number() && x.template to_number<double>() == 0;
   };
   const auto is_infinite = [](const auto& x) {
-    return x.is_double() ? !std::isfinite(x.get_double())
-                         : x == parse_json(R"({"__float__": "Infinity"})");
+    if (x.is_double()) return !std::isfinite(x.get_double()) || x.get_double() >= 1e20;
+    return x == "Infinity" || x == parse_json(R"({"__float__": "Infinity"})");
   };
   if (limits == nullptr || limits->size() != 2 || !is_zero(limits->front()) ||
       !is_infinite(limits->back())) {

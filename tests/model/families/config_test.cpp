@@ -203,6 +203,7 @@ TEST_CASE("a setting of a newer family that is not implemented, or cannot be, is
       {"nemotron_h", R"("hybrid_override_pattern": "MX")",
        R"(pattern is "MX", but only layers of)"},
       {"nemotron_h", R"("time_step_limit": [0.001, 100])", "only 0 to infinity"},
+      {"nemotron_h", R"("time_step_limit": [0, 100.0])", "only 0 to infinity"},
       {"nemotron_h", R"("mamba_hidden_act": "gelu")", "mamba_hidden_act"},
       {"gemma4_text", R"("use_bidirectional_attention": "all")", R"(attention is "all")"},
       {"gemma4_text", R"("per_layer_config": {"5": {"sliding_window": 8}})", "sliding_window is 8"},
@@ -219,9 +220,12 @@ TEST_CASE("a setting of a newer family that is not implemented, or cannot be, is
                     contains(message));
 }
 
-TEST_CASE("Nemotron's time step may end at infinity as Python writes it") {
-  CHECK(parse_model_config(R"({"model_type": "nemotron_h", "time_step_limit": [0.0, Infinity]})")
-            .num_layers == 4);
+TEST_CASE("Nemotron's time step may end at infinity, however that is written") {
+  const std::string end =
+      GENERATE("Infinity", R"("Infinity")", R"({"__float__": "Infinity"})", "1e20", "1e30");
+  constexpr const char* nemotron = R"({"model_type": "nemotron_h")";
+  CHECK(parse_model_config(nemotron + (R"(, "time_step_limit": [0.0, )" + end + "]}")) ==
+        parse_model_config(nemotron + std::string("}")));
 }
 
 TEST_CASE("a class with a head for text, or a family's bare one, is accepted") {
