@@ -14,14 +14,14 @@ namespace troupe {
 namespace {
 
 /// The heads that `per_layer_config` gives some of the layers.
-std::map<int, JsonFields> read_layer_settings(const JsonFields& fields, int num_layers) {
+std::map<int, AttentionSpec> read_layer_heads(const JsonFields& fields, const ModelConfig& config) {
   const JsonFields all = fields.object_or_empty("per_layer_config");
-  std::map<int, JsonFields> settings;
+  std::map<int, AttentionSpec> heads;
   for (const auto& member : all.members()) {
     const std::string_view key = member.key();
     int layer = -1;
     if (std::from_chars(key.begin(), key.end(), layer).ptr != key.end() || layer < 0 ||
-        layer >= num_layers) {
+        layer >= config.num_layers) {
       fields.refuse("per_layer_config", "its keys must be the numbers of layers");
     }
     const JsonFields own = all.object_or_empty(key);
@@ -30,9 +30,9 @@ std::map<int, JsonFields> read_layer_settings(const JsonFields& fields, int num_
         own.refuse(setting.key(),
                    "only head_dim and num_key_value_heads may differ between layers");
     }
-    settings.emplace(layer, own.with_defaults(fields));
+    heads.emplace(layer, read_attention(own.with_defaults(fields), config.hidden_size));
   }
-  return settings;
+  return heads;
 }
 
 class Gemma4Reader {
@@ -46,7 +46,7 @@ class Gemma4Reader {
         windows_(read_windows(fields, num_layers_,
                               fields.required_integer("sliding_window", 1, max_context),
                               [](int layer) { return (layer + 1) % 6 != 0; })),
-        layer_settings_(read_layer_settings(fields, num_layers_)) {
+        layer_heads_(read_layer_heads(fields, decoder_.config)) {
     windows_.back() = 0;
   }
 
@@ -64,10 +64,9 @@ class Gemma4Reader {
 
  private:
   void read_heads(int layer, AttentionSpec& spec) const {
-    if (const auto own = layer_settings_.find(layer); own != layer_settings_.end()) {
-      const AttentionSpec heads = read_attention(own->second, decoder_.config.hidden_size);
-      spec.head_size = heads.head_size;
-      spec.num_kv_heads = heads.num_kv_heads;
+    if (const auto own = layer_heads_.find(layer); own != layer_heads_.end()) {
+      spec.head_size = own->second.head_size;
+      spec.num_kv_heads = own->second.num_kv_heads;
     }
     if (spec.window > 0 || fields_.members().contains("per_layer_config")) return;
     spec.head_size = read_count(fields_, "global_head_dim");
@@ -135,7 +134,7 @@ class Gemma4Reader {
   int num_layers_;
   int first_shared_;  ///< From this layer on, none has keys and values of its own.
   std::vector<int> windows_;
-  std::map<int, JsonFields> layer_settings_;
+  std::map<int, AttentionSpec> layer_heads_;
   std::map<int, std::pair<int, AttentionSpec>> last_stored_;  ///< By window: a layer that has.
 };
 
