@@ -8,9 +8,9 @@
 #include "core/error.hpp"
 #include "cpu/cpu_device.hpp"
 #include "gpu/cuda_backend.hpp"
+#include "model/checks/self_check.hpp"
 #include "model/device/dtype_names.hpp"
 #include "model/device/group_check.hpp"
-#include "model/checks/self_check.hpp"
 #include "model/layers/layer.hpp"
 
 namespace troupe {

@@ -112,7 +112,8 @@ struct ChoiceState {
 
 inline event::Ended ending_at(const DeadEnd& dead_end) {
   if (dead_end.kind == DeadEnd::Kind::complete) return {FinishReason::stop};
-  if (dead_end.kind == DeadEnd::Kind::incomplete) return {FinishReason::error, dead_end.cause};
+  if (dead_end.kind == DeadEnd::Kind::incomplete)
+    return {.reason = FinishReason::error, .error = dead_end.cause, .is_stuck = true};
   return {.reason = FinishReason::error,
           .error = "the model's arithmetic overflowed, so its logits hold NaN or infinity",
           .is_corrupted = true};

@@ -87,8 +87,8 @@ TEST_CASE("a chat's second turn hits, though it lacks the last tokens of the fir
 TEST_CASE("a long reply keeps one rolling snapshot, from which the next turn goes on") {
   Rig rig({.steps_in_flight = GENERATE(1, 2), .layers = hybrid});
   hit_of(rig, letters(40), 600);
-  CHECK(rig.cache_counts().snapshots == 3);  // At 32, 256 and 512.
-  CHECK(blocks(rig, "cached") == 639 / 16 + 2 * 3);
+  CHECK(rig.cache_counts().snapshots == 3);    // At 32, 256 and 512.
+  CHECK(blocks(rig, "cached") == 39 + 2 * 3);  // 639 positions fill 39 blocks.
   CHECK(hit_of(rig, joined(letters(40), follow(mixed_letter, letters(40), 0, 600))) == 512);
   rig.check_identities();
 }
