@@ -83,8 +83,9 @@ ChoiceOutput Detokenizer::decode(OpenRequest& request, int index,
   const bool is_stop_string = may_stop && !is_end_token && is_hidden_stop(accepted, sampled.token);
   std::string text;
   if (!is_stop_string && (!is_end_token || accepted.include_stop_str_in_output)) {
-    text = is_special_marker(accepted, sampled.token) ? choice.decoder.push_as_text(sampled.token)
-                                                      : choice.decoder.push(sampled.token);
+    text = is_special_marker(accepted, choice, sampled.token)
+               ? choice.decoder.push_as_text(sampled.token)
+               : choice.decoder.push(sampled.token);
   }
   std::optional<std::string> stop =
       write(choice, std::move(text), sampled.finish_reason || is_stop_string, may_stop, output);
@@ -115,9 +116,12 @@ std::optional<std::string> Detokenizer::write(OpenChoice& choice, std::string te
   return std::move(match.stop);
 }
 
-bool Detokenizer::is_special_marker(const AcceptedRequest& request, TokenId token) const {
-  return request.reply_format && tokenizer_.is_special(token) &&
-         request.reply_format->is_marker(tokenizer_.token_bytes(token));
+bool Detokenizer::is_special_marker(const AcceptedRequest& request, const OpenChoice& choice,
+                                    TokenId token) const {
+  if (!request.reply_format || !tokenizer_.is_special(token)) return false;
+  const std::string_view bytes = tokenizer_.token_bytes(token);
+  return request.reply_format->is_marker(bytes) &&
+         !(choice.reasoning && choice.reasoning->is_stray_closer(bytes));
 }
 
 /// A token that never reaches the matcher: a special one that is left out of the text or that may

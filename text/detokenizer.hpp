@@ -68,7 +68,8 @@ class Detokenizer {
   ChoiceOutput decode(OpenRequest& request, int index, const event::Sampled& sampled) const;
   static std::optional<std::string> write(OpenChoice& choice, std::string text, bool is_last,
                                           bool may_stop, ChoiceOutput& output);
-  bool is_special_marker(const AcceptedRequest& request, TokenId token) const;
+  bool is_special_marker(const AcceptedRequest& request, const OpenChoice& choice,
+                         TokenId token) const;
   bool is_hidden_stop(const AcceptedRequest& request, TokenId token) const;
   void deliver(ChoiceId id, ChoiceOutput output, DetokenizedReport& result);
 

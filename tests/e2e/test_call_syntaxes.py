@@ -3,6 +3,7 @@
 import pytest
 from call_families import FAMILIES, THOUGHT, Turn, check_family, scripted_families, summary, tools
 from harness import Server
+from scripted_model import ScriptedModel
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,21 @@ def test_a_picked_parser_finds_reasoning_only_where_it_is_opened(model):
         fields = {"tools": tools(False), "tool_choice": "none"}
         bound = turn.ask(unopened, structured_outputs={"choice": ["Yes"]}, **fields)[1]
         assert summary(bound) == (None, "Yes", [], "stop")
+
+
+def test_a_special_closer_with_no_open_reasoning_is_skipped(tmp_path):
+    expected = {
+        "<channel|>So.": (None, "So."),
+        "So.<channel|>": (None, "So."),
+        "<|channel>thought\nHm.<channel|><channel|>So.": ("Hm.", "So."),
+    }
+    model = ScriptedModel(tmp_path, expected, special=["<|channel>", "<channel|>"])
+    with Server(model.folder, "--threads", 1, "--reasoning-parser", "gemma4") as server:
+        for script, parts in expected.items():
+            reply = server.openai.chat.completions.create(
+                model=server.model, messages=model.messages(script), temperature=0
+            )
+            assert summary(reply.choices[0]) == (*parts, [], "stop")
 
 
 def test_none_turns_the_picking_off(model):

@@ -30,6 +30,7 @@ CallTexts::CallTexts(Builder& builder, const ReplyFormat& format, std::vector<To
   }
   const NodeId more = builder.add({});
   for (const CallForm& form : syntax_.forms) {
+    if (form.is_slip) continue;
     const NodeId opened = after_opener(form, form.separator ? finish_node : more);
     opened_calls_ = builder.fork(opened_calls_, opened);
     const std::string_view lead = format.start == ReasoningStart::content ? "" : form.lead;
@@ -52,8 +53,15 @@ NodeId CallTexts::calls_among_text() {
   const NodeId text = builder_.add({});
   const NodeId next = may_repeat() ? text : finish_node;
   std::vector<Exit> exits{{std::string(syntax_.opener)}};
-  for (const CallForm& form : syntax_.forms)
-    exits[0].next = builder_.fork(exits[0].next, after_opener(form, next));
+  for (const CallForm& form : syntax_.forms) {
+    if (!form.is_slip) exits[0].next = builder_.fork(exits[0].next, after_opener(form, next));
+  }
+  if (!syntax_.inner_opener.empty()) {
+    const CallForm& form = syntax_.forms.front();
+    const NodeId end = builder_.fork(next, marker(builder_, syntax_.closer, next));
+    exits.push_back({std::string(syntax_.inner_opener),
+                     one_call(form, form.head.substr(form.head.find("$name")), end)});
+  }
   if (syntax_.place == CallPlace::bare) {  // Its first key takes the place of an opener.
     const CallForm& form = syntax_.forms.front();
     const std::size_t size = form.head.find(':') + 1;
@@ -67,7 +75,7 @@ NodeId CallTexts::calls_among_text() {
 
 bool CallTexts::can_spell(const ToolRule& tool) const {
   return std::ranges::all_of(syntax_.forms, [&](const CallForm& form) {
-    if (form.is_object()) return true;
+    if (form.is_object() || form.is_slip) return true;
     const std::string head = std::string(form.head).append(starts_of(syntax_.arguments).front());
     return match_pattern(head, fill_pattern(head, tool.name, "0")).name == tool.name;
   });

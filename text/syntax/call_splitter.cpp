@@ -52,7 +52,8 @@ bool CallSplitter::read_call(char byte, Result& result) {
   if (!reader_) return false;
   bool is_taken = reader_->read(byte);
   if (!follows_call_ && reader_->is_call()) {
-    if (format_->calls_only_at_start() && !format_->tools.contains(reader_->name())) {
+    if ((lacks_opener_ || format_->calls_only_at_start()) &&
+        !format_->tools.contains(reader_->name())) {
       is_taken = false;
     } else {
       begin_call(result);
@@ -75,6 +76,8 @@ bool CallSplitter::read_tag(char byte, Result& result) {
     held_ += std::exchange(tag_, {});
     may_call_ = true;
     follows_call_ = false;
+  } else if (tag_ == syntax.inner_opener) {
+    read_inner_opener();
   } else if (follows_call_ && tag_ == syntax.closer) {
     held_.clear();
     tag_.clear();
@@ -82,7 +85,7 @@ bool CallSplitter::read_tag(char byte, Result& result) {
   } else if (follows_call_ && may_call_ && std::ranges::count(trailers_, tag_) > 0) {
     held_.clear();
     tag_.clear();
-  } else if (!is_begun(syntax.opener) &&
+  } else if (!is_begun(syntax.opener) && !is_begun(syntax.inner_opener) &&
              !(follows_call_ && (is_begun(syntax.closer) ||
                                  (may_call_ && std::ranges::any_of(trailers_, is_begun))))) {
     const std::string text = std::exchange(tag_, {});
@@ -91,6 +94,15 @@ bool CallSplitter::read_tag(char byte, Result& result) {
     for (const char later : std::string_view(text).substr(1)) read(later, result);
   }
   return true;
+}
+
+void CallSplitter::read_inner_opener() {
+  lacks_opener_ = !may_call_ || follows_call_;
+  reader_ = std::make_unique<NamedCallReader>(*format_, /*is_first=*/true);
+  for (const char byte : tag_) reader_->read(byte);
+  held_ += std::exchange(tag_, {});
+  may_call_ = true;
+  follows_call_ = false;
 }
 
 void CallSplitter::read_text(char byte, Result& result) {
@@ -132,6 +144,7 @@ void CallSplitter::end_call(Result& result) {
   if (is_given_ && reader_->has_whole_arguments()) ++num_whole_;
   if (!follows_call_) release(result);
   reader_.reset();
+  lacks_opener_ = false;
   is_given_ = false;
 }
 

@@ -47,6 +47,7 @@ class CallSplitter {
   bool read_call(char byte, Result& result);
   bool read_tag(char byte, Result& result);
 
+  void read_inner_opener();
   void read_text(char byte, Result& result);
   void begin_call(Result& result);
   void give_arguments(Result& result);
@@ -64,8 +65,9 @@ class CallSplitter {
   std::string held_;             ///< Dropped if a call follows, and else content.
   std::string tag_;              ///< The first bytes of a marker. It follows `held_`.
   std::unique_ptr<CallReader> reader_;
-  bool is_given_ = false;  ///< The reader's call is in the results.
-  bool is_cut_ = false;    ///< The text ended in a call, before its arguments.
+  bool lacks_opener_ = false;  ///< The reader began at the inner opener.
+  bool is_given_ = false;      ///< The reader's call is in the results.
+  bool is_cut_ = false;        ///< The text ended in a call, before its arguments.
   int num_calls_ = 0;
   int num_whole_ = 0;
 };

@@ -52,7 +52,9 @@ CallSyntax xlam_calls() {
 
 /// Its tokenizers up to version 7 write the lists, and the later ones the others.
 CallSyntax mistral_calls() {
-  CallForm list_with_ids = list_form;
+  CallForm list = list_form;
+  list.start = " [ ";
+  CallForm list_with_ids = list;
   list_with_ids.tail = R"(, "id": "$id" })";
   return {.names = {"mistral"},
           .signs = {"[TOOL_CALLS]"},
@@ -60,7 +62,7 @@ CallSyntax mistral_calls() {
           .forms = {{.head = "$name[ARGS]"},
                     {.head = "$name[CALL_ID]$id[ARGS]"},
                     {.head = "$name"},
-                    list_form,
+                    list,
                     list_with_ids}};
 }
 
@@ -78,7 +80,8 @@ CallSyntax qwen3_coder_calls() {
                         .separator = "",
                         .close = "</function>",
                         .padding = "\n",
-                        .has_python_words = true}};
+                        .has_python_words = true},
+          .inner_opener = "<function="};
 }
 
 CallSyntax glm_calls() {
@@ -99,7 +102,7 @@ CallSyntax gemma4_calls() {
   return {.names = {"gemma4"},
           .signs = {"<|tool_call>", "<tool_call|>"},
           .opener = "<|tool_call>",
-          .forms = {{.head = "call:$name"}},
+          .forms = {{.head = "call:$name"}, {.head = ":$name", .is_slip = true}},
           .closer = "<tool_call|>",
           .arguments = {.kind = ArgumentSyntax::Kind::literal, .quote = "<|\"|>"}};
 }
@@ -155,7 +158,9 @@ CallSyntax kimi_k2_calls() {
       .opener = "<|tool_calls_section_begin|>",
       .forms = {{.head = "<|tool_call_begin|>functions.$name:$number<|tool_call_argument_begin|>",
                  .tail = "<|tool_call_end|>",
-                 .separator = ""}},
+                 .separator = ""},
+                {.head = "<|tool_call_begin|>$name:$number<|tool_call_argument_begin|>",
+                 .is_slip = true}},
       .closer = "<|tool_calls_section_end|>",
       .id = "functions.$name:$number"};
 }

@@ -18,6 +18,11 @@ std::string_view word_after(std::string_view marker, std::string_view header) {
   return header.substr(0, header.find_first_of(" \n<"));
 }
 
+/// What comes before any recipient, a function or not.
+std::string_view any_recipient(const ChannelSyntax& syntax) {
+  return syntax.recipient.substr(0, syntax.recipient.find('=') + 1);
+}
+
 }  // namespace
 
 ChannelSplitter::ChannelSplitter(const ReplyFormat& format)
@@ -42,10 +47,8 @@ void ChannelSplitter::read_header(char byte, Result& result) {
   const auto may_start = [&](std::string_view marker) {
     return marker.starts_with(header.substr(0, marker.size()));
   };
-  const std::string_view any_recipient =
-      syntax_.recipient.substr(0, syntax_.recipient.find('=') + 1);
-  if (held_.size() > max_header_bytes ||
-      !(may_start(syntax_.start) || may_start(syntax_.channel) || may_start(any_recipient))) {
+  if (held_.size() > max_header_bytes || !(may_start(syntax_.start) || may_start(syntax_.channel) ||
+                                           may_start(any_recipient(syntax_)))) {
     place_ = Place::content;
     for (const char earlier : std::exchange(held_, {})) read(earlier, result);
   } else if (held_.ends_with(syntax_.body)) {
@@ -55,12 +58,16 @@ void ChannelSplitter::read_header(char byte, Result& result) {
 
 void ChannelSplitter::end_header(Result& result) {
   const std::string header = std::exchange(held_, {});
-  if (const std::string_view tool = word_after(syntax_.recipient, header); !tool.empty()) {
+  const bool is_reasoning = word_after(syntax_.channel, header) == syntax_.reasoning;
+  std::string_view tool = word_after(syntax_.recipient, header);
+  // A model may leave out the namespace. In its reasoning, such a name is that of a built-in tool.
+  const std::string_view bare_name = word_after(any_recipient(syntax_), header);
+  if (tool.empty() && !is_reasoning && format_.tools.contains(bare_name)) tool = bare_name;
+  if (!tool.empty()) {
     place_ = Place::call;
     result.rest.append(syntax_.recipient).append(tool).append(syntax_.body);
     return;
   }
-  const bool is_reasoning = word_after(syntax_.channel, header) == syntax_.reasoning;
   place_ = is_reasoning ? Place::reasoning : Place::content;
   if (std::exchange(is_reasoning ? has_reasoning_ : has_content_, true)) body_in(result) += '\n';
 }

@@ -1,5 +1,9 @@
 #include "text/syntax/parameter_types.hpp"
 
+#include <algorithm>
+#include <cctype>
+#include <initializer_list>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -44,13 +48,45 @@ Schemas branches_of(const json::value& schema, const json::value& root) {
   return branches;
 }
 
-ValueTypes type_named(const json::value& name) {
+std::string in_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& byte : lower) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
+  return lower;
+}
+
+/// Tools that were written for other APIs have their names for types, such as `INTEGER`.
+ValueTypes type_named(const json::value& value) {
+  if (!value.is_string()) return value_type::string;
+  const std::string name = in_lower_case(trimmed(value.get_string()));
+  const auto is_among = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, name) > 0;
+  };
   if (name == "null") return value_type::null;
-  if (name == "boolean" || name == "bool") return value_type::boolean;
-  if (name == "integer" || name == "number" || name == "int" || name == "float")
+  if (is_among({"boolean", "bool"})) return value_type::boolean;
+  if (is_among({"integer", "int", "int32", "int64", "uint", "uint32", "uint64", "long", "short",
+                "unsigned"})) {
     return value_type::number;
-  if (name == "array" || name == "list") return value_type::array;
-  return name == "object" || name == "dict" ? value_type::object : value_type::string;
+  }
+  if (is_among({"number", "float", "float32", "float64", "double"}))
+    return value_type::number | value_type::fraction;
+  if (is_among({"array", "arr", "list", "sequence"})) return value_type::array;
+  return is_among({"object", "dict"}) ? value_type::object : value_type::string;
+}
+
+/// The JSON for an integer or a boolean among `types`, in spellings that JSON lacks too.
+std::optional<std::string> loose_scalar(std::string_view text, ValueTypes types) {
+  const bool is_negative = text.starts_with('-');
+  const std::string_view digits = text.substr(is_negative || text.starts_with('+') ? 1 : 0);
+  if ((types & value_type::number) != 0 && !digits.empty() &&
+      digits.find_first_not_of("0123456789") == digits.npos) {
+    const std::size_t num_zeros = std::min(digits.find_first_not_of('0'), digits.size() - 1);
+    return std::string(is_negative ? "-" : "").append(digits.substr(num_zeros));
+  }
+  if ((types & value_type::boolean) == 0) return std::nullopt;
+  const std::string word = in_lower_case(text);
+  if (word == "true" || word == "1") return "true";
+  if (word == "false" || word == "0") return "false";
+  return std::nullopt;
 }
 
 class TypeFinder {
@@ -109,6 +145,7 @@ ValueTypes ParameterTypes::of(std::string_view key) const {
 ValueTypes type_of_value(const json::value& value) {
   if (value.is_null()) return value_type::null;
   if (value.is_bool()) return value_type::boolean;
+  if (value.is_double()) return value_type::number | value_type::fraction;
   if (value.is_number()) return value_type::number;
   if (value.is_array()) return value_type::array;
   return value.is_object() ? value_type::object : value_type::string;
@@ -116,14 +153,18 @@ ValueTypes type_of_value(const json::value& value) {
 
 std::string typed_json(std::string_view text, ValueTypes types) {
   const bool may_be_string = (types & value_type::string) != 0;
+  if (!may_be_string) {
+    if (std::optional<std::string> scalar = loose_scalar(trimmed(text), types)) return *scalar;
+  }
   ArgumentsMender mender;
   std::string json;
   for (const char byte : text) mender.read(byte, json);
   mender.read(' ', json);  // Ends a word.
   mender.flush(json);
   try {
-    const ValueTypes type = type_of_value(parse_json(json, max_arguments_depth - 1));
-    const bool fits = !may_be_string || (type != value_type::string && (type & types) != 0 &&
+    ValueTypes type = type_of_value(parse_json(json, max_arguments_depth - 1));
+    if (json.find_first_of(".eE") == json.npos) type &= ~value_type::fraction;  // A long integer.
+    const bool fits = !may_be_string || (type != value_type::string && (type & types) == type &&
                                          trimmed(text).size() == text.size());
     if (fits && !json.starts_with('\xEF')) return std::string(trimmed(json));
   } catch (const JsonError&) {

@@ -20,6 +20,7 @@ inline constexpr ValueTypes number = 4;
 inline constexpr ValueTypes array = 8;
 inline constexpr ValueTypes object = 16;
 inline constexpr ValueTypes string = 32;
+inline constexpr ValueTypes fraction = 64;  ///< Beside `number`, where it need not be an integer.
 }  // namespace value_type
 
 /// As in vLLM, a parameter whose type cannot be told is a string.
@@ -41,7 +42,8 @@ class ParameterTypes {
 ValueTypes type_of_value(const boost::json::value& value);
 
 /// The JSON for a value that was written as bare text. It is a string if the text is not JSON, or
-/// if `types` has strings and not the text's own type.
+/// if `types` has strings and not the text's own type. Where it cannot be a string, `TRUE` and `1`
+/// are read as a boolean, and `07` and `+7` as a number.
 std::string typed_json(std::string_view text, ValueTypes types);
 
 }  // namespace troupe

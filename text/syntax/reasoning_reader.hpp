@@ -22,6 +22,9 @@ class ReasoningReader {
 
   /// Holds back what may yet be a marker, unless the text `is_last`.
   virtual Result push(std::string_view text, bool is_last) = 0;
+
+  /// Whether `token` would close the reasoning, but none is open.
+  virtual bool is_stray_closer(std::string_view /*token*/) const { return false; }
 };
 
 /// Null if the text starts as content. `format` must outlive the reader.

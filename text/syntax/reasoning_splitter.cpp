@@ -22,6 +22,12 @@ ReasoningSplitter::Result ReasoningSplitter::push(std::string_view text, bool is
   return result;
 }
 
+bool ReasoningSplitter::is_stray_closer(std::string_view token) const {
+  const bool is_unopened = place_ == Place::start && format_.start == ReasoningStart::if_opened;
+  return (is_unopened || place_ == Place::after_closer || place_ == Place::rest) &&
+         token == syntax_.closer;
+}
+
 void ReasoningSplitter::read(char byte, Result& result) {
   if (place_ == Place::after_opener && byte != '\n') place_ = Place::reasoning;
   if (place_ == Place::after_closer && byte != '\n') place_ = Place::rest;

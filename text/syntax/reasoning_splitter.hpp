@@ -21,6 +21,7 @@ class ReasoningSplitter final : public ReasoningReader {
   explicit ReasoningSplitter(const ReplyFormat& format);
 
   Result push(std::string_view text, bool is_last) override;
+  bool is_stray_closer(std::string_view token) const override;
 
  private:
   enum class Place : std::uint8_t { start, after_opener, reasoning, call, after_closer, rest };

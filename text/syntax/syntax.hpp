@@ -44,6 +44,8 @@ struct CallForm {
   std::string_view tail;
   std::optional<std::string_view> separator;  ///< Unset where each call has its own opener.
   std::string_view end;
+  bool is_slip =
+      false;  ///< Models write it by mistake, so it is read, but no constraint allows it.
 
   /// Whether a call is a JSON object that holds its name. Those are read in any order of keys.
   bool is_object() const { return head.starts_with('{'); }
@@ -66,6 +68,9 @@ struct CallSyntax {
   std::string_view id;   ///< A pattern for a call's id, where the template needs the model's own.
   bool is_last = false;  ///< A call ends the reply, so there is only one.
   std::string_view needs_reasoning;  ///< The parser that must read the headers of its calls.
+  /// What the first form's head has before the name, if models often leave out the opener. It then
+  /// opens a call too, but only to a tool on offer.
+  std::string_view inner_opener;
 };
 
 /// Where a reply is a series of messages, each a header and a body.

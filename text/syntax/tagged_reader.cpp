@@ -5,6 +5,17 @@
 #include "text/syntax/pattern.hpp"
 
 namespace troupe {
+namespace {
+
+/// Whether the last byte of an array or an object so far opens a string. An apostrophe in a word
+/// does not, or a text such as "[WIP] don't" would hide the end of its value.
+bool opens_string(std::string_view text) {
+  if (text.back() != '"' && text.back() != '\'') return false;
+  text.remove_suffix(1);
+  return std::string_view("[{,:").find(trimmed(text).back()) != text.npos;
+}
+
+}  // namespace
 
 TaggedReader::TaggedReader(const ArgumentSyntax& syntax, const ParameterTypes& parameters)
     : syntax_(syntax),
@@ -70,7 +81,7 @@ void TaggedReader::read_value(char byte, std::string& out) {
   held_ += byte;
   const bool is_container = (held_.front() == '[' && (types_ & value_type::array) != 0) ||
                             (held_.front() == '{' && (types_ & value_type::object) != 0);
-  if (is_container && (quoted_.is_open() || byte == '"' || byte == '\'')) return quoted_.read(byte);
+  if (is_container && (quoted_.is_open() || opens_string(held_))) return quoted_.read(byte);
   if (held_.ends_with(after_value_)) return end_value(out);
   if (types_ != value_type::string) return;
   for (; !padded_end_.starts_with(held_) && !after_value_.starts_with(held_); held_.erase(0, 1))

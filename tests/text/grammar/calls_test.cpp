@@ -62,6 +62,48 @@ TEST_CASE("with auto, the text is free and only a strict tool's arguments are no
   }
 }
 
+TEST_CASE("a call that leaves out a part of its opening does not escape a strict tool") {
+  CallSpeller model;
+  const StructuredOutput strict = calls_to(sample_schema, true, OutputKind::any_text);
+  ReplyFormat qwen = format_of(*find_call_syntax("qwen3_coder"));
+  qwen.parallel_calls = GENERATE(false, true);
+  const std::string call =
+      "So.\n<function=a>\n<parameter=s>\nx\n</parameter>\n<parameter=n>\n7\n</parameter>\n"
+      "</function>\n</tool_call>";
+  CHECK(model.accepts(strict, qwen, call));
+  CHECK_FALSE(model.accepts(strict, qwen, replaced(call, "7", "7.5")));
+  const ReplyFormat gemma = format_of(*find_call_syntax("gemma4"));
+  CHECK(model.accepts(strict, gemma, "<|tool_call>call:b{}<tool_call|>"));
+  CHECK_FALSE(model.accepts(strict, gemma, "<|tool_call>:b{}<tool_call|>"));
+}
+
+TEST_CASE("Mistral's list of calls may follow a space, as in its first templates") {
+  CHECK(CallSpeller().accepts(calls_to("null", true, OutputKind::no_text),
+                              format_of(*find_call_syntax("mistral")),
+                              R"([TOOL_CALLS] [{"name": "b", "arguments": {}}])"));
+}
+
+TEST_CASE("under a $schema, one unlisted scalar may follow the last parameter in every syntax") {
+  CallSpeller model;
+  const std::string schema = R"({"$schema": "http://json-schema.org/draft-07/schema#",
+      "properties": {"n": {"type": "integer"}}})";
+  const auto [parser, start, entry, end] =
+      GENERATE(table<std::string, std::string, std::string, std::string>({
+          {"pythonic", "[a(n=7", ", x=1", ")]"},
+          {"gemma4", "<|tool_call>call:a{n:7", ",x:1", "}<tool_call|>"},
+          {"glm47", "<tool_call>a<arg_key>n</arg_key><arg_value>7</arg_value>",
+           "<arg_key>x</arg_key><arg_value>1</arg_value>", "</tool_call>"},
+          {"qwen3_coder", "<tool_call><function=a><parameter=n>\n7\n</parameter>",
+           "<parameter=x>\n1\n</parameter>", "</function></tool_call>"},
+      }));
+  const StructuredOutput forced = calls_to(schema, true, OutputKind::no_text);
+  const ReplyFormat format = format_of(*find_call_syntax(parser), schema);
+  CHECK(model.accepts(forced, format, start + end));
+  CHECK(model.accepts(forced, format, start + entry + end));
+  CHECK_FALSE(model.accepts(forced, format, start + entry + replaced(entry, "x", "y") + end));
+  CHECK_FALSE(model.accepts(forced, format, start + replaced(entry, "x", "n") + end));
+}
+
 TEST_CASE("beside a schema for the content, the model may call or answer") {
   CallSpeller model;
   const StructuredOutput either = calls_to(sample_schema, true, OutputKind::json_schema);

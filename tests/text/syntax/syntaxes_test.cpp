@@ -72,6 +72,18 @@ TEST_CASE("a tagged value takes the type that the schema gives it, and is otherw
       {R"({"enum": [1, 2]})", "2", "2"},
       {R"({"type": "array"})", R"(["</parameter>", 'b'])", R"(["</parameter>","b"])"},
       {"{}", "[1]", R"("[1]")"},
+      {R"({"type": ["string", "array"]})", "[WIP] don't", R"("[WIP] don't")"},
+      {R"({"type": "array"})", R"(["5" disk"])", R"("[\"5\" disk\"]")"},
+      {R"({"type": ["string", "integer"]})", "3.10", R"("3.10")"},
+      {R"({"type": ["string", "integer"]})", "07", R"("07")"},
+      {R"({"type": ["string", "number"]})", "1.5", "1.5"},
+      {R"({"type": "INTEGER"})", "5", "5"},
+      {R"({"type": "double"})", "1.5", "1.5"},
+      {R"({"type": "integer"})", "-07", "-7"},
+      {R"({"type": "integer"})", "+00", "0"},
+      {R"({"type": "boolean"})", "TRUE", "true"},
+      {R"({"type": "boolean"})", "0", "false"},
+      {R"({"type": ["boolean", "integer"]})", "1", "1"},
   }));
   const ReplyFormat format =
       test::format_of(*find_call_syntax("qwen3_xml"), R"({"properties": {"x": )" + schema + "}}");
@@ -101,9 +113,38 @@ TEST_CASE("text that only starts like a call is content") {
       {"glm47", "<tool_call> tags <b>look</b> so"},
       {"mistral", "[TOOL_CALLS] is a [token]"},
       {"qwen3_coder", "<tool_call><function=a"},
+      {"qwen3_coder", "See <function=c>\n</function>, <function=a> or <func"},
       {"gemma4", "<|tool_call>call me"},
   }));
   CHECK(read_calls(parser, text) == Parts{text});
+}
+
+TEST_CASE("a call is read where the model leaves out a part of its opening") {
+  const std::string a = "<function=a>\n<parameter=n>\n7\n</parameter>\n</function>\n";
+  const std::string b = "<function=b>\n</function>\n";
+  CHECK(read_calls("qwen3_coder", "So.\n\n" + a + "</tool_call>") ==
+        Parts{"So.", "a", R"({"n":7})"});
+  CHECK(read_calls("qwen3_coder", "<tool_call>\n" + a + b + "</tool_call>") ==
+        Parts{"", "a", R"({"n":7})", "b", "{}"});
+  CHECK(read_calls("qwen3_coder", b + "<tool_call><function=c></function></tool_call>") ==
+        Parts{"", "b", "{}", "c", "{}"});
+  CHECK(read_calls("gemma4", "<|tool_call>:a{n:7}<tool_call|>") == Parts{"", "a", R"({"n":7})"});
+  CHECK(read_calls("kimi_k2",
+                   "<|tool_calls_section_begin|><|tool_call_begin|>b:0<|tool_call_argument_begin|>"
+                   "{}<|tool_call_end|><|tool_calls_section_end|>") == Parts{"", "b", "{}"});
+}
+
+TEST_CASE("Harmony's recipient needs no namespace, if it is a tool on offer") {
+  ReplyFormat format = test::format_of(*find_call_syntax("openai"));
+  format.reasoning = find_reasoning_syntax("openai_gptoss");
+  format.start = ReasoningStart::if_opened;
+  const auto read = [&](const std::string& header) {
+    const std::string text = "<|channel|>" + header + "<|message|>{}";
+    return read_calls(format, make_reasoning_reader(format)->push(text, true).rest);
+  };
+  CHECK(read("commentary to=b <|constrain|>json") == Parts{"", "b", "{}"});
+  CHECK(read("commentary to=assistant") == Parts{"{}"});
+  CHECK(read("analysis to=b code") == Parts{""});
 }
 
 TEST_CASE("a call inside constrained content is content") {
