@@ -19,6 +19,9 @@ namespace {
 
 namespace json = boost::json;
 
+/// A tool that takes more waits for all the others, so that it cannot use up their work.
+constexpr std::int64_t ordinary_tool_work = 30'000;
+
 /// Each tool is compiled apart, so that one which fails leaves nothing behind.
 class ToolCompiler {
  public:
@@ -44,17 +47,18 @@ class ToolCompiler {
                        fmt::format("tools: the strict tool {}: {}", quote(name), error.what()));
   }
 
-  /// It takes a part of the spare work, so there is always some for the tools after it.
-  NodeId where_possible(const json::value& schema) try {
+  /// It takes a part of the spare work, so there is always some for the tools after it. Unset if
+  /// that or `max_work` is too little.
+  std::optional<NodeId> where_possible(const json::value& schema, std::int64_t max_work) try {
     Omissions omissions;
-    const Network network = compile(
-        schema, std::max<std::int64_t>(builder_.work_left() - reserved_work_, 0) / 2, omissions);
+    const std::int64_t spare = std::max<std::int64_t>(builder_.work_left() - reserved_work_, 0);
+    const Network network = compile(schema, std::min(spare / 2, max_work), omissions);
     return network.start != fail_node && omissions.empty() ? builder_.adopt(network) : free();
   } catch (const GrammarError&) {
     return free();
   } catch (const OutOfWork&) {
     if (is_in_haste_) throw;
-    return free();
+    return std::nullopt;
   }
 
   NodeId free() {
@@ -99,6 +103,7 @@ std::vector<ToolRule> compile_tools(Builder& builder, std::string_view tools,
   ToolCompiler compiler(builder, syntax, policy.is_in_haste);
   std::set<std::string_view> names;
   std::vector<ToolRule> rules;
+  std::vector<std::pair<std::size_t, const json::value*>> costly;  // Places and schemas.
   for (const json::value& function : functions.as_array()) {
     const std::string_view name = function.at("name").as_string();
     if (!names.insert(name).second) continue;
@@ -107,9 +112,17 @@ std::vector<ToolRule> compile_tools(Builder& builder, std::string_view tools,
     ToolRule& rule = rules.emplace_back(ToolRule{std::string(name)});
     if (strict != nullptr && *strict == true) {
       rule.arguments = compiler.strict(name, schema, omissions);
+    } else if (!policy.enforces_all) {
+      rule.arguments = compiler.free();
+    } else if (const auto arguments = compiler.where_possible(schema, ordinary_tool_work)) {
+      rule.arguments = *arguments;
     } else {
-      rule.arguments = policy.enforces_all ? compiler.where_possible(schema) : compiler.free();
+      costly.emplace_back(rules.size() - 1, &schema);
     }
+  }
+  for (const auto& [place, schema] : costly) {
+    const std::optional<NodeId> arguments = compiler.where_possible(*schema, builder.work_left());
+    rules[place].arguments = arguments ? *arguments : compiler.free();
   }
   return rules;
 }

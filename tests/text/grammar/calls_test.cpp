@@ -132,12 +132,12 @@ TEST_CASE("a tool whose schema cannot be enforced is free, unless it is strict")
                   RequestError);
 }
 
-TEST_CASE("the last of many tools is still enforced, after one that is too costly", "[long]") {
+TEST_CASE("the last of many tools is still enforced, after some that are too costly", "[long]") {
   std::string tools = "[";
   for (int index = 0; index < 128; ++index) {
     const std::string_view costly = R"({"properties": {"x": {"pattern": "a.{40}b"}}})";
     tools.append(R"({"name": "t)" + std::to_string(index) + R"(", "parameters": )")
-        .append(index == 5 ? costly : sample_schema)
+        .append(index % 50 == 5 ? costly : sample_schema)
         .append("}, ");
   }
   StructuredOutput forced = calls_to(sample_schema, false, OutputKind::no_text);
@@ -149,6 +149,16 @@ TEST_CASE("the last of many tools is still enforced, after one that is too costl
     CHECK(model.accepts(forced, format, text));
     CHECK_FALSE(model.accepts(forced, format, replaced(text, "7", "7.5")));
   }
+}
+
+TEST_CASE("a tool that is costly, but not too costly, is enforced") {
+  CallSpeller model;
+  const StructuredOutput forced =
+      calls_to(R"({"properties": {"x": {"type": "string", "pattern": "^[ab]*a[ab]{10}$"}}})", false,
+               OutputKind::no_text);
+  const ReplyFormat format = format_of(*find_call_syntax("hermes"));
+  CHECK(model.accepts(forced, format, hermes_call(R"({"x": "abbbbbbbbbb"})")));
+  CHECK_FALSE(model.accepts(forced, format, hermes_call(R"({"x": "bbbbbbbbbbb"})")));
 }
 
 TEST_CASE("a tagged string cannot be what would be read as another type, or end its entry") {
