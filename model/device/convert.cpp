@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "model/device/codec.hpp"
+
 namespace troupe {
 namespace {
 
@@ -70,6 +72,23 @@ void widen(const std::byte* from, DType dtype, std::span<float> to) {
   if (dtype == DType::bf16) return widen_halves<from_bf16>(from, to);
   if (dtype == DType::f16) return widen_halves<from_f16>(from, to);
   std::memcpy(to.data(), from, to.size_bytes());
+}
+
+void widen_row(const TensorView& view, std::int64_t row, std::span<float> to) {
+  TROUPE_CHECK(std::ssize(to) == view.cols);
+  if (view.coded == nullptr) {
+    if (view.col_stride == 1) return widen(view.at(row, 0), view.dtype, to);
+    for (std::int64_t col = 0; col < view.cols; ++col)
+      widen(view.at(row, col), view.dtype, to.subspan(col, 1));
+    return;
+  }
+  thread_local CodedRow coded;
+  view.coded->read(view.coded_row(row), view.first_col, view.cols, coded);
+  decode(view.coded->codec(), coded, to);
+  const std::span<const std::int32_t> order = view.coded->input_order();
+  if (order.empty()) return;
+  const std::vector<float> stored(to.begin(), to.end());
+  for (std::size_t at = 0; at < stored.size(); ++at) to[order[at]] = stored[at];
 }
 
 void narrow(std::span<const float> from, DType dtype, std::byte* to) {

@@ -32,6 +32,9 @@ inline float from_f16(std::uint32_t half) {
 /// Fills `to` from elements of type `dtype`, which need not be aligned.
 void widen(const std::byte* from, DType dtype, std::span<float> to);
 
+/// One row of any view, quantized or strided too, with its inputs in their own order.
+void widen_row(const TensorView& view, std::int64_t row, std::span<float> to);
+
 /// Writes `from` as elements of type `dtype`. A value that is too large becomes infinity.
 void narrow(std::span<const float> from, DType dtype, std::byte* to);
 

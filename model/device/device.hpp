@@ -56,6 +56,7 @@ enum class Activation : std::uint8_t {
 };
 
 /// y = activation(W x + bias); with a gate, y = activation(G x + gate_bias) * (W x + bias).
+/// Any piece, and the gate, may be quantized, each with a codec of its own. It stays packed.
 struct MatrixSpec {
   std::vector<TensorView> parts;  ///< W, as pieces [outputs, inputs] stacked along the outputs.
   std::vector<float> bias;        ///< Empty, or one per output.

@@ -74,7 +74,7 @@ class HeadMatrices {
 
   std::vector<float> row(int head, int index) const {
     std::vector<float> values(spec_.latent_rank);
-    widen(stored_.view.at(head * rows_of_a_head() + index, 0), stored_.view.dtype, values);
+    widen_row(stored_.view, head * rows_of_a_head() + index, values);
     return values;
   }
 

@@ -1,6 +1,33 @@
 #include "model/layers/tensor_reader.hpp"
 
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+#include "model/device/codec.hpp"
+
 namespace troupe {
+namespace {
+
+void require_whole_groups(const CodedMatrix& matrix, std::int64_t num_inputs, Shard shard) {
+  if (!matrix.input_order().empty()) {
+    throw SetupError(
+        fmt::format("--tensor-parallel-size {} would split the groups of {}, whose inputs are "
+                    "stored in another "
+                    "order (desc_act); use 1, or --data-parallel-size",
+                    shard.size, matrix.name()));
+  }
+  const Codec& codec = matrix.codec();
+  const int size = codec.span_size > 0 ? codec.span_size : std::max(codec.group_size, 1);
+  for (int rank = 1; rank < shard.size; ++rank) {
+    if (Shard{rank, shard.size}.share_of(num_inputs).first % size == 0) continue;
+    throw SetupError(fmt::format(
+        "--tensor-parallel-size {} would split a group of {}, whose {} inputs are quantized in "
+        "groups of {}",
+        shard.size, matrix.name(), num_inputs, size));
+  }
+}
+
+}  // namespace
 
 std::vector<float> slice_of(std::span<const float> values, Share share) {
   if (values.empty()) return {};
@@ -20,6 +47,8 @@ LinearWeights LinearWeights::every_other_output(int first) const {
 }
 
 LinearWeights LinearWeights::summed(Shard shard, Share inputs) const {
+  if (weight.view.coded != nullptr && shard.size > 1)
+    require_whole_groups(*weight.view.coded, weight.view.cols, shard);
   return {{weight.view.slice_cols(inputs.first, inputs.count), weight.storage},
           shard.rank == 0 ? bias : std::vector<float>()};
 }

@@ -88,7 +88,8 @@ class ModelLoader {
     const Tensor head = read_vocabulary(root_.head);
     const Tensor embedding = read_vocabulary(embedding_name);
     const TensorView& view = head.view;
-    return view.dtype != embedding.view.dtype ||
+    return view.coded != nullptr || embedding.view.coded != nullptr ||
+           view.dtype != embedding.view.dtype ||
            std::memcmp(view.data, embedding.view.data,
                        view.rows * view.cols * size_of(view.dtype)) != 0;
   }
