@@ -194,8 +194,19 @@ void PackedMatrix::add_row(int output, float* sums) const {
   }
 }
 
-PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget& budget,
+PackedMatrix pack_matrix(const MatrixSpec& given, Encoding encoding, MemoryBudget& budget,
                          Arena& arena, ThreadPool& pool) {
+  MatrixSpec spec = given;
+  std::vector<std::vector<float>> widened;
+  const auto widen_coded = [&](TensorView& view) {
+    if (view.coded == nullptr) return;
+    const std::span<float> all = widened.emplace_back(view.rows * view.cols);
+    for (std::int64_t row = 0; row < view.rows; ++row)
+      widen_row(view, row, all.subspan(row * view.cols, view.cols));
+    view = view_of(all, view.cols);
+  };
+  std::ranges::for_each(spec.parts, widen_coded);
+  if (spec.gate) widen_coded(*spec.gate);
   if (spec.is_exact) encoding = Encoding::plain;
   PackedMatrix unquantized = describe(spec);
   PackedMatrix matrix = unquantized;
