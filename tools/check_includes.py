@@ -26,8 +26,13 @@ FOLDERS: Rows = [
 # shared types and its way in, may include any of them and be included by any.
 SUB_FOLDERS: dict[str, Rows] = {
     "core": [["support"], ["kv"], ["admission"], ["scheduling", "intake"]],
-    "text": [["tokenizing", "jinja", "syntax"], ["grammar"]],
-    "model": [["device"], ["checkpoint"], ["hub", "families", "layers"], ["runner", "checks"]],
+    "text": [["tokenizing", "jinja", "grammar"]],
+    "model": [
+        ["device"],
+        ["checkpoint"],
+        ["hub", "families", "layers", "quantized"],
+        ["runner", "checks"],
+    ],
     "metrics": [["loggers"]],
     "cpu": [["runtime"], ["norm"], ["matmul", "attention", "recurrent", "sampling"], ["experts"]],
     "gpu": [["runtime"], ["kernels"]],

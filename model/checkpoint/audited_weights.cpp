@@ -22,14 +22,14 @@ constexpr auto side_modules = std::to_array<std::string_view>(
      "multi_modal_projector.", "mm_projector.", "connector.", "audio_tower.", "embed_audio.",
      "v_head.", "multiple_choice_head.", "mtp."});
 
+}  // namespace
+
 bool takes_no_part(std::string_view name) {
   if (name.starts_with("model.")) name.remove_prefix(6);
   const std::string dotted = fmt::format(".{}", name);
   return std::ranges::any_of(buffer_endings, [&](auto end) { return dotted.ends_with(end); }) ||
          std::ranges::any_of(side_modules, [&](auto start) { return name.starts_with(start); });
 }
-
-}  // namespace
 
 bool AuditedWeights::contains(const std::string& name) const {
   return weights_.contains(name);
@@ -43,6 +43,12 @@ Tensor AuditedWeights::matrix_at(const std::string& name, const TensorShape& sha
                                  int index) const {
   read_.insert(name);
   return weights_.matrix_at(name, shape, index);
+}
+
+Tensor AuditedWeights::transposed_at(const std::string& name, const TensorShape& shape,
+                                     int index) const {
+  read_.insert(name);
+  return weights_.transposed_at(name, shape, index);
 }
 
 std::vector<float> AuditedWeights::floats(const std::string& name, const TensorShape& shape) const {

@@ -11,6 +11,9 @@
 
 namespace troupe {
 
+/// Whether a tensor of this name cannot change a logit of any language model.
+bool takes_no_part(std::string_view name);
+
 /// For one reader: it is not thread-safe.
 class AuditedWeights final : public Weights {
  public:
@@ -19,6 +22,7 @@ class AuditedWeights final : public Weights {
   bool contains(const std::string& name) const override;
   std::optional<TensorShape> shape_of(const std::string& name) const override;
   Tensor matrix_at(const std::string& name, const TensorShape& shape, int index) const override;
+  Tensor transposed_at(const std::string& name, const TensorShape& shape, int index) const override;
   std::vector<float> floats(const std::string& name, const TensorShape& shape) const override;
   std::vector<StoredTensor> stored() const override;
 

@@ -13,6 +13,7 @@ namespace troupe {
 
 inline constexpr std::string_view single_weights_file = "model.safetensors";
 inline constexpr std::string_view weights_index_file = "model.safetensors.index.json";
+inline constexpr const char* modelopt_config_file = "hf_quant_config.json";
 inline constexpr const char* adapter_config_file = "adapter_config.json";
 
 inline constexpr std::string_view pickle_advice =

@@ -66,7 +66,7 @@ std::vector<std::int64_t> read_sizes(const JsonFields& fields, const char* key) 
 }
 
 bool shape_fits(const TensorEntry& entry) {
-  std::int64_t bytes = size_of(*entry.dtype);
+  std::int64_t bytes = element_bytes(entry.dtype_name);
   for (const std::int64_t size : entry.shape) {
     if (__builtin_mul_overflow(bytes, size, &bytes)) return false;
   }
@@ -85,7 +85,7 @@ TensorEntry read_entry(std::string_view name, const JsonFields& fields, std::int
                     .shape = read_sizes(fields, "shape"),
                     .offset = data_start + offsets[0],
                     .bytes = offsets[1] - offsets[0]};
-  if (entry.dtype && !shape_fits(entry)) {
+  if (element_bytes(dtype_name) > 0 && !shape_fits(entry)) {
     fields.refuse("shape", fmt::format("the tensor has {} bytes of {}", entry.bytes, dtype_name));
   }
   return entry;
@@ -104,6 +104,15 @@ void check_layout(const File& file, std::vector<TensorEntry>& entries) {
 }
 
 }  // namespace
+
+int element_bytes(std::string_view dtype_name) {
+  if (const auto dtype = find_dtype(dtype_name)) return size_of(*dtype);
+  if (dtype_name == "I64") return 8;
+  if (dtype_name == "I32") return 4;
+  const bool is_byte = dtype_name == "I8" || dtype_name == "U8" || dtype_name == "F8_E4M3" ||
+                       dtype_name == "F8_E8M0";
+  return is_byte ? 1 : 0;
+}
 
 std::vector<TensorEntry> read_safetensors_header(const File& file) {
   const std::string text = read_header_text(file);

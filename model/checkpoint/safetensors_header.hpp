@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/checkpoint/file.hpp"
@@ -21,8 +22,11 @@ struct TensorEntry {
   std::int64_t bytes = 0;
 };
 
-/// Every entry lies inside the file and apart from the others, and one with a `dtype` is as long as
-/// its shape says. Throws SetupError otherwise.
+/// 0 for a type that nothing here reads.
+int element_bytes(std::string_view dtype_name);
+
+/// Every entry lies inside the file and apart from the others, and one whose type has
+/// `element_bytes` is as long as its shape says. Throws SetupError otherwise.
 std::vector<TensorEntry> read_safetensors_header(const File& file);
 
 }  // namespace troupe

@@ -23,7 +23,9 @@ using TensorShape = std::vector<std::int64_t>;
 
 struct StoredTensor {
   std::string name;
-  TensorShape shape;
+  TensorShape shape;       ///< It may be empty for a quantized one.
+  std::int64_t bytes = 0;  ///< In the file. A quantized one's scales may be left out.
+  bool is_quantized = false;
 };
 
 /// Several ranks may read at once. A tensor that is missing, of another shape or not finite is a
@@ -40,6 +42,12 @@ class Weights {
   virtual std::optional<TensorShape> shape_of(const std::string& name) const = 0;
   /// Of a tensor [rows, cols] or [count, rows, cols]. Only the matrix at `index` is read.
   virtual Tensor matrix_at(const std::string& name, const TensorShape& shape, int index) const = 0;
+  /// The same matrix, as [cols, rows]. A quantized view cannot be transposed once it is made.
+  virtual Tensor transposed_at(const std::string& name, const TensorShape& shape, int index) const {
+    Tensor tensor = matrix_at(name, shape, index);
+    tensor.view = tensor.view.transposed();
+    return tensor;
+  }
   /// A small tensor of any shape, whole and never rounded.
   virtual std::vector<float> floats(const std::string& name, const TensorShape& shape) const = 0;
 

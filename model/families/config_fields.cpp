@@ -36,10 +36,6 @@ void require_plain_decoder(const JsonFields& fields) {
     if (!can_generate(name))
       fields.refuse("architectures", "only causal language models are supported");
   }
-  if (fields.find("quantization_config") != nullptr) {
-    fields.refuse("quantization_config",
-                  "only bfloat16, float16 and float32 weights are supported");
-  }
 }
 
 void require_flag(const JsonFields& fields, const char* key, bool supported) {

@@ -31,7 +31,8 @@ constexpr std::array small_files{
 
 /// Few models have them and few programs note their absence, so a cache counts as whole without
 /// them. They are therefore fetched before the files that make a cache whole.
-constexpr std::array rare_files{"additional_chat_templates/tool_use.jinja", "chat_template.json"};
+constexpr std::array rare_files{"additional_chat_templates/tool_use.jinja", "chat_template.json",
+                                modelopt_config_file};
 
 /// What stands in for a missing tokenizer.json.
 constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt"};

@@ -53,10 +53,10 @@ bool ExpertWeights::finds_stacks_transposed() const {
 
 LinearWeights ExpertWeights::from_stack(std::string_view name, int expert, int outputs,
                                         int inputs) const {
-  const TensorShape shape =
-      is_transposed_ ? TensorShape{count_, inputs, outputs} : TensorShape{count_, outputs, inputs};
-  LinearWeights read{tensors_.weights().matrix_at(tensors_.path(name), shape, expert)};
-  if (is_transposed_) read.weight.view = read.weight.view.transposed();
+  const Weights& weights = tensors_.weights();
+  const std::string path = tensors_.path(name);
+  LinearWeights read{is_transposed_ ? weights.transposed_at(path, {count_, inputs, outputs}, expert)
+                                    : weights.matrix_at(path, {count_, outputs, inputs}, expert)};
   if (mlp_.has_bias) {
     read.bias = slice_of(tensors_.within(name).floats("_bias", {count_, outputs}),
                          Share{expert, 1}.times(outputs));

@@ -82,8 +82,7 @@ LinearWeights TensorReader::linear(std::string_view name, int outputs, int input
                                    bool has_bias) const {
   LinearWeights read;
   if (config_->names.transposed) {
-    read.weight = table(name, inputs, outputs);
-    read.weight.view = read.weight.view.transposed();
+    read.weight = weights_->transposed_at(path(name) + ".weight", {inputs, outputs}, 0);
   } else {
     read.weight = table(name, outputs, inputs);
   }

@@ -370,6 +370,12 @@ TEST_CASE_METHOD(Hub, "the files beside tokenizer.json are fetched with it") {
         Names{"added_tokens.json", "chat_template.json", "tokenizer.json"});
 }
 
+TEST_CASE_METHOD(Hub, "ModelOpt's settings are fetched with the weights") {
+  hub.set_files({{"config.json", "1"}, {"hf_quant_config.json", "2"}, {"model.safetensors", "3"}});
+  CHECK(names_in(locate().path()) ==
+        Names{"config.json", "hf_quant_config.json", "model.safetensors"});
+}
+
 TEST_CASE_METHOD(Hub, "a model with an adapter is refused before its weights are fetched") {
   hub.set_files(
       {{"config.json", "{}"}, {"adapter_config.json", "[]"}, {"model.safetensors", weights}});

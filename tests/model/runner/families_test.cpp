@@ -1,8 +1,8 @@
 // Every family's tiny checkpoint, on the CPU.
 #include <filesystem>
 #include <set>
-#include <thread>
 
+#include "tests/model/ranks.hpp"
 #include "tests/model/test_devices.hpp"
 #include "tests/model/tiny_model.hpp"
 #include "tests/support/catch.hpp"
@@ -28,24 +28,6 @@ std::vector<Logprobs> decode_shrinking_batch(const TinyModel& model, ModelRunner
     for (const DrawnToken& token : run(runner, plan).drawn) drawn.push_back(token.logprobs.value());
   }
   return drawn;
-}
-
-std::vector<StepResult> score_on_ranks(const TinyModel& model, int size) {
-  RunnerOptions options = tiny_options();
-  auto devices = make_cpu_ranks({.threads = 1, .kv_dtype = DType::f32}, size);
-  std::vector<ModelRunner> runners;
-  for (int rank = 0; rank < size; ++rank) {
-    options.shard = {rank, size};
-    runners.push_back(model.runner(std::move(devices[rank]), options));
-    REQUIRE(runners.back().cache_groups() == runners.front().cache_groups());
-  }
-  std::vector<StepResult> results(size);
-  std::vector<std::jthread> threads;
-  threads.reserve(size);
-  for (int rank = 0; rank < size; ++rank)
-    threads.emplace_back([&, rank] { results[rank] = run(runners[rank], model.scoring_plan()); });
-  threads.clear();
-  return results;
 }
 
 int most_ranks(const ModelConfig& config) {
