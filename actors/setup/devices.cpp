@@ -7,11 +7,14 @@
 
 #include "core/error.hpp"
 #include "cpu/cpu_device.hpp"
+#include "cpu/runtime/host_limits.hpp"
 #include "gpu/cuda_backend.hpp"
 #include "model/checks/self_check.hpp"
 #include "model/device/dtype_names.hpp"
 #include "model/device/group_check.hpp"
+#include "model/hub/download_progress.hpp"
 #include "model/layers/layer.hpp"
+#include "model/quantized/quantization.hpp"
 
 namespace troupe {
 namespace {
@@ -35,6 +38,8 @@ Devices make_cpu_devices(const EngineOptions& options) {
   for (int replica = 0; replica < options.data_parallel_size; ++replica) {
     devices.replicas.push_back(make_cpu_ranks(cpu, options.tensor_parallel_size));
   }
+  if (const auto bytes = cpu::available_memory_bytes())
+    devices.weight_room_bytes = *bytes / options.data_parallel_size;
   return devices;
 }
 
@@ -59,7 +64,7 @@ void check_gpus(CudaOptions cuda, int count, const ModelConfig& config) {
 }
 
 Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config, int num_gpus) {
-  if (!options.quantization.empty()) {
+  if (!options.quantization.empty() && !names_quantization_method(options.quantization)) {
     throw SetupError(fmt::format(
         "--quantization is {}, but only the CPU has it; leave it out, or use --device cpu",
         options.quantization));
@@ -87,10 +92,25 @@ Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config
     if (cuda.num_ranks > 1) check_group(make_cuda_ranks(cuda));
     devices.replicas.push_back(make_cuda_ranks(cuda));
   }
+  // Until the weights are loaded, the cache's share is all that --gpu-memory-utilization leaves.
+  if (!options.kv_cache_memory_bytes && !options.num_gpu_blocks_override) {
+    devices.weight_room_bytes = 0;
+    for (const auto& rank : devices.replicas[0])
+      *devices.weight_room_bytes += rank->default_kv_bytes();
+  }
   return devices;
 }
 
 }  // namespace
+
+void require_room_for_weights(const Devices& devices, std::int64_t needed_bytes) {
+  if (!devices.weight_room_bytes || needed_bytes <= *devices.weight_room_bytes) return;
+  throw SetupError(fmt::format(
+      "the weights do not fit in memory: they need at least {}, and a replica has {}. Use a "
+      "quantized checkpoint or a 16-bit --dtype; on the CPU, --quantization int8 or a lower "
+      "--data-parallel-size; on GPUs, a higher --tensor-parallel-size or --gpu-memory-utilization",
+      format_bytes(needed_bytes), format_bytes(*devices.weight_room_bytes)));
+}
 
 Devices make_devices(const EngineOptions& options, const ModelConfig& config) {
   require_divisible(config, options.tensor_parallel_size);

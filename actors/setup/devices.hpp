@@ -19,9 +19,13 @@ struct Devices {
   std::string kv_cache_dtype;
   int steps_in_flight = 1;
   int default_token_budget = 0;
+  std::optional<std::int64_t> weight_room_bytes;  ///< For each replica, if it is known.
 };
 
 /// Throws a SetupError that says what to change.
 Devices make_devices(const EngineOptions& options, const ModelConfig& config);
+
+/// Throws a SetupError if a replica is known to have less.
+void require_room_for_weights(const Devices& devices, std::int64_t needed_bytes);
 
 }  // namespace troupe

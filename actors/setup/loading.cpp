@@ -14,9 +14,13 @@
 #include "core/support/utf8.hpp"
 #include "core/version.hpp"
 #include "metrics/loggers/built_in.hpp"
+#include "model/checkpoint/checkpoint_files.hpp"
 #include "model/checkpoint/generation_config.hpp"
 #include "model/checkpoint/text_file.hpp"
+#include "model/checkpoint/weight_size.hpp"
+#include "model/hub/download_progress.hpp"
 #include "model/hub/hub.hpp"
+#include "model/quantized/quantization.hpp"
 #include "text/prompt_encoder.hpp"
 
 namespace troupe {
@@ -136,6 +140,16 @@ std::uint64_t random_seed() {
   return std::uniform_int_distribution<std::uint64_t>()(entropy);
 }
 
+Quantization find_quantization(const EngineOptions& options, const ModelFolder& folder) {
+  Quantization quantization =
+      read_quantization(folder.read("config.json"), folder.read_if_present(modelopt_config_file));
+  require_quantization_method(quantization, options.quantization);
+  if (quantization.method.empty()) return quantization;
+  spdlog::info("the checkpoint is quantized with {}{}", quantization.method,
+               options.load_format == "dummy" ? ", but dummy weights are not" : "");
+  return quantization;
+}
+
 std::vector<Ranks> load_replicas(Devices& devices, const ModelConfig& config, Weights& weights,
                                  RunnerOptions options) {
   std::vector<Ranks> replicas;
@@ -143,7 +157,12 @@ std::vector<Ranks> load_replicas(Devices& devices, const ModelConfig& config, We
     Ranks& ranks = replicas.emplace_back();
     for (auto& device : group) {
       options.shard = {static_cast<int>(ranks.size()), static_cast<int>(group.size())};
-      ranks.push_back(std::make_shared<ModelRunner>(std::move(device), config, weights, options));
+      CountedWeights counted(weights, config);
+      DownloadProgress progress(fmt::format("loading the weights of replica {}, rank {}",
+                                            replicas.size() - 1, ranks.size()),
+                                0, counted.total_bytes());
+      counted.on_progress = [&](std::int64_t bytes) { progress.update(bytes); };
+      ranks.push_back(std::make_shared<ModelRunner>(std::move(device), config, counted, options));
     }
   }
   return replicas;
@@ -167,14 +186,18 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
         "--long-prefill-token-threshold must be at most the context of {} tokens, got {}", length,
         options.long_prefill_token_threshold));
   }
+  const Quantization quantization = find_quantization(options, folder);
   Devices devices = source(options, config);
   const std::string description = devices.replicas[0][0]->description();
   const int budget = options.max_num_batched_tokens.value_or(devices.default_token_budget);
   // Every running choice must be able to decode in every step.
   const int num_slots = std::min(options.max_num_seqs, budget);
-  const auto weights = options.load_format == "dummy"
-                           ? make_random_weights(config, devices.weight_dtype)
-                           : open_safetensors(folder, devices.weight_dtype);
+  const auto weights =
+      options.load_format == "dummy"
+          ? make_random_weights(config, devices.weight_dtype)
+          : open_quantized_safetensors(folder, quantization, config.dtype, devices.weight_dtype);
+  require_room_for_weights(
+      devices, least_weight_bytes(*weights, config, devices.weight_dtype, options.quantization));
   parts.replicas = load_replicas(devices, config, *weights,
                                  {.block_size = options.block_size,
                                   .max_rows = budget,

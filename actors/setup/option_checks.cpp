@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/support/json.hpp"
 #include "model/device/dtype_names.hpp"
+#include "model/quantized/quantization.hpp"
 
 namespace troupe {
 namespace {
@@ -18,7 +19,7 @@ constexpr int min_nesting = 4;
 constexpr int max_nesting = 256;  ///< The parsers recurse, so their stacks set this.
 
 void require_one_of(std::string_view flag, const std::string& value,
-                    std::initializer_list<std::string_view> supported) {
+                    const std::vector<std::string_view>& supported) {
   if (std::ranges::count(supported, value) > 0) return;
   throw SetupError(fmt::format("{} {} is not supported; use one of: {}", flag, quote(value),
                                fmt::join(supported, ", ")));
@@ -28,6 +29,14 @@ void require_dtype(std::string_view flag, const std::string& value) {
   if (parse_dtype(value)) return;
   require_one_of(flag, value,
                  {"auto", name_of(DType::f32), name_of(DType::f16), name_of(DType::bf16)});
+}
+
+/// Whether a method fits the checkpoint is checked once that is found.
+void check_quantization(const std::string& value) {
+  if (value.empty() || names_quantization_method(value)) return;
+  std::vector<std::string_view> supported = quantization_method_names();
+  supported.emplace_back("int8");
+  require_one_of("--quantization", value, supported);
 }
 
 void require_at_least(std::int64_t least, std::string_view flag,
@@ -62,8 +71,7 @@ void check_options(const EngineOptions& options) {
   require_dtype("--kv-cache-dtype", options.kv_cache_dtype);
   require_one_of("--admission-policy", options.admission_policy, {"forecast", "optimistic"});
   require_one_of("--scheduling-policy", options.scheduling_policy, {"fcfs", "priority"});
-  if (!options.quantization.empty())
-    require_one_of("--quantization", options.quantization, {"int8"});
+  check_quantization(options.quantization);
   require_at_least(1, "--tensor-parallel-size", options.tensor_parallel_size);
   require_at_least(1, "--data-parallel-size", options.data_parallel_size);
   require_at_least(1, "--max-model-len", options.max_model_len);
