@@ -1,7 +1,8 @@
 find_package(hwy REQUIRED)
 
 troupe_library(cpu)
-target_link_libraries(troupe_cpu PUBLIC troupe_core Threads::Threads PRIVATE hwy::hwy spdlog::spdlog)
+target_link_libraries(troupe_cpu PUBLIC troupe_core Threads::Threads
+                      PRIVATE troupe_model hwy::hwy spdlog::spdlog)
 
 # Highway reads a kernel's file again for each instruction set, so such a file is compiled alone.
 get_target_property(sources troupe_cpu SOURCES)

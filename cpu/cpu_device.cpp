@@ -10,6 +10,7 @@
 #include "cpu/attention/attention.hpp"
 #include "cpu/attention/kv_cache.hpp"
 #include "cpu/attention/kv_store.hpp"
+#include "cpu/coded/pack_codes.hpp"
 #include "cpu/experts/experts.hpp"
 #include "cpu/matmul/linear.hpp"
 #include "cpu/norm/combine.hpp"
@@ -22,6 +23,7 @@
 #include "cpu/runtime/simd.hpp"
 #include "cpu/sampling/sampler.hpp"
 #include "model/device/handle_table.hpp"
+#include "model/device/int4.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -66,6 +68,8 @@ class CpuDevice final : public Device {
         num_devices_(num_devices),
         kv_dtype_(options.kv_dtype),
         encoding_(encoding_for(options)),
+        int4_(options.int4),
+        byte_activations_(options.byte_activations),
         linear_(pool_),
         experts_(linear_, pool_),
         sampler_(pool_),
@@ -74,11 +78,11 @@ class CpuDevice final : public Device {
 
   std::string description() const override {
     return fmt::format("cpu ({}, {} thread{}{})", instruction_set(), pool_.size(),
-                       pool_.size() == 1 ? "" : "s", note_on(encoding_));
+                       pool_.size() == 1 ? "" : "s", int4_ ? ", int4" : note_on(encoding_));
   }
 
   Matrix load_matrix(const MatrixSpec& spec) override {
-    const PackedMatrix matrix = pack_matrix(spec, encoding_, budget_, arena_, pool_);
+    const PackedMatrix matrix = pack(spec);
     embedding_scales_.add(spec.embedding_scale);
     return matrices_.add(matrix);
   }
@@ -89,7 +93,7 @@ class CpuDevice final : public Device {
     for (int index = 0; index < count; ++index) {
       MatrixSpec spec = source(index);
       spec.input_sizes.clear();  // Products that run together have no gains.
-      stack.push_back(pack_matrix(spec, encoding_, budget_, arena_, pool_));
+      stack.push_back(pack(std::move(spec)));
       TROUPE_CHECK(stack[index].inputs == stack[0].inputs &&
                    stack[index].outputs == stack[0].outputs);
     }
@@ -126,7 +130,7 @@ class CpuDevice final : public Device {
   Buffer allocate(int max_rows, int width, Precision /*precision*/) override {
     TROUPE_CHECK(max_rows >= 0 && width >= 0);
     sampler_.reserve(width);
-    if (encoding_ != Encoding::plain) linear_.reserve(max_rows, width);
+    linear_.reserve(max_rows, width);
     const std::int64_t stride = Rows::stride_for(width);
     return buffers_.add({arena_.allocate<float>(max_rows * stride), max_rows, width, stride});
   }
@@ -311,6 +315,13 @@ class CpuDevice final : public Device {
   }
 
  private:
+  PackedMatrix pack(MatrixSpec spec) {
+    std::vector<std::unique_ptr<CodedMatrix>> rounded;
+    if (int4_) rounded = round_to_int4(spec);
+    return has_codes(spec) ? pack_coded_matrix(spec, byte_activations_, budget_, arena_, pool_)
+                           : pack_matrix(spec, encoding_, budget_, arena_, pool_);
+  }
+
   Rows view(Buffer buffer, int rows, int expected_width) {
     TROUPE_CHECK(buffers_[buffer].width == expected_width);
     return view(buffer, rows);
@@ -350,6 +361,8 @@ class CpuDevice final : public Device {
   int num_devices_;
   DType kv_dtype_;
   Encoding encoding_;
+  bool int4_;
+  bool byte_activations_;
   Linear linear_;
   Experts experts_;
   Sampler sampler_;

@@ -17,6 +17,9 @@ struct CpuOptions {
   int num_groups = 1;  ///< Of ranks, in this process. All ranks share threads and memory evenly.
   /// Round the inputs of a bf16 or int8 matrix to that type, if this CPU multiplies it faster.
   bool narrow_products = false;
+  bool int4 = false;  ///< As `int8`; see model/device/int4.hpp.
+  /// Round the inputs of integer and table codes to bytes, if this CPU multiplies those.
+  bool byte_activations = false;
 };
 
 /// Ops run before they return, and the thread that calls them is one of the compute threads. Any

@@ -34,7 +34,12 @@ SUB_FOLDERS: dict[str, Rows] = {
         ["runner", "checks"],
     ],
     "metrics": [["loggers"]],
-    "cpu": [["runtime"], ["norm"], ["matmul", "attention", "recurrent", "sampling"], ["experts"]],
+    "cpu": [
+        ["runtime"],
+        ["norm", "coded"],
+        ["matmul", "attention", "recurrent", "sampling"],
+        ["experts"],
+    ],
     "gpu": [["runtime"], ["kernels"]],
     "actors": [["setup"]],
     "api": [["http", "chat"], ["openai"], ["routes"], ["dashboard"]],

@@ -34,7 +34,9 @@ Devices make_cpu_devices(const EngineOptions& options) {
                        .kv_dtype = kv,
                        .int8 = options.quantization == "int8",
                        .num_groups = options.data_parallel_size,
-                       .narrow_products = true};
+                       .narrow_products = true,
+                       .int4 = options.quantization == "int4",
+                       .byte_activations = weights != DType::f32};
   for (int replica = 0; replica < options.data_parallel_size; ++replica) {
     devices.replicas.push_back(make_cpu_ranks(cpu, options.tensor_parallel_size));
   }

@@ -35,7 +35,7 @@ void require_dtype(std::string_view flag, const std::string& value) {
 void check_quantization(const std::string& value) {
   if (value.empty() || names_quantization_method(value)) return;
   std::vector<std::string_view> supported = quantization_method_names();
-  supported.emplace_back("int8");
+  supported.insert(supported.end(), {"int8", "int4"});
   require_one_of("--quantization", value, supported);
 }
 

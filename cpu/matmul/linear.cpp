@@ -1,6 +1,7 @@
 #include "cpu/matmul/linear.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/support/check.hpp"
 #include "cpu/matmul/hadamard.hpp"
@@ -24,6 +25,7 @@ void round_row(Encoding encoding, const float* row, int width, float* to) {
 }  // namespace
 
 void Linear::reserve(int rows, int width) {
+  coded_.reserve(rows, width);
   const std::int64_t bytes = rows * Rows::stride_for(quantized_words(width)) * sizeof(float);
   if (bytes > quantized_.size()) quantized_ = Mapping(bytes, Pages::huge);
   const std::int64_t row_bytes = Rows::stride_for(width) * sizeof(float);
@@ -37,12 +39,18 @@ void Linear::reserve_products(int count) {
 }
 
 void Linear::run(const Rows& in, const PackedMatrix& matrix, const Rows& out) {
+  if (!matrix.coded.empty()) return run_all(std::array{Product{in, &matrix, out}});
   run_product({matrix.encoding == Encoding::plain ? in : quantize(in, matrix), &matrix, out},
               pool_);
 }
 
 void Linear::run_all(std::span<const Product> products) {
   while (!products.empty()) {
+    if (const auto& [in, matrix, out] = products.front(); !matrix->coded.empty()) {
+      coded_.add(in, matrix->coded, out);
+      products = products.subspan(1);
+      continue;
+    }
     const std::size_t count = stage(products);
     pool_.for_each_row(ends_.back(), [&](int at) {
       const auto index = std::ranges::upper_bound(ends_, at) - ends_.begin();
@@ -53,6 +61,7 @@ void Linear::run_all(std::span<const Product> products) {
     run_products(staged_, ends_, pool_);
     products = products.subspan(count);
   }
+  coded_.finish();
 }
 
 void Linear::run_by_head(const Rows& in, std::span<const PackedMatrix> heads, const Rows& out) {
@@ -66,13 +75,14 @@ void Linear::run_by_head(const Rows& in, std::span<const PackedMatrix> heads, co
   run_all(of_heads_);
 }
 
-/// Takes as many of the products as there is room to round the inputs of.
+/// Takes as many of the products as there is room to round the inputs of, up to a coded one.
 std::size_t Linear::stage(std::span<const Product> products) {
   staged_.clear();
   ends_.clear();
   std::int64_t used = 0;
   int rows = 0;
   for (Product product : products) {
+    if (!product.matrix->coded.empty()) break;
     TROUPE_CHECK(product.matrix->inverse_gains == nullptr);
     if (product.matrix->encoding != Encoding::plain) {
       product.in = words_for(product.in, quantized_.data<float>() + used);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "cpu/coded/coded_linear.hpp"
 #include "cpu/matmul/packed_matrix.hpp"
 #include "cpu/matmul/product.hpp"
 #include "cpu/runtime/memory.hpp"
@@ -16,7 +17,7 @@ namespace troupe::cpu {
 /// Nothing is written past the width of `out`.
 class Linear {
  public:
-  explicit Linear(ThreadPool& pool) : pool_(pool) {}
+  explicit Linear(ThreadPool& pool) : pool_(pool), coded_(pool) {}
 
   /// Makes room to quantize an input of this size.
   void reserve(int rows, int width);
@@ -34,6 +35,7 @@ class Linear {
   std::size_t stage(std::span<const Product> products);
 
   ThreadPool& pool_;
+  CodedLinear coded_;
   Mapping quantized_;
   Mapping scaled_row_;
   std::vector<Product> of_heads_;

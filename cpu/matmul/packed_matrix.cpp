@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "core/support/check.hpp"
+#include "cpu/coded/coded_kernels.hpp"
+#include "cpu/coded/pack_codes.hpp"
 #include "cpu/matmul/hadamard.hpp"
 #include "cpu/matmul/input_gains.hpp"
 #include "cpu/matmul/quantize.hpp"
@@ -186,6 +188,7 @@ int PackedMatrix::num_panels() const {
 }
 
 void PackedMatrix::add_row(int output, float* sums) const {
+  if (!coded.empty()) return add_coded_row(coded, output, sums);
   const std::byte* panel = data + output / panel_outputs() * panel_bytes();
   const int column = output % panel_outputs();
   if (is_int8(encoding)) return add_int8_column(*this, panel, column, sums);
@@ -194,19 +197,8 @@ void PackedMatrix::add_row(int output, float* sums) const {
   }
 }
 
-PackedMatrix pack_matrix(const MatrixSpec& given, Encoding encoding, MemoryBudget& budget,
+PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget& budget,
                          Arena& arena, ThreadPool& pool) {
-  MatrixSpec spec = given;
-  std::vector<std::vector<float>> widened;
-  const auto widen_coded = [&](TensorView& view) {
-    if (view.coded == nullptr) return;
-    const std::span<float> all = widened.emplace_back(view.rows * view.cols);
-    for (std::int64_t row = 0; row < view.rows; ++row)
-      widen_row(view, row, all.subspan(row * view.cols, view.cols));
-    view = view_of(all, view.cols);
-  };
-  std::ranges::for_each(spec.parts, widen_coded);
-  if (spec.gate) widen_coded(*spec.gate);
   if (spec.is_exact) encoding = Encoding::plain;
   PackedMatrix unquantized = describe(spec);
   PackedMatrix matrix = unquantized;
@@ -236,6 +228,13 @@ PackedMatrix pack_matrix(const MatrixSpec& given, Encoding encoding, MemoryBudge
   matrix.data = data;
   matrix.bias = bias;
   matrix.inverse_gains = store_inverses(gains, arena);
+  return matrix;
+}
+
+PackedMatrix pack_coded_matrix(const MatrixSpec& spec, bool byte_activations, MemoryBudget& budget,
+                               Arena& arena, ThreadPool& pool) {
+  PackedMatrix matrix = describe(spec);
+  matrix.coded = pack_codes(spec, byte_activations, budget, arena, pool);
   return matrix;
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/coded/coded_weights.hpp"
 #include "cpu/runtime/memory.hpp"
 #include "cpu/runtime/memory_budget.hpp"
 #include "cpu/runtime/thread_pool.hpp"
@@ -52,6 +53,7 @@ struct PackedMatrix {
   int outputs = 0;
   int inputs = 0;
   int lanes = 0;
+  CodedWeights coded;  ///< If any piece is quantized. It then has no other weights, and no bias.
 
   int panel_outputs() const { return gated ? lanes : 2 * lanes; }
   int num_panels() const;
@@ -74,5 +76,9 @@ struct PackedMatrix {
 /// an exact matrix is always `plain`.
 PackedMatrix pack_matrix(const MatrixSpec& spec, Encoding encoding, MemoryBudget& budget,
                          Arena& arena, ThreadPool& pool);
+
+/// For a spec that has quantized pieces; see pack_codes.hpp.
+PackedMatrix pack_coded_matrix(const MatrixSpec& spec, bool byte_activations, MemoryBudget& budget,
+                               Arena& arena, ThreadPool& pool);
 
 }  // namespace troupe::cpu

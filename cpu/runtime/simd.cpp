@@ -1,5 +1,7 @@
 #include "cpu/runtime/simd.hpp"
 
+#include <sys/auxv.h>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/runtime/simd.cpp"
 #include <hwy/foreach_target.h>
@@ -38,6 +40,14 @@ DotProducts dot_products() {
   }
 #endif
   return {};
+}
+
+bool has_neon_dot_products() {
+#if HWY_ARCH_ARM_A64
+  return instruction_set() == "NEON" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
 }
 
 int vector_lanes() {

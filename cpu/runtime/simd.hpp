@@ -19,4 +19,7 @@ struct DotProducts {
 
 DotProducts dot_products();
 
+/// Whether the kernels in use are NEON's, on a CPU that has its dot products of bytes.
+bool has_neon_dot_products();
+
 }  // namespace troupe::cpu

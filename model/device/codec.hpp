@@ -36,6 +36,7 @@ struct Codec {
   SubScaleType sub_scale_type = SubScaleType::none;
   bool has_zero_points = false;  ///< Each is a code. Only for integers whose `zero` is 0.
   bool has_minimums = false;     ///< With sub-minimums if it has sub-scales.
+  bool has_nibble_subs = false;  ///< It has sub-scales and sub-minimums, and all are from 0 to 15.
 
   bool operator==(const Codec&) const = default;
 };

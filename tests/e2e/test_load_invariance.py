@@ -110,13 +110,12 @@ def test_preemption_changes_nothing(alone, caching):
         assert result(reply, 2) == alone
 
 
-def test_int8_does_not_depend_on_load_either():
-    with Server(SMOLLM2, "--quantization", "int8", "--threads", 1) as server:
+@pytest.mark.parametrize("bits", ["int8", "int4"])
+def test_quantizing_does_not_depend_on_load_either(bits):
+    with Server(SMOLLM2, "--quantization", bits, "--threads", 1) as server:
         alone = result(ask(server))
     flags = ["--num-gpu-blocks-override", 15, "--admission-policy", "optimistic"]
-    with Server(
-        SMOLLM2, "--quantization", "int8", "--max-num-batched-tokens", 47, *flags
-    ) as server:
+    with Server(SMOLLM2, "--quantization", bits, "--max-num-batched-tokens", 47, *flags) as server:
         reply = ask(server, n=3, seed=SEED - 2)
     assert reply["metrics"]["choices"][2]["num_preemptions"] > 0
     assert result(reply, 2) == alone

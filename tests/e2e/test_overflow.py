@@ -16,6 +16,7 @@ ARITHMETIC = {
     "float32": ["--dtype", "float32"],
     "bfloat16": ["--dtype", "bfloat16"],
     "int8": ["--quantization", "int8"],
+    "int4": ["--quantization", "int4"],
     "two ranks": ["--tensor-parallel-size", 2],
 }
 

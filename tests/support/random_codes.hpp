@@ -38,6 +38,7 @@ inline std::vector<NamedCodec> real_codecs() {
     Codec codec = plain(bits, zero, 256, f16, minimums);
     codec.group_size = group;
     codec.sub_scale_type = SubScaleType::int8;
+    codec.has_nibble_subs = bits == 2;
     return codec;
   };
   const auto with_points = [&](int bits, int span, ScaleType type) {

@@ -53,7 +53,8 @@ void add_model_flags(Section section, ServeOptions& options) {
   section.value("--dtype", engine.dtype,
                 "The weights' type: auto (the checkpoint's), float32, float16 or bfloat16.");
   section.value("-q,--quantization", engine.quantization,
-                "int8 stores any checkpoint's matrices in 8 bits as it loads. CPU only.");
+                "int4, or on the CPU int8: stores a checkpoint's float matrices in that many bits "
+                "as it loads.");
   section
       .value("--max-model-len", engine.max_model_len,
              "The most tokens in a prompt and its output. Default, or with auto or -1: the model's "
