@@ -7,6 +7,7 @@
 
 #include "core/support/check.hpp"
 #include "gpu/buffers.hpp"
+#include "gpu/coded_products.hpp"
 #include "gpu/kernels/sizes.hpp"
 #include "gpu/kv_cache.hpp"
 #include "gpu/matmul.hpp"
@@ -58,6 +59,7 @@ class CudaDevice final : public Device {
         replays_graphs_(options.replays_graphs()),
         queue_(gpu.index, std::move(communicator)),
         matmul_(dtype_),
+        coded_products_(dtype_, matmul_, queue_),
         buffers_(dtype_, queue_),
         stacks_(buffers_, queue_),
         sampler_(queue_),
@@ -73,6 +75,7 @@ class CudaDevice final : public Device {
     queue_.select();
     LoadedMatrix matrix = load(1, [&](int) { return spec; }, dtype_, queue_);
     if (matrix.gated) reserve_gate_scratch(gate_rows_, matrix.stacked_outputs);
+    if (!matrix.weights) coded_products_.reserve(matrix);
     return matrices_.add(std::move(matrix));
   }
 
@@ -148,17 +151,17 @@ class CudaDevice final : public Device {
     const auto table = [&](Matrix handle, int max_id) {
       const LoadedMatrix& matrix = matrices_[handle];
       TROUPE_CHECK(!matrix.gated && matrix.inputs == width && max_id < matrix.outputs);
-      return matrix.weights.get();
+      return EmbeddingTable{matrix.weights.get(), matrix.coded.weights()};
     };
-    queue_.run(
-        EmbedArgs{.dtype = dtype_,
-                  .rows = rows,
-                  .stride = stride_for(width),
-                  .inputs = inputs.rows(),
-                  .tokens = table(tokens, inputs.max_token()),
-                  .token_scale = matrices_[tokens].embedding_scale,
-                  .positions = positions ? table(*positions, inputs.max_position()) : nullptr,
-                  .out = as_floats(buffers_.to_write(out, DType::f32, rows))});
+    queue_.run(EmbedArgs{
+        .dtype = dtype_,
+        .rows = rows,
+        .stride = stride_for(width),
+        .inputs = inputs.rows(),
+        .tokens = table(tokens, inputs.max_token()),
+        .token_scale = matrices_[tokens].embedding_scale,
+        .positions = positions ? table(*positions, inputs.max_position()) : EmbeddingTable{},
+        .out = as_floats(buffers_.to_write(out, DType::f32, rows))});
   }
 
   void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
@@ -228,8 +231,11 @@ class CudaDevice final : public Device {
     std::byte* products =
         loaded.gated ? gate_scratch_.take(size_of(dtype_) * rows * loaded.stacked_outputs) : output;
     const ProductShape shape{rows, loaded.inputs, loaded.stacked_outputs, out_dtype};
-    if (!matmul_.has_planned(shape)) queue_.wait_for_sums();  // It may need a new kernel.
-    queue_.run(matmul_.product(shape, loaded.weights.get(), input, products));
+    if (loaded.weights) {
+      matmul_.run(shape, loaded.weights.get(), input, products, queue_);
+    } else {
+      coded_products_.run(shape, loaded.coded.weights(), input, products);
+    }
     if (!loaded.gated && !loaded.bias && loaded.activation.kind == Activation::none) return;
     queue_.run(ActivateArgs{.dtype = out_dtype,
                             .rows = rows,
@@ -385,6 +391,7 @@ class CudaDevice final : public Device {
   bool replays_graphs_;
   Queue queue_;
   Matmul matmul_;
+  CodedProducts coded_products_;
   Buffers buffers_;
   Stacks stacks_;
   Sampler sampler_;

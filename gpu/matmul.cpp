@@ -23,9 +23,10 @@ cudaDataType_t blas_type(DType dtype) {
 }
 
 /// cuBLASLt is column-major, so it sees each of our matrices transposed.
-cublasLtMatrixLayout_t new_layout(DType dtype, int rows, int width) {
+cublasLtMatrixLayout_t new_layout(DType dtype, int rows, int width, int stride = 0) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check_blas(cublasLtMatrixLayoutCreate(&layout, blas_type(dtype), width, rows, stride_for(width)),
+  if (stride == 0) stride = stride_for(width);
+  check_blas(cublasLtMatrixLayoutCreate(&layout, blas_type(dtype), width, rows, stride),
              "describing a matrix");
   return layout;
 }
@@ -62,18 +63,21 @@ Matmul::Matmul(DType dtype) : dtype_(dtype), workspace_(device_array<std::byte>(
                         CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
 }
 
-Matmul::Product Matmul::product(const ProductShape& shape, const void* weights, const void* in,
-                                void* out) {
+void Matmul::run(const ProductShape& shape, const void* weights, const void* in, void* out,
+                 Queue& queue) {
   auto found = plans_.find(shape);
-  if (found == plans_.end()) found = plans_.emplace(shape, make_plan(shape)).first;
-  return {this, &found->second, weights, in, out};
+  if (found == plans_.end()) {
+    queue.wait_for_sums();  // It may need a new kernel.
+    found = plans_.emplace(shape, make_plan(shape)).first;
+  }
+  queue.run(Product{this, &found->second, weights, in, out});
 }
 
 Matmul::Plan Matmul::make_plan(const ProductShape& shape) const {
   Plan plan;
   plan.weights.reset(new_layout(dtype_, shape.outputs, shape.inputs));
   plan.in.reset(new_layout(dtype_, shape.rows, shape.inputs));
-  plan.out.reset(new_layout(shape.out_dtype, shape.rows, shape.outputs));
+  plan.out.reset(new_layout(shape.out_dtype, shape.rows, shape.outputs, shape.out_stride));
   cublasLtMatmulHeuristicResult_t best{};
   int count = 0;
   check_blas(cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation_.get(), plan.weights.get(),

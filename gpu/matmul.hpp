@@ -8,6 +8,7 @@
 #include <cuda_runtime.h>
 
 #include "gpu/runtime/memory.hpp"
+#include "gpu/runtime/queue.hpp"
 #include "model/device/tensor.hpp"
 
 namespace troupe::cuda {
@@ -19,6 +20,7 @@ struct ProductShape {
   int inputs = 0;
   int outputs = 0;
   DType out_dtype = DType::f32;
+  int out_stride = 0;  ///< If the rows of `out` are longer than `outputs`.
 
   auto operator<=>(const ProductShape&) const = default;
 };
@@ -44,9 +46,8 @@ class Matmul {
 
   explicit Matmul(DType dtype);
 
-  bool has_planned(const ProductShape& shape) const { return plans_.contains(shape); }
   /// The addresses are multiples of 256, as cuBLASLt assumes when it plans.
-  Product product(const ProductShape& shape, const void* weights, const void* in, void* out);
+  void run(const ProductShape& shape, const void* weights, const void* in, void* out, Queue& queue);
 
   friend void enqueue(const Product& product, cudaStream_t stream);
 

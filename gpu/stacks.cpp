@@ -127,6 +127,7 @@ StackProduct Stacks::product(const LoadedMatrix& stack, const void* in, void* ou
           .weight_stride = stride_for(stack.inputs),
           .matrix_stride = std::int64_t{stack.stacked_outputs} * stride_for(stack.inputs),
           .weights = stack.weights.get(),
+          .coded = stack.coded.weights(),
           .bias = stack.bias.get(),
           .in_stride = stride_for(stack.inputs),
           .out_stride = stack.stacked_outputs,

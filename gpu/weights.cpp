@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/support/check.hpp"
+#include "gpu/coded_rows.hpp"
 #include "gpu/kernels/sizes.hpp"
 #include "model/device/convert.hpp"
 #include "model/device/rotation.hpp"
@@ -17,6 +18,7 @@ constexpr std::int64_t batch_bytes = 1 << 20;  // Of rows converted between two 
 class RowConverter {
  public:
   void convert(const TensorView& view, std::int64_t row, DType dtype, std::byte* to) {
+    if (view.coded != nullptr) return write_float_row(view, row, dtype, to);
     const std::byte* from = view.col_stride == 1 ? view.at(row, 0) : line_up(view, row);
     if (view.dtype == dtype) {
       std::memcpy(to, from, view.cols * size_of(dtype));
@@ -75,13 +77,14 @@ void upload_matrix(const MatrixSpec& spec, DType dtype, int index, LoadedMatrix&
   const LoadedMatrix own = outline_of(spec);
   TROUPE_CHECK(own.outputs == stack.outputs && own.gated == stack.gated);
   TROUPE_CHECK(own.activation == stack.activation);
+  TROUPE_CHECK(own.inputs == stack.inputs && (!spec.gate || spec.gate->rows == stack.outputs));
+  if (!stack.weights) return stack.coded.add(spec, stack.count - index, dtype, queue);
   const std::int64_t first_row = std::int64_t{index} * stack.stacked_outputs;
   for (std::int64_t row = first_row; const TensorView& part : spec.parts) {
     upload_rows(part, dtype, row, stack, queue);
     row += part.rows;
   }
   if (!spec.gate) return;
-  TROUPE_CHECK(spec.gate->rows == stack.outputs);
   upload_rows(*spec.gate, dtype, first_row + stride_for(stack.outputs), stack, queue);
 }
 
@@ -114,8 +117,10 @@ LoadedMatrix load(int count, const StackSource& source, DType dtype, Queue& queu
     if (index == 0) {
       stack = outline_of(spec);
       stack.count = count;
-      stack.weights = queue.zeros<std::byte>(size_of(dtype) * count * stack.stacked_outputs *
-                                             stride_for(stack.inputs));
+      // The first matrix decides. After a plain one the room is taken, and any codes are widened.
+      const std::int64_t rows =
+          is_quantized(spec) ? 0 : std::int64_t{count} * stack.stacked_outputs;
+      stack.weights = queue.zeros<std::byte>(size_of(dtype) * rows * stride_for(stack.inputs));
     }
     upload_matrix(spec, dtype, index, stack, queue);
     add_biases(spec, index, stack, biases);

@@ -1,6 +1,8 @@
-// Weights as the GPU keeps them: matrices in the 16-bit type, the rest in f32, rows in whole packs.
+// Weights as the GPU keeps them: matrices in the 16-bit type or as codes, the rest in f32, rows in
+// whole packs.
 #pragma once
 
+#include "gpu/coded_stack.hpp"
 #include "gpu/kernels/row_kernels.hpp"
 #include "gpu/runtime/queue.hpp"
 #include "model/device/device.hpp"
@@ -18,6 +20,7 @@ struct LoadedMatrix {
   float embedding_scale = 1;
   DeviceArray<std::byte> weights;  ///< [count, stacked outputs, inputs padded with zeros]
   DeviceArray<float> bias;         ///< [count, stacked outputs], or null.
+  CodedStack coded;                ///< Holds the weights if `weights` is null.
 };
 
 struct LoadedNorm {

@@ -76,6 +76,7 @@ struct ModelConfig {
   bool overflows_float16 = false;
   DType dtype = DType::f32;  ///< What the config says that the weights are.
   WeightNames names;
+  bool may_be_quantized = false;  ///< The checkpoint's files and the options say, not its config.
 
   /// The context when the user does not say. LongRoPE's long one costs accuracy on short texts.
   int default_positions() const {

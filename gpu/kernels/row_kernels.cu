@@ -1,4 +1,5 @@
 #include "gpu/kernels/activations.cuh"
+#include "gpu/kernels/coded_tools.cuh"
 #include "gpu/kernels/row_kernels.hpp"
 
 namespace troupe::cuda {
@@ -21,16 +22,22 @@ __device__ __forceinline__ int own_item() {
 }
 
 template <class T>
+__device__ __forceinline__ Pack look_up(const EmbeddingTable& table, int id, std::int64_t stride,
+                                        int column) {
+  if (table.plain == nullptr) return decode_pack<T>(find_row(table.coded, 0, id), column);
+  return load_pack(static_cast<const T*>(table.plain) + id * stride + column);
+}
+
+template <class T>
 __global__ void embed(EmbedArgs args) {
   const int column = own_item() * pack_size;
   if (column >= args.stride) return;
   const RowInput input = args.inputs[own_row()];
   const std::int64_t stride = args.stride;
-  Pack sum = load_pack(static_cast<const T*>(args.tokens) + input.token * stride + column);
+  Pack sum = look_up<T>(args.tokens, input.token, stride, column);
   scale_by(sum, args.token_scale);
-  if (args.positions != nullptr) {
-    const T* table = static_cast<const T*>(args.positions);
-    add_to(sum, load_pack(table + input.position * stride + column));
+  if (args.positions.plain != nullptr || args.positions.coded.pieces != nullptr) {
+    add_to(sum, look_up<T>(args.positions, input.position, stride, column));
   }
   store_pack(sum, args.out + own_row() * stride + column);
 }

@@ -8,6 +8,7 @@
 
 #include <cuda_runtime.h>
 
+#include "gpu/kernels/coded_kernels.hpp"
 #include "model/device/device.hpp"
 
 namespace troupe::cuda {
@@ -20,14 +21,20 @@ struct RowInput {
   std::int32_t snapshot = -1;  ///< As in `Batch::snapshots`.
 };
 
+/// A matrix whose rows are looked up. It is plain, coded or, with both null, absent.
+struct EmbeddingTable {
+  const void* plain = nullptr;
+  CodedWeights coded;
+};
+
 struct EmbedArgs {
   DType dtype;
   int rows;
   int stride;
   const RowInput* inputs;
-  const void* tokens;
+  EmbeddingTable tokens;
   float token_scale;
-  const void* positions;  ///< May be null.
+  EmbeddingTable positions;  ///< May be absent.
   float* out;
 };
 

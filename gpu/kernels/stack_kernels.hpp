@@ -7,6 +7,7 @@
 
 #include <cuda_runtime.h>
 
+#include "gpu/kernels/coded_kernels.hpp"
 #include "model/device/routing.hpp"
 #include "model/device/tensor.hpp"
 
@@ -57,7 +58,8 @@ struct StackProduct {
   int outputs;
   int weight_stride;
   std::int64_t matrix_stride;
-  const void* weights;
+  const void* weights;  ///< Null if they are `coded`.
+  CodedWeights coded;
   const float* bias;  ///< [matrices, outputs], or null.
   int in_stride;
   int out_stride;

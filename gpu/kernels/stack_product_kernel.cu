@@ -6,6 +6,7 @@
 
 #include <mma.h>
 
+#include "gpu/kernels/coded_tools.cuh"
 #include "gpu/kernels/dynamic_shared.cuh"
 #include "gpu/kernels/kernel_tools.cuh"
 #include "gpu/kernels/stack_kernels.hpp"
@@ -65,6 +66,20 @@ __device__ __forceinline__ void load_weights(const StackProduct& product, int ma
   }
 }
 
+/// As `load_weights`, for a quantized stack.
+template <class T>
+__device__ __forceinline__ void decode_weights(const StackProduct& product, int matrix,
+                                               int first_input, Tiles<T>& tiles) {
+  constexpr int packs = tile_inputs / pack_size;
+  const int column = thread_index() % packs * pack_size;
+#pragma unroll 1
+  for (int row = thread_index() / packs; row < tile_outputs; row += threads / packs) {
+    const PackedRow packed = find_row(product.coded, matrix, first_output() + row);
+    store_pack(decode_pack<T>(packed, first_input + column, product.inputs),
+               tiles.weights + row * input_stride + column);
+  }
+}
+
 template <class T>
 __device__ __forceinline__ void add_products(const Tiles<T>& tiles, int rows, int inputs,
                                              Sums* sums) {
@@ -91,7 +106,11 @@ __device__ __forceinline__ void multiply_tile(const StackProduct& product, int m
 #pragma unroll
   for (Sums& sum : sums) wmma::fill_fragment(sum, 0.0F);
   for (int first = 0; first < product.inputs; first += tile_inputs) {
-    load_weights(product, matrix, first, tiles);
+    if (product.weights != nullptr) {
+      load_weights(product, matrix, first, tiles);
+    } else {
+      decode_weights(product, matrix, first, tiles);
+    }
     const int input = first + thread_index();
     for (int row = 0; row < rows; ++row) {
       const T* from = static_cast<const T*>(product.in) + place_of(row).in;

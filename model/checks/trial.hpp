@@ -49,5 +49,6 @@ AddTrials add_row_trials;
 AddTrials add_attention_trials;
 AddTrials add_expert_trials;
 AddTrials add_state_trials;
+AddTrials add_coded_trials;
 
 }  // namespace troupe::checks

@@ -47,7 +47,8 @@ target_link_libraries(troupe_cuda_on_host PRIVATE fmt::fmt INTERFACE troupe_cuda
 # Preloaded with the library above, this gives any program emulated GPUs. It has a folder to itself
 # so that nothing takes it for the real driver.
 add_library(troupe_emulated_driver SHARED emulated_driver.cpp $<TARGET_OBJECTS:troupe_cuda_shim>
-                                          ../../core/support/check.cpp ../../model/device/convert.cpp)
+                                          ../../core/support/check.cpp ../../model/device/codec.cpp
+                                          ../../model/device/convert.cpp)
 target_link_libraries(troupe_emulated_driver PRIVATE Boost::context fmt::fmt ${CMAKE_DL_LIBS})
 set_target_properties(troupe_emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                         LIBRARY_OUTPUT_DIRECTORY emulated)
@@ -57,5 +58,6 @@ add_library(troupe_nccl_on_host OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/gp
 
 troupe_test(
   gpu
-  SOURCES barrier_test.cpp emulated_gpus.cpp lifecycle_test.cpp shim_test.cpp ${tests_with_fixtures}
+  SOURCES barrier_test.cpp emulated_gpus.cpp lifecycle_test.cpp quantized_test.cpp shim_test.cpp
+          ${tests_with_fixtures}
   LIBRARIES troupe_gpu_tests troupe_cuda_on_host)

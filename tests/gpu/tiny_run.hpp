@@ -43,12 +43,15 @@ inline std::vector<Logprobs> score_in_steps(const TinyModel& model, ModelRunner&
 }
 
 /// What each rank scored.
-inline std::vector<std::vector<Logprobs>> score_on(std::vector<std::unique_ptr<Device>> ranks,
-                                                   const std::string& name) {
+inline std::vector<std::vector<Logprobs>> score_on(
+    std::vector<std::unique_ptr<Device>> ranks, const std::string& name,
+    TinyModel (*open)(const std::string&) = [](const std::string& plain) {
+      return TinyModel(plain);
+    }) {
   std::vector<std::future<std::vector<Logprobs>>> running(ranks.size());
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {
     running[rank] = std::async(std::launch::async, [&, rank] {
-      const TinyModel model(name);
+      const TinyModel model = open(name);
       RunnerOptions options = tiny_options();
       options.shard = {rank, static_cast<int>(ranks.size())};
       ModelRunner runner = model.runner(std::move(ranks[rank]), options);
