@@ -46,13 +46,18 @@ struct NarrowDot {
   static HWY_INLINE Codes take(Integers codes) { return codes; }
   static HWY_INLINE Sum start(Integers correction) { return correction; }
 
-  static HWY_INLINE void add(Codes codes, Integers activations, Sum& sum) {
-    decltype(sum.raw) products;
+  static HWY_INLINE void add(Integers activations, Codes left, Codes right, Sum& left_sum,
+                             Sum& right_sum) {
+    decltype(left.raw) first;
+    decltype(left.raw) second;
     // In assembly, since with intrinsics g++ reorders the additions and runs out of registers.
-    asm("vpmaddubsw %[activations], %[codes], %[products]\n\t"
-        "vpaddw %[products], %[sum], %[sum]"
-        : [sum] "+v"(sum.raw), [products] "=&v"(products)
-        : [codes] "v"(codes.raw), [activations] "v"(activations.raw));
+    asm("vpmaddubsw %[all], %[l], %[first]\n\t"
+        "vpmaddubsw %[all], %[r], %[second]\n\t"
+        "vpaddw %[first], %[left], %[left]\n\t"
+        "vpaddw %[second], %[right], %[right]"
+        : [left] "+&v"(left_sum.raw), [right] "+&v"(right_sum.raw), [first] "=&v"(first),
+          [second] "=&v"(second)
+        : [all] "v"(activations.raw), [l] "v"(left.raw), [r] "v"(right.raw));
   }
 
   static HWY_INLINE Integers total(Sum sum, int factor = 1) {
@@ -78,9 +83,10 @@ struct SplitDot {
   }
   static HWY_INLINE Sum start(Integers correction) { return {hn::Zero(ints), correction}; }
 
-  static HWY_INLINE void add(const Codes& codes, Integers activations, Sum& sum) {
-    NarrowDot::add(codes.low, activations, sum.low);
-    NarrowDot::add(codes.high, activations, sum.high);
+  static HWY_INLINE void add(Integers activations, const Codes& left, const Codes& right,
+                             Sum& left_sum, Sum& right_sum) {
+    NarrowDot::add(activations, left.low, right.low, left_sum.low, right_sum.low);
+    NarrowDot::add(activations, left.high, right.high, left_sum.high, right_sum.high);
   }
 
   static HWY_INLINE Integers total(const Sum& sum) {
@@ -100,6 +106,12 @@ struct FusedDot {
 
   static HWY_INLINE Sum start(Integers correction) { return correction; }
   static HWY_INLINE Integers total(Sum sum) { return sum; }
+
+  static HWY_INLINE void add(Integers activations, Codes left, Codes right, Sum& left_sum,
+                             Sum& right_sum) {
+    add(left, activations, left_sum);
+    add(right, activations, right_sum);
+  }
 
 #if HWY_TARGET == HWY_AVX3
   static HWY_INLINE Codes take(Integers codes) { return codes; }

@@ -6,14 +6,17 @@
 #define TROUPE_CPU_BYTE_PRODUCT_INL
 #endif
 
+#include <algorithm>
+#include <span>
+
 #include "cpu/coded/byte_dot_inl.hpp"
 #include "cpu/coded/panel_reader_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 
-/// The integer sums of one link, in registers. A row's bits depend on nothing but the row, since a
-/// lone row and a tile both go through this.
+/// The integer sums of one link, in registers. A row's bits depend on nothing but the row, since
+/// any number of rows go through this.
 template <class Dot, int Height>
 class LinkSums {
  public:
@@ -28,11 +31,8 @@ class LinkSums {
 
   HWY_INLINE void add_word(const Codes& left, const Codes& right) {
 #pragma GCC unroll 8
-    for (int row = 0; row < Height; ++row) {
-      const Integers activations = hn::Set(ints, in_[row]);
-      Dot::add(left, activations, left_[row]);
-      Dot::add(right, activations, right_[row]);
-    }
+    for (int row = 0; row < Height; ++row)
+      Dot::add(hn::Set(ints, in_[row]), left, right, left_[row], right_[row]);
     in_ += Height;
   }
 
@@ -83,28 +83,37 @@ HWY_INLINE void with_step_reader_for(const Piece& piece, const Use& use) {
   });
 }
 
-/// A lone row multiplies codes as it unpacks them, a link of each panel in turn.
+/// A few rows multiply codes as they unpack them, a link of each panel in turn.
 template <class Dot, class Steps>
-HWY_NOINLINE void stream_bytes(const Piece& piece, const InputWord* in,
+struct StreamBytes {
+  /// Each height is compiled for each kind of step, so only the commonest get more than two.
+  static constexpr int max_height = std::min(Steps::bits == 4 ? 4 : 2, height_of(Dot::method));
+
+  template <int Height>
+  static HWY_NOINLINE void run(const Piece& piece, const InputWord* in,
                                std::span<PanelReader> panels, float* sums) {
-  const int link_inputs = piece.form.link_inputs;
-  const int link_words = piece.form.link_words();
-  for (int links = piece.form.num_links(); links > 0; --links, in += link_words) {
-    float* own_sums = sums;
-    for (PanelReader& panel : panels) {
-      Steps steps{panel.next_link(piece), piece.table.data()};
-      LinkSums<Dot, 1> link(in);
-      for (int left = link_inputs; left > 0; left -= step_inputs, steps.advance()) {
-        link.add_word(steps.template word<0>());
-        link.add_word(steps.template word<1>());
-        link.add_word(steps.template word<2>());
-        link.add_word(steps.template word<3>());
+    const int link_inputs = piece.form.link_inputs;
+    const int link_words = piece.form.link_words() * Height;
+    for (int links = piece.form.num_links(); links > 0; --links, in += link_words) {
+      float* own_sums = sums;
+      for (PanelReader& panel : panels) {
+        Steps steps{panel.next_link(piece), piece.table.data()};
+        LinkSums<Dot, Height> link(in);
+        int left = link_inputs;
+        do {
+          steps.prefetch();
+          link.add_word(steps.template word<0>());
+          link.add_word(steps.template word<1>());
+          link.add_word(steps.template word<2>());
+          link.add_word(steps.template word<3>());
+          steps.advance();
+        } while ((left -= step_inputs) > 0);
+        link.finish(panel.scaling(), piece.has_offsets, own_sums);
+        own_sums += Height * pair_lanes;
       }
-      link.finish(panel.scaling(), piece.has_offsets, own_sums);
-      own_sums += pair_lanes;
     }
   }
-}
+};
 
 /// Some links of a panel, unpacked once into the first-level cache for many rows.
 template <class Dot>

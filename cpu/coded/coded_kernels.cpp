@@ -76,9 +76,10 @@ void multiply_piece(const CodedTask& task, const Piece& piece, const InputWord* 
     return multiply_unpacked<UnpackedFloats>(block);
   }
   with_dot(piece.form.method, [&]<class Dot>(Dot) {
-    if (rows > 1) return multiply_unpacked<UnpackedBytes<Dot>>(block);
     with_step_reader_for<Dot>(piece, [&]<class Steps>(Steps) {
-      stream_bytes<Dot, Steps>(piece, block.in, block.panels, sums);
+      using Stream = StreamBytes<Dot, Steps>;
+      if (rows > Stream::max_height) return multiply_unpacked<UnpackedBytes<Dot>>(block);
+      run_with_height<Stream, Stream::max_height>(rows, piece, block.in, block.panels, sums);
     });
   });
 }

@@ -39,11 +39,24 @@ HWY_NOINLINE inline void stream_fp8(const Piece& piece, const InputWord* in, Pan
     for (int panel = 0; panel < task_panels; ++panel)
       codes[panel] = reinterpret_cast<const E4m3*>(panels[panel].next_link(piece));
     RegisterTile<1> link[task_panels];
-    for (std::ptrdiff_t input = 0; input < link_inputs; ++input) {
-#pragma GCC unroll 4
+    for (int first = 0; first < link_inputs; first += step_inputs) {
+      // They pass through memory, from which Zen 3 converts twice as fast as from a register.
+      alignas(cache_line_bytes) Half step[task_panels][step_inputs * pair_lanes];
       for (int panel = 0; panel < task_panels; ++panel) {
-        const VectorPair values = load_pair(codes[panel] + input * pair_lanes);
-        link[panel].add(FloatColumn{in + input}, values.left, values.right);
+        const E4m3* from = codes[panel] + first * pair_lanes;
+#pragma GCC unroll 16
+        for (int at = 0; at < step_inputs * pair_lanes; at += pair_lanes) {
+          if (at % cache_line_bytes == 0) __builtin_prefetch(from + at + prefetch_distance_bytes);
+          widen_pair(from + at, step[panel] + at);
+        }
+      }
+#pragma GCC unroll 2
+      for (int input = 0; input < step_inputs; ++input) {
+#pragma GCC unroll 4
+        for (int panel = 0; panel < task_panels; ++panel) {
+          const VectorPair values = load_pair(step[panel] + input * pair_lanes);
+          link[panel].add(FloatColumn{in + first + input}, values.left, values.right);
+        }
       }
     }
 #pragma GCC unroll 4

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "cpu/coded/coded_kernels.hpp"
 #include "cpu/runtime/simd_inl.hpp"
@@ -16,29 +17,30 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 
 inline constexpr int vector_bytes = lanes * sizeof(float);
+/// How far ahead a kernel that streams its panels fetches each.
+inline constexpr int prefetch_distance_bytes = 1024;
 
 enum class E4m3 : std::int8_t {};
 /// What `load_pair` gives is to be multiplied by this.
 template <class Element>
 inline constexpr float unit_of = std::is_same_v<Element, E4m3> ? 256 : 1;
 
-/// Its bits become those of a float16, whose exponent has a bias that is larger by 8.
+/// Writes a pair of vectors as float16, whose exponent has a bias that is larger by 8.
+HWY_INLINE void widen_pair(const E4m3* from, Half* to) {
+  constexpr hn::CappedTag<std::int16_t, pair_lanes> shorts;
+  constexpr hn::Rebind<std::int8_t, decltype(shorts)> bytes;
+  for (std::size_t at = 0; at < pair_lanes; at += hn::MaxLanes(shorts)) {
+    const auto wide =
+        hn::PromoteTo(shorts, hn::LoadU(bytes, reinterpret_cast<const std::int8_t*>(from) + at));
+    hn::StoreU(hn::ShiftLeft<7>(wide) & hn::Set(shorts, ~0x4000), shorts,
+               reinterpret_cast<std::int16_t*>(to) + at);
+  }
+}
+
 HWY_INLINE VectorPair load_pair(const E4m3* from) {
-  const auto* bytes = reinterpret_cast<const std::int8_t*>(from);
-#if HWY_TARGET == HWY_SCALAR
-  const auto widen = [](std::int8_t byte) {
-    return hn::PromoteTo(floats, hn::BitCast(halves, hn::Vec1<std::uint16_t>(byte * 128 & 0xbf80)));
-  };
-  return {widen(bytes[0]), widen(bytes[1])};
-#else
-  constexpr hn::Repartition<std::int16_t, Floats> shorts;
-  const auto wide =
-      hn::PromoteTo(shorts, hn::LoadU(hn::Rebind<std::int8_t, decltype(shorts)>(), bytes));
-  const auto bits = hn::ShiftLeft<7>(wide) & hn::Set(shorts, ~0x4000);
-  constexpr hn::Half<decltype(shorts)> side;
-  return {hn::PromoteTo(floats, hn::BitCast(halves, hn::LowerHalf(side, bits))),
-          hn::PromoteTo(floats, hn::BitCast(halves, hn::UpperHalf(side, bits)))};
-#endif
+  Half widened[pair_lanes];
+  widen_pair(from, widened);
+  return load_pair(widened);
 }
 
 HWY_INLINE VectorPair operator*(const VectorPair& a, const VectorPair& b) {
@@ -174,6 +176,13 @@ struct StepReader {
   }
 
   HWY_INLINE void advance() { at += Bits * vector_bytes; }
+
+  /// A little more than a step, since scales lie between them.
+  HWY_INLINE void prefetch() const {
+#pragma GCC unroll 9
+    for (int offset = 0; offset <= Bits * vector_bytes; offset += cache_line_bytes)
+      __builtin_prefetch(at + prefetch_distance_bytes + offset);
+  }
 
  private:
   template <int Index>
