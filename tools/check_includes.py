@@ -30,6 +30,7 @@ SUB_FOLDERS: dict[str, Rows] = {
     "model": [
         ["device"],
         ["checkpoint"],
+        ["gguf"],
         ["hub", "families", "layers", "quantized"],
         ["runner", "checks"],
     ],

@@ -43,6 +43,15 @@ std::string read_template_option(const std::string& value) {
   return is_literal ? value : read_text_file(value);
 }
 
+ModelFolder locate_checkpoint(const EngineOptions& options) {
+  const std::string& format = options.load_format;
+  ModelFolder folder = locate_model(
+      options.model, {options.revision, options.download_dir, format != "dummy", format == "gguf"});
+  if (format != "safetensors" || folder.packed() == nullptr) return folder;
+  throw SetupError(fmt::format("--load-format is safetensors, but {} is GGUF; leave the flag out",
+                               folder.path().string()));
+}
+
 std::shared_ptr<const PromptEncoder> load_encoder(const EngineOptions& options,
                                                   const ModelFolder& model) {
   const ModelFolder folder =
@@ -150,6 +159,14 @@ Quantization find_quantization(const EngineOptions& options, const ModelFolder& 
   return quantization;
 }
 
+std::unique_ptr<Weights> open_weights(const EngineOptions& options, const ModelFolder& folder,
+                                      const ModelConfig& config, const Quantization& quantization,
+                                      std::optional<DType> dtype) {
+  if (options.load_format == "dummy") return make_random_weights(config, dtype);
+  if (const PackedModel* packed = folder.packed()) return packed->open_weights(dtype);
+  return open_quantized_safetensors(folder, quantization, config.dtype, dtype);
+}
+
 std::vector<Ranks> load_replicas(Devices& devices, const ModelConfig& config, Weights& weights,
                                  RunnerOptions options) {
   std::vector<Ranks> replicas;
@@ -192,10 +209,7 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
   const int budget = options.max_num_batched_tokens.value_or(devices.default_token_budget);
   // Every running choice must be able to decode in every step.
   const int num_slots = std::min(options.max_num_seqs, budget);
-  const auto weights =
-      options.load_format == "dummy"
-          ? make_random_weights(config, devices.weight_dtype)
-          : open_quantized_safetensors(folder, quantization, config.dtype, devices.weight_dtype);
+  const auto weights = open_weights(options, folder, config, quantization, devices.weight_dtype);
   require_room_for_weights(
       devices, least_weight_bytes(*weights, config, devices.weight_dtype, options.quantization));
   parts.replicas = load_replicas(devices, config, *weights,
@@ -250,8 +264,7 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
 EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& source) {
   check_options(options);
   const auto loggers = make_loggers(options);  // A mistake in one shows before a long download.
-  const ModelFolder folder = locate_model(
-      options.model, {options.revision, options.download_dir, options.load_format != "dummy"});
+  const ModelFolder folder = locate_checkpoint(options);
   const std::string config_json = folder.read("config.json");
   const ModelConfig config = parse_model_config(config_json);
   spdlog::info("the model's type is {}, and it has {} layers", config.family, config.num_layers);

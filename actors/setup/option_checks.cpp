@@ -66,7 +66,7 @@ void check_limits(const RequestLimits& limits) {
 
 void check_options(const EngineOptions& options) {
   require_one_of("--device", options.device, {"auto", "cpu", "cuda"});
-  require_one_of("--load-format", options.load_format, {"auto", "safetensors", "dummy"});
+  require_one_of("--load-format", options.load_format, {"auto", "safetensors", "gguf", "dummy"});
   require_dtype("--dtype", options.dtype);
   require_dtype("--kv-cache-dtype", options.kv_cache_dtype);
   require_one_of("--admission-policy", options.admission_policy, {"forecast", "optimistic"});

@@ -15,6 +15,7 @@ class JsonFields {
  public:
   /// `text` must hold an object.
   JsonFields(std::string_view text, std::string_view file_name);
+  JsonFields(boost::json::object members, std::string place);
 
   /// These fields, and those of `defaults` that they lack. A null one is not lacking.
   JsonFields with_defaults(const JsonFields& defaults) const;
@@ -41,8 +42,6 @@ class JsonFields {
   [[noreturn]] void refuse(std::string_view key, std::string_view rule) const;
 
  private:
-  JsonFields(boost::json::object members, std::string place);
-
   boost::json::object members_;
   std::string place_;  ///< What goes before a key in a message, such as "config.json: outer."
 };

@@ -18,7 +18,11 @@ ModelFolder::ModelFolder(std::filesystem::path path) : path_(std::move(path)) {
                   error ? error.message() : "it is a file; name the folder around it"));
 }
 
+ModelFolder::ModelFolder(std::filesystem::path path, std::shared_ptr<const PackedModel> packed)
+    : path_(std::move(path)), packed_(std::move(packed)) {}
+
 bool ModelFolder::contains(std::string_view name) const {
+  if (packed_) return packed_->contains(name);
   std::error_code ignored;
   return std::filesystem::exists(std::filesystem::symlink_status(path_ / name, ignored));
 }
@@ -27,6 +31,7 @@ std::string ModelFolder::read(std::string_view name) const {
   if (!contains(name)) {
     throw SetupError(fmt::format("the model folder {} has no {}", path_.string(), name));
   }
+  if (packed_) return packed_->read(name);
   const std::filesystem::path file = path_ / name;
   std::string text = read_text_file(file);
   // An empty optional file would pass for an absent one, and its end tokens would be lost.

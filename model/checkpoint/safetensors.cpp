@@ -1,42 +1,14 @@
 #include "model/checkpoint/safetensors.hpp"
 
-#include <algorithm>
-#include <cmath>
-
 #include <fmt/format.h>
 
 #include "core/error.hpp"
 #include "core/support/json.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
-#include "model/checkpoint/scratch_pages.hpp"
+#include "model/checkpoint/tensor_conversion.hpp"
 #include "model/device/convert.hpp"
 
 namespace troupe {
-namespace {
-
-void require_f16_range(const std::string& name, std::span<const float> values) {
-  constexpr float rounds_to_infinity = 65520;
-  const auto large = std::ranges::find_if(
-      values, [](float value) { return std::abs(value) >= rounds_to_infinity; });
-  if (large == values.end()) return;
-  throw SetupError(fmt::format(
-      "the tensor {} holds {}, but float16 ends at 65504; use --dtype bfloat16 or float32", name,
-      *large));
-}
-
-Tensor convert(const std::string& name, const TensorView& from, DType dtype) {
-  const std::int64_t row_bytes = from.cols * size_of(dtype);
-  const auto pages = map_scratch_pages(from.rows * row_bytes);
-  std::vector<float> values(from.cols);
-  for (std::int64_t row = 0; row < from.rows; ++row) {
-    widen(from.at(row, 0), from.dtype, values);
-    if (dtype == DType::f16) require_f16_range(name, values);
-    narrow(values, dtype, pages.get() + row * row_bytes);
-  }
-  return {{pages.get(), dtype, from.rows, from.cols, from.cols}, pages};
-}
-
-}  // namespace
 
 Safetensors::Safetensors(const ModelFolder& folder, std::optional<DType> convert_to)
     : folder_(folder.path().string()), convert_to_(convert_to) {
@@ -55,7 +27,7 @@ Tensor Safetensors::matrix_at(const std::string& name, const TensorShape& shape,
   const auto bytes = map_finite(location, index, shape.size() > 2 ? shape.front() : 1);
   const TensorView view{bytes.get(), *location.entry.dtype, shape[shape.size() - 2], shape.back(),
                         shape.back()};
-  if (convert_to_ && convert_to_ != view.dtype) return convert(name, view, *convert_to_);
+  if (convert_to_ && convert_to_ != view.dtype) return convert_tensor(name, view, *convert_to_);
   return {view, bytes};
 }
 

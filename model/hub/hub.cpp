@@ -10,11 +10,12 @@
 #include <spdlog/spdlog.h>
 
 #include "core/error.hpp"
-#include "core/support/json.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
 #include "model/checkpoint/text_file.hpp"
+#include "model/gguf/gguf_model.hpp"
 #include "model/hub/hub_cache.hpp"
 #include "model/hub/hub_client.hpp"
+#include "model/hub/hub_gguf.hpp"
 #include "model/hub/hub_names.hpp"
 #include "model/hub/hub_settings.hpp"
 
@@ -77,7 +78,8 @@ class HubModel {
       // A repository may hold just a tokenizer.
       if (!options_.weights && (obtain("tokenizer.json") || obtain("vocab.json")))
         return std::nullopt;
-      return "config.json";
+      return fmt::format("config.json; for one of its GGUF files, write {}:Q4_K_M or the like",
+                         name_);
     }
     return options_.weights ? obtain_weights(commit, obtain) : std::nullopt;
   }
@@ -184,16 +186,14 @@ ModelFolder find_folder(const std::string& folder_or_hub_name, const HubOptions&
   if (fs::exists(folder_or_hub_name, ignored) || !is_repository_name(folder_or_hub_name)) {
     return ModelFolder(folder_or_hub_name);
   }
-  if (!is_revision_name(options.revision)) {
-    throw SetupError(fmt::format("--revision is {}, but it must be a branch, a tag or a commit",
-                                 quote(options.revision)));
-  }
+  require_revision_name(options.revision);
   return ModelFolder(HubModel(folder_or_hub_name, options).locate());
 }
 
 }  // namespace
 
 ModelFolder locate_model(const std::string& folder_or_hub_name, const HubOptions& options) {
+  if (const auto file = locate_gguf(folder_or_hub_name, options)) return gguf::open_model(*file);
   ModelFolder folder = find_folder(folder_or_hub_name, options);
   // An adapter's folder may lack config.json, and that would be the lesser thing to say.
   if (options.weights) require_no_adapter(folder);

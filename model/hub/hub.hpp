@@ -14,6 +14,7 @@ struct HubOptions {
   std::string revision = "main";    ///< A branch, a tag or a commit.
   std::filesystem::path cache_dir;  ///< Empty takes it from the environment.
   bool weights = true;              ///< False fetches the config and tokenizer files only.
+  bool gguf = false;                ///< Looks for a GGUF model even where the name does not say so.
   /// How to pass the time before a request is tried again. Unset, the thread sleeps.
   std::function<void(std::chrono::seconds)> wait;
 };

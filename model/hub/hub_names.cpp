@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <cctype>
 
+#include <fmt/core.h>
+
+#include "core/error.hpp"
+#include "core/support/json.hpp"
+
 namespace troupe {
 namespace {
 
@@ -32,6 +37,12 @@ bool is_revision_name(std::string_view text) {
     text.remove_prefix(slash + 1);
   }
   return is_plain_name(text);
+}
+
+void require_revision_name(std::string_view revision) {
+  if (is_revision_name(revision)) return;
+  throw SetupError(
+      fmt::format("--revision is {}, but it must be a branch, a tag or a commit", quote(revision)));
 }
 
 bool is_commit(std::string_view text) {

@@ -18,11 +18,15 @@ endif()
 if(TROUPE_SANITIZERS)
   # The parsers of api/ and model/, without the server and the engine that those libraries bring.
   set(top ${PROJECT_SOURCE_DIR})
-  file(GLOB parsers CONFIGURE_DEPENDS ${top}/api/chat/*.cpp ${top}/api/openai/*_parsing.cpp)
+  file(GLOB parsers CONFIGURE_DEPENDS ${top}/api/chat/*.cpp ${top}/api/openai/*_parsing.cpp
+       ${top}/model/gguf/*.cpp)
   add_library(
     troupe_parsers STATIC
     ${parsers} ${top}/api/field.cpp ${top}/api/random_id.cpp ${top}/model/checkpoint/file.cpp
-    ${top}/model/checkpoint/json_fields.cpp ${top}/model/checkpoint/safetensors_header.cpp)
+    ${top}/model/checkpoint/json_fields.cpp ${top}/model/checkpoint/safetensors_header.cpp
+    ${top}/model/checkpoint/model_folder.cpp ${top}/model/checkpoint/text_file.cpp
+    ${top}/model/checkpoint/tensor_conversion.cpp ${top}/model/device/codec.cpp
+    ${top}/model/device/convert.cpp)
   troupe_bundle(troupe_parsers)
   target_link_libraries(troupe_parsers PRIVATE troupe_text)
   target_link_libraries(troupe_fuzz_targets PRIVATE troupe_parsers)

@@ -1,6 +1,7 @@
 // Each target is a header, so that all of them compile and lint for the price of one file.
 #include <stdexcept>
 
+#include "tests/fuzz/gguf_target.hpp"
 #include "tests/fuzz/mutator.hpp"
 #include "tests/fuzz/request_target.hpp"
 #include "tests/fuzz/safetensors_target.hpp"
@@ -13,6 +14,7 @@
 namespace troupe::fuzz {
 
 Target make_target(std::string_view name) {
+  if (name == "gguf") return gguf_target();
   if (name == "request") return request_target();
   if (name == "safetensors") return safetensors_target();
   if (name == "schema") return schema_target();

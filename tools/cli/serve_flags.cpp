@@ -31,7 +31,9 @@ CLI::Validator as_origin() {
 void add_model_flags(Section section, ServeOptions& options) {
   EngineOptions& engine = options.engine;
   section
-      .value("MODEL,--model", engine.model, "A checkpoint's folder, or its name on huggingface.co.")
+      .value("MODEL,--model", engine.model,
+             "A checkpoint's folder, a GGUF file, or a name on huggingface.co: REPO, or "
+             "REPO:Q4_K_M for GGUF.")
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw)
       ->required();
   section
@@ -49,7 +51,7 @@ void add_model_flags(Section section, ServeOptions& options) {
                 "Where default sampling settings come from: auto (the model), vllm (neutral "
                 "values) or a folder.");
   section.value("--load-format", engine.load_format,
-                "auto, safetensors, or dummy for random weights.");
+                "auto, safetensors, gguf, or dummy for random weights.");
   section.value("--dtype", engine.dtype,
                 "The weights' type: auto (the checkpoint's), float32, float16 or bfloat16.");
   section.value("-q,--quantization", engine.quantization,

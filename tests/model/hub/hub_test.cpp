@@ -15,6 +15,7 @@
 #include "tests/model/hub/mock_hub.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/gguf_bytes.hpp"
 
 namespace troupe::test {
 namespace {
@@ -46,6 +47,18 @@ void hang_up(const HttpRequest& /*request*/, HttpResponse& response) {
 void cut_body(HttpResponse& response, std::size_t bytes) {
   response.headers["Content-Length"] = std::to_string(response.body.size());
   response.body = response.body.substr(0, bytes);
+}
+
+std::string gguf_part(int index, int count) {
+  const boost::json::object keys{{"general.architecture", "llama"},
+                                 {"llama.block_count", 1},
+                                 {"llama.context_length", 8},
+                                 {"llama.embedding_length", 8},
+                                 {"llama.attention.head_count", 1},
+                                 {"llama.attention.layer_norm_rms_epsilon", 1e-5},
+                                 {"split.no", index},
+                                 {"split.count", count}};
+  return GgufWriter(keys, {}).bytes();
 }
 
 /// Points the environment at a mock hub and an empty home, and away from the user's own.
@@ -594,6 +607,55 @@ TEST_CASE_METHOD(Hub, "a download waits for whoever holds the lock, and uses wha
   }
   CHECK(waiting.get().read("model.safetensors") == weights);
   CHECK(take_ranges().empty());
+}
+
+TEST_CASE_METHOD(Hub, "a type after the name fetches that GGUF model alone, and only once") {
+  hub.set_files({{"m-Q4_K_M.gguf", gguf_part(0, 1)},
+                 {"m-Q8_0-00001-of-00002.gguf", gguf_part(0, 2)},
+                 {"m-Q8_0-00002-of-00002.gguf", gguf_part(1, 2)},
+                 {"m-Q2_K-00001-of-00002.gguf", gguf_part(0, 2)}});
+  const auto locate_tag = [](const std::string& tag) {
+    return locate_model(MockHub::model + (":" + tag), {});
+  };
+  CHECK_THROWS_WITH(locate(), contains("write owner/model:Q4_K_M"));
+  CHECK_THROWS_WITH(locate({.gguf = true}), contains("several GGUF models"));
+  CHECK_THROWS_WITH(locate_tag("Q6_K"), contains("for Q6_K") && contains("m-Q4_K_M.gguf"));
+  CHECK_THROWS_WITH(locate_tag("Q2_K"), contains("has no m-Q2_K-00002-of-00002.gguf"));
+
+  CHECK(locate_tag("Q4_K_M").path() == snapshot / "m-Q4_K_M.gguf");
+  CHECK(names_in(snapshot) == Names{"m-Q4_K_M.gguf"});
+  CHECK(locate_tag("q8_0").path() == snapshot / "m-Q8_0-00001-of-00002.gguf");
+  hub.take_requests();
+  CHECK_THAT(locate_tag("Q8_0").read("config.json"), contains(R"("model_type":"llama")"));
+  CHECK(hub.take_requests().empty());
+
+  fs::remove(snapshot / "m-Q8_0-00002-of-00002.gguf");
+  set_variable("HF_HUB_OFFLINE", "1");
+  CHECK(locate_tag("Q4_K_M").packed() != nullptr);
+  CHECK_THROWS_WITH(locate_tag("Q8_0"), contains("HF_HUB_OFFLINE forbids"));
+  ::unsetenv("HF_HUB_OFFLINE");
+  CHECK(locate_tag("Q8_0").packed() != nullptr);
+}
+
+TEST_CASE_METHOD(Hub, "a listed GGUF file may be in a folder, but not outside the snapshot") {
+  hub.set_files({{"m-Q8_0.gguf", gguf_part(0, 1)}});
+  hub.set_fault([](const HttpRequest& request, HttpResponse& response) {
+    if (!request.path().starts_with("/api/")) return;
+    response.body = R"({"siblings": [{"rfilename": "Q8_0/m-Q8_0.gguf"},
+                                     {"rfilename": "../a-Q8_0.gguf"}]})";
+  });
+  CHECK(locate({.gguf = true}).path() == snapshot / "Q8_0/m-Q8_0.gguf");
+  hub.set_fault(hang_up);
+  CHECK(locate_model("owner/model:Q8_0", {}).path() == snapshot / "Q8_0/m-Q8_0.gguf");
+}
+
+TEST_CASE_METHOD(Hub, "a hub that lists no files still gives a GGUF file by its name") {
+  hub.set_files({{"m-Q8_0.gguf", gguf_part(0, 1)}});
+  hub.set_fault([](const HttpRequest& request, HttpResponse& response) {
+    if (request.path().starts_with("/api/")) response = {404};
+  });
+  CHECK_THROWS_WITH(locate_model("owner/model:Q8_0", {}), contains("owner/model:FILE.gguf"));
+  CHECK(locate_model("owner/model:m-Q8_0.gguf", {}).path() == snapshot / "m-Q8_0.gguf");
 }
 
 }  // namespace troupe::test
