@@ -38,11 +38,11 @@ enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
-# The last four are compiled again, as position-independent code.
+# The last five are compiled again, as position-independent code.
 add_library(troupe_cuda MODULE ${TROUPE_CUDA_SOURCES} runtime/nccl_library.cpp
                                runtime/nvidia_packages.cpp
                                ../core/support/check.cpp ../model/device/codec.cpp
-                               ../model/device/convert.cpp)
+                               ../model/device/convert.cpp ../model/device/int4.cpp)
 troupe_bundle(troupe_cuda WHOLE)
 target_include_directories(troupe_cuda SYSTEM PRIVATE ${TROUPE_NCCL_INCLUDE_DIR})
 target_link_libraries(troupe_cuda PRIVATE CUDA::cublasLt fmt::fmt ${CMAKE_DL_LIBS})

@@ -31,6 +31,7 @@ struct CudaOptions {
   double memory_utilization = 0.9;
   bool use_graphs = true;
   Duration collective_timeout = std::chrono::minutes(5);
+  bool int4 = false;  ///< Float matrices are quantized as they load.
 
   /// Graphs that hold collectives can deadlock when one process launches them on several GPUs.
   bool replays_graphs() const { return use_graphs && num_ranks == 1; }

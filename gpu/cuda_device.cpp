@@ -17,6 +17,7 @@
 #include "gpu/state_cache.hpp"
 #include "gpu/weights.hpp"
 #include "model/device/handle_table.hpp"
+#include "model/device/int4.hpp"
 
 namespace troupe::cuda {
 namespace {
@@ -57,6 +58,7 @@ class CudaDevice final : public Device {
         dtype_(options.dtype),
         memory_utilization_(options.memory_utilization),
         replays_graphs_(options.replays_graphs()),
+        int4_(options.int4),
         queue_(gpu.index, std::move(communicator)),
         matmul_(dtype_),
         coded_products_(dtype_, matmul_, queue_),
@@ -68,12 +70,13 @@ class CudaDevice final : public Device {
   ~CudaDevice() override { queue_.close(); }
 
   std::string description() const override {
-    return fmt::format("cuda ({}, {})", gpu_.name, dtype_ == DType::f16 ? "f16" : "bf16");
+    return fmt::format("cuda ({}, {}{})", gpu_.name, dtype_ == DType::f16 ? "f16" : "bf16",
+                       int4_ ? ", int4" : "");
   }
 
   Matrix load_matrix(const MatrixSpec& spec) override {
     queue_.select();
-    LoadedMatrix matrix = load(1, [&](int) { return spec; }, dtype_, queue_);
+    LoadedMatrix matrix = load(1, as_kept([&](int) { return spec; }), dtype_, queue_);
     if (matrix.gated) reserve_gate_scratch(gate_rows_, matrix.stacked_outputs);
     if (!matrix.weights) coded_products_.reserve(matrix);
     return matrices_.add(std::move(matrix));
@@ -91,7 +94,7 @@ class CudaDevice final : public Device {
 
   Stack load_stack(int count, const StackSource& source) override {
     queue_.select();
-    return stacks_.load_stack(count, source);
+    return stacks_.load_stack(count, as_kept(source));
   }
 
   Vector load_vector(std::span<const float> values) override {
@@ -379,6 +382,17 @@ class CudaDevice final : public Device {
     return *cache_;
   }
 
+  /// Applies --quantization int4. The codes last until the next call, as the floats do.
+  StackSource as_kept(const StackSource& source) const {
+    if (!int4_) return source;
+    auto codes = std::make_shared<std::vector<std::unique_ptr<CodedMatrix>>>();
+    return [source, codes](int index) {
+      MatrixSpec spec = source(index);
+      *codes = round_to_int4(spec);
+      return spec;
+    };
+  }
+
   void reserve_gate_scratch(int rows, int width) {
     gate_rows_ = std::max(rows, gate_rows_);
     gate_width_ = std::max(width, gate_width_);
@@ -389,6 +403,7 @@ class CudaDevice final : public Device {
   DType dtype_;
   double memory_utilization_;
   bool replays_graphs_;
+  bool int4_;
   Queue queue_;
   Matmul matmul_;
   CodedProducts coded_products_;

@@ -14,7 +14,6 @@
 #include "model/device/group_check.hpp"
 #include "model/hub/download_progress.hpp"
 #include "model/layers/layer.hpp"
-#include "model/quantized/quantization.hpp"
 
 namespace troupe {
 namespace {
@@ -66,10 +65,10 @@ void check_gpus(CudaOptions cuda, int count, const ModelConfig& config) {
 }
 
 Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config, int num_gpus) {
-  if (!options.quantization.empty() && !names_quantization_method(options.quantization)) {
-    throw SetupError(fmt::format(
-        "--quantization is {}, but only the CPU has it; leave it out, or use --device cpu",
-        options.quantization));
+  if (options.quantization == "int8") {
+    throw SetupError(
+        "--quantization is int8, but only the CPU has it; leave it out, or use int4 or --device "
+        "cpu");
   }
   const int num_needed = options.tensor_parallel_size * options.data_parallel_size;
   if (num_gpus < num_needed) {
@@ -92,7 +91,9 @@ Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config
                   .default_token_budget = gpu_token_budget};
   for (; cuda.first_gpu < num_needed; cuda.first_gpu += cuda.num_ranks) {
     if (cuda.num_ranks > 1) check_group(make_cuda_ranks(cuda));
-    devices.replicas.push_back(make_cuda_ranks(cuda));
+    CudaOptions serving = cuda;  // The checks need their own matrices as they are.
+    serving.int4 = options.quantization == "int4";
+    devices.replicas.push_back(make_cuda_ranks(serving));
   }
   // Until the weights are loaded, the cache's share is all that --gpu-memory-utilization leaves.
   if (!options.kv_cache_memory_bytes && !options.num_gpu_blocks_override) {

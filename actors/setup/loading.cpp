@@ -204,7 +204,10 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
         options.long_prefill_token_threshold));
   }
   const Quantization quantization = find_quantization(options, folder);
-  Devices devices = source(options, config);
+  ModelConfig checked = config;
+  checked.may_be_quantized =
+      !quantization.method.empty() || folder.packed() != nullptr || options.quantization == "int4";
+  Devices devices = source(options, checked);
   const std::string description = devices.replicas[0][0]->description();
   const int budget = options.max_num_batched_tokens.value_or(devices.default_token_budget);
   // Every running choice must be able to decode in every step.

@@ -169,6 +169,21 @@ def test_gemma_3_saved_in_float16_is_served_in_bfloat16_on_a_gpu(emulated, tmp_p
         assert server.metrics()("vllm:cache_config_info", cache_dtype="bfloat16") == 1
 
 
+def test_gpus_quantize_to_int4_as_the_cpu_does(emulated, cpu, model):
+    def score(server):
+        body = {"prompt": list(range(20, 60)), "max_tokens": 0, "echo": True, "logprobs": 0}
+        return server.complete(**body)["choices"][0]["logprobs"]["token_logprobs"][1:]
+
+    int4 = ["--quantization", "int4", "--tensor-parallel-size", 2]
+    with emulated("--dtype", "float16", *int4) as server:
+        assert "cuda (Emulated GPU, f16, int4)" in server.log
+        found = score(server)
+        stop_and_count_graph_launches(server)
+    with Server(model, "--device", "cpu", "--dtype", "float32", *int4) as server:
+        assert found == pytest.approx(score(server), abs=TOLERANCE)
+    assert found != pytest.approx(score(cpu), abs=TOLERANCE)
+
+
 @pytest.mark.parametrize(("ranks", "replicas"), [(1, 1), (2, 1), (1, 2)])
 def test_gpus_give_the_logprobs_of_the_cpu_and_count_every_choice(emulated, cpu, ranks, replicas):
     prompts = [[10 + i, *range(30, 45 + i)] for i in range(4)]

@@ -48,7 +48,7 @@ target_link_libraries(troupe_cuda_on_host PRIVATE fmt::fmt INTERFACE troupe_cuda
 # so that nothing takes it for the real driver.
 add_library(troupe_emulated_driver SHARED emulated_driver.cpp $<TARGET_OBJECTS:troupe_cuda_shim>
                                           ../../core/support/check.cpp ../../model/device/codec.cpp
-                                          ../../model/device/convert.cpp)
+                                          ../../model/device/convert.cpp ../../model/device/int4.cpp)
 target_link_libraries(troupe_emulated_driver PRIVATE Boost::context fmt::fmt ${CMAKE_DL_LIBS})
 set_target_properties(troupe_emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                         LIBRARY_OUTPUT_DIRECTORY emulated)

@@ -3,6 +3,7 @@
 #include "tests/gpu/bench.hpp"
 #include "tests/gpu/emulation.hpp"
 #include "tests/gpu/tiny_run.hpp"
+#include "tests/model/test_devices.hpp"
 #include "tests/support/random_codes.hpp"
 
 namespace troupe::test {
@@ -41,6 +42,29 @@ TEST_CASE("the CUDA device passes the start-up check of a quantized model") {
   CHECK_NOTHROW(check_device(*make_gpu(dtype), *exact_cpu(), config, dtype));
 }
 
+/// Loads a quantized matrix's parts in the wrong order.
+class MuddledDevice : public GraphDevice {
+ public:
+  MuddledDevice() : GraphDevice(exact_cpu()) {}
+
+  Matrix load_matrix(const MatrixSpec& spec) override {
+    MatrixSpec loaded = spec;
+    if (spec.parts.front().coded != nullptr) std::ranges::reverse(loaded.parts);
+    return inner->load_matrix(loaded);
+  }
+};
+
+TEST_CASE("a device that misreads codes is refused only for a model that may be quantized") {
+  ModelConfig config = TinyModel("gpt2").config;
+  const auto check = [&] {
+    MuddledDevice device;
+    check_device(device, *exact_cpu(), config, DType::bf16);
+  };
+  CHECK_NOTHROW(check());
+  config.may_be_quantized = true;
+  CHECK_THROWS_WITH(check(), contains("check of embed (quantized)"));
+}
+
 TinyModel open_quantized(const std::string& name) {
   TinyModel model("../quantized/" + name);
   const Quantization quantization = read_quantization(
@@ -75,6 +99,23 @@ TEST_CASE("quantized checkpoints agree with transformers, with decode by graph r
 TEST_CASE("quantized checkpoints agree with transformers on both of two ranks") {
   check_checkpoint(
       GENERATE("awq", "ct_mixed", "ct_nvfp4", "fp8_latent", "fp8_ragged", "gptq", "mxfp4"), 2);
+}
+
+TEST_CASE("with int4, a GPU rounds a model's matrices and stacks as the CPU does") {
+  const std::string name = GENERATE("gpt2", "deepseek_v3");
+  CAPTURE(name);
+  const TinyModel model(name);
+  const auto on_cpu =
+      model.score(make_cpu_device({.threads = 1, .kv_dtype = DType::f32, .int4 = true}));
+  const auto on_gpu = model.score(std::move(make_gpus({.dtype = DType::f16, .int4 = true}).at(0)));
+  double from_cpu = 0;
+  double from_plain = 0;
+  for (std::size_t at = 0; at < on_cpu.size(); ++at) {
+    from_cpu += std::abs(on_gpu.at(at).chosen.logprob - on_cpu[at].chosen.logprob) / on_cpu.size();
+    from_plain += std::abs(on_gpu.at(at).chosen.logprob - model.logprobs[at]) / on_cpu.size();
+  }
+  CHECK(from_cpu < logprob_tolerance(DType::f16));
+  CHECK(from_plain > 2 * logprob_tolerance(DType::f16));
 }
 
 }  // namespace
