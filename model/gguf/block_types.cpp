@@ -124,6 +124,7 @@ constexpr Codec by_256(int bits, int zero, int group_size) {
   codec.span_size = 256;
   codec.group_size = group_size;
   codec.sub_scale_type = SubScaleType::int8;
+  codec.has_nibble_subs = bits == 2;
   return codec;
 }
 
