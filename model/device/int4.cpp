@@ -29,7 +29,13 @@ float nearest_level(float value, float zero) {
 /// for those. An error counts in proportion to the size of its weight, which on SmolLM2 diverges
 /// less than counting all alike, or by their squares.
 float search_scale(Run run, float zero) {
-  const float peak = std::ranges::max(run, {}, [](float weight) { return std::abs(weight); });
+  float least = 0;
+  float greatest = 0;
+  for (const float weight : run) {
+    least = std::min(least, weight);
+    greatest = std::max(greatest, weight);
+  }
+  const float peak = greatest > -least ? greatest : least;
   if (std::abs(peak) < 0x1p-100F) return 0;
   const float reciprocal = -1 / peak;
   std::array<float, overshoots.size()> products{};
@@ -37,6 +43,7 @@ float search_scale(Run run, float zero) {
   for (const float weight : run) {
     const float share = weight * reciprocal;
     const float importance = std::abs(share);
+#pragma GCC unroll 2
     for (std::size_t at = 0; at < overshoots.size(); ++at) {
       const float level = nearest_level(share * (zero + overshoots[at]), zero);
       products[at] += importance * level * share;
