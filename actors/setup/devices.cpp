@@ -110,7 +110,7 @@ void require_room_for_weights(const Devices& devices, std::int64_t needed_bytes)
   if (!devices.weight_room_bytes || needed_bytes <= *devices.weight_room_bytes) return;
   throw SetupError(fmt::format(
       "the weights do not fit in memory: they need at least {}, and a replica has {}. Use a "
-      "quantized checkpoint or a 16-bit --dtype; on the CPU, --quantization int8 or a lower "
+      "quantized checkpoint, --quantization int4 or a 16-bit --dtype; on the CPU, int8 or a lower "
       "--data-parallel-size; on GPUs, a higher --tensor-parallel-size or --gpu-memory-utilization",
       format_bytes(needed_bytes), format_bytes(*devices.weight_room_bytes)));
 }

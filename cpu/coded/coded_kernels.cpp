@@ -156,7 +156,7 @@ HWY_EXPORT(height_for);
 
 Method byte_method(bool is_wide) {
   if (dot_products().bytes || has_neon_dot_products()) return Method::fused;
-  if (!instruction_set().starts_with("AVX")) return Method::floats;
+  if (instruction_set() != "AVX2" && instruction_set() != "AVX-512") return Method::floats;
   return is_wide ? Method::split : Method::narrow;
 }
 

@@ -18,6 +18,9 @@ constexpr auto end_spellings = std::to_array<std::string_view>(
 bool ends_by_name(const TokenTable& tokens, int id) {
   const std::string& spelling = tokens.spellings[id];
   const TokenKind kind = tokens.kinds[id];
+  // Some conversions leave the end of a turn as plain text.
+  if (spelling == "<end_of_turn>" || spelling == "<|im_end|>" || spelling == "<|eot_id|>")
+    return true;
   if (kind != TokenKind::control && kind != TokenKind::user_defined) return false;
   if (spelling == "</s>") return kind == TokenKind::control;  // Gemma has it as a tag of HTML.
   // In gpt-oss it ends one message of several.

@@ -78,15 +78,19 @@ json::object make_frame(const JsonFields& metadata, const TokenTable& tokens,
                         bool usually_adds_bos) {
   json::array items;
   json::object ids;
-  const auto add_if = [&](const char* key, bool usual, std::optional<int> id) {
-    if (!metadata.flag(key).value_or(usual)) return;
+  const auto add = [&](const char* key, std::optional<int> id) {
     if (!id) metadata.refuse(key, "the token to add has no id");
     items.push_back(json::object{{"SpecialToken", json::object{{"id", key}}}});
     ids[key] = json::object{{"ids", json::array(1, *id)}};
   };
-  add_if("tokenizer.ggml.add_bos_token", usually_adds_bos, tokens.bos);
+  constexpr const char* bos_key = "tokenizer.ggml.add_bos_token";
+  constexpr const char* eos_key = "tokenizer.ggml.add_eos_token";
+  // Early files of Gemma 4 say false by mistake, which llama.cpp overrides too.
+  if (metadata.flag(bos_key).value_or(usually_adds_bos) ||
+      metadata.text("tokenizer.ggml.model") == "gemma4")
+    add(bos_key, tokens.bos);
   items.push_back(json::object{{"Sequence", json::object{{"id", "A"}}}});
-  add_if("tokenizer.ggml.add_eos_token", false, tokens.eos);
+  if (metadata.flag(eos_key).value_or(false)) add(eos_key, tokens.eos);
   return {{"type", "TemplateProcessing"}, {"single", items}, {"special_tokens", ids}};
 }
 

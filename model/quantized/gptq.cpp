@@ -1,4 +1,6 @@
 // GPTQ: codes as [words of inputs, outputs], with a scale and a zero point for each group.
+#include <algorithm>
+
 #include "core/support/arithmetic.hpp"
 #include "model/quantized/format.hpp"
 #include "model/quantized/scales.hpp"
@@ -14,6 +16,9 @@ std::vector<std::uint8_t> read_gptq_zero_points(StoredMatrix& matrix, int bits,
   const std::uint32_t ones = bits == 4 ? 0x11111111 : 0x01010101;
   const Grid words =
       matrix.read(".qzeros", {"I32"}, {num_groups, divide_up(matrix.rows(), per_word)});
+  // Some symmetric checkpoints say version 1 but store the middle code itself. vLLM never reads it.
+  const auto middles = static_cast<std::byte>(bits == 4 ? 0x88 : 0x80);
+  if (std::ranges::count(words.bytes(), middles) == std::ssize(words.bytes())) version = 2;
   std::vector<std::uint8_t> zero_points(matrix.rows() * num_groups);
   for (std::int64_t output = 0; output < matrix.rows(); ++output) {
     const std::int64_t col = output / per_word;

@@ -221,6 +221,8 @@ def test_the_tokenizer_agrees_with_the_one_that_was_converted(tmp_path, name, mo
     def edit(writer):
         add_vocabulary(writer, tokenizer, model, pre)
         writer.add_bos_token_id(1)
+        if model == "gemma4":
+            writer.add_add_bos_token(False)  # As its early files have, by mistake.
 
     reference = Tokenizer.from_str(json.dumps(tokenizer))
     with serve_vocabulary(tmp_path, edit) as server:
@@ -272,7 +274,7 @@ def test_a_chat_has_the_file_s_template_frame_end_tokens_and_defaults(tmp_path):
         "<|call|>": TokenType.CONTROL,
         "<|end|>": TokenType.CONTROL,
         "<|own end|>": TokenType.CONTROL,
-        "<end_of_turn>": TokenType.USER_DEFINED,
+        "<end_of_turn>": TokenType.NORMAL,
         "</s>": TokenType.USER_DEFINED,
         **dict.fromkeys(["a", "b", "ab"], TokenType.NORMAL),
         "[PAD10]": TokenType.UNUSED,

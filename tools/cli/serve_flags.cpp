@@ -56,7 +56,7 @@ void add_model_flags(Section section, ServeOptions& options) {
                 "The weights' type: auto (the checkpoint's), float32, float16 or bfloat16.");
   section.value("-q,--quantization", engine.quantization,
                 "int4, or on the CPU int8: stores a checkpoint's float matrices in that many bits "
-                "as it loads.");
+                "as it loads. A quantized checkpoint's method, such as awq, is accepted too.");
   section
       .value("--max-model-len", engine.max_model_len,
              "The most tokens in a prompt and its output. Default, or with auto or -1: the model's "

@@ -136,7 +136,8 @@ TEST_CASE("an activation is rounded to the nearest byte of its own run, unless a
   for (int at = 0; at < inputs; ++at)
     rounded.push_back(at < 32 ? std::round(in[at]) : std::round(in[at] * 64) / 64);
   on_every_target([&] {
-    const bool rounds = cpu::instruction_set().starts_with("AVX") || cpu::has_neon_dot_products();
+    const bool rounds = cpu::instruction_set() == "AVX2" || cpu::instruction_set() == "AVX-512" ||
+                        cpu::has_neon_dot_products();
     CHECK(multiply({{identity.view()}}, in, in_bytes) == (rounds ? rounded : in));
     CHECK(multiply({.parts = {identity.view()}, .is_exact = true}, in, in_bytes) == in);
   });

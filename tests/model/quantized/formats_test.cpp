@@ -114,6 +114,11 @@ TEST_CASE("a zero point of 0 in GPTQ's first version borrows from its neighbour"
   CHECK(weight_at(checkpoint, 2, 0) == -5);
 }
 
+TEST_CASE("symmetric GPTQ's zero point is the middle code, however version 1 spells it") {
+  const std::uint32_t word = GENERATE(0x77777777U, 0x88888888U);
+  CHECK(weight_at(in_gptq.with("m.qzeros", of_words({2, 1}, {word})), 3, 0) == -8);
+}
+
 TEST_CASE("scales and zero points are read in their rarer spellings") {
   CHECK(weight_at(in_fp8, 7, 0) == 3);
   CHECK(weight_at(in_fp8.with("m.weight_scale_inv", of_floats({2, 1, 2, 1}, {1, 2, 3, 4})), 7, 0) ==
