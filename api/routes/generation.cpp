@@ -8,6 +8,7 @@
 #include "api/openai/reply_size.hpp"
 #include "api/openai/reply_writer.hpp"
 #include "core/support/json.hpp"
+#include "core/support/memory_reserve.hpp"
 
 namespace troupe {
 namespace {
@@ -21,6 +22,8 @@ std::string event_of(json::object data) {
 json::object failure_of(const RequestRecord& record) {
   return error_object(500, "the request could not be finished: " + record.error);
 }
+
+constexpr std::int64_t large_reply_bytes = 1 << 20;
 
 /// Gathers outputs on the engine's threads, so that the server's wakes only once.
 class WholeReply {
@@ -48,7 +51,10 @@ class WholeReply {
   void gather(std::vector<ChoiceOutput> outputs) {
     if (overflow_) return;
     const std::int64_t bytes_per_token = std::int64_t{sizeof(ChoiceOutput)} + size_.of_token();
+    gathered_bytes_ += std::ssize(outputs) * bytes_per_token;
     try {
+      // The engine's threads allocate what is gathered here, so they would meet the refusal.
+      if (gathered_bytes_ > large_reply_bytes && memory_reserve::is_short()) throw std::bad_alloc();
       exchange_->responder().share().grow(std::ssize(outputs) * bytes_per_token,
                                           "a reply that is not streamed");
       for (ChoiceOutput& output : outputs) choices_[output.index].push_back(std::move(output));
@@ -93,6 +99,7 @@ class WholeReply {
   OnDisconnect cancel_;
   PromptTokens prompts_;
   std::vector<std::vector<ChoiceOutput>> choices_;
+  std::int64_t gathered_bytes_ = 0;
   std::optional<RequestError> overflow_;
 };
 

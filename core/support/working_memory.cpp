@@ -6,12 +6,14 @@
 #include <malloc.h>
 
 #include "core/support/check.hpp"
+#include "core/support/memory_reserve.hpp"
 
 namespace troupe {
 
 WorkingMemory::WorkingMemory(std::int64_t limit_bytes)
     : limit_bytes_(std::min(limit_bytes, no_limit)) {
   TROUPE_CHECK(of_this_thread == nullptr);
+  memory_reserve::is_short();  // The reserve comes before this work.
   of_this_thread = this;
 }
 

@@ -108,6 +108,17 @@ def test_where_the_system_has_no_memory_a_request_gets_503(tiny_server, purpose)
         assert server.complete(**BYSTANDER)["choices"] == expected
 
 
+def test_a_reply_that_outgrows_the_system_s_memory_as_it_is_gathered_fails_alone(tiny_server):
+    # Up to 256,000 tokens, each with over 160 bytes of logprobs.
+    fields = {"prompt": "a", "n": 256, "max_tokens": 1000, "ignore_eos": True, "logprobs": 20}
+    with tiny_server("--max-buffered-bytes", "2G", "--threads", 1) as server:
+        expected = server.complete(**BYSTANDER)["choices"]
+        cap_memory(server, 8 * MIB)
+        answer = answer_to(server, completion_request(fields))
+        assert answer == (503, "the server has not enough memory for this reply")
+        assert server.complete(**BYSTANDER)["choices"] == expected
+
+
 def test_past_the_limit_on_connections_clients_get_503_and_probes_are_answered(tiny_server):
     request = completion_request(BYSTANDER)
     flags = ["--max-connections", 4, "--max-num-seqs", 1, "--threads", 1]

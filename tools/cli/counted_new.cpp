@@ -8,6 +8,7 @@
 
 #include <malloc.h>
 
+#include "core/support/memory_reserve.hpp"
 #include "core/support/working_memory.hpp"
 
 // A sanitizer brings its own.
@@ -29,8 +30,12 @@ std::int64_t block_bytes(void* block) {
 void* allocate_counted(std::size_t size, std::size_t alignment) {
   troupe::WorkingMemory* memory = troupe::WorkingMemory::current();
   if (memory != nullptr) memory->require_room(size);
-  void* block =
-      alignment <= alignof(std::max_align_t) ? std::malloc(size) : memalign(alignment, size);
+  const auto allocate = [&] {
+    return alignment <= alignof(std::max_align_t) ? std::malloc(size) : memalign(alignment, size);
+  };
+  void* block = allocate();
+  // A request's own work can fail alone. Anything else may be the engine's.
+  if (block == nullptr && memory == nullptr && troupe::memory_reserve::spend(size)) block = allocate();
   if (block == nullptr) throw std::bad_alloc();
   if (memory != nullptr) memory->count(block_bytes(block));
   return block;

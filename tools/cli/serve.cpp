@@ -14,6 +14,7 @@
 #include "actors/engine.hpp"
 #include "actors/server_port.hpp"
 #include "api/routes/router.hpp"
+#include "core/support/memory_reserve.hpp"
 #include "core/support/utf8.hpp"
 #include "metrics/process_stats.hpp"
 #include "tools/cli/descriptor_limit.hpp"
@@ -100,6 +101,7 @@ void announce(const Engine& engine, const std::string& url, bool has_api_key) {
 
 void serve(ServeOptions options) {
   limit_malloc_arenas();
+  memory_reserve::create();
   watch_signals();
   start_logging(options.log_level, options.log_format);
   if (options.exit_on_stdin_close) watch_stdin();
