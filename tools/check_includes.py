@@ -26,7 +26,7 @@ FOLDERS: Rows = [
 # shared types and its way in, may include any of them and be included by any.
 SUB_FOLDERS: dict[str, Rows] = {
     "core": [["support"], ["kv"], ["admission"], ["scheduling", "intake"]],
-    "text": [["tokenizing", "jinja", "grammar"]],
+    "text": [["tokenizing", "jinja", "syntax"], ["grammar"]],
     "model": [
         ["device"],
         ["checkpoint"],
