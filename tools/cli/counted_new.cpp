@@ -35,7 +35,8 @@ void* allocate_counted(std::size_t size, std::size_t alignment) {
   };
   void* block = allocate();
   // A request's own work can fail alone. Anything else may be the engine's.
-  if (block == nullptr && memory == nullptr && troupe::memory_reserve::spend(size)) block = allocate();
+  if (block == nullptr && memory == nullptr && troupe::memory_reserve::spend(size))
+    block = allocate();
   if (block == nullptr) throw std::bad_alloc();
   if (memory != nullptr) memory->count(block_bytes(block));
   return block;
