@@ -19,11 +19,3 @@ target_compile_definitions(
   troupe_cpu
   PRIVATE
     "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
-
-# These checks keep every inlined vector in memory, and the file would take minutes to compile.
-if(TROUPE_SANITIZERS AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_property(
-    SOURCE coded/coded_kernels.cpp
-    PROPERTY COMPILE_OPTIONS -fno-sanitize=null,alignment,object-size,pointer-overflow,vptr
-             -fno-sanitize-address-use-after-scope -fno-var-tracking)
-endif()

@@ -208,7 +208,7 @@ Scheduler::Admitted Scheduler::admit_wave(StepBuilder& step, ChoiceState& leader
   const int num_admitted = num_admissible(wave, num_missing - num_tokens);
   if (num_admitted == 0) return Admitted::short_of_kv;
 
-  leader.followers.assign(followers.begin(), followers.begin() + num_admitted - 1);
+  leader.followers.assign(followers.begin(), followers.begin() + (num_admitted - 1));
   budget.start(num_missing);
   step.adopt(leader, prefix, spare_blocks - leader.blocks_to_fork());
   start_wave(step, leader, now);

@@ -1,6 +1,7 @@
 #include "cpu/coded/coded_linear.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/support/check.hpp"
 
@@ -62,9 +63,9 @@ void CodedLinear::finish() {
 
 /// A matrix's pieces share what they can.
 const InputWord* CodedLinear::input_for(const Rows& rows, const InputForm& form) {
-  for (auto input = inputs_.rbegin(); input != inputs_.rend(); ++input) {
-    if (input->rows.data != rows.data || input->rows.count != rows.count) break;
-    if (*input->form == form) return input->words;
+  for (const auto& input : std::views::reverse(inputs_)) {
+    if (input.rows.data != rows.data || input.rows.count != rows.count) break;
+    if (*input.form == form) return input.words;
   }
   const int first_tile = inputs_.empty() ? 0 : inputs_.back().end_tile;
   inputs_.push_back({rows, &form, room_.data<InputWord>() + used_words_,

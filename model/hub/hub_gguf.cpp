@@ -37,8 +37,7 @@ class GgufRepository {
     if (!settings_.offline) return download(tag);
     throw SetupError(fmt::format(
         "the cache {} does not have one whole GGUF model of {} at revision {}{}, and "
-        "HF_HUB_OFFLINE "
-        "forbids downloading it",
+        "HF_HUB_OFFLINE forbids downloading it",
         cache_dir_.string(), name_, options_.revision, tag.empty() ? "" : " for " + quote(tag)));
   }
 

@@ -334,6 +334,7 @@ TEST_CASE("more products than there is room to queue are all done") {
   const Values in = random_values(2 * heads, 2);
   const Values weights = weights_of({codes.view()});
   std::vector<Expected> expected;
+  expected.reserve(2 * heads);
   for (int at = 0; at < 2 * heads; ++at)
     expected.push_back({in[at] * weights[at % heads], 8 * rounding});
   const auto device = make_cpu_device(GENERATE(unrounded, in_bytes));

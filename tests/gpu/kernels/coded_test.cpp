@@ -205,6 +205,7 @@ TEST_CASE("each row meets only its own quantized expert, also when a graph is re
   const std::array<std::string, count> names{"MXFP4", "Q2_K", "int4 with zero points", "Q8_0"};
   RandomPieces pieces;
   std::vector<MatrixSpec> ups;
+  ups.reserve(count);
   for (int expert = 0; expert < count; ++expert) {
     ups.push_back({.parts = {pieces.make(names[expert], size, width, expert == 2)},
                    .gate = pieces.make(names[(expert + 1) % count], size, width),
