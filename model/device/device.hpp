@@ -69,7 +69,7 @@ struct MatrixSpec {
   float limit = 0;  ///< For the activations that name it, as is the next.
   float slope = 0;
   /// For a small matrix that steers much, such as a router: a device that would quantize the
-  /// weights, or round the inputs for speed, leaves both as they are.
+  /// weights, or round the inputs for speed, keeps both in its usual float type.
   bool is_exact = false;
 };
 
