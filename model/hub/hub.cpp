@@ -170,8 +170,7 @@ class HubModel {
     if (!is_commit(options_.revision)) cache_.set_commit(options_.revision, commit);
     return commit;
   } catch (const fs::filesystem_error& error) {
-    throw SetupError(fmt::format("cannot write {} in the cache {}: {}", error.path1().string(),
-                                 cache_dir_.string(), error.code().message()));
+    refuse_cache_write(cache_dir_, error);
   }
 
   const std::string& name_;

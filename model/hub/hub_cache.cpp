@@ -4,8 +4,10 @@
 #include <system_error>
 #include <utility>
 
+#include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
+#include "core/error.hpp"
 #include "model/checkpoint/text_file.hpp"
 #include "model/hub/hub_names.hpp"
 #include "model/hub/partial_files.hpp"
@@ -137,6 +139,11 @@ std::unique_ptr<File> HubCache::lock(const std::string& key) const {
     // Python's filelock may delete the file as it lets go, and a lock on that excludes nobody.
     if (!file->is_deleted()) return file;
   }
+}
+
+void refuse_cache_write(const fs::path& cache_dir, const fs::filesystem_error& error) {
+  throw SetupError(fmt::format("cannot write {} in the cache {}: {}", error.path1().string(),
+                               cache_dir.string(), error.code().message()));
 }
 
 }  // namespace troupe

@@ -45,4 +45,8 @@ class HubCache {
   bool uses_links_;
 };
 
+/// Throws the SetupError for a download that could not be stored.
+[[noreturn]] void refuse_cache_write(const std::filesystem::path& cache_dir,
+                                     const std::filesystem::filesystem_error& error);
+
 }  // namespace troupe
