@@ -6,6 +6,7 @@
 #include <deque>
 #include <numeric>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include <dlfcn.h>
@@ -34,6 +35,12 @@ struct Thread {
 
 std::string describe(std::source_location site) {
   return fmt::format("{}:{}", site.file_name(), site.line());
+}
+
+/// Without its folders: objects from a compiler's cache may each spell those differently.
+std::string_view file_of(std::source_location site) {
+  const std::string_view path = site.file_name();
+  return path.substr(path.rfind('/') + 1);
 }
 
 bool stopped_alike(const Thread& a, const Thread& b) {
@@ -138,7 +145,7 @@ class GridRun {
       }
       const Thread& first = *threads_.front();
       if (!together(threads_) || first.stop == Stop::end) return;
-      schedule.reached.insert({first.site.file_name(), first.site.line()});
+      schedule.reached.insert({std::string(file_of(first.site)), first.site.line()});
     }
   }
 
@@ -216,7 +223,7 @@ void meet_warp(std::source_location site) {
 
 void meet_block(std::source_location site) {
   const std::optional<BarrierSite>& skipped = running->schedule.skipped;
-  if (skipped && skipped->line == site.line() && skipped->file == site.file_name()) return;
+  if (skipped && skipped->line == site.line() && skipped->file == file_of(site)) return;
   running->stop_thread(Stop::block_meeting, site);
 }
 

@@ -47,7 +47,7 @@ struct Grid {
 
 /// The place of a `__syncthreads` in the source.
 struct BarrierSite {
-  std::string file;
+  std::string file;  ///< Its name alone.
   unsigned line = 0;
 
   auto operator<=>(const BarrierSite&) const = default;
