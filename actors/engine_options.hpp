@@ -24,8 +24,8 @@ struct EngineOptions {
   std::string generation_config = "auto";  ///< auto, vllm, or a folder.
   std::string load_format = "auto";        ///< auto, safetensors or dummy.
   std::string dtype = "auto";              ///< auto, float32, float16 or bfloat16.
-  std::string kv_cache_dtype = "auto";     ///< The same.
-  std::string quantization;                ///< Empty, or int8.
+  std::string kv_cache_dtype = "auto";     ///< The same, or fp8.
+  std::string quantization;                ///< Empty, int8, int4, or the checkpoint's own method.
   std::string device = "auto";             ///< auto, cpu or cuda.
   int threads = 0;                         ///< 0 takes the cores that the process may use.
   std::optional<std::uint64_t> seed;       ///< For requests without one. Unset is random.
@@ -46,7 +46,7 @@ struct EngineOptions {
   std::optional<std::int64_t> kv_cache_memory_bytes;
   bool enable_prefix_caching = true;
   std::string admission_policy = "forecast";  ///< forecast or optimistic.
-  std::string scheduling_policy = "fcfs";     ///< fcfs or priority.
+  std::string scheduling_policy = "fair";     ///< fair, fcfs or priority.
   Duration step_timeout = std::chrono::minutes(5);
   RequestLimits limits;
 
@@ -64,6 +64,11 @@ struct EngineOptions {
   int long_prefill_token_threshold = 0;  ///< 0 is no limit.
   /// It always sizes the grammars' caches, but only `troupe` itself can count a job's allocations.
   std::int64_t max_working_bytes = 1 << 30;
+
+  std::string custom_histogram_buckets;  ///< Empty, or a JSON object of lists of bounds.
+  bool kv_cache_metrics = false;
+  double kv_cache_metrics_sample = 0.01;
+  bool enable_mfu_metrics = false;
 };
 
 }  // namespace troupe

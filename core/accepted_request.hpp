@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/ids.hpp"
+#include "core/request.hpp"
 #include "core/sampling.hpp"
 #include "core/time.hpp"
 
@@ -32,7 +33,10 @@ struct AcceptedRequest {
   std::uint64_t seed = 0;  ///< Choice i draws with seed + i.
   std::int64_t priority = 0;
   std::string tenant;
+  double tenant_weight = 1;
+  std::string cache_group;
   std::string cache_salt;
+  Patience patience;
 
   std::vector<std::string> stop;
   std::vector<TokenId> stop_token_ids;  ///< Sorted.
@@ -46,7 +50,8 @@ struct AcceptedRequest {
   /// Requests share cached prefixes only if this is equal. The length keeps a salt from passing
   /// for a part of a tenant's name.
   std::string prefix_key() const {
-    return std::to_string(tenant.size()) + ':' + tenant + cache_salt;
+    const std::string owner = cache_group.empty() ? "tenant " + tenant : "group " + cache_group;
+    return std::to_string(owner.size()) + ':' + owner + cache_salt;
   }
 };
 

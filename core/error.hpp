@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -22,12 +24,17 @@ enum class RejectReason : std::uint8_t {
   unknown_model,  ///< The request names a model that is not served here.
   queue_full,     ///< Worth trying again soon.
   unavailable,    ///< The engine is loading, draining or dead.
+  overloaded,     ///< It could not be served within the time that its sender will wait.
 };
 
 constexpr std::string_view name_of(RejectReason reason) {
-  constexpr std::array names{"invalid", "too_long", "unknown_model", "queue_full", "unavailable"};
+  constexpr std::array names{"invalid",    "too_long",    "unknown_model",
+                             "queue_full", "unavailable", "overloaded"};
   return names[static_cast<std::size_t>(reason)];
 }
+
+/// The bound of the queue that a `queue_full` refusal met, if it met one.
+enum class QueueLimit : std::uint8_t { none, max_num_queued_reqs, max_num_queued_tokens };
 
 /// One request is refused. No other request is affected.
 class RequestError : public std::runtime_error {
@@ -39,6 +46,9 @@ class RequestError : public std::runtime_error {
   /// The request's field that is at fault, or empty.
   const std::string& field() const { return field_; }
   RejectReason reason() const { return reason_; }
+
+  QueueLimit limit = QueueLimit::none;
+  std::optional<std::chrono::seconds> retry_after;  ///< When room is expected, if that is known.
 
  private:
   std::string field_;

@@ -7,7 +7,7 @@ namespace troupe {
 
 constexpr int http_status_of(RejectReason reason) {
   if (reason == RejectReason::unknown_model) return 404;
-  return reason == RejectReason::queue_full || reason == RejectReason::unavailable ? 503 : 400;
+  return reason == RejectReason::invalid || reason == RejectReason::too_long ? 400 : 503;
 }
 
 }  // namespace troupe

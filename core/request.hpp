@@ -50,6 +50,12 @@ struct ModelDefaults {
   bool skip_special_tokens = false;  ///< Only if it is true.
 };
 
+/// How long a sender will wait, from the request's arrival.
+struct Patience {
+  std::optional<Duration> first_output;
+  std::optional<Duration> whole_reply;
+};
+
 /// The fields mean what they do in the HTTP API. An unset one takes the model's default.
 struct Request {
   std::string id;  ///< The sender's name for it, shown in records and logs. Need not be unique.
@@ -94,6 +100,11 @@ struct Request {
 
   std::string tracestate;  ///< What W3C's header of that name adds to `traceparent`.
   std::shared_ptr<const ReplyFormat> reply_format;  ///< Null makes all of the text content.
+
+  double tenant_weight = 1;  ///< Under the fair policy, busy tenants share the engine by weight.
+  /// Unless empty, tenants that name the same group share cached prefixes.
+  std::string cache_group;
+  Patience patience;  ///< An overloaded engine refuses what it cannot serve within this.
 
   std::int64_t num_choices() const { return std::ssize(prompts) * n; }
 };

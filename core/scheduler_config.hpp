@@ -14,6 +14,12 @@ enum class AdmissionPolicy : std::uint8_t {
   optimistic,  ///< Admits whatever fits now.
 };
 
+enum class SchedulingPolicy : std::uint8_t {
+  fair,      ///< Tenants share the engine by weight, and a tenant's requests share its part.
+  fcfs,      ///< In order of arrival.
+  priority,  ///< By the request's priority, and then in order of arrival.
+};
+
 /// The least that a step's prompt tokens are cut down to, for the sake of streams.
 struct Pacing {
   Duration min_time = std::chrono::milliseconds(50);  ///< A reader notices no shorter gap.
@@ -35,6 +41,8 @@ struct SchedulerConfig {
   std::optional<Pacing> pacing;  ///< Unset, the time that steps take changes no plan.
   CacheGroups cache_groups{CacheGroup{}};
   int snapshot_interval = 256;  ///< Positions between the rolling snapshots of a recurrent state.
+  SchedulingPolicy policy = SchedulingPolicy::fair;
+  double kv_sample_share = 0;  ///< Of the blocks, those whose stay in the cache is measured.
 };
 
 }  // namespace troupe

@@ -25,6 +25,7 @@ struct StepWork {
   int recomputed_tokens = 0;
   Duration duration{};  ///< Of rank 0, which samples.
   std::vector<Duration> rank_durations;
+  TimePoint start;  ///< When rank 0 began it.
 
   int total_tokens() const { return prefill_tokens + decode_tokens + recomputed_tokens; }
 };

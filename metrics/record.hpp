@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "core/finish_reason.hpp"
 #include "core/time.hpp"
+#include "metrics/account.hpp"
 #include "metrics/timeline.hpp"
 
 namespace troupe {
@@ -23,6 +24,9 @@ struct ChoiceRecord {
   int cached_tokens = 0;         ///< Of those, found from earlier prompts.
   int shared_prompt_tokens = 0;  ///< Of those, had from a sibling.
   bool is_corrupted = false;     ///< It ended as an error because its logits were not finite.
+  Breakdown breakdown;
+  /// As the `seed` of a request for this choice alone, it gives the same tokens again.
+  std::int64_t seed = 0;
 };
 
 /// Where the fault lies when an accepted request ends as an error. Of several, the last counts.
@@ -56,6 +60,12 @@ struct RequestRecord {
   float temperature = 1;   ///< The request's own, or else the model's. So is `top_p`.
   float top_p = 1;
   std::optional<ErrorCause> error_cause;  ///< Set where the outcome is an error.
+  Breakdown breakdown;                    ///< That of the choice that finished last.
+  std::vector<Delay> delayed_by;          ///< Up to three, the costliest first.
+  std::vector<Straggler> stragglers;      ///< One for each prompt, if `n` is above 1.
+  WorkTokens work;
+  Bill bill;
+  std::string system_fingerprint;
 };
 
 /// A request that was refused before it was queued. The error's words are left out, since they may
@@ -67,6 +77,7 @@ struct RejectionRecord {
   int status = 0;
   std::string field;   ///< The one at fault, or empty.
   std::string tenant;  ///< Empty if it had no valid key, or needed none.
+  QueueLimit limit = QueueLimit::none;
 };
 
 }  // namespace troupe

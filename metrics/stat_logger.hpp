@@ -41,6 +41,11 @@ struct EngineInfo {
   /// The blocks that `block_size` tokens take, on average, in a sequence of `max_model_len`. It is
   /// 1 unless the model has windows, recurrent state or layers of different shapes.
   double blocks_per_row = 1;
+  /// Covers all that can change a token, other than the request and its seed.
+  std::string system_fingerprint;
+  double gpu_memory_utilization = 0;
+  std::optional<std::int64_t> kv_cache_memory_bytes;  ///< Set if that option was given.
+  std::optional<int> sliding_window;                  ///< Set if some layer has one.
 
   /// How many times `block_size` tokens the KV cache holds, in sequences of that length. The addend
   /// keeps a whole quotient from rounding down.
@@ -60,6 +65,8 @@ struct Gauges {
   KvUsage kv;
   /// Of `waiting`, those whose prompts are still to be tokenized. Replica 0 counts them all.
   int waiting_for_intake = 0;
+  /// When the choice that has waited longest began to. Unset if none waits.
+  std::optional<TimePoint> waiting_since;
 
   Gauges& operator+=(const Gauges& other) {
     requests_in_flight += other.requests_in_flight;
@@ -68,9 +75,18 @@ struct Gauges {
     preempted += other.preempted;
     waiting_for_kv += other.waiting_for_kv;
     waiting_for_intake += other.waiting_for_intake;
+    if (other.waiting_since && (!waiting_since || *other.waiting_since < *waiting_since))
+      waiting_since = other.waiting_since;
     kv = {kv.used + other.kv.used, kv.cached + other.kv.cached, kv.free + other.kv.free};
     return *this;
   }
+};
+
+/// What leads from a sample back to its request.
+struct RequestName {
+  std::string id;
+  std::string tenant;
+  std::string traceparent;
 };
 
 /// The intervals that ended in one step.
@@ -78,6 +94,21 @@ struct StepSamples {
   std::vector<Duration> arrival_to_first_token;
   std::vector<Duration> itl;             ///< Each gap between two tokens of a choice.
   std::vector<Duration> preempted_time;  ///< Each stall.
+  /// With `kv_cache_metrics`, for each sampled block that was evicted: the time since it was
+  /// allocated, the time since its last use, and the gaps among its last uses.
+  std::vector<Duration> block_lifetime;
+  std::vector<Duration> block_idle_time;
+  std::vector<Duration> block_reuse_gap;
+  std::vector<RequestName> first_token_senders;  ///< One for each of `arrival_to_first_token`.
+  /// The request with the longest of `itl`, if there is any.
+  std::optional<RequestName> longest_gap_sender;
+};
+
+/// What a step asked of one rank, worked out from the model's shape.
+struct EstimatedWork {
+  double flops = 0;
+  double read_bytes = 0;
+  double write_bytes = 0;
 };
 
 /// What changed in one step, or between steps. Counts are increments.
@@ -98,6 +129,11 @@ struct StepStats {
   int num_preemptions = 0;
 
   StepSamples samples;
+
+  WorkTokens settled_work;  ///< The positions that got their fate.
+  std::vector<TenantUse> tenants;
+  double kv_block_seconds = 0;  ///< The blocks in use, times the time for which they were.
+  EstimatedWork estimated;      ///< Zero without `enable_mfu_metrics`.
 };
 
 /// Calls come in order and one at a time. A logger that is added to an engine gets them on a thread

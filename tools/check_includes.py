@@ -34,7 +34,7 @@ SUB_FOLDERS: dict[str, Rows] = {
         ["hub", "families", "layers", "quantized"],
         ["runner", "checks"],
     ],
-    "metrics": [["loggers"]],
+    "metrics": [["accounting", "history", "loggers"]],
     "cpu": [
         ["runtime"],
         ["norm", "coded"],
@@ -43,8 +43,15 @@ SUB_FOLDERS: dict[str, Rows] = {
     ],
     "gpu": [["runtime"], ["kernels"]],
     "actors": [["setup"]],
-    "api": [["http", "chat"], ["openai"], ["routes"], ["dashboard"]],
-    "tools": [["bench", "packaging"], ["cli"]],
+    "api": [
+        ["http", "chat"],
+        ["dialect"],
+        ["openai"],
+        ["responses", "anthropic"],
+        ["routes"],
+        ["dashboard"],
+    ],
+    "tools": [["bench", "packaging", "report"], ["cli"]],
 }
 # The folders whose files may see each library, directly or through other headers.
 HOMES = {

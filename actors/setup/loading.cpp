@@ -9,11 +9,11 @@
 
 #include "actors/engine.hpp"
 #include "actors/setup/option_checks.hpp"
+#include "actors/setup/stats_setup.hpp"
 #include "core/error.hpp"
 #include "core/kv/cache_layout.hpp"
 #include "core/support/utf8.hpp"
 #include "core/version.hpp"
-#include "metrics/loggers/built_in.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
 #include "model/checkpoint/generation_config.hpp"
 #include "model/checkpoint/text_file.hpp"
@@ -25,15 +25,6 @@
 
 namespace troupe {
 namespace {
-
-std::shared_ptr<LoggerSet> make_loggers(const EngineOptions& options) {
-  auto loggers = std::make_shared<LoggerSet>();
-  if (!options.disable_log_stats) loggers->add(make_console_logger());
-  if (!options.otlp_traces_endpoint.empty())
-    loggers->add(make_trace_logger(options.otlp_traces_endpoint));
-  for (const std::string& spec : options.stat_loggers) loggers->add(make_json_lines_logger(spec));
-  return loggers;
-}
 
 /// As in vLLM, the flag's value is the template itself if it looks like one, else a file's name.
 std::string read_template_option(const std::string& value) {
@@ -144,6 +135,11 @@ int fitted_length(const EngineOptions& options, int requested, int num_blocks,
   return capacity;
 }
 
+SchedulingPolicy scheduling_policy_of(std::string_view name) {
+  if (name == "fcfs") return SchedulingPolicy::fcfs;
+  return name == "priority" ? SchedulingPolicy::priority : SchedulingPolicy::fair;
+}
+
 std::uint64_t random_seed() {
   std::random_device entropy;
   return std::uniform_int_distribution<std::uint64_t>()(entropy);
@@ -224,19 +220,21 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                                   .num_blocks = options.num_gpu_blocks_override,
                                   .kv_bytes = options.kv_cache_memory_bytes});
   const int num_blocks = fewest_blocks(parts.replicas);
-  parts.scheduler = {.num_blocks = num_blocks,
-                     .block_size = options.block_size,
-                     .max_num_seqs = num_slots,
-                     .max_num_batched_tokens = budget,
-                     .max_steps_in_flight = devices.steps_in_flight,
-                     .enable_prefix_caching = options.enable_prefix_caching,
-                     .admission = options.admission_policy == "forecast"
-                                      ? AdmissionPolicy::forecast
-                                      : AdmissionPolicy::optimistic,
-                     .hash_seed = random_seed(),
-                     .long_prefill_token_threshold = options.long_prefill_token_threshold,
-                     .pacing = Pacing{},
-                     .cache_groups = parts.replicas[0][0]->cache_groups()};
+  parts.scheduler = {
+      .num_blocks = num_blocks,
+      .block_size = options.block_size,
+      .max_num_seqs = num_slots,
+      .max_num_batched_tokens = budget,
+      .max_steps_in_flight = devices.steps_in_flight,
+      .enable_prefix_caching = options.enable_prefix_caching,
+      .admission = options.admission_policy == "forecast" ? AdmissionPolicy::forecast
+                                                          : AdmissionPolicy::optimistic,
+      .hash_seed = random_seed(),
+      .long_prefill_token_threshold = options.long_prefill_token_threshold,
+      .pacing = Pacing{},
+      .cache_groups = parts.replicas[0][0]->cache_groups(),
+      .policy = scheduling_policy_of(options.scheduling_policy),
+      .kv_sample_share = options.kv_cache_metrics ? options.kv_cache_metrics_sample : 0};
   if (options.max_queue_time) parts.scheduler.max_queue_time = bounded(*options.max_queue_time);
   const CacheLayout layout(parts.scheduler);
   parts.policy.max_model_len = fitted_length(options, length, num_blocks, layout);
@@ -259,14 +257,17 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                 .num_gpu_blocks_override = options.num_gpu_blocks_override,
                 .admission_policy = options.admission_policy,
                 .scheduling_policy = options.scheduling_policy,
-                .blocks_per_row = layout.blocks_per_row(parts.policy.max_model_len)};
+                .blocks_per_row = layout.blocks_per_row(parts.policy.max_model_len),
+                .gpu_memory_utilization = options.gpu_memory_utilization,
+                .kv_cache_memory_bytes = options.kv_cache_memory_bytes};
 }
 
 }  // namespace
 
 EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& source) {
   check_options(options);
-  const auto loggers = make_loggers(options);  // A mistake in one shows before a long download.
+  const StatsOptions stats =
+      make_stats_options(options);  // A mistake shows before a long download.
   const ModelFolder folder = locate_checkpoint(options);
   const std::string config_json = folder.read("config.json");
   const ModelConfig config = parse_model_config(config_json);
@@ -277,7 +278,7 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
       .encoder = encoder,
       .policy = {.limits = options.limits,
                  .num_tokens = std::min(encoder->tokenizer.size(), config.vocab_size)},
-      .stats = {.legacy_metrics = options.legacy_metrics, .loggers = loggers},
+      .stats = stats,
       .queue = {.max_choices = options.max_num_queued_reqs,
                 .max_prompt_tokens = options.max_num_queued_tokens,
                 .allows_priority = options.scheduling_policy == "priority"},
@@ -293,7 +294,7 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
   parts.policy.limits.allows_all_logprobs = max_logprobs == parts.policy.num_tokens;
   std::erase_if(end_tokens, [&](TokenId token) { return token >= parts.policy.num_tokens; });
   load_model(options, folder, config, source, parts);
-  loggers->reopen_files();  // One may have been rotated while there was no engine to tell.
+  stats.loggers->reopen_files();  // One may have been rotated while there was no engine to tell.
   return parts;
 }
 

@@ -70,7 +70,7 @@ void check_options(const EngineOptions& options) {
   require_dtype("--dtype", options.dtype);
   require_dtype("--kv-cache-dtype", options.kv_cache_dtype);
   require_one_of("--admission-policy", options.admission_policy, {"forecast", "optimistic"});
-  require_one_of("--scheduling-policy", options.scheduling_policy, {"fcfs", "priority"});
+  require_one_of("--scheduling-policy", options.scheduling_policy, {"fair", "fcfs", "priority"});
   check_quantization(options.quantization);
   require_at_least(1, "--tensor-parallel-size", options.tensor_parallel_size);
   require_at_least(1, "--data-parallel-size", options.data_parallel_size);
@@ -91,6 +91,10 @@ void check_options(const EngineOptions& options) {
                                  options.block_size));
   }
   check_limits(options.limits);
+  if (!(options.kv_cache_metrics_sample > 0 && options.kv_cache_metrics_sample <= 1)) {
+    throw SetupError(fmt::format("--kv-cache-metrics-sample must be above 0 and at most 1, got {}",
+                                 options.kv_cache_metrics_sample));
+  }
   if (options.step_timeout <= Duration::zero()) throw SetupError("--step-timeout must be above 0");
   if (options.max_queue_time && *options.max_queue_time <= Duration::zero())
     throw SetupError("--max-queue-time must be above 0; leave it out for no limit");

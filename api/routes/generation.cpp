@@ -203,9 +203,6 @@ void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Ex
           : WholeReply::callbacks(std::make_shared<WholeReply>(exchange, std::move(parsed.reply),
                                                                size, engine.tokenizer(), cancel));
   callbacks.on_rejected = [exchange](const RequestError& error) { exchange->send_error(error); };
-  parsed.request.arrival = exchange->request().arrival;
-  parsed.request.traceparent = exchange->request().header("traceparent");
-  parsed.request.tracestate = exchange->request().list_header("tracestate");
   exchange->mark_submitted();
   id.set_value(ServerPort(engine).submit(std::move(parsed.request), std::move(callbacks),
                                          {.id = exchange->id(), .route = std::string(route)}));

@@ -10,6 +10,7 @@
 #include "api/openai/reply_size.hpp"
 #include "api/routes/generation.hpp"
 #include "api/routes/routes.hpp"
+#include "api/routes/sender.hpp"
 #include "core/intake/validation.hpp"
 #include "core/support/json.hpp"
 #include "core/support/working_memory.hpp"
@@ -52,7 +53,7 @@ void start_generation(const Call& call, Endpoint endpoint) {
   parsed.reply.model = call.options.model_names.front();
   parsed.reply.include_metrics = call.options.per_request_metrics;
   parsed.reply.include_cached_tokens = call.options.prompt_tokens_details;
-  parsed.request.tenant = call.tenant.name;
+  describe_sender(call, parsed.reply.stream, parsed.request);
   generate(engine, std::move(parsed), call.exchange, call.route);
 }
 

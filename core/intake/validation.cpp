@@ -281,6 +281,9 @@ AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& polic
   accepted.seed = static_cast<std::uint64_t>(request.seed.value());
   accepted.priority = request.priority;
   accepted.tenant = std::move(request.tenant);
+  accepted.tenant_weight = request.tenant_weight;
+  accepted.cache_group = std::move(request.cache_group);
+  accepted.patience = request.patience;
   accepted.cache_salt = std::move(request.cache_salt);
   accepted.stop = std::move(request.stop);
   accepted.stop_token_ids = std::move(request.stop_token_ids);

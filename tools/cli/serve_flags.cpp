@@ -193,6 +193,14 @@ void add_metrics_flags(Section section, ServeOptions& options) {
                "Tell clients how many of their prompt's tokens were cached.");
   section.flag("--legacy-metrics", engine.legacy_metrics,
                "Also export the names that vLLM has dropped.");
+  section.value("--custom-histogram-buckets", engine.custom_histogram_buckets,
+                R"(Other bounds for vLLM's histograms, such as {"request_latency": [1, 5, 30]}.)");
+  section.flag("--kv-cache-metrics", engine.kv_cache_metrics,
+               "Export how long KV blocks stay cached, and how soon they are used again.");
+  section.value("--kv-cache-metrics-sample", engine.kv_cache_metrics_sample,
+                "The share of the blocks that those metrics follow.");
+  section.flag("--enable-mfu-metrics", engine.enable_mfu_metrics,
+               "Estimate the arithmetic and the memory traffic of each step.");
   section.time<std::chrono::milliseconds>("--slo-ttft-ms", engine.slo_ttft,
                                           "The objective for arrival to first token.");
   section.time<std::chrono::milliseconds>("--slo-tpot-ms", engine.slo_tpot,

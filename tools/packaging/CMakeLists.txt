@@ -48,6 +48,7 @@ set(public_headers
     core/step_work.hpp
     core/time.hpp
     core/version.hpp
+    metrics/account.hpp
     metrics/record.hpp
     metrics/snapshot.hpp
     metrics/stat_logger.hpp
