@@ -99,6 +99,7 @@ struct StepDone {
   int rank = 0;
   std::shared_ptr<const StepResult> result;
   Duration duration{};
+  TimePoint start;
 };
 
 /// Free blocks whose memory may go back to the system.
