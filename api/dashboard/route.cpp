@@ -34,14 +34,29 @@ std::string content_security_policy() {
       sha256_in_base64(content_of("script")), sha256_in_base64(content_of("style")));
 }
 
-}  // namespace
-
 void dashboard(const Call& call) {
   static const std::string policy = content_security_policy();
   call.exchange->add_header("Content-Security-Policy", policy);
   call.exchange->add_header("X-Content-Type-Options", "nosniff");
   call.exchange->add_header("Cache-Control", "no-cache");
   call.exchange->send(200, "text/html; charset=utf-8", std::string(dashboard_page));
+}
+
+/// The page's links are relative, so they would lead astray from an address that ends in a slash.
+void dashboard_or_redirect(const Call& call) {
+  if (!call.exchange->request().path.ends_with('/')) return dashboard(call);
+  // Relative, since a proxy may have taken a prefix off. Each round drops one slash.
+  const bool has_more = call.exchange->request().path.ends_with("//");
+  call.exchange->add_header("Location", has_more ? "../" : "../dashboard");
+  call.exchange->send(307, "", "");
+}
+
+}  // namespace
+
+Routes dashboard_routes() {
+  return {
+      {"GET", "/dashboard", Access::open, dashboard_or_redirect},
+  };
 }
 
 }  // namespace troupe::route

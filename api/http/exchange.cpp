@@ -79,7 +79,10 @@ void Exchange::send(int status, std::string content_type, std::string body) {
 
 void Exchange::send_reply(HttpReply reply, const RequestError* error) {
   before_reply_(*this, reply.status, error);
-  if (reply.status == 503) add_header("Retry-After", "1");
+  if (reply.status == 503) {
+    const bool is_known = error != nullptr && error->retry_after;
+    add_header("Retry-After", std::to_string(is_known ? error->retry_after->count() : 1));
+  }
   reply.headers = headers_;
   responder_->send(std::move(reply));
 }
@@ -119,7 +122,7 @@ void Exchange::send_error(const RequestError& error) {
 }
 
 void Exchange::send_error(int status, const RequestError& error) {
-  std::string body = to_json_text(error_object(status, error.what(), error.field()));
+  std::string body = to_json_text(error_form_(status, error.what(), error.field()));
   send_reply({status, "application/json", std::move(body)}, &error);
 }
 

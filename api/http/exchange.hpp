@@ -17,6 +17,9 @@ namespace troupe {
 /// OpenAI's `{"error": {...}}`.
 boost::json::object error_object(int status, std::string_view message, std::string_view field = {});
 
+/// Makes the body of a refusal from its status, its message, and the field at fault, if any.
+using ErrorForm = boost::json::object (*)(int, std::string_view, std::string_view);
+
 /// For a reply that the system has no memory for. It logs the cause.
 RequestError no_memory_for_reply();
 
@@ -42,6 +45,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void mark_submitted() { is_submitted_ = true; }
   bool is_submitted() const { return is_submitted_; }
 
+  void set_error_form(ErrorForm form) { error_form_ = form; }
   void add_header(std::string name, std::string value);
   void send(int status, std::string content_type, std::string body);
   void send_json(const boost::json::value& body, int status = 200);
@@ -62,6 +66,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   HttpRequest request_;
   std::shared_ptr<Responder> responder_;
   BeforeReply before_reply_;
+  ErrorForm error_form_ = error_object;
   Headers headers_;
   std::string id_in_body_;
   std::string made_id_;

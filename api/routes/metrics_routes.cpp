@@ -57,8 +57,6 @@ class RecordView {
   bool shows_cached_tokens_;
 };
 
-}  // namespace
-
 void metrics(const Call& call) {
   ServerPort(call.engine())
       .scrape([exchange = call.exchange, &exposition = call.exposition](MetricsSnapshot snapshot) {
@@ -112,6 +110,17 @@ void request(const Call& call) {
                                          RecentRequests::max_requests, quote(id)),
                              "id");
       });
+}
+
+}  // namespace
+
+Routes metrics_routes() {
+  return {
+      {"GET", "/metrics", Access::open, metrics},
+      {"GET", "/metrics.json", Access::api_key, metrics_json},
+      {"GET", "/requests", Access::api_key, requests},
+      {"GET", "/requests/{id}", Access::api_key, request},
+  };
 }
 
 }  // namespace troupe::route

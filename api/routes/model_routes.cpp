@@ -104,8 +104,6 @@ std::string text_reply(const Tokenizer& tokenizer, std::span<const TokenId> toke
   return to_json_text(json::object{{"prompt", tokenizer.decode(tokens)}});
 }
 
-}  // namespace
-
 void completions(const Call& call) {
   start_generation(call, Endpoint::completions);
 }
@@ -166,6 +164,20 @@ void tokenizer_info(const Call& call) {
 void reset_prefix_cache(const Call& call) {
   call.engine().reset_prefix_cache();
   call.exchange->send_json(json::object{{"success", true}});
+}
+
+}  // namespace
+
+Routes model_routes() {
+  return {
+      {"POST", "/v1/completions", Access::api_key, completions, true},
+      {"POST", "/v1/chat/completions", Access::api_key, chat_completions, true},
+      {"GET", "/v1/models", Access::api_key, models},
+      {"POST", "/tokenize", Access::api_key, tokenize},
+      {"POST", "/detokenize", Access::api_key, detokenize},
+      {"GET", "/tokenizer_info", Access::api_key, tokenizer_info},
+      {"POST", "/reset_prefix_cache", Access::admin, reset_prefix_cache},
+  };
 }
 
 }  // namespace troupe::route

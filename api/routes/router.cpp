@@ -15,8 +15,6 @@
 namespace troupe {
 namespace {
 
-enum class Access : std::uint8_t { open, api_key, admin };
-
 std::string_view without_last_slashes(std::string_view path) {
   return path.substr(0, path.find_last_not_of('/') + 1);
 }
@@ -26,61 +24,48 @@ std::string plain_path(const HttpRequest& request) {
   return percent_decode(without_last_slashes(request.path));
 }
 
-/// The page's links are relative, so they would lead astray from an address that ends in a slash.
-void dashboard_or_redirect(const Call& call) {
-  if (!call.exchange->request().path.ends_with('/')) return route::dashboard(call);
-  // Relative, since a proxy may have taken a prefix off. Each round drops one slash.
-  const bool has_more = call.exchange->request().path.ends_with("//");
-  call.exchange->add_header("Location", has_more ? "../" : "../dashboard");
-  call.exchange->send(307, "", "");
+/// The pattern up to its parameter.
+std::string_view prefix_of(const Route& route) {
+  return route.pattern.substr(0, route.pattern.find('{'));
 }
 
-struct Route {
-  std::string_view method;
-  std::string_view pattern;
-  Access access;
-  void (*handle)(const Call&);
-  bool generates = false;  ///< Each of its requests counts as an outcome or as a rejection.
+bool matches(const Route& route, std::string_view path) {
+  const std::string_view prefix = prefix_of(route);
+  return prefix == route.pattern ? without_last_slashes(path) == prefix : path.starts_with(prefix);
+}
 
-  /// The pattern up to its parameter, which takes the rest of the path.
-  std::string_view prefix() const { return pattern.substr(0, pattern.find('{')); }
-  bool matches(std::string_view path) const {
-    return prefix() == pattern ? without_last_slashes(path) == pattern : path.starts_with(prefix());
-  }
-  bool allows(std::string_view wanted) const {
-    return wanted == method || (wanted == "HEAD" && method == "GET");
-  }
-  bool admits(const std::optional<Tenant>& tenant) const {
-    return access == Access::open || (tenant && (access == Access::api_key || tenant->is_admin));
-  }
-};
+bool allows(const Route& route, std::string_view method) {
+  return method == route.method || (method == "HEAD" && route.method == "GET");
+}
 
-constexpr std::array routes{
-    Route{"POST", "/v1/completions", Access::api_key, route::completions, true},
-    Route{"POST", "/v1/chat/completions", Access::api_key, route::chat_completions, true},
-    Route{"GET", "/v1/models", Access::api_key, route::models},
-    Route{"POST", "/tokenize", Access::api_key, route::tokenize},
-    Route{"POST", "/detokenize", Access::api_key, route::detokenize},
-    Route{"GET", "/tokenizer_info", Access::api_key, route::tokenizer_info},
-    Route{"POST", "/reset_prefix_cache", Access::admin, route::reset_prefix_cache},
-    Route{"GET", "/load", Access::api_key, route::load},
-    Route{"GET", "/health", Access::open, route::health},
-    Route{"GET", "/ping", Access::open, route::health},
-    Route{"GET", "/live", Access::open, route::live},
-    Route{"GET", "/version", Access::open, route::version},
-    Route{"GET", "/metrics", Access::open, route::metrics},
-    Route{"GET", "/dashboard", Access::open, dashboard_or_redirect},
-    Route{"GET", "/metrics.json", Access::api_key, route::metrics_json},
-    Route{"GET", "/requests", Access::api_key, route::requests},
-    Route{"GET", "/requests/{id}", Access::api_key, route::request},
-};
+bool admits(const Route& route, const std::optional<Tenant>& tenant) {
+  return route.access == Access::open ||
+         (tenant && (route.access == Access::api_key || tenant->is_admin));
+}
 
-/// Null if there is none.
+const Routes& all_routes() {
+  static const Routes routes = route::all();
+  return routes;
+}
+
+/// The route for its path and method, or else one for its path, or else null.
 const Route* find_route(const HttpRequest& request) {
   const std::string path = plain_path(request);
-  const auto* route =
-      std::ranges::find_if(routes, [&](const Route& each) { return each.matches(path); });
-  return route == routes.end() ? nullptr : route;
+  const Route* found = nullptr;
+  for (const Route& route : all_routes()) {
+    if (!matches(route, path)) continue;
+    if (allows(route, request.method)) return &route;
+    if (found == nullptr) found = &route;
+  }
+  return found;
+}
+
+std::string methods_at(std::string_view pattern) {
+  std::string methods;
+  for (const Route& route : all_routes()) {
+    if (route.pattern == pattern) methods.append(methods.empty() ? "" : ", ").append(route.method);
+  }
+  return methods;
 }
 
 /// The `handler` label of a request that matches no route.
@@ -109,8 +94,8 @@ void Router::attach(Engine& engine) {
 
 bool Router::wants_body(const HttpRequest& head) const {
   const Route* route = find_route(head);
-  return route != nullptr && route->allows(head.method) && head.method == "POST" &&
-         !is_from_unwelcome_page(head) && route->admits(tenant_of(head));
+  return route != nullptr && allows(*route, head.method) && head.method == "POST" &&
+         !is_from_unwelcome_page(head) && admits(*route, tenant_of(head));
 }
 
 void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
@@ -126,13 +111,13 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
   if (route == nullptr)
     return exchange->send_error(
         404, fmt::format("there is no route {}", quote(exchange->request().path)));
-  if (!route->allows(exchange->request().method)) {
-    exchange->add_header("Allow", std::string(route->method));
-    return exchange->send_error(405,
-                                fmt::format("{} takes only {}", route->pattern, route->method));
+  if (!allows(*route, exchange->request().method)) {
+    const std::string methods = methods_at(route->pattern);
+    exchange->add_header("Allow", methods);
+    return exchange->send_error(405, fmt::format("{} takes only {}", route->pattern, methods));
   }
   const std::optional<Tenant> tenant = tenant_of(exchange->request());
-  if (!route->admits(tenant)) {
+  if (!admits(*route, tenant)) {
     if (tenant) {
       return exchange->send_error(
           403,
@@ -151,7 +136,8 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
     if (const auto eviction = exchange->responder().share().eviction())
       return exchange->send_error(*eviction);
     try {
-      const std::string parameter = plain_path(exchange->request()).substr(route->prefix().size());
+      const std::string parameter =
+          plain_path(exchange->request()).substr(prefix_of(*route).size());
       route->handle({options_, exposition_, engine_, exchange, parameter, route->pattern, caller});
     } catch (const RequestError& error) {
       exchange->send_error(error);
@@ -175,6 +161,8 @@ std::shared_ptr<Exchange> Router::make_exchange(HttpRequest request,
                                                 std::shared_ptr<Responder> responder) {
   auto exchange = std::make_shared<Exchange>(std::move(request), std::move(responder),
                                              std::bind_front(&Router::note_reply, this));
+  if (const Route* route = find_route(exchange->request()))
+    exchange->set_error_form(route->error_form);
   add_cors_headers(options_.cors, *exchange);
   return exchange;
 }
@@ -186,7 +174,7 @@ void Router::note_reply(Exchange& exchange, int status, const RequestError* erro
   const bool is_known = route != nullptr;
   ReplyCounter::Kind kind{method_label(request.method), status,
                           is_known ? route->pattern : no_handler};
-  const bool is_generation = is_known && route->generates && route->allows(request.method);
+  const bool is_generation = is_known && route->generates && allows(*route, request.method);
   if (error != nullptr && is_generation && !exchange.is_submitted()) {
     kind.rejection = error->reason();
     counter_.count(kind,

@@ -1,6 +1,7 @@
-// What each route does.
+// What a route is, and what it is given.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -40,26 +41,37 @@ struct Call {
   Engine& engine() const;
 };
 
+enum class Access : std::uint8_t {
+  open,
+  api_key,
+  admin,  ///< For what affects or shows every tenant.
+};
+
+struct Route {
+  std::string_view method;
+  std::string_view pattern;  ///< It may end in a parameter such as `{id}`, which takes the rest.
+  Access access;
+  void (*handle)(const Call&);
+  bool generates = false;  ///< Each of its requests counts as an outcome or as a rejection.
+  ErrorForm error_form = error_object;  ///< Of every refusal at its path, the router's too.
+};
+
+using Routes = std::vector<Route>;
+
+/// Each file of routes lists its own. Of two that match a request, the earlier one gets it.
 namespace route {
 
-void completions(const Call& call);
-void chat_completions(const Call& call);
-void models(const Call& call);
-void tokenize(const Call& call);
-void detokenize(const Call& call);
-void tokenizer_info(const Call& call);
-void reset_prefix_cache(const Call& call);
+Routes model_routes();
+Routes status_routes();
+Routes metrics_routes();
+Routes dashboard_routes();
 
-void health(const Call& call);
-void live(const Call& call);
-void version(const Call& call);
-void load(const Call& call);
-
-void metrics(const Call& call);
-void metrics_json(const Call& call);
-void requests(const Call& call);
-void request(const Call& call);
-void dashboard(const Call& call);
+inline Routes all() {
+  Routes routes;
+  for (const Routes& rows : {model_routes(), status_routes(), metrics_routes(), dashboard_routes()})
+    routes.insert(routes.end(), rows.begin(), rows.end());
+  return routes;
+}
 
 }  // namespace route
 }  // namespace troupe

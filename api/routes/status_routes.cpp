@@ -5,12 +5,7 @@
 #include "api/routes/routes.hpp"
 
 namespace troupe::route {
-
-void health(const Call& call) {
-  if (call.engine().state() == EngineState::shutting_down)
-    return call.exchange->send_error(503, "the server is shutting down");
-  live(call);
-}
+namespace {
 
 void live(const Call& call) {
   if (call.engine_if_loaded != nullptr && call.engine().state() == EngineState::failed) {
@@ -20,6 +15,12 @@ void live(const Call& call) {
   call.exchange->send(200, "", "");
 }
 
+void health(const Call& call) {
+  if (call.engine().state() == EngineState::shutting_down)
+    return call.exchange->send_error(503, "the server is shutting down");
+  live(call);
+}
+
 void version(const Call& call) {
   call.exchange->send_json(boost::json::object{{"version", troupe::version()}});
 }
@@ -27,6 +28,16 @@ void version(const Call& call) {
 void load(const Call& call) {
   const int num_requests = ServerPort(call.engine()).gauges().requests_in_flight;
   call.exchange->send_json(boost::json::object{{"server_load", num_requests}});
+}
+
+}  // namespace
+
+Routes status_routes() {
+  return {
+      {"GET", "/load", Access::api_key, load},    {"GET", "/health", Access::open, health},
+      {"GET", "/ping", Access::open, health},     {"GET", "/live", Access::open, live},
+      {"GET", "/version", Access::open, version},
+  };
 }
 
 }  // namespace troupe::route

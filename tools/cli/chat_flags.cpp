@@ -1,0 +1,35 @@
+// The flags for tool calls and reasoning.
+#include "tools/cli/serve_sections.hpp"
+
+namespace troupe {
+namespace {
+
+/// The names are too many for one line of the help, so they go in its text.
+template <class Syntax>
+void add_parser_flag(Section section, const std::string& flag, std::optional<const Syntax*>& target,
+                     std::span<const Syntax> syntaxes, std::string help) {
+  std::map<std::string, std::optional<const Syntax*>> named{{"none", nullptr}};
+  for (const Syntax& syntax : syntaxes) {
+    for (const std::string_view name : syntax.names) {
+      named.emplace(name, &syntax);
+      help.append(" ").append(name).append(",");
+    }
+  }
+  section.one_of(flag, target, named, help + " or none. Default: what the chat template shows.")
+      ->get_validator(0)
+      ->description("");
+}
+
+}  // namespace
+
+void add_chat_flags(Section section, ChatFlags& chat) {
+  add_parser_flag(section, "--tool-call-parser", chat.calls, call_syntaxes(),
+                  "How the model writes tool calls:");
+  section.flag("--enable-auto-tool-choice", chat.enable_auto_tool_choice,
+               "Let the model decide whether to call a tool (tool_choice auto). It is on anyway "
+               "where the parser is picked from the chat template.");
+  add_parser_flag(section, "--reasoning-parser", chat.reasoning, reasoning_syntaxes(),
+                  "How the model marks its reasoning, which is given apart from the content:");
+}
+
+}  // namespace troupe
