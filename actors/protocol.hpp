@@ -23,6 +23,7 @@
 
 #include "actors/requester.hpp"
 #include "core/accepted_request.hpp"
+#include "core/queue_change.hpp"
 #include "core/report.hpp"
 #include "core/request.hpp"
 #include "core/step.hpp"

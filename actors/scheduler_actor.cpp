@@ -27,7 +27,7 @@ class SchedulerShell : public SchedulerActor::base {
   SchedulerShell(caf::actor_config& config, const EngineParts& parts, int replica,
                  std::vector<WorkerActor> workers, DetokenizerActor detokenizer)
       : SchedulerActor::base(config),
-        scheduler_(parts.scheduler),
+        scheduler_(parts.scheduler, parts.info.first_costs.get()),
         replica_(replica),
         done_(workers.size()),
         step_timeout_(parts.step_timeout),
@@ -76,13 +76,13 @@ class SchedulerShell : public SchedulerActor::base {
   void collect(const message::StepDone& done) {
     done_.at(done.rank).push_back(done);
     if (std::ranges::any_of(done_, [](const auto& steps) { return steps.empty(); })) return;
-    const auto result = done_[0].front().result;
+    const message::StepDone first = done_[0].front();
     std::vector<Duration> durations;
     for (auto& steps : done_) {
       durations.push_back(steps.front().duration);
       steps.pop_front();
     }
-    scheduler_.apply(*result, std::move(durations));
+    scheduler_.apply(*first.result, std::move(durations), first.start);
     step_started_ = clock().now();
     ++num_uncounted_steps_;
     advance();
@@ -103,9 +103,8 @@ class SchedulerShell : public SchedulerActor::base {
     }
     if (const auto change = scheduler_.take_queue_change())
       send(intake_, message::QueueChanged{replica_, *change});
-    send(detokenizer_,
-         message::Report{replica_, std::make_shared<const StepReport>(scheduler_.take_report()),
-                         this});
+    auto report = std::make_shared<const StepReport>(scheduler_.take_report(clock().now()));
+    send(detokenizer_, message::Report{replica_, std::move(report), this});
   }
 
   /// One reminder is enough, since no request expires before those that came earlier.

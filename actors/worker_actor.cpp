@@ -39,7 +39,7 @@ class Worker : public WorkerActor::base {
         send(follower, message::RunStep{plan, step.scheduler});
     }
     auto result = std::make_shared<const StepResult>(runner_->run(*step.plan));
-    send(step.scheduler, message::StepDone{rank_, std::move(result), clock().now() - start});
+    send(step.scheduler, message::StepDone{rank_, std::move(result), clock().now() - start, start});
   }
 
   std::shared_ptr<ModelRunner> runner_;

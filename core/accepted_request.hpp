@@ -37,6 +37,7 @@ struct AcceptedRequest {
   std::string cache_group;
   std::string cache_salt;
   Patience patience;
+  bool is_streamed = true;
 
   std::vector<std::string> stop;
   std::vector<TokenId> stop_token_ids;  ///< Sorted.

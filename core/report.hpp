@@ -1,4 +1,4 @@
-// What the scheduler tells the detokenizer, which passes it on to the metrics actor, and intake.
+// What the scheduler tells the detokenizer, which passes it on to the metrics actor.
 #pragma once
 
 #include <cstdint>
@@ -16,14 +16,19 @@
 
 namespace troupe {
 
+struct CostRates;
+
 namespace event {
 
 struct Queued {};
 
-/// Admitted, for the first time or after a preemption.
+/// Admitted, for the first time or again.
 struct Scheduled {};
 
 struct Preempted {};
+
+/// It gives up its slot and keeps its blocks, so it waits, but has nothing to compute again.
+struct Yielded {};
 
 /// A step computed positions that the choice had held before a preemption.
 struct Recomputed {
@@ -55,12 +60,42 @@ struct Ended {
 
 struct ChoiceEvent {
   ChoiceId choice;
-  /// The scheduler sets it for Queued, Scheduled and Preempted; the detokenizer for Sampled and
-  /// Ended.
+  /// The scheduler sets it for Queued, Scheduled, Preempted and Yielded; the detokenizer for
+  /// Sampled and Ended.
   TimePoint time;
   std::variant<event::Queued, event::Scheduled, event::Preempted, event::Recomputed,
-               event::Prefilled, event::Sampled, event::Ended>
+               event::Prefilled, event::Sampled, event::Ended, event::Yielded>
       what;
+};
+
+/// The rows that a step computes for one choice.
+struct StepPart {
+  ChoiceId choice;
+  int first_position = 0;
+  int num_rows = 0;
+  int num_recomputed = 0;
+  int num_logits = 0;         ///< The rows that are drawn from or scored.
+  bool is_prefill = false;    ///< They are of a prompt, or are being computed again.
+  bool is_cut_short = false;  ///< More rows were ready than the step had room for.
+};
+
+/// A request's choices are mostly neighbours here, but need not be.
+using StepParts = std::vector<StepPart>;
+
+/// Blocks, with a shared one divided among its owners. In fixed point, so that changes cancel.
+using KvShare = std::int64_t;
+inline constexpr KvShare whole_block = KvShare{1} << 32;
+
+struct KvShareChange {
+  RequestId request{};
+  KvShare growth = 0;
+};
+
+/// The life of a block that has been evicted from the prefix cache.
+struct BlockStay {
+  Duration lifetime{};
+  Duration idle_time{};
+  std::vector<Duration> reuse_gaps;
 };
 
 /// What belongs to the replica rather than to any one choice.
@@ -71,20 +106,20 @@ struct StepTotals {
   int discarded_tokens = 0;  ///< Sampled for a choice that had already ended.
   KvUsage kv;
   bool short_of_kv = false;  ///< What waits, waits for blocks rather than for a slot.
+
+  TimePoint time;  ///< When the scheduler made the report.
+  /// The steps that went to the worker after `step` had landed. They land in this order.
+  std::vector<std::shared_ptr<const StepParts>> planned;
+  std::shared_ptr<const CostRates> rates;  ///< Set with `step`, and fitted to it too.
+  std::vector<KvShareChange> kv_shares;
+  std::vector<RequestId> retired;  ///< They hold nothing, and no later report names them.
+  std::vector<BlockStay> evicted;  ///< Those of the blocks that were sampled.
 };
 
 /// All that has changed since the report before.
 struct StepReport {
   std::vector<ChoiceEvent> events;  ///< In the order in which they happened.
   StepTotals totals;
-};
-
-/// What intake needs to know to bound the queue and to pick a replica.
-struct QueueChange {
-  int num_dequeued = 0;  ///< Choices that have left the queue for the first time.
-  int num_ended = 0;
-  bool is_short_of_kv = false;
-  std::int64_t num_dequeued_tokens = 0;  ///< A prompt leaves with the first of its choices.
 };
 
 }  // namespace troupe

@@ -104,7 +104,8 @@ struct Request {
   double tenant_weight = 1;  ///< Under the fair policy, busy tenants share the engine by weight.
   /// Unless empty, tenants that name the same group share cached prefixes.
   std::string cache_group;
-  Patience patience;  ///< An overloaded engine refuses what it cannot serve within this.
+  Patience patience;        ///< An overloaded engine refuses what it cannot serve within this.
+  bool is_streamed = true;  ///< False if its outputs reach the client only once all are done.
 
   std::int64_t num_choices() const { return std::ssize(prompts) * n; }
 };

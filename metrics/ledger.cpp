@@ -196,6 +196,7 @@ void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
             enter(choice, State::running, time, stats);
           },
           [&](const event::Preempted&) { enter(choice, State::preempted, time, stats); },
+          [&](const event::Yielded&) { enter(choice, State::waiting, time, stats); },
           [&](const event::Recomputed& work) { timeline.recomputed_tokens += work.num_tokens; },
           [&](const event::Prefilled& prefill) {
             choice.record.cached_tokens = prefill.cached_tokens;

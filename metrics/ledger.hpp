@@ -29,6 +29,7 @@ class Ledger {
  public:
   /// Keeps the books of one replica.
   Ledger(int engine, int num_blocks);
+  Ledger(int engine, const EngineInfo& info) : Ledger(engine, info.num_blocks) {}
 
   Gauges gauges() const;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,9 @@
 #include "metrics/record.hpp"
 
 namespace troupe {
+
+class CostModel;
+struct ModelWork;
 
 /// A request is within its objectives if it completed and every choice met each one that is set.
 struct ServiceObjectives {
@@ -46,6 +50,8 @@ struct EngineInfo {
   double gpu_memory_utilization = 0;
   std::optional<std::int64_t> kv_cache_memory_bytes;  ///< Set if that option was given.
   std::optional<int> sliding_window;                  ///< Set if some layer has one.
+  std::shared_ptr<const ModelWork> model_work;        ///< Null without `enable_mfu_metrics`.
+  std::shared_ptr<const CostModel> first_costs;       ///< As measured at the start. May be null.
 
   /// How many times `block_size` tokens the KV cache holds, in sequences of that length. The addend
   /// keeps a whole quotient from rounding down.
@@ -87,6 +93,7 @@ struct RequestName {
   std::string id;
   std::string tenant;
   std::string traceparent;
+  TimePoint arrival;  ///< As in its record. Ids may repeat.
 };
 
 /// The intervals that ended in one step.
@@ -134,6 +141,9 @@ struct StepStats {
   std::vector<TenantUse> tenants;
   double kv_block_seconds = 0;  ///< The blocks in use, times the time for which they were.
   EstimatedWork estimated;      ///< Zero without `enable_mfu_metrics`.
+  /// Of the above, what is in no record: steps that were in flight when their request ended.
+  WorkTokens late_work;
+  Bill late_bill;
 };
 
 /// Calls come in order and one at a time. A logger that is added to an engine gets them on a thread

@@ -38,7 +38,7 @@ void log_outcome(const RequestRecord& record) {
 StatsHub::StatsHub(const EngineInfo& info, const StatsOptions& options, TimePoint now)
     : options_(options), registry_(info.model_name, info.max_model_len, info.data_parallel_size) {
   for (int replica = 0; replica < info.data_parallel_size; ++replica) {
-    ledgers_.emplace_back(replica, info.num_blocks);
+    ledgers_.emplace_back(replica, info);
     prometheus_.emplace_back(registry_.writer(replica), now).on_start(info);
   }
   options_.loggers->start(info);

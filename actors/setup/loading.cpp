@@ -146,6 +146,11 @@ std::uint64_t random_seed() {
 }
 
 Quantization find_quantization(const EngineOptions& options, const ModelFolder& folder) {
+  if (options.quantization == "gguf" && folder.packed() == nullptr) {
+    throw SetupError(
+        "--quantization is gguf, but the model is not a GGUF file; leave the flag out, or name one "
+        "as FILE.gguf or REPO:TYPE");
+  }
   Quantization quantization =
       read_quantization(folder.read("config.json"), folder.read_if_present(modelopt_config_file));
   require_quantization_method(quantization, options.quantization);

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "core/accepted_request.hpp"
-#include "core/report.hpp"
+#include "core/queue_change.hpp"
 #include "core/request.hpp"
 
 namespace troupe {

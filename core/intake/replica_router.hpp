@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/accepted_request.hpp"
-#include "core/report.hpp"
+#include "core/queue_change.hpp"
 #include "core/scheduler_config.hpp"
 
 namespace troupe {

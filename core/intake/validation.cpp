@@ -284,6 +284,7 @@ AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& polic
   accepted.tenant_weight = request.tenant_weight;
   accepted.cache_group = std::move(request.cache_group);
   accepted.patience = request.patience;
+  accepted.is_streamed = request.is_streamed;
   accepted.cache_salt = std::move(request.cache_salt);
   accepted.stop = std::move(request.stop);
   accepted.stop_token_ids = std::move(request.stop_token_ids);

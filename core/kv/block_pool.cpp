@@ -34,8 +34,8 @@ BlockHash chain_hash(const BlockHash& parent, std::span<const TokenId> tokens) {
   return hash_bytes(std::as_bytes(std::span(pair)), 0);
 }
 
-BlockPool::BlockPool(int num_blocks, bool keep_unowned)
-    : num_blocks_(num_blocks), keep_unowned_(keep_unowned) {}
+BlockPool::BlockPool(int num_blocks, bool keep_unowned, double sample_share)
+    : num_blocks_(num_blocks), keep_unowned_(keep_unowned), residency_(sample_share) {}
 
 KvUsage BlockPool::usage() const {
   const auto num_untouched = num_blocks_ - std::ssize(blocks_);
@@ -47,6 +47,20 @@ KvUsage BlockPool::usage() const {
 int BlockPool::count_owned(std::span<const BlockId> table) const {
   return static_cast<int>(
       std::ranges::count_if(table, [&](BlockId id) { return id != no_block && is_owned(id); }));
+}
+
+KvShare BlockPool::share_of(std::span<const BlockId> table) const {
+  KvShare total = 0;
+  KvShare each = 0;
+  int num_owners = 0;
+  for (const BlockId id : table) {
+    if (id == no_block) continue;
+    // Neighbours mostly have the same owners, which saves a division.
+    if (std::exchange(num_owners, blocks_[id].num_owners) != blocks_[id].num_owners)
+      each = whole_block / num_owners;
+    total += each;
+  }
+  return total;
 }
 
 std::optional<BlockId> BlockPool::find(const BlockHash& hash,
@@ -62,6 +76,8 @@ BlockId BlockPool::allocate() {
   TROUPE_CHECK(num_available() > 0);
   const BlockId id = take_unowned();
   blocks_[id].num_owners = 1;
+  blocks_[id].is_sampled = residency_.picks();
+  note(id, Residency::Change::allocated);
   ++num_used_;
   return id;
 }
@@ -75,13 +91,18 @@ BlockId BlockPool::take_unowned() {
   }
   const BlockId id = cached_.front();
   cached_.pop_front();
+  note(id, Residency::Change::evicted);
   unpublish(blocks_[id]);
   return id;
 }
 
 void BlockPool::share(BlockId id) {
   Block& block = blocks_[id];
-  if (block.num_owners++ > 0) return;
+  note(id, Residency::Change::reused);
+  if (block.num_owners++ > 0) {
+    ++num_sharing_changes_;
+    return;
+  }
   TROUPE_CHECK(block.hash.has_value());
   cached_.erase(block.place);
   ++num_used_;
@@ -90,7 +111,11 @@ void BlockPool::share(BlockId id) {
 void BlockPool::release(BlockId id) {
   Block& block = blocks_[id];
   TROUPE_CHECK(block.num_owners > 0);
-  if (--block.num_owners > 0) return;
+  if (--block.num_owners > 0) {
+    ++num_sharing_changes_;
+    return;
+  }
+  note(id, Residency::Change::released);
   --num_used_;
   if (block.hash && (keep_unowned_ || block.is_kept)) {
     block.place = cached_.insert(cached_.end(), id);
@@ -148,6 +173,10 @@ void BlockPool::unpublish(Block& block) {
   if (block.hash) published_.erase(*block.hash);
   block.hash.reset();
   block.is_kept = false;
+}
+
+void BlockPool::note(BlockId id, Residency::Change change) {
+  if (blocks_[id].is_sampled) residency_.note(id, change);
 }
 
 std::vector<BlockId> BlockPool::take_surplus(int num_kept) {

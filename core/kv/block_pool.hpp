@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "core/ids.hpp"
+#include "core/kv/residency.hpp"
+#include "core/report.hpp"
 #include "core/step_work.hpp"
 
 namespace troupe {
@@ -29,7 +31,7 @@ BlockHash chain_hash(const BlockHash& parent, std::span<const TokenId> tokens);
 class BlockPool {
  public:
   /// Without `keep_unowned`, a block can be found only while someone owns it, or see `keep`.
-  BlockPool(int num_blocks, bool keep_unowned);
+  BlockPool(int num_blocks, bool keep_unowned, double sample_share = 0);
 
   KvUsage usage() const;
   /// How many times `allocate` can be called.
@@ -37,6 +39,10 @@ class BlockPool {
   bool is_owned(BlockId id) const { return blocks_[id].num_owners > 0; }
   /// How many of a table's blocks have an owner.
   int count_owned(std::span<const BlockId> table) const;
+  /// What falls to one owner of these blocks.
+  KvShare share_of(std::span<const BlockId> table) const;
+  /// It grows whenever a block gains or loses an owner beside another.
+  std::uint64_t num_sharing_changes() const { return num_sharing_changes_; }
   std::optional<BlockId> find(const BlockHash& hash, std::span<const TokenId> tokens) const;
 
   /// Takes a free block, or failing that evicts the cached one that was released longest ago.
@@ -59,11 +65,14 @@ class BlockPool {
   /// The free blocks, past the first `num_kept`, that have been written to since they were last
   /// returned here. Their memory can go back to the system.
   std::vector<BlockId> take_surplus(int num_kept);
+  /// The sampled blocks that were evicted since the last call. All since then happened `now`.
+  std::vector<BlockStay> take_evicted(TimePoint now) { return residency_.take_evicted(now); }
 
  private:
   struct Block {
     int num_owners = 0;
     bool is_kept = false;
+    bool is_sampled = false;
     std::optional<BlockHash> hash;  ///< Set while it is published.
     std::vector<TokenId> tokens;
     std::list<BlockId>::iterator place;  ///< In `cached_`, while it is there.
@@ -75,10 +84,13 @@ class BlockPool {
 
   BlockId take_unowned();
   void unpublish(Block& block);
+  void note(BlockId id, Residency::Change change);
 
   int num_blocks_;
   bool keep_unowned_;
   int num_used_ = 0;
+  std::uint64_t num_sharing_changes_ = 0;
+  Residency residency_;
   std::vector<Block> blocks_;  ///< Grows as blocks are first used, as their memory does.
   std::vector<BlockId> warm_;  ///< Free, and still backed by memory: reused first.
   std::vector<BlockId> cold_;  ///< Free, with their memory given back.

@@ -1,6 +1,7 @@
 #include "core/kv/sequence.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/support/arithmetic.hpp"
 #include "core/support/check.hpp"
@@ -26,6 +27,15 @@ int Sequence::blocks_claimed(int first, int end) const {
                   layout_->peak({first, end, end}) - static_cast<int>(num_held));
 }
 
+KvShare Sequence::share(const BlockPool& pool) {
+  const std::uint64_t num_changes = pool.num_sharing_changes();
+  if (std::exchange(sharing_changes_seen_, num_changes) == num_changes && share_) return *share_;
+  share_ = pool.share_of(holding_.table);
+  for (const Snapshot& snapshot : holding_.snapshots.in_flight)
+    *share_ += pool.share_of(snapshot.blocks);
+  return *share_;
+}
+
 Prefix Sequence::find_prefix(const BlockPool& pool, int max_positions) {
   const auto groups = layout_->groups();
   const int block_size = layout_->block_size();
@@ -48,6 +58,7 @@ Prefix Sequence::find_prefix(const BlockPool& pool, int max_positions) {
 void Sequence::adopt(BlockPool& pool, const Prefix& prefix, int spare_blocks,
                      std::vector<BlockCopy>& restores) {
   TROUPE_CHECK(holding_.table.empty());
+  share_.reset();
   holding_.table = prefix.table;
   holding_.num_settled = prefix.num_positions;
   for (const BlockId id : prefix.table) {
@@ -70,14 +81,17 @@ bool Sequence::promise_prefix(int num_cached, int num_common) {
 }
 
 void Sequence::grow(BlockPool& pool, int num_positions) {
-  for (int left = blocks_missing(num_positions); left > 0; --left)
+  for (int left = blocks_missing(num_positions); left > 0; --left) {
     holding_.table.push_back(pool.allocate());
+    share_.reset();
+  }
 }
 
 void Sequence::save(BlockPool& pool, const Segment& segment, int& spare_blocks, StepPlan& plan) {
   const int end = segment.first_position + segment.num_rows;
   for (const auto& group : layout_->groups()) {
     for (const Snapshot& snapshot : group->save(pool, holding_, end, spare_blocks)) {
+      share_.reset();
       plan.snapshots.push_back(
           {.row = segment.first_row + snapshot.position - 1 - segment.first_position,
            .table_offset = static_cast<int>(plan.block_tables.size())});
@@ -91,6 +105,7 @@ Sequence Sequence::fork(BlockPool& pool, std::vector<BlockCopy>* copies) const {
   const int block_size = layout_->block_size();
   const int num_rows = copies != nullptr ? divide_up(size(), block_size) : size() / block_size;
   Sequence child = *this;
+  child.share_.reset();
   child.holding_.table.assign(layout_->shape().size(num_rows), no_block);
   child.holding_.num_settled = size();  // The parent publishes what they share.
   for (const auto& group : layout_->groups()) group->fork(pool, holding_, child.holding_, copies);
@@ -98,7 +113,9 @@ Sequence Sequence::fork(BlockPool& pool, std::vector<BlockCopy>* copies) const {
 }
 
 void Sequence::settle(BlockPool& pool, int num_computed) {
+  const int num_available = pool.num_available();
   for (const auto& group : layout_->groups()) group->settle(pool, holding_, num_computed);
+  if (pool.num_available() != num_available) share_.reset();
   holding_.num_settled = std::min(num_computed, size());
 }
 
@@ -112,6 +129,7 @@ void Sequence::withdraw(BlockPool& pool) {
 
 void Sequence::release(BlockPool& pool) {
   TROUPE_CHECK(holding_.snapshots.in_flight.empty());
+  share_.reset();
   // Last block first, so that eviction shortens a prefix rather than cutting off its start.
   for (std::vector<BlockId>& table = holding_.table; !table.empty(); table.pop_back()) {
     if (table.back() != no_block) pool.release(table.back());

@@ -1,6 +1,8 @@
 // One choice's tokens, and the blocks that hold them in every cache group.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -30,6 +32,9 @@ class Sequence {
   /// How many blocks `fork` would allocate for its copies.
   int blocks_to_fork() const { return layout_->num_copied(size()); }
 
+  /// Its part of the blocks in use. They are counted again only if they may have changed.
+  KvShare share(const BlockPool& pool);
+
   /// The longest that the pool holds, of at most `max_positions` tokens.
   Prefix find_prefix(const BlockPool& pool, int max_positions);
   /// Starts from what `find_prefix` gave. See Group::adopt.
@@ -58,6 +63,8 @@ class Sequence {
  private:
   const CacheLayout* layout_;
   Holding holding_;
+  std::optional<KvShare> share_;  ///< Unset once it has taken or released a block.
+  std::uint64_t sharing_changes_seen_ = 0;
 };
 
 }  // namespace troupe

@@ -70,6 +70,8 @@ struct ChoiceState {
   int num_prompt_computed = 0;  ///< Prompt positions that it was the first to compute.
   int num_pending = 0;          ///< Tokens being drawn by steps in flight.
   int num_steps_in_flight = 0;
+  bool is_metered = false;  ///< KvMeter follows it, and last saw `kv_share`.
+  KvShare kv_share = 0;
 
   /// The length that `num_computed` chases.
   int length() const { return sequence->size() + num_pending; }

@@ -20,13 +20,16 @@ constexpr int max_passed_requests = 64;
 
 }  // namespace
 
-Scheduler::Scheduler(const SchedulerConfig& config)
-    : config_(config), layout_(config), pool_(config.num_blocks, config.enable_prefix_caching) {
+Scheduler::Scheduler(const SchedulerConfig& config, const CostModel* first_costs)
+    : config_(config),
+      layout_(config),
+      pool_(config.num_blocks, config.enable_prefix_caching, config.kv_sample_share) {
   TROUPE_CHECK(config.max_num_seqs > 0 && config.max_num_seqs <= config.max_num_batched_tokens);
   // With a third step, a slot's last drawn token would no longer say which input is meant.
   TROUPE_CHECK(config.max_steps_in_flight == 1 || config.max_steps_in_flight == 2);
   for (int slot = config.max_num_seqs - 1; slot >= 0; --slot) free_slots_.push_back(Slot{slot});
   if (config.admission == AdmissionPolicy::forecast) forecast_.emplace(config, layout_);
+  if (first_costs != nullptr) cost_model_ = *first_costs;
   if (config.pacing) pacer_.emplace(*config.pacing);
 }
 
@@ -104,13 +107,14 @@ std::optional<StepPlan> Scheduler::plan(TimePoint now) {
     shares = share_budget();
   }
 
-  StepBuilder step(pool_);
+  StepBuilder step(pool_, running_.size());
   fill(step, std::move(shares), now);
   if (step.num_rows() == 0) {
     TROUPE_CHECK(!in_flight_.empty() || (waiting_.empty() && running_.empty()));
     return std::nullopt;
   }
-  in_flight_.push_back(step.take_notes());
+  kv_meter_.note(in_flight_.emplace_back(step.take_notes()));
+  report_.totals.planned.push_back(in_flight_.back().parts);
   return step.take_plan();
 }
 
@@ -301,15 +305,20 @@ void Scheduler::note_dequeued(const ChoiceState& choice) {
   expiries_.erase(choice.turn.number);
 }
 
-void Scheduler::apply(const StepResult& result, std::vector<Duration> rank_durations) {
+void Scheduler::apply(const StepResult& result, std::vector<Duration> rank_durations,
+                      TimePoint start) {
   TROUPE_CHECK(!in_flight_.empty() && !report_.totals.step);
   const StepNotes notes = std::move(in_flight_.front());
   in_flight_.pop_front();
   report_.totals.step = notes.work;
+  report_.totals.step->start = start;
   report_.totals.step->duration = rank_durations.at(0);
   report_.totals.step->rank_durations = std::move(rank_durations);
+  cost_model_.note(*notes.parts, report_.totals.step->duration);
+  report_.totals.rates = std::make_shared<const CostRates>(cost_model_.rates());
   if (pacer_) pacer_->note(*report_.totals.step);
 
+  report_.events.reserve(report_.events.size() + notes.entries.size());
   std::size_t next_draw = 0;
   int next_score = 0;
   for (const StepEntry& entry : notes.entries) {
@@ -407,8 +416,12 @@ void Scheduler::retire_if_done(ChoiceState& choice) {
   if (--requests_.at(choice.id.request).num_live == 0) done_.push_back(choice.id.request);
 }
 
-StepReport Scheduler::take_report() {
-  for (const RequestId id : std::exchange(done_, {})) {
+StepReport Scheduler::take_report(TimePoint now) {
+  report_.totals.time = now;
+  report_.totals.kv_shares = kv_meter_.take_changes(pool_);
+  report_.totals.evicted = pool_.take_evicted(now);
+  report_.totals.retired = std::exchange(done_, {});
+  for (const RequestId id : report_.totals.retired) {
     for (const PromptState& prompt : requests_.at(id).prompts) pool_.drop_kept(prompt.root);
     requests_.erase(id);
   }

@@ -14,9 +14,12 @@
 #include "core/admission/admission_forecast.hpp"
 #include "core/kv/block_pool.hpp"
 #include "core/kv/cache_layout.hpp"
+#include "core/queue_change.hpp"
 #include "core/report.hpp"
 #include "core/scheduler_config.hpp"
 #include "core/scheduling/choice_state.hpp"
+#include "core/scheduling/cost_model.hpp"
+#include "core/scheduling/kv_meter.hpp"
 #include "core/scheduling/prefill_budget.hpp"
 #include "core/scheduling/prefill_pacer.hpp"
 #include "core/scheduling/step_builder.hpp"
@@ -27,7 +30,7 @@ namespace troupe {
 
 class Scheduler {
  public:
-  explicit Scheduler(const SchedulerConfig& config);
+  explicit Scheduler(const SchedulerConfig& config, const CostModel* first_costs = nullptr);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
@@ -48,10 +51,10 @@ class Scheduler {
   /// The next step, or nothing if there is no work or a step in flight has to land first.
   std::optional<StepPlan> plan(TimePoint now);
   /// Applies the result of the oldest step in flight.
-  void apply(const StepResult& result, std::vector<Duration> rank_durations);
+  void apply(const StepResult& result, std::vector<Duration> rank_durations, TimePoint start = {});
 
   /// What has changed since the last call. Call it after each `apply`: a report holds one step.
-  StepReport take_report();
+  StepReport take_report(TimePoint now = {});
   /// Nothing if nothing has changed since the last call.
   std::optional<QueueChange> take_queue_change();
   /// Free blocks whose memory the worker may give back.
@@ -104,6 +107,8 @@ class Scheduler {
   SchedulerConfig config_;
   CacheLayout layout_;
   BlockPool pool_;
+  KvMeter kv_meter_;
+  CostModel cost_model_;
   std::optional<AdmissionForecast> forecast_;  ///< Unset under the optimistic policy.
   std::optional<PrefillPacer> pacer_;
   std::unordered_map<RequestId, RequestState> requests_;

@@ -7,6 +7,14 @@
 
 namespace troupe {
 
+StepBuilder::StepBuilder(BlockPool& pool, std::size_t num_choices) : pool_(pool) {
+  plan_.tokens.reserve(num_choices);
+  plan_.segments.reserve(num_choices);
+  plan_.draws.reserve(num_choices);
+  notes_.entries.reserve(num_choices);
+  parts_.reserve(num_choices);
+}
+
 int StepBuilder::blocks_needed(const ChoiceState& choice, int num_tokens) {
   const int end = choice.num_computed + num_tokens;
   return choice.sequence->blocks_missing(end) +
@@ -34,11 +42,19 @@ void StepBuilder::adopt(ChoiceState& choice, const Prefix& prefix, int spare_blo
 }
 
 void StepBuilder::compute(ChoiceState& choice, int num_tokens) {
+  const bool is_prefill = choice.is_catching_up();
   add_rows(choice, num_tokens);
   const int num_scores = add_scores(*choice.prompt);
   const int num_recomputed = count_work(choice, num_tokens);
   const bool forks = choice.num_computed == choice.length();
   add_entry({.choice = &choice, .num_recomputed = num_recomputed, .num_scores = num_scores});
+  parts_.push_back({.choice = choice.id,
+                    .first_position = choice.num_computed - num_tokens,
+                    .num_rows = num_tokens,
+                    .num_recomputed = num_recomputed,
+                    .num_logits = num_scores + (notes_.entries.back().draws ? 1 : 0),
+                    .is_prefill = is_prefill,
+                    .is_cut_short = !forks});
   if (!forks) return;
   for (ChoiceState* follower : choice.followers) fork(choice, *follower);
 }
@@ -52,6 +68,11 @@ void StepBuilder::add_snapshots(int spare_blocks) {
     if (entry.has_segment)
       entry.choice->sequence->save(pool_, plan_.segments[next++], spare_blocks, plan_);
   }
+}
+
+StepNotes StepBuilder::take_notes() {
+  notes_.parts = std::make_shared<const StepParts>(std::move(parts_));
+  return std::move(notes_);
 }
 
 void StepBuilder::add_rows(ChoiceState& choice, int num_tokens) {

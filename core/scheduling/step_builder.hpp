@@ -1,6 +1,7 @@
 // Writes a step's plan, together with the notes needed to apply its result.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "core/kv/block_pool.hpp"
@@ -24,11 +25,13 @@ struct StepEntry {
 struct StepNotes {
   std::vector<StepEntry> entries;  ///< In the order of the plan's draws and scores.
   StepWork work;
+  std::shared_ptr<const StepParts> parts;  ///< One for each entry that has a segment.
 };
 
 class StepBuilder {
  public:
-  explicit StepBuilder(BlockPool& pool) : pool_(pool) {}
+  /// It makes room for about `num_choices`.
+  StepBuilder(BlockPool& pool, std::size_t num_choices);
 
   int num_rows() const { return static_cast<int>(plan_.tokens.size()); }
   /// How many blocks `compute` will allocate.
@@ -44,7 +47,7 @@ class StepBuilder {
   void add_snapshots(int spare_blocks);
 
   StepPlan take_plan() { return std::move(plan_); }
-  StepNotes take_notes() { return std::move(notes_); }
+  StepNotes take_notes();
 
  private:
   void add_rows(ChoiceState& choice, int num_tokens);
@@ -56,6 +59,7 @@ class StepBuilder {
   BlockPool& pool_;
   StepPlan plan_;
   StepNotes notes_;
+  StepParts parts_;
 };
 
 }  // namespace troupe

@@ -131,7 +131,8 @@ SchedulerConfig scheduler_config(const RigOptions& options) {
           .long_prefill_token_threshold = options.long_prefill_token_threshold,
           .pacing = options.pacing,
           .cache_groups = plan_cache(scripted_model(options), {}, cache).groups,
-          .snapshot_interval = options.snapshot_interval};
+          .snapshot_interval = options.snapshot_interval,
+          .kv_sample_share = options.kv_sample_share};
 }
 
 int context_of(const RigOptions& options) {
@@ -176,8 +177,11 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
                    .tensor_parallel_size = options.num_ranks,
                    .data_parallel_size = options.num_replicas,
                    .max_model_len = max_model_len,
+                   .max_num_seqs = options.max_num_seqs,
+                   .max_num_batched_tokens = options.max_num_batched_tokens,
                    .num_blocks = options.num_blocks,
-                   .objectives = options.objectives},
+                   .objectives = options.objectives,
+                   .system_fingerprint = "fp_scripted"},
           .stats = {.loggers = options.loggers},
           .queue = options.queue,
           .step_timeout = Rig::step_timeout};
@@ -211,6 +215,7 @@ struct Rig::Impl {
     contexts_seen[rank] += digest;
     if (rank > 0) return;
     step_sizes.push_back(num_rows);
+    busy_time += step_time + num_rows * row_time;
     coordinator.advance_time(step_time + num_rows * row_time);
   }
 
@@ -234,6 +239,7 @@ struct Rig::Impl {
   std::size_t next_turn = 0;
   std::vector<std::unique_ptr<Client>> clients;
   std::vector<int> step_sizes;
+  Duration busy_time{};
   std::string exit_cause;
   /// For each rank, a digest that ignores the order of steps.
   std::vector<std::uint64_t> contexts_seen;
@@ -261,6 +267,7 @@ Rig::~Rig() = default;
 
 const Client& Rig::submit(Request request) {
   Client& client = *impl_->clients.emplace_back(std::make_unique<Client>());
+  client.is_streamed = request.is_streamed;
   RequestCallbacks callbacks = callbacks_for(client, request.n);
   client.id = impl_->pipeline.submit(std::move(request), std::move(callbacks));
   return client;
@@ -403,6 +410,10 @@ RecordList Rig::recent_records() {
 
 const std::vector<int>& Rig::step_sizes() const {
   return impl_->step_sizes;
+}
+
+Duration Rig::busy_time() const {
+  return impl_->busy_time;
 }
 
 const CacheCounts& Rig::cache_counts() const {

@@ -76,6 +76,7 @@ struct RigOptions {
   RigLayers layers;
   int max_positions = 4096;
   int snapshot_interval = 256;
+  double kv_sample_share = 0;
 };
 
 /// What the options give the scheduler.
@@ -103,6 +104,7 @@ struct Client {
   std::vector<int> first_seen;  ///< Choice indices, in the order of their first outputs.
   std::optional<RequestRecord> record;
   std::optional<RequestError> error;
+  bool is_streamed = true;
   int num_faults = 0;  ///< Calls out of turn, such as an output after its choice's end.
 
   /// Its record's id, unless the request gave one.
@@ -168,6 +170,8 @@ class Rig {
   }
   std::uint64_t count(std::string_view metric) { return metrics().total(metric).count(); }
   const std::vector<int>& step_sizes() const;
+  /// What all the steps took.
+  Duration busy_time() const;
   /// Of rank 0, over all replicas.
   const CacheCounts& cache_counts() const;
   int num_abandoned_devices() const;

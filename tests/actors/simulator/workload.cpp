@@ -59,7 +59,8 @@ class Author {
             // With the most, the pacer finds that only a few rows fit in a step.
             .row_time = dice_.pick({0, 0, 100, 5000}) * 1us,
             .long_prefill_token_threshold = dice_.pick({0, 0, 0, 1, 5}),
-            .pacing = Pacing{.min_time = 2ms, .min_tokens = dice_.pick({1, 4, 32})}};
+            .pacing = Pacing{.min_time = 2ms, .min_tokens = dice_.pick({1, 4, 32})},
+            .kv_sample_share = 0.5};
   }
 
   /// The cache holds as many of the longest sequence as it did.
@@ -95,6 +96,7 @@ class Author {
     for (Prompt& each : request.prompts) each.content = prompt();
     if (dice_.one_in(8)) request.prompt_logprobs = 0;
     if (dice_.one_in(8)) request.cache_salt = std::to_string(workload_.requests.size());
+    request.is_streamed = workload_.requests.size() % 3 != 1;
     if (dice_.one_in(30)) make_large(request);
     if (workload_.is_predictable) return request;
     if (has_priorities_) request.priority = dice_.between(-1, 1);
