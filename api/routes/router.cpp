@@ -120,12 +120,16 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
   if (!admits(*route, tenant)) {
     if (tenant) {
       return exchange->send_error(
-          403,
-          fmt::format("{} affects every tenant, so it needs the first --api-key", route->pattern));
+          403, fmt::format(
+                   "{} affects every tenant, so it needs an admin's key: the first --api-key, or "
+                   "one with \"admin: true\" in --tenants",
+                   route->pattern));
     }
     exchange->add_header("WWW-Authenticate", "Bearer");
     return exchange->send_error(
-        401, "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\"");
+        401,
+        "the API key is missing or wrong; send it as \"Authorization: Bearer KEY\" or "
+        "\"x-api-key: KEY\"");
   }
   if (route->access != Access::open && exchange->request().is_on_reserve) {
     return exchange->send_error(
@@ -199,12 +203,12 @@ void Router::note_reply(Exchange& exchange, int status, const RequestError* erro
 }
 
 std::optional<Tenant> Router::tenant_of(const HttpRequest& request) const {
-  return find_tenant(options_.api_keys, request.header("authorization"));
+  return options_.tenants->find(request);
 }
 
 /// A browser lets any page post plain text without a preflight. With no key, nothing else stops it.
 bool Router::is_from_unwelcome_page(const HttpRequest& request) const {
-  return options_.api_keys.empty() && is_foreign_page(options_.cors, request.header("origin"));
+  return !options_.tenants->has_keys() && is_foreign_page(options_.cors, request.header("origin"));
 }
 
 }  // namespace troupe

@@ -18,7 +18,7 @@ namespace troupe {
 struct ApiOptions {
   std::vector<std::string> model_names;  ///< What `model` may be. Replies give the first.
   std::string model_source;              ///< The folder or hub name.
-  std::vector<std::string> api_keys;     ///< Empty leaves every route open.
+  std::shared_ptr<TenantDirectory> tenants = std::make_shared<TenantDirectory>();
   bool per_request_metrics = true;
   bool prompt_tokens_details = true;  ///< Whether clients learn how much was cached.
   ChatFlags chat_flags;

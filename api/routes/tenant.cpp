@@ -1,39 +1,60 @@
 #include "api/routes/tenant.hpp"
 
-#include <array>
-
 #include <boost/algorithm/string/predicate.hpp>
 #include <fmt/core.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 
 namespace troupe {
-namespace {
 
-/// Compares digests, so that the time taken tells nothing of the key or of its length.
-bool is_same_secret(std::string_view left, std::string_view right) {
-  const auto digest = [](std::string_view text) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
-    SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data());
-    return bytes;
-  };
-  return CRYPTO_memcmp(digest(left).data(), digest(right).data(), SHA256_DIGEST_LENGTH) == 0;
+std::vector<TenantKey> numbered_tenants(std::span<const std::string> api_keys) {
+  std::vector<TenantKey> keys;
+  for (const std::string& key : api_keys)
+    keys.push_back(
+        {key, {.name = fmt::format("key-{}", keys.size() + 1), .is_admin = keys.empty()}});
+  return keys;
 }
 
-}  // namespace
+void TenantDirectory::replace(std::span<const TenantKey> keys) {
+  std::vector<Entry> entries;
+  for (const TenantKey& each : keys) entries.push_back({digest_of(each.key), each.tenant});
+  const std::lock_guard lock(mutex_);
+  entries_.swap(entries);
+}
 
-std::optional<Tenant> find_tenant(std::span<const std::string> api_keys,
-                                  std::string_view authorization) {
+bool TenantDirectory::has_keys() const {
+  const std::lock_guard lock(mutex_);
+  return !entries_.empty();
+}
+
+std::optional<Tenant> TenantDirectory::find(const HttpRequest& request) const {
   constexpr std::string_view scheme = "Bearer ";
-  if (api_keys.empty()) return Tenant{.is_admin = true};
-  if (!boost::istarts_with(authorization, scheme)) return std::nullopt;
-  // Every key is compared, the last first, so one that is listed twice has its first number.
-  std::size_t number = 0;
-  for (std::size_t each = api_keys.size(); each > 0; --each) {
-    if (is_same_secret(authorization.substr(scheme.size()), api_keys[each - 1])) number = each;
+  const std::string_view authorization = request.header("authorization");
+  const std::lock_guard lock(mutex_);
+  if (entries_.empty()) return Tenant{.is_admin = true};
+  const Entry* entry = nullptr;
+  if (boost::istarts_with(authorization, scheme))
+    entry = entry_for(authorization.substr(scheme.size()));
+  if (entry == nullptr) entry = entry_for(request.header("x-api-key"));
+  return entry == nullptr ? std::nullopt : std::optional(entry->tenant);
+}
+
+TenantDirectory::Digest TenantDirectory::digest_of(std::string_view key) {
+  Digest digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), digest.data());
+  return digest;
+}
+
+/// Compares digests, and all of them, so that the time taken tells nothing of any key.
+const TenantDirectory::Entry* TenantDirectory::entry_for(std::string_view key) const {
+  if (key.empty()) return nullptr;
+  const Digest digest = digest_of(key);
+  const Entry* found = nullptr;
+  for (const Entry& entry : entries_) {
+    const bool is_same = CRYPTO_memcmp(entry.digest.data(), digest.data(), digest.size()) == 0;
+    if (is_same && found == nullptr) found = &entry;
   }
-  if (number == 0) return std::nullopt;
-  return Tenant{.name = fmt::format("key-{}", number), .is_admin = number == 1};
+  return found;
 }
 
 }  // namespace troupe

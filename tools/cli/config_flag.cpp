@@ -13,7 +13,7 @@
 
 #include "core/error.hpp"
 #include "core/support/json.hpp"
-#include "model/checkpoint/text_file.hpp"
+#include "tools/cli/yaml_file.hpp"
 
 namespace troupe {
 namespace {
@@ -25,11 +25,7 @@ struct Setting {
 };
 
 YAML::Node read_mapping(const std::string& path) {
-  std::string text = read_text_file(path);
-  // yaml-cpp ends no line at a lone carriage return, so a first comment would swallow the file.
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  std::vector<YAML::Node> documents = YAML::LoadAll(text);
-  std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+  const std::vector<YAML::Node> documents = read_yaml_documents(path);
   if (documents.empty()) return {};
   if (documents.size() > 1) throw YAML::Exception(documents[1].Mark(), "a second document begins");
   if (!documents[0].IsMap())

@@ -42,9 +42,10 @@ void add_engine_flags(Section section, EngineOptions& engine) {
   section.value("--admission-policy", engine.admission_policy,
                 "forecast admits a request once the KV cache is predicted to hold it to its end; "
                 "optimistic admits whatever fits now, and preempts if that was too much.");
-  section.value("--scheduling-policy", engine.scheduling_policy,
-                "fcfs serves requests in order of arrival; priority, by their priority field, "
-                "lowest first.");
+  section.value(
+      "--scheduling-policy", engine.scheduling_policy,
+      "fair shares the engine among tenants by weight, and among the requests of each; fcfs serves "
+      "requests in order of arrival; priority, by their priority field, lowest first.");
   section.time<std::chrono::seconds>(
       "--step-timeout", engine.step_timeout,
       "Seconds after which a step counts as stalled and the server exits.");

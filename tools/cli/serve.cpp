@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
 #include <poll.h>
@@ -19,6 +20,7 @@
 #include "metrics/process_stats.hpp"
 #include "tools/cli/descriptor_limit.hpp"
 #include "tools/cli/heap_tuning.hpp"
+#include "tools/cli/tenants_file.hpp"
 
 namespace troupe {
 namespace {
@@ -38,10 +40,25 @@ void request_stop() {
   phase.notify_all();
 }
 
-/// SIGHUP only reopens files. Of the others, the first to a running server shuts it down, and any
-/// other ends the process at once.
-void handle_signal(int number) {
+void reload_tenants(const ServeOptions& options) {
+  const std::string& path = options.tenants_file;
+  if (path.empty()) return;
+  try {
+    // To open a pipe again could block, and signals would then go unheeded.
+    if (std::filesystem::is_other(path)) throw SetupError(path + " is not a regular file");
+    const std::vector<TenantKey> keys = read_tenants(path, options.api_keys);
+    options.api.tenants->replace(keys);
+    spdlog::info("read the tenants again from {}: {} key(s) in all", path, keys.size());
+  } catch (const std::exception& error) {
+    spdlog::error("the tenants stay as they were, since --tenants is at fault: {}", error.what());
+  }
+}
+
+/// SIGHUP only reads and reopens files. Of the others, the first to a running server shuts it down,
+/// and any other ends the process at once.
+void handle_signal(int number, const ServeOptions& options) {
   if (number == SIGHUP) {
+    reload_tenants(options);
     has_had_sighup = true;
     if (Engine* engine = loaded_engine) engine->reopen_stat_files();
     return;
@@ -51,7 +68,7 @@ void handle_signal(int number) {
 }
 
 /// Threads inherit the blocked signals, so this comes before any other is started.
-void watch_signals() {
+void watch_signals(const ServeOptions& options) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGHUP);
@@ -61,8 +78,8 @@ void watch_signals() {
   // A write to a closed pipe, or past the limit on file size, then fails and ends nothing.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  std::thread([signals] {
-    for (int number = 0; sigwait(&signals, &number) == 0;) handle_signal(number);
+  std::thread([signals, options] {
+    for (int number = 0; sigwait(&signals, &number) == 0;) handle_signal(number, options);
   }).detach();
 }
 
@@ -102,7 +119,7 @@ void announce(const Engine& engine, const std::string& url, bool has_api_key) {
 void serve(ServeOptions options) {
   limit_malloc_arenas();
   memory_reserve::create();
-  watch_signals();
+  watch_signals(options);
   start_logging(options.log_level, options.log_format);
   if (options.exit_on_stdin_close) watch_stdin();
   raise_descriptor_limit();
@@ -128,7 +145,7 @@ void serve(ServeOptions options) {
   router.attach(engine);  // Only now, so that a signal drains whatever has been accepted.
   spdlog::info("requests may hold {} MiB together, and each may take {} MiB to parse or prepare",
                options.http.max_buffered_bytes >> 20, options.engine.max_working_bytes >> 20);
-  announce(engine, server.url(), !options.api.api_keys.empty());
+  announce(engine, server.url(), options.api.tenants->has_keys());
   trim_heap_when_idle([&engine] { return ServerPort(engine).gauges().requests_in_flight == 0; });
 
   phase.wait(Phase::serving);

@@ -16,6 +16,8 @@ struct ServeOptions {
   EngineOptions engine;
   HttpOptions http;
   ApiOptions api;
+  std::vector<std::string> api_keys;
+  std::string tenants_file;
   Duration shutdown_timeout = std::chrono::seconds(30);
   bool exit_on_stdin_close = false;
   std::string log_level = "info";

@@ -7,6 +7,7 @@
 #include "tools/cli/config_flag.hpp"
 #include "tools/cli/memory_defaults.hpp"
 #include "tools/cli/serve_sections.hpp"
+#include "tools/cli/tenants_file.hpp"
 #include "tools/cli/vllm_flags.hpp"
 
 namespace troupe {
@@ -47,9 +48,10 @@ void finish_parsing(const CLI::App& command, ServeOptions& options) {
   fit_defaults_to_memory(command, options);
   std::erase(options.api.cors.allowed_origins, std::string());
   const char* key = std::getenv("VLLM_API_KEY");
-  if (options.api.api_keys.empty() && key != nullptr && *key != '\0') options.api.api_keys = {key};
+  if (options.api_keys.empty() && key != nullptr && *key != '\0') options.api_keys = {key};
   try {
     check_options(options.engine);
+    options.api.tenants->replace(read_tenants(options.tenants_file, options.api_keys));
   } catch (const SetupError& error) {
     throw CLI::ValidationError(error.what());
   }

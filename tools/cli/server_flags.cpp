@@ -27,10 +27,16 @@ void add_server_flags(Section section, ServeOptions& options) {
                 "The address to listen on; 0.0.0.0 serves other machines.");
   section.value("--port", options.http.port, "The port to listen on; 0 takes a free one.");
   section
-      .value("--api-key", options.api.api_keys,
-             "Keys, one of which a client must send as a bearer token. Default: VLLM_API_KEY, or "
+      .value("--api-key", options.api_keys,
+             "Keys, one of which a client must send as a bearer token or in x-api-key. Default: "
+             "VLLM_API_KEY, or "
              "none is needed.")
       ->default_str("");
+  section
+      .value("--tenants", options.tenants_file,
+             "A YAML file of tenants, with their names, keys, weights, roles and cache groups. "
+             "SIGHUP reads it again.")
+      ->type_name("FILE");
   section
       .value("--ssl-certfile", options.http.ssl_certfile,
              "Serve HTTPS with this PEM certificate, which its chain may follow.")
