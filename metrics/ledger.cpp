@@ -5,66 +5,15 @@
 
 #include "core/support/check.hpp"
 #include "core/support/overloaded.hpp"
+#include "metrics/accounting/fates.hpp"
+#include "metrics/accounting/model_work.hpp"
+#include "metrics/accounting/summing_up.hpp"
 
 namespace troupe {
 namespace {
 
-/// Replies show microseconds. Cutting the moments, not the intervals, keeps their sums exact.
-TimePoint whole_microseconds(TimePoint time) {
-  return std::chrono::floor<std::chrono::microseconds>(time);
-}
-
-/// Two actors stamp a choice's events, and the scheduler may preempt it a moment before the
-/// detokenizer has seen its last token. A timeline never runs backwards.
-TimePoint not_before_the_rest(const Timeline& timeline, TimePoint time) {
-  std::optional<TimePoint> latest =
-      std::max({timeline.queued, timeline.scheduled, timeline.last_token});
-  if (!timeline.stalls.empty()) latest = std::max(*latest, timeline.stalls.back().end);
-  return std::max(whole_microseconds(time), latest.value_or(timeline.arrival));
-}
-
-void keep_earliest(std::optional<TimePoint>& kept, std::optional<TimePoint> other) {
-  if (other && (!kept || *other < *kept)) kept = other;
-}
-
-std::vector<TimeSpan> unite(std::vector<TimeSpan> spans) {
-  std::ranges::sort(spans, {}, &TimeSpan::start);
-  std::vector<TimeSpan> united;
-  for (const TimeSpan& span : spans) {
-    if (united.empty() || span.start > united.back().end) united.push_back(span);
-    united.back().end = std::max(united.back().end, span.end);
-  }
-  return united;
-}
-
-/// A request's timeline: the earliest beginnings, the latest ends, and the gaps and counts pooled.
-Timeline merge(const std::vector<ChoiceRecord>& choices) {
-  const Timeline& first = choices.at(0).timeline;
-  Timeline merged{.arrival = first.arrival, .finished = first.finished};
-  for (const ChoiceRecord& record : choices) {
-    const Timeline& choice = record.timeline;
-    keep_earliest(merged.queued, choice.queued);
-    keep_earliest(merged.scheduled, choice.scheduled);
-    keep_earliest(merged.first_token, choice.first_token);
-    // An unset optional compares below every value, so a maximum skips it.
-    merged.last_token = std::max(merged.last_token, choice.last_token);
-    merged.max_itl = std::max(merged.max_itl, choice.max_itl);
-    merged.finished = std::max(merged.finished, choice.finished);
-    merged.stalls.insert(merged.stalls.end(), choice.stalls.begin(), choice.stalls.end());
-    merged.output_tokens += choice.output_tokens;
-    merged.num_preemptions += choice.num_preemptions;
-    merged.recomputed_tokens += choice.recomputed_tokens;
-    merged.num_gaps += choice.num_gaps;
-    merged.gap_total += choice.gap_total;
-  }
-  merged.stalls = unite(std::move(merged.stalls));
-  return merged;
-}
-
-/// A grammar's end is found in the step after the last token. It stands for an end token, and
-/// takes that moment, so that the phases add up to what the client waited.
-void generate_until_finished(Timeline& timeline, FinishReason reason) {
-  if (is_completed(reason) && timeline.last_token) timeline.last_token = timeline.finished;
+bool is_waiting(ChoiceStage stage) {
+  return stage != ChoiceStage::running && stage != ChoiceStage::finished;
 }
 
 void blame(RequestRecord& record, ErrorCause cause, const std::string& message) {
@@ -73,22 +22,23 @@ void blame(RequestRecord& record, ErrorCause cause, const std::string& message) 
   record.error = message;
 }
 
-void sum_up(RequestRecord& record) {
-  TimePoint first_finish = TimePoint::max();
-  for (const ChoiceRecord& choice : record.choices) {
-    first_finish = std::min(first_finish, choice.timeline.finished);
-    record.outcome = std::max(record.outcome, choice.finish_reason);
-    record.cached_tokens += choice.cached_tokens;
-    record.shared_prompt_tokens += choice.shared_prompt_tokens;
+void add_block_samples(const std::vector<BlockStay>& stays, StepSamples& samples) {
+  for (const BlockStay& stay : stays) {
+    samples.block_lifetime.push_back(stay.lifetime);
+    samples.block_idle_time.push_back(stay.idle_time);
+    samples.block_reuse_gap.insert(samples.block_reuse_gap.end(), stay.reuse_gaps.begin(),
+                                   stay.reuse_gaps.end());
   }
-  record.timeline = merge(record.choices);
-  generate_until_finished(record.timeline, record.outcome);
-  record.straggler_time = record.timeline.finished - first_finish;
 }
 
 }  // namespace
 
-Ledger::Ledger(int engine, int num_blocks) : engine_(engine), kv_{.free = num_blocks} {}
+Ledger::Ledger(int engine, const EngineInfo& info)
+    : engine_(engine),
+      info_(info),
+      kv_{.free = info.num_blocks},
+      rates_(info.first_costs ? info.first_costs->rates() : CostRates{}),
+      time_books_(info.max_num_batched_tokens) {}
 
 LedgerUpdate Ledger::restate(TimePoint now) const {
   LedgerUpdate update;
@@ -96,109 +46,161 @@ LedgerUpdate Ledger::restate(TimePoint now) const {
   return update;
 }
 
-void Ledger::begin_intake(RequestId id, int num_choices) {
-  at_intake_.emplace(id, num_choices);
+void Ledger::begin_intake(RequestId id, int num_choices, TimePoint now) {
+  at_intake_.emplace(id, Intake{num_choices, now});
   num_choices_at_intake_ += num_choices;
+  waiting_room_.enter(now);
 }
 
 bool Ledger::end_intake(RequestId id) {
   const auto request = at_intake_.extract(id);
-  if (request) num_choices_at_intake_ -= request.mapped();
-  return !request.empty();
+  if (!request) return false;
+  num_choices_at_intake_ -= request.mapped().num_choices;
+  waiting_room_.leave(request.mapped().since);
+  return true;
 }
 
 LedgerUpdate Ledger::open(const AcceptedRequest& request, TimePoint now,
                           std::chrono::system_clock::time_point calendar_now) {
-  OpenRequest& open = requests_[request.id];
-  TROUPE_CHECK(open.states.empty());
-  open.num_open = request.num_choices();
-  open.states.assign(open.num_open, State::waiting);
-  num_never_scheduled_ += open.num_open;
-
+  RequestAccount& account = requests_[request.id];
+  TROUPE_CHECK(account.choices.empty());
   const TimePoint arrival = whole_microseconds(std::min(request.arrival, now));
-  RequestRecord& record = open.record;
-  record.id = request.name;
-  record.tenant = request.tenant;
-  record.traceparent = request.traceparent;
-  record.tracestate = request.tracestate;
-  record.temperature = request.prompts.at(0).rules->temperature;
-  record.top_p = request.prompts.at(0).rules->top_p;
-  record.arrival_time = calendar_now - (now - arrival);
-  record.engine = engine_;
-  record.n = request.n;
-  for (const AcceptedPrompt& prompt : request.prompts)
-    record.prompt_tokens += std::ssize(*prompt.tokens);
-  for (int index = 0; index < open.num_open; ++index) {
-    const AcceptedPrompt& prompt = request.prompt_of(index);
-    record.choices.push_back({.index = index,
-                              .timeline = {.arrival = arrival},
-                              .max_tokens = prompt.max_tokens,
-                              .prompt_tokens = static_cast<int>(prompt.tokens->size())});
-  }
-  LedgerUpdate update{.stats = {.prompt_tokens = record.prompt_tokens}};
+  account.id = request.id;
+  account.name = std::make_shared<const RequestName>(
+      RequestName{request.name, request.tenant, request.traceparent, arrival});
+  account.is_streamed = request.is_streamed;
+  account.num_open = request.num_choices();
+  account.choices.assign(account.num_open, {.waiting_since = arrival});
+  account.place = open_.insert(open_.end(), &account);
+  account.record = first_record(request, arrival);
+  account.record.arrival_time = calendar_now - (now - arrival);
+  account.record.engine = engine_;
+  account.record.system_fingerprint = info_.system_fingerprint;
+  count_of(ChoiceStage::accepted) += account.num_open;
+  waiting_room_.enter(arrival, account.num_open);
+  bills_.add(account);
+
+  LedgerUpdate update{.stats = {.prompt_tokens = account.record.prompt_tokens}};
+  bills_.state(update.stats);
   add_gauges(update.stats, now);
   return update;
 }
 
 LedgerUpdate Ledger::apply(const StepReport& report, TimePoint now) {
-  LedgerUpdate update{.stats = {.work = report.totals.step,
-                                .discarded_tokens = report.totals.discarded_tokens,
-                                .prefix_query_tokens = report.totals.prefix_query_tokens,
-                                .prefix_hit_tokens = report.totals.prefix_hit_tokens}};
+  const StepTotals& totals = report.totals;
+  LedgerUpdate update{.stats = {.work = totals.step,
+                                .discarded_tokens = totals.discarded_tokens,
+                                .prefix_query_tokens = totals.prefix_query_tokens,
+                                .prefix_hit_tokens = totals.prefix_hit_tokens}};
+  StepStats& stats = update.stats;
+  if (totals.rates) rates_ = *totals.rates;
+  pass_time(totals.time, totals.step, stats);
+
+  if (totals.step) stats.samples.itl.reserve(report.events.size());
   for (const ChoiceEvent& event : report.events) apply(event, update);
-  kv_ = report.totals.kv;
-  short_of_kv_ = report.totals.short_of_kv;
-  add_gauges(update.stats, now);
+  if (const RequestName* sender = std::exchange(longest_gap_sender_, nullptr))
+    stats.samples.longest_gap_sender = *sender;
+  add_block_samples(totals.evicted, stats.samples);
+
+  const auto find = [this](RequestId id) -> RequestAccount& { return requests_.at(id); };
+  for (const auto& parts : totals.planned) steps_.emplace_back(parts, find);
+  for (const KvShareChange& change : totals.kv_shares)
+    bills_.change_share(find(change.request), change.growth);
+  kv_ = totals.kv;
+  short_of_kv_ = totals.short_of_kv;
+  bills_.state(stats);
+  for (const RequestId id : totals.retired) {
+    RequestAccount& request = find(id);
+    TROUPE_CHECK(request.is_closed() && request.kv_share == 0);
+    bills_.remove(request);
+    requests_.erase(id);
+  }
+  add_gauges(stats, now);
   return update;
+}
+
+/// Nothing changes between two reports, but that a step begins or ends. One that is still in flight
+/// is taken to be running, so a client that leaves in the middle of it is told what it waited for.
+void Ledger::pass_time(TimePoint time, const std::optional<StepWork>& landed, StepStats& stats) {
+  bills_.charge_blocks(time, kv_.used);
+  if (landed && !steps_.empty()) land(*landed, stats);
+  PlannedStep* step = steps_.empty() ? nullptr : &steps_.front();
+  if (step != nullptr) step->price(rates_);
+  time_books_.advance(time, situation(step));
+}
+
+void Ledger::land(const StepWork& work, StepStats& stats) {
+  PlannedStep& step = steps_.front();
+  step.price(rates_);
+  time_books_.advance(work.start, situation(nullptr));
+  time_books_.advance(work.start + work.duration, situation(&step));
+  bills_.charge_step(step, rates_, work.duration);
+  note_computed(step, stats);
+  if (info_.model_work) stats.estimated = info_.model_work->of(step.parts());
+  steps_.pop_front();
+}
+
+Situation Ledger::situation(const PlannedStep* step) const {
+  Shortage shortage = short_of_kv_ ? Shortage::kv : Shortage::none;
+  if (!short_of_kv_ && count_of(ChoiceStage::running) >= info_.max_num_seqs)
+    shortage = Shortage::slots;
+  return {step, shortage, num_waiting() > 0, bills_.holders()};
 }
 
 void Ledger::lose_reply(RequestId id, const std::string& cause) {
   const auto found = requests_.find(id);
-  if (found != requests_.end() && !std::exchange(found->second.is_reply_lost, true))
+  if (found == requests_.end() || found->second.is_closed()) return;
+  if (!std::exchange(found->second.is_reply_lost, true))
     blame(found->second.record, ErrorCause::reply, cause);
 }
 
 LedgerUpdate Ledger::fail_all(const std::string& cause, TimePoint now) {
   LedgerUpdate update;
-  while (!requests_.empty()) {
-    auto& [id, request] = *requests_.begin();
+  pass_time(now, std::nullopt, update.stats);
+  while (!open_.empty()) {
+    RequestAccount& request = requests_.at(open_.front()->id);
     blame(request.record, ErrorCause::server, cause);
-    for (int index = 0; index < std::ssize(request.states); ++index) {
+    for (int index = 0; !request.is_closed(); ++index) {
       const Choice choice = choice_of(request, index);
-      if (choice.state == State::finished) continue;
-      finish(choice, FinishReason::error, not_before_the_rest(choice.record.timeline, now),
-             update.stats);
+      if (choice.account.stage == ChoiceStage::finished) continue;
+      finish(choice, FinishReason::error, not_before_the_rest(choice.record.timeline, now), update);
     }
-    close(id, update);
   }
-  at_intake_.clear();
-  num_choices_at_intake_ = 0;
+  while (!at_intake_.empty()) end_intake(at_intake_.begin()->first);
+  bills_.state(update.stats);
+  bills_ = {};
+  steps_.clear();
+  requests_.clear();
   kv_ = {.free = kv_.total()};
   add_gauges(update.stats, now);
   return update;
 }
 
-Ledger::Choice Ledger::choice_of(OpenRequest& request, int index) {
-  return {request, request.record.choices.at(index), request.states.at(index)};
+Ledger::Choice Ledger::choice_of(RequestAccount& request, int index) {
+  return {request, request.record.choices.at(index), request.choices.at(index)};
 }
 
 void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
   const Choice choice = choice_of(requests_.at(event.choice.request), event.choice.index);
-  TROUPE_CHECK(choice.state != State::finished);
+  TROUPE_CHECK(choice.account.stage != ChoiceStage::finished);
   Timeline& timeline = choice.record.timeline;
   StepStats& stats = update.stats;
   const TimePoint time = not_before_the_rest(timeline, event.time);
   std::visit(
       Overloaded{
-          [&](const event::Queued&) { timeline.queued = time; },
+          [&](const event::Queued&) {
+            timeline.queued = time;
+            enter(choice, ChoiceStage::queued, time, stats);
+          },
           [&](const event::Scheduled&) {
             if (!timeline.scheduled) timeline.scheduled = time;
-            enter(choice, State::running, time, stats);
+            enter(choice, ChoiceStage::running, time, stats);
           },
-          [&](const event::Preempted&) { enter(choice, State::preempted, time, stats); },
-          [&](const event::Yielded&) { enter(choice, State::waiting, time, stats); },
+          [&](const event::Preempted&) { enter(choice, ChoiceStage::preempted, time, stats); },
+          [&](const event::Yielded&) { enter(choice, ChoiceStage::yielded, time, stats); },
           [&](const event::Recomputed& work) { timeline.recomputed_tokens += work.num_tokens; },
           [&](const event::Prefilled& prefill) {
+            choice.account.is_prefilled = true;
             choice.record.cached_tokens = prefill.cached_tokens;
             choice.record.shared_prompt_tokens = prefill.shared_tokens;
             stats.prefilled_tokens += choice.record.prompt_tokens;
@@ -206,70 +208,95 @@ void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
             stats.shared_prompt_tokens += prefill.shared_tokens;
           },
           [&](const event::Sampled& token) {
-            count_token(timeline, time, stats);
-            if (token.finish_reason) finish(choice, *token.finish_reason, time, stats);
+            count_token(choice, time, stats);
+            if (token.finish_reason) finish(choice, *token.finish_reason, time, update);
           },
           [&](const event::Ended& end) {
             const ErrorCause cause = end.is_stuck ? ErrorCause::constraint : ErrorCause::server;
             if (end.reason == FinishReason::error) blame(choice.request.record, cause, end.error);
             choice.record.is_corrupted = end.is_corrupted;
-            finish(choice, end.reason, time, stats);
+            finish(choice, end.reason, time, update);
           },
       },
       event.what);
-  if (choice.request.num_open == 0) close(event.choice.request, update);
 }
 
-void Ledger::count_token(Timeline& timeline, TimePoint time, StepStats& stats) {
+void Ledger::count_token(const Choice& choice, TimePoint time, StepStats& stats) {
+  Timeline& timeline = choice.record.timeline;
   if (timeline.last_token) {
     const Duration gap = time - *timeline.last_token;
     ++timeline.num_gaps;
     timeline.gap_total += gap;
     timeline.max_itl = std::max(timeline.max_itl.value_or(gap), gap);
     stats.samples.itl.push_back(gap);
+    if (longest_gap_sender_ == nullptr || gap > longest_gap_) {
+      longest_gap_ = gap;
+      longest_gap_sender_ = choice.request.name.get();
+    }
   } else {
     timeline.first_token = time;
     stats.samples.arrival_to_first_token.push_back(time - timeline.arrival);
+    stats.samples.first_token_senders.push_back(*choice.request.name);
   }
   timeline.last_token = time;
   ++timeline.output_tokens;
   ++stats.output_tokens;
+  bills_.charge_token(choice.request);
+  note_output(choice.request, choice.account);
 }
 
-void Ledger::enter(const Choice& choice, State state, TimePoint time, StepStats& stats) {
+void Ledger::enter(const Choice& choice, ChoiceStage stage, TimePoint time, StepStats& stats) {
   Timeline& timeline = choice.record.timeline;
-  if (choice.state == State::preempted) {
+  ChoiceAccount& account = choice.account;
+  const ChoiceStage before = account.stage;
+  if (before == ChoiceStage::preempted) {
     timeline.stalls.back().end = time;
     stats.samples.preempted_time.push_back(time - timeline.stalls.back().start);
   }
-  if (state == State::preempted) {
+  if (stage == ChoiceStage::preempted) {
     timeline.stalls.push_back({time, time});
     ++timeline.num_preemptions;
     ++stats.num_preemptions;
   }
-  --count_of(choice.state);
-  if (state != State::finished) ++count_of(state);
-  choice.state = state;
+  if (is_waiting(before) && !is_waiting(stage)) waiting_room_.leave(account.waiting_since);
+  if (is_waiting(stage) && !is_waiting(before)) waiting_room_.enter(account.waiting_since = time);
+  if (before == ChoiceStage::running) --choice.request.num_running;
+  if (stage == ChoiceStage::running) ++choice.request.num_running;
+  --count_of(before);
+  if (stage != ChoiceStage::finished) ++count_of(stage);
+
+  // The record names only those who delayed the choice that finishes last.
+  if (stage != ChoiceStage::finished || choice.request.num_open == 1)
+    time_books_.add_culprits(choice.request, account, account.culprits);
+  time_books_.end_stage(choice.request, account);
+  account.stage = stage;
+  time_books_.begin_stage(choice.request, account);
 }
 
-void Ledger::finish(const Choice& choice, FinishReason reason, TimePoint time, StepStats& stats) {
-  if (choice.request.is_reply_lost) reason = FinishReason::error;
-  enter(choice, State::finished, time, stats);
+void Ledger::finish(const Choice& choice, FinishReason reason, TimePoint time,
+                    LedgerUpdate& update) {
+  RequestAccount& request = choice.request;
+  if (request.is_reply_lost) reason = FinishReason::error;
+  enter(choice, ChoiceStage::finished, time, update.stats);
   choice.record.finish_reason = reason;
   choice.record.timeline.finished = time;
   generate_until_finished(choice.record.timeline, reason);
-  --choice.request.num_open;
+  choice.record.breakdown = TimeBooks::breakdown(choice.account, choice.record.timeline);
+  choice.account.is_completed = is_completed(reason);
+  if (choice.account.is_completed) note_output(request, choice.account);
+  if (--request.num_open > 0) return;
+
+  sum_up(request.record, choice.record.index, choice.account.culprits);
+  request.record.work = final_work(request, request.record.outcome);
+  update.stats.settled_work += request.record.work;
+  update.finished.push_back(
+      {request.id, std::make_shared<const RequestRecord>(std::move(request.record))});
+  open_.erase(request.place);
 }
 
-int& Ledger::count_of(State state) {
-  if (state == State::waiting) return num_never_scheduled_;
-  return state == State::running ? num_running_ : num_preempted_;
-}
-
-void Ledger::close(RequestId id, LedgerUpdate& update) {
-  RequestRecord record = std::move(requests_.extract(id).mapped().record);
-  sum_up(record);
-  update.finished.push_back({id, std::make_shared<const RequestRecord>(std::move(record))});
+int Ledger::num_waiting() const {
+  return count_of(ChoiceStage::accepted) + count_of(ChoiceStage::queued) +
+         count_of(ChoiceStage::yielded) + count_of(ChoiceStage::preempted);
 }
 
 void Ledger::add_gauges(StepStats& stats, TimePoint now) const {
@@ -279,13 +306,15 @@ void Ledger::add_gauges(StepStats& stats, TimePoint now) const {
 }
 
 Gauges Ledger::gauges() const {
-  return {.requests_in_flight = static_cast<int>(requests_.size() + at_intake_.size()),
-          .running = num_running_,
-          .waiting = num_choices_at_intake_ + num_never_scheduled_ + num_preempted_,
-          .preempted = num_preempted_,
-          .waiting_for_kv = short_of_kv_ ? num_never_scheduled_ : 0,
+  const int num_never_scheduled = count_of(ChoiceStage::accepted) + count_of(ChoiceStage::queued);
+  return {.requests_in_flight = static_cast<int>(open_.size() + at_intake_.size()),
+          .running = count_of(ChoiceStage::running),
+          .waiting = num_choices_at_intake_ + num_waiting(),
+          .preempted = count_of(ChoiceStage::preempted),
+          .waiting_for_kv = short_of_kv_ ? num_never_scheduled : 0,
           .kv = kv_,
-          .waiting_for_intake = num_choices_at_intake_};
+          .waiting_for_intake = num_choices_at_intake_,
+          .waiting_since = waiting_room_.oldest()};
 }
 
 }  // namespace troupe

@@ -1,7 +1,9 @@
 // Folds the events of choices into timelines, and finished timelines into their request's record.
 #pragma once
 
-#include <cstdint>
+#include <array>
+#include <deque>
+#include <list>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -9,6 +11,10 @@
 
 #include "core/accepted_request.hpp"
 #include "core/report.hpp"
+#include "metrics/accounting/bills.hpp"
+#include "metrics/accounting/in_flight.hpp"
+#include "metrics/accounting/time_books.hpp"
+#include "metrics/accounting/waiting_room.hpp"
 #include "metrics/record.hpp"
 #include "metrics/stat_logger.hpp"
 
@@ -28,16 +34,19 @@ struct LedgerUpdate {
 class Ledger {
  public:
   /// Keeps the books of one replica.
-  Ledger(int engine, int num_blocks);
-  Ledger(int engine, const EngineInfo& info) : Ledger(engine, info.num_blocks) {}
+  Ledger(int engine, const EngineInfo& info);
+  Ledger(const Ledger&) = delete;
+  Ledger(Ledger&&) = default;
 
   Gauges gauges() const;
+  /// The oldest first. It leaves out those whose prompts are still to be tokenized.
+  std::vector<RequestInFlight> in_flight(const InFlightQuery& query, TimePoint now) const;
 
   /// A change to the gauges alone.
   LedgerUpdate restate(TimePoint now) const;
 
   /// A request whose prompts are still to be tokenized counts as in flight, and as waiting.
-  void begin_intake(RequestId id, int num_choices);
+  void begin_intake(RequestId id, int num_choices, TimePoint now);
   /// False if it was not counted.
   bool end_intake(RequestId id);
 
@@ -52,40 +61,54 @@ class Ledger {
   LedgerUpdate fail_all(const std::string& cause, TimePoint now);
 
  private:
-  enum class State : std::uint8_t { waiting, running, preempted, finished };
-
-  struct OpenRequest {
-    RequestRecord record;
-    std::vector<State> states;
-    int num_open = 0;
-    bool is_reply_lost = false;
+  struct Intake {
+    int num_choices = 0;
+    TimePoint since;
   };
 
   /// A choice of an open request.
   struct Choice {
-    OpenRequest& request;
+    RequestAccount& request;
     ChoiceRecord& record;
-    State& state;
+    ChoiceAccount& account;
   };
 
-  static Choice choice_of(OpenRequest& request, int index);
+  void pass_time(TimePoint time, const std::optional<StepWork>& landed, StepStats& stats);
+  void land(const StepWork& work, StepStats& stats);
+  Situation situation(const PlannedStep* step) const;
+  RequestInFlight describe(const RequestAccount& request, const Situation& situation,
+                           TimePoint now) const;
+
+  static Choice choice_of(RequestAccount& request, int index);
   void apply(const ChoiceEvent& event, LedgerUpdate& update);
-  static void count_token(Timeline& timeline, TimePoint time, StepStats& stats);
-  void enter(const Choice& choice, State state, TimePoint time, StepStats& stats);
-  void finish(const Choice& choice, FinishReason reason, TimePoint time, StepStats& stats);
-  int& count_of(State state);
-  void close(RequestId id, LedgerUpdate& update);
+  void count_token(const Choice& choice, TimePoint time, StepStats& stats);
+  void enter(const Choice& choice, ChoiceStage stage, TimePoint time, StepStats& stats);
+  void finish(const Choice& choice, FinishReason reason, TimePoint time, LedgerUpdate& update);
+  int count_of(ChoiceStage stage) const { return counts_[static_cast<std::size_t>(stage)]; }
+  int& count_of(ChoiceStage stage) { return counts_[static_cast<std::size_t>(stage)]; }
+  int num_waiting() const;
   void add_gauges(StepStats& stats, TimePoint now) const;
 
   int engine_;
-  std::unordered_map<RequestId, OpenRequest> requests_;
-  std::unordered_map<RequestId, int> at_intake_;  ///< The number of choices of each.
+  EngineInfo info_;
+  /// A request stays here after its record is closed, for the steps that still name it.
+  std::unordered_map<RequestId, RequestAccount> requests_;
+  std::list<const RequestAccount*> open_;  ///< In the order of acceptance.
+  std::unordered_map<RequestId, Intake> at_intake_;
   int num_choices_at_intake_ = 0;
-  int num_never_scheduled_ = 0;
-  int num_running_ = 0;
-  int num_preempted_ = 0;
+  std::array<int, 5> counts_{};  ///< Of the choices in each stage but the last.
+  WaitingRoom waiting_room_;
   KvUsage kv_;
   bool short_of_kv_ = false;
+
+  std::deque<PlannedStep> steps_;  ///< In flight, the oldest first.
+  CostRates rates_;
+  TimeBooks time_books_;
+  Bills bills_;
+
+  // Of the report that is being applied.
+  Duration longest_gap_{};
+  const RequestName* longest_gap_sender_ = nullptr;
 };
 
 }  // namespace troupe

@@ -1,5 +1,7 @@
 #include "metrics/record_json.hpp"
 
+#include <cmath>
+
 #include <boost/json/value.hpp>
 
 #include "core/support/utf8.hpp"
@@ -28,6 +30,34 @@ void add_figures(json::object& out, const Timeline& timeline) {
   out["num_preemptions"] = timeline.num_preemptions;
   out["recomputed_tokens"] = timeline.recomputed_tokens;
   out["preempted_time_ms"] = milliseconds(timeline.preempted_time());
+}
+
+json::object breakdown_object(const Breakdown& breakdown) {
+  json::object out(breakdown.parts.size());
+  for (const TimeCause cause : Breakdown::keys())
+    out[name_of(cause)] = milliseconds(breakdown[cause]);
+  return out;
+}
+
+void add_accounts(json::object& out, const RequestRecord& record, const Viewer& viewer) {
+  out["breakdown_ms"] = breakdown_object(record.breakdown);
+  json::array& delays = out["delayed_by"].emplace_array();
+  for (const Delay& delay : record.delayed_by) {
+    const bool is_shown = !viewer.tenant || *viewer.tenant == delay.tenant;
+    delays.push_back({{"id", is_shown ? json::value(to_valid_utf8(delay.id)) : json::value()},
+                      {"tenant", is_shown ? text_or_null(delay.tenant) : json::value()},
+                      {"time_ms", milliseconds(delay.time)}});
+  }
+  json::array& stragglers = out["stragglers"].emplace_array();
+  for (const Straggler& each : record.stragglers) {
+    stragglers.push_back(
+        {{"index", each.index}, {"idle_slot_time_ms", milliseconds(each.idle_slot_time)}});
+  }
+  json::object& work = out["work_tokens"].emplace_object();
+  for (const Fate fate : WorkTokens::keys()) work[name_of(fate)] = record.work[fate];
+  out["tenant"] = text_or_null(record.tenant);
+  out["device_time_ms"] = milliseconds(record.bill.device_time);
+  out["kv_block_seconds"] = std::round(record.bill.kv_block_seconds * 1e6) / 1e6;
 }
 
 json::object moments_object(const ChoiceRecord& choice) {
@@ -64,38 +94,64 @@ double unix_time(std::chrono::system_clock::time_point time) {
 }
 
 json::object metrics_object(const RequestRecord& record) {
+  return metrics_object(record, {record.tenant});
+}
+
+json::object metrics_object(const RequestRecord& record, const Viewer& viewer) {
   json::object out;
   add_figures(out, record.timeline);
   out["prompt_tokens"] = record.prompt_tokens;
   out["cached_tokens"] = record.cached_tokens;
   out["shared_prompt_tokens"] = record.shared_prompt_tokens;
   out["straggler_time_ms"] = milliseconds(record.straggler_time);
+  add_accounts(out, record, viewer);
   json::array& choices = out["choices"].emplace_array();
   for (const ChoiceRecord& choice : record.choices) {
     json::object& entry = choices.emplace_back(nullptr).emplace_object();
     entry["index"] = choice.index;
     entry["finish_reason"] = name_of(choice.finish_reason);
     add_figures(entry, choice.timeline);
+    entry["breakdown_ms"] = breakdown_object(choice.breakdown);
+    entry["seed"] = choice.seed;
   }
   return out;
 }
 
-json::object record_object(const RequestRecord& record) {
+json::object record_object(const RequestRecord& record, const Viewer& viewer) {
   json::object out{{"id", to_valid_utf8(record.id)},
                    {"arrival_time", unix_time(record.arrival_time)},
                    {"engine", record.engine},
                    {"n", record.n},
                    {"outcome", name_of(record.outcome)},
                    {"error", text_or_null(record.error)},
-                   {"tenant", text_or_null(record.tenant)}};
-  out["metrics"] = metrics_object(record);
+                   {"tenant", text_or_null(record.tenant)},
+                   {"system_fingerprint", text_or_null(record.system_fingerprint)}};
+  out["metrics"] = metrics_object(record, viewer);
   json::array& timelines = out["timelines"].emplace_array();
   for (const ChoiceRecord& choice : record.choices) timelines.push_back(moments_object(choice));
   return out;
 }
 
+json::object in_flight_object(const RequestInFlight& request, const Viewer& viewer) {
+  json::object out = record_object(request.record, viewer);
+  out["outcome"] = nullptr;
+  out["state"] = name_of(request.activity());
+  json::array& choices = out["metrics"].at("choices").as_array();
+  for (std::size_t index = 0; const Activity activity : request.activities) {
+    json::object& choice = choices[index].as_object();
+    choice["state"] = name_of(activity);
+    if (activity != Activity::finished) {
+      choice["finish_reason"] = nullptr;
+      out["timelines"].at(index).at("finished_ms") = nullptr;
+    }
+    ++index;
+  }
+  return out;
+}
+
 void hide_cached_tokens(json::object& metrics) {
   metrics.at("cached_tokens") = nullptr;
+  metrics.at("work_tokens") = nullptr;  // They leave out the cached tokens, and so give them away.
 }
 
 json::object rejection_object(const RejectionRecord& record) {

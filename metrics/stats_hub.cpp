@@ -45,7 +45,7 @@ StatsHub::StatsHub(const EngineInfo& info, const StatsOptions& options, TimePoin
 }
 
 void StatsHub::begin_intake(RequestId id, int num_choices, TimePoint now) {
-  ledgers_.front().begin_intake(id, num_choices);
+  ledgers_.front().begin_intake(id, num_choices, now);
   publish(ledgers_.front().restate(now));
 }
 

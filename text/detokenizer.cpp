@@ -24,6 +24,7 @@ void Detokenizer::open(std::shared_ptr<const AcceptedRequest> request,
 DetokenizedReport Detokenizer::process(const StepReport& report, TimePoint now) {
   DetokenizedReport result{.report = {.totals = report.totals}};
   result.report.events.reserve(report.events.size());
+  if (report.totals.step) result.requests.reserve(report.events.size());
   for (const ChoiceEvent& event : report.events) process(event, now, result);
   return result;
 }
@@ -52,7 +53,7 @@ void Detokenizer::process(const ChoiceEvent& event, TimePoint now, DetokenizedRe
             ChoiceOutput output = decode(request, id.index, sampled);
             if (output.finish_reason && !sampled.finish_reason) result.stopped.push_back(id);
             events.push_back({id, now, event::Sampled{sampled.token, {}, output.finish_reason}});
-            deliver(id, std::move(output), result);
+            deliver(request, id, std::move(output), result);
           },
           [&](const event::Ended& ended) {
             events.push_back({id, now, ended});
@@ -61,7 +62,7 @@ void Detokenizer::process(const ChoiceEvent& event, TimePoint now, DetokenizedRe
               result.failures.push_back({request.accepted, ended.error});
             ChoiceOutput output{.finish_reason = ended.reason};
             write(choice, "", /*is_last=*/true, /*may_stop=*/false, output);
-            deliver(id, std::move(output), result);
+            deliver(request, id, std::move(output), result);
           },
           [&](const auto&) { events.push_back(event); },
       },
@@ -135,8 +136,8 @@ bool Detokenizer::is_hidden_stop(const AcceptedRequest& request, TokenId token) 
   return tokenizer_.is_special(token) || bytes == format->reasoning->closer;
 }
 
-void Detokenizer::deliver(ChoiceId id, ChoiceOutput output, DetokenizedReport& result) {
-  OpenRequest& request = requests_.at(id.request);
+void Detokenizer::deliver(OpenRequest& request, ChoiceId id, ChoiceOutput&& output,
+                          DetokenizedReport& result) {
   OpenChoice& choice = request.choices[id.index];
   choice.has_ended = output.finish_reason.has_value();
   output.index = id.index;

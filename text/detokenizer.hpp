@@ -71,7 +71,7 @@ class Detokenizer {
   bool is_special_marker(const AcceptedRequest& request, const OpenChoice& choice,
                          TokenId token) const;
   bool is_hidden_stop(const AcceptedRequest& request, TokenId token) const;
-  void deliver(ChoiceId id, ChoiceOutput output, DetokenizedReport& result);
+  void deliver(OpenRequest& request, ChoiceId id, ChoiceOutput&& output, DetokenizedReport& result);
 
   const Tokenizer& tokenizer_;
   std::unordered_map<RequestId, OpenRequest> requests_;

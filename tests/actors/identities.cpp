@@ -1,4 +1,5 @@
 // What must hold of any idle engine, whatever it has been through.
+#include <cmath>
 #include <numeric>
 
 #include "tests/actors/expect.hpp"
@@ -26,6 +27,50 @@ void check_intervals(const Timeline& timeline) {
   EXPECT_EQUAL(ms(*timeline.intake_time() + *timeline.queue_time() + *timeline.prefill_time() +
                   *timeline.generation_time()),
                ms(timeline.e2e_time()));
+}
+
+void check_breakdown(const ChoiceRecord& choice) {
+  const Breakdown& time = choice.breakdown;
+  const Timeline& timeline = choice.timeline;
+  EXPECT_EQUAL(ms(time.total()), ms(timeline.e2e_time()));
+  TROUPE_CHECK(std::ranges::min(time.parts) >= Duration::zero());
+  EXPECT_EQUAL(ms(time[TimeCause::preempted]), ms(timeline.preempted_time()));
+  EXPECT_EQUAL(ms(time[TimeCause::intake]), ms(timeline.intake_time().value_or(time.total())));
+  if (timeline.output_tokens > 0) TROUPE_CHECK(time[TimeCause::own] > Duration::zero());
+}
+
+/// The positions behind the outputs that a choice's client saw.
+int positions_behind(const ChoiceRecord& choice, const Client::Choice& seen) {
+  const bool is_whole = is_completed(choice.finish_reason);
+  if (seen.tokens.empty() && !is_whole) return 0;
+  // The end of a grammar's text is an output too, and is drawn like a token.
+  const auto num_outputs = is_whole ? seen.pieces.size() : seen.tokens.size();
+  return choice.prompt_tokens - choice.cached_tokens - choice.shared_prompt_tokens +
+         static_cast<int>(num_outputs) - 1;
+}
+
+void check_accounts(const Client& client) {
+  const RequestRecord& record = *client.record;
+  int num_seen = 0;
+  bool is_of_the_last = false;
+  for (const ChoiceRecord& choice : record.choices) {
+    check_breakdown(choice);
+    num_seen += positions_behind(choice, client.choices[choice.index]);
+    is_of_the_last |= choice.timeline.finished == record.timeline.finished &&
+                      choice.breakdown == record.breakdown;
+  }
+  TROUPE_CHECK(is_of_the_last);
+  const bool is_handed_over = client.is_streamed || is_completed(record.outcome);
+  if (record.error_cause != ErrorCause::reply)
+    EXPECT_EQUAL(record.work[Fate::delivered], is_handed_over ? num_seen : 0);
+  if (is_completed(record.outcome)) EXPECT_EQUAL(record.work[Fate::abandoned], 0);
+  TROUPE_CHECK(record.work[Fate::recomputed] >= record.timeline.recomputed_tokens);
+  EXPECT_EQUAL(record.stragglers.size(), record.n > 1 ? record.choices.size() / record.n : 0);
+
+  Duration blamed = record.breakdown[TimeCause::own];
+  for (const Delay& delay : record.delayed_by) blamed += delay.time;
+  TROUPE_CHECK(record.delayed_by.size() <= 3 && blamed <= record.timeline.e2e_time());
+  TROUPE_CHECK(std::ranges::is_sorted(record.delayed_by, std::greater(), &Delay::time));
 }
 
 void check_record(const RequestRecord& record, const std::vector<Client::Choice>& choices) {
@@ -67,6 +112,7 @@ void add_client(const Client& client, const RecordList& records, Totals& totals)
   TROUPE_CHECK(client.record.has_value() != client.error.has_value());
   if (client.record) {
     check_record(*client.record, client.choices);
+    check_accounts(client);
     add_record(*client.record, totals);
   } else if (client.has_expired()) {
     const auto record = std::ranges::find(records, client.name(), &RequestRecord::id);

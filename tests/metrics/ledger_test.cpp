@@ -23,15 +23,15 @@ class Story {
 
   template <class Event>
   void at(Duration time, int index, Event event) {
-    const LedgerUpdate update =
-        ledger_.apply({.events = {{{{}, index}, TimePoint(time), event}}}, TimePoint(time));
+    const LedgerUpdate update = ledger_.apply(
+        {{{{{}, index}, TimePoint(time), event}}, {.time = TimePoint(time)}}, TimePoint(time));
     if (!update.finished.empty()) metrics = metrics_object(*update.finished[0].record);
   }
 
   boost::json::object metrics;
 
  private:
-  Ledger ledger_{0, 8};
+  Ledger ledger_{0, {.max_num_seqs = 3, .num_blocks = 8}};
 };
 
 const event::Sampled token;
@@ -61,7 +61,9 @@ TEST_CASE("a request's figures merge its choices', skipping what never happened"
       R"({"index":2,"finish_reason":"abort","queue_time_ms":null,"time_to_first_token_ms":null,)"
       R"("generation_time_ms":null,"mean_itl_ms":null,"tokens_per_second":null,"intake_time_ms":1.0,)"
       R"("arrival_to_first_token_ms":null,"e2e_time_ms":200.0,"max_itl_ms":null,"output_tokens":0,)"
-      R"("num_preemptions":0,"recomputed_tokens":0,"preempted_time_ms":0.0})");
+      R"("num_preemptions":0,"recomputed_tokens":0,"preempted_time_ms":0.0,)"
+      R"("breakdown_ms":{"intake":1.0,"waiting_for_slot":0.0,"waiting_for_kv":0.0,"preempted":0.0,)"
+      R"("own":0.0,"others_prefill":0.0,"others_decode":0.0,"engine":199.0},"seed":2})");
   CHECK(choices[0].at("mean_itl_ms") == 20.0);
   CHECK(choices[1].at("mean_itl_ms") == 100.0);
   CHECK(story.metrics["mean_itl_ms"] == (60.0 + 100.0) / 4);  // Pooled: a mean of means is 60.
