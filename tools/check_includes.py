@@ -34,7 +34,7 @@ SUB_FOLDERS: dict[str, Rows] = {
         ["hub", "families", "layers", "quantized"],
         ["runner", "checks"],
     ],
-    "metrics": [["accounting", "history", "loggers"]],
+    "metrics": [["accounting", "catalogue", "history", "loggers"]],
     "cpu": [
         ["runtime"],
         ["norm", "coded"],
