@@ -173,12 +173,8 @@ void ServerPort::lose_reply(RequestId id, const std::string& cause) const {
   engine_.impl_->pipeline.lose_reply(id, cause);
 }
 
-void ServerPort::scrape(std::function<void(MetricsSnapshot)> on_snapshot) const {
-  engine_.impl_->pipeline.scrape(std::move(on_snapshot));
-}
-
-void ServerPort::list_requests(std::function<void(RecordList)> on_records) const {
-  engine_.impl_->pipeline.list_requests(std::move(on_records));
+void ServerPort::read_stats(StatsReader read) const {
+  engine_.impl_->pipeline.read_stats(std::move(read));
 }
 
 Gauges ServerPort::gauges() const {
@@ -201,8 +197,12 @@ void ServerPort::count_rejection(RejectionRecord record) const {
   engine_.impl_->pipeline.count_rejection(std::move(record));
 }
 
-void ServerPort::count_http_reply(HttpReplyCount reply) const {
+void ServerPort::count_http_reply(HttpReplyEvent reply) const {
   engine_.impl_->pipeline.count_http_reply(std::move(reply));
+}
+
+void ServerPort::count_tool_parse(const ToolParse& parse) const {
+  engine_.impl_->parts.stats.tool_parses->add(parse);
 }
 
 }  // namespace troupe

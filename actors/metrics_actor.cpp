@@ -46,11 +46,10 @@ class Metrics : public MetricsActor::base {
         },
         [this](const message::CountRejection& count) {
           hub_.end_intake(count.id, clock().now());
-          hub_.count_rejection(count.record);
+          hub_.count_rejection(count.record, clock().now());
         },
         [this](const message::CountHttpReply& count) { hub_.count_http_reply(count.reply); },
-        [this](const message::ListRequests& list) { list.on_records(hub_.recent_requests()); },
-        [this](const message::Scrape& scrape) { scrape.on_snapshot(hub_.snapshot(clock().now())); },
+        [this](const message::ReadStats& stats) { stats.read(hub_, clock().now()); },
     };
   }
 

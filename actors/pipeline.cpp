@@ -86,19 +86,27 @@ void Pipeline::reset_prefix_cache() const {
   caf::anon_send(intake_, message::ResetPrefixCache{});
 }
 
+void Pipeline::read_stats(StatsReader read) const {
+  caf::anon_send(metrics_, message::ReadStats{std::move(read)});
+}
+
 void Pipeline::scrape(std::function<void(MetricsSnapshot)> on_snapshot) const {
-  caf::anon_send(metrics_, message::Scrape{std::move(on_snapshot)});
+  read_stats([on_snapshot = std::move(on_snapshot)](StatsHub& hub, TimePoint now) {
+    on_snapshot(hub.snapshot(now, [](std::string_view) { return true; }));
+  });
 }
 
 void Pipeline::list_requests(std::function<void(RecordList)> on_records) const {
-  caf::anon_send(metrics_, message::ListRequests{std::move(on_records)});
+  read_stats([on_records = std::move(on_records)](const StatsHub& hub, TimePoint) {
+    on_records(hub.recent_requests());
+  });
 }
 
 void Pipeline::count_rejection(RejectionRecord record) const {
   caf::anon_send(metrics_, message::CountRejection{std::move(record)});
 }
 
-void Pipeline::count_http_reply(HttpReplyCount reply) const {
+void Pipeline::count_http_reply(HttpReplyEvent reply) const {
   caf::anon_send(metrics_, message::CountHttpReply{std::move(reply)});
 }
 

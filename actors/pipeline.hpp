@@ -28,10 +28,12 @@ class Pipeline {
   void tokenize(Prompt prompt, TokenizeCallback callback) const;
   void reset_prefix_cache() const;
 
+  void read_stats(StatsReader read) const;
+  /// With every exemplar.
   void scrape(std::function<void(MetricsSnapshot)> on_snapshot) const;
   void list_requests(std::function<void(RecordList)> on_records) const;
   void count_rejection(RejectionRecord record) const;
-  void count_http_reply(HttpReplyCount reply) const;
+  void count_http_reply(HttpReplyEvent reply) const;
 
   /// Refuses new requests. `on_drained` is dropped uncalled if the actors have already exited.
   void drain(std::function<void()> on_drained) const;

@@ -137,17 +137,12 @@ struct CountRejection {
 };
 
 struct CountHttpReply {
-  HttpReplyCount reply;
+  HttpReplyEvent reply;
 };
 
-/// The records of the requests that finished last, newest first.
-struct ListRequests {
-  std::function<void(RecordList)> on_records;
-};
-
-/// A snapshot, taken between reports.
-struct Scrape {
-  std::function<void(MetricsSnapshot)> on_snapshot;
+/// Runs a function on the statistics, between reports. It should copy what it needs, and no more.
+struct ReadStats {
+  StatsReader read;
 };
 
 }  // namespace message
@@ -188,7 +183,7 @@ using DetokenizerActor = ActorOf<message::Open, message::Report>;
 
 using MetricsActor = ActorOf<message::Open, message::Report, message::ReplyLost, message::Drain,
                              message::CountArrival, message::CountRejection,
-                             message::CountHttpReply, message::ListRequests, message::Scrape>;
+                             message::CountHttpReply, message::ReadStats>;
 
 }  // namespace troupe
 
@@ -212,6 +207,5 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StepCounted)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CountArrival)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CountRejection)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CountHttpReply)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::ListRequests)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Scrape)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::ReadStats)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Report)

@@ -18,9 +18,8 @@ class ServerPort {
   /// As `Engine::cancel`, but the choices that have not ended count as errors with this cause.
   void lose_reply(RequestId id, const std::string& cause) const;
 
-  /// These two call back inside the metrics actor, so write the result out elsewhere.
-  void scrape(std::function<void(MetricsSnapshot)> on_snapshot) const;
-  void list_requests(std::function<void(RecordList)> on_records) const;
+  /// `read` runs inside the metrics actor, so write the result out elsewhere.
+  void read_stats(StatsReader read) const;
   Gauges gauges() const;
   const RequestLimits& limits() const;
   /// By the request's own field, or else by the model's default.
@@ -29,7 +28,8 @@ class ServerPort {
 
   /// For a request that was refused before it reached the engine.
   void count_rejection(RejectionRecord record) const;
-  void count_http_reply(HttpReplyCount reply) const;
+  void count_http_reply(HttpReplyEvent reply) const;
+  void count_tool_parse(const ToolParse& parse) const;
 
  private:
   Engine& engine_;

@@ -1,4 +1,3 @@
-find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(CURL 7.85 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_builder.hpp REQUIRED)
@@ -9,4 +8,4 @@ target_compile_definitions(troupe_metrics PRIVATE ZLIB_CONST)
 target_link_libraries(
   troupe_metrics
   PUBLIC troupe_core
-  PRIVATE CURL::libcurl prometheus-cpp::core spdlog::spdlog Threads::Threads ZLIB::ZLIB)
+  PRIVATE CURL::libcurl spdlog::spdlog Threads::Threads ZLIB::ZLIB)

@@ -1,22 +1,21 @@
-// Metrics snapshots as text.
+// A metrics snapshot as the text that Prometheus scrapes.
 #pragma once
 
+#include <cstdint>
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "metrics/snapshot.hpp"
 
 namespace troupe {
 
-/// Writes Prometheus's text format, version 0.0.4. Routers scrape every 50 ms, and few metrics
-/// change in that time, so it keeps the text of each and writes again only those that have.
-class Exposition {
- public:
-  std::string text_of(MetricsSnapshot snapshot);
-
- private:
-  std::vector<MetricFamily> families_;
-  std::vector<std::string> texts_;
+enum class TextFormat : std::uint8_t {
+  classic,       ///< Prometheus's own, version 0.0.4.
+  open_metrics,  ///< Version 1.0.0, which alone has exemplars.
 };
+
+std::string_view content_type_of(TextFormat format);
+
+std::string metrics_text(const MetricsSnapshot& snapshot, TextFormat format = TextFormat::classic);
 
 }  // namespace troupe

@@ -3,20 +3,56 @@
 #include <algorithm>
 #include <string>
 
+#include <fmt/core.h>
+
+#include "metrics/objectives.hpp"
+#include "metrics/record_json.hpp"
+#include "metrics/tenant_label.hpp"
+
 namespace troupe {
+namespace {
+
+std::shared_ptr<const SampleOrigin> origin_of(RequestName request) {
+  return std::make_shared<const SampleOrigin>(
+      SampleOrigin{std::move(request), unix_time(std::chrono::system_clock::now())});
+}
+
+/// As Python prints it.
+template <class Number>
+std::string python_text(std::optional<Number> number) {
+  return number ? std::to_string(*number) : "None";
+}
+
+std::string python_text(double number) {
+  const std::string text = fmt::format("{}", number);
+  return text.find_first_not_of("0123456789") == std::string::npos ? text + ".0" : text;
+}
+
+/// Routers that read vLLM's labels take blocks times their size for tokens, and expect Python's
+/// spelling.
+void set_cache_config(Registry::Writer registry, const EngineInfo& info) {
+  const double concurrency =
+      static_cast<double>(info.kv_cache_tokens()) / std::max(info.max_model_len, 1);
+  registry.set(
+      Metric::cache_config, 1,
+      {std::to_string(registry.engine()), std::to_string(info.block_size),
+       std::to_string(info.kv_cache_rows()), info.kv_cache_dtype,
+       info.enable_prefix_caching ? "True" : "False", python_text(info.gpu_memory_utilization),
+       std::to_string(info.kv_cache_tokens()), python_text(concurrency),
+       python_text(info.kv_cache_memory_bytes), python_text(info.num_gpu_blocks_override), "None",
+       python_text(info.sliding_window)});
+}
+
+}  // namespace
 
 PrometheusLogger::PrometheusLogger(Registry::Writer registry, TimePoint start)
-    : registry_(std::move(registry)), prompt_rate_(start), generation_rate_(start) {}
+    : registry_(registry), prompt_rate_(start), generation_rate_(start) {}
 
 void PrometheusLogger::on_start(const EngineInfo& info) {
   objectives_ = info.objectives;
   registry_.set(Metric::build_info, 1, {info.version, info.device});
-  // Routers that read vLLM's labels take blocks times their size for tokens, and expect Python's
-  // spelling of a boolean.
-  registry_.set(
-      Metric::cache_config, 1,
-      {registry_.engine(), std::to_string(info.block_size), std::to_string(info.kv_cache_rows()),
-       info.kv_cache_dtype, info.enable_prefix_caching ? "True" : "False"});
+  registry_.set(Metric::sleep_state, 1, {"awake"});
+  set_cache_config(registry_, info);
   for (int rank = 0; rank < info.tensor_parallel_size; ++rank)
     registry_.set(Metric::worker_busy, 0, {std::to_string(rank)});
   set_gauges({.kv = {.free = info.num_blocks}});
@@ -27,45 +63,58 @@ void PrometheusLogger::on_step(const StepStats& stats) {
   if (stats.work) count_work(*stats.work);
   count_tokens(stats);
   registry_.add(Metric::preemptions, stats.num_preemptions);
-  for (const Duration time : stats.samples.arrival_to_first_token)
-    observe_time(Metric::choice_ttft, time);
-  for (const Duration gap : stats.samples.itl) observe_time(Metric::inter_token_latency, gap);
-  for (const Duration stall : stats.samples.preempted_time)
-    observe_time(Metric::preemption_stall, stall);
+  count_accounts(stats);
+  observe_samples(stats.samples);
 }
 
 void PrometheusLogger::on_request(const RequestRecord& record) {
+  const Timeline& timeline = record.timeline;
+  const Origin origin = origin_of({record.id, record.tenant, record.traceparent, timeline.arrival});
   const std::span choices(record.choices);
-  for (const ChoiceRecord& choice : choices) observe_choice(choice);
+  Breakdown time;
+  for (const ChoiceRecord& choice : choices) {
+    observe_choice(choice, origin);
+    time += choice.breakdown;
+  }
+  for (const TimeCause cause : Breakdown::keys())
+    registry_.add(Metric::choice_time, to_seconds(time[cause]), {name_of(cause)});
   for (std::size_t first = 0; first < choices.size(); first += record.n) {
     observe_prompt(choices.subspan(first, record.n));
   }
-  const std::string_view outcome = name_of(record.outcome);
-  registry_.add(Metric::requests, 1, {outcome});
-  if (record.error_cause) registry_.add(Metric::request_errors, 1, {name_of(*record.error_cause)});
-  if (std::ranges::all_of(choices, [&](const auto& choice) { return meets_objectives(choice); })) {
-    registry_.add(Metric::requests_within_slo, 1);
-  }
-  observe_time(Metric::request_ttft, record.timeline.arrival_to_first_token());
-  observe_time(Metric::request_e2e, record.timeline.e2e_time(), {outcome});
-  observe_time(Metric::request_queue_time, record.timeline.queue_time());
-  if (choices.size() > 1) observe_time(Metric::request_straggler_time, record.straggler_time);
-  registry_.observe(Metric::request_output_tokens, record.timeline.output_tokens);
+  count_outcome(record);
+  observe_time(Metric::request_ttft, timeline.arrival_to_first_token(), origin);
+  observe_time(Metric::request_e2e, timeline.e2e_time(), origin, {name_of(record.outcome)});
+  observe_time(Metric::request_queue_time, timeline.queue_time(), origin);
+  if (choices.size() > 1)
+    observe_time(Metric::request_straggler_time, record.straggler_time, origin);
+  registry_.observe(Metric::request_output_tokens, timeline.output_tokens);
 }
 
-void PrometheusLogger::on_rejection(RejectReason reason) {
-  registry_.add(Metric::requests_rejected, 1, {name_of(reason)});
+void PrometheusLogger::on_rejected_request(const RejectionRecord& record) {
+  registry_.add(Metric::requests_rejected, 1, {name_of(record.reason)});
+  registry_.add(Metric::tenant_rejections, 1,
+                {tenant_label(record.tenant), name_of(record.reason)});
+  if (is_miss(objectives_, record.reason))
+    registry_.add(Metric::requests_missed_slo, 1, {"refused"});
+  if (record.limit == QueueLimit::max_num_queued_reqs)
+    registry_.add(Metric::admission_rejections, 1, {"max_num_queued_reqs"});
+  if (record.limit == QueueLimit::max_num_queued_tokens)
+    registry_.add(Metric::admission_rejections, 1, {"max_num_queued_tokens"});
 }
 
-void PrometheusLogger::set_rates(TimePoint now) {
+void PrometheusLogger::set_timed_gauges(TimePoint now) {
+  registry_.set(Metric::oldest_waiting,
+                to_seconds(now - std::min(now, waiting_since_.value_or(now))));
   registry_.set(Metric::legacy_prompt_throughput, prompt_rate_.per_second(now));
   registry_.set(Metric::legacy_generation_throughput, generation_rate_.per_second(now));
 }
 
 void PrometheusLogger::set_gauges(const Gauges& gauges) {
+  waiting_since_ = gauges.waiting_since;
   registry_.set(Metric::requests_in_flight, gauges.requests_in_flight);
   registry_.set(Metric::running, gauges.running);
   registry_.set(Metric::waiting, gauges.waiting);
+  registry_.set(Metric::waiting_by_vllm_reason, gauges.waiting, {"capacity"});
   registry_.set(Metric::preempted, gauges.preempted);
   registry_.set(Metric::waiting_by_reason, gauges.preempted, {"preempted"});
   registry_.set(Metric::waiting_by_reason, gauges.waiting_for_kv, {"kv"});
@@ -87,7 +136,7 @@ void PrometheusLogger::count_work(const StepWork& work) {
   for (int rank = 0; const Duration time : work.rank_durations) {
     registry_.add(Metric::worker_busy, to_seconds(time), {std::to_string(rank++)});
   }
-  observe_time(Metric::step_time, work.duration);
+  registry_.observe(Metric::step_time, to_seconds(work.duration));
 }
 
 void PrometheusLogger::count_tokens(const StepStats& stats) {
@@ -103,11 +152,56 @@ void PrometheusLogger::count_tokens(const StepStats& stats) {
   registry_.add(Metric::discarded_tokens, stats.discarded_tokens);
   registry_.add(Metric::prefix_queries, stats.prefix_query_tokens);
   registry_.add(Metric::prefix_hits, stats.prefix_hit_tokens);
+  registry_.add(Metric::cached_tokens_by_source, stats.prefix_hit_tokens, {"device"});
   prompt_rate_.add(stats.work ? stats.work->prefill_tokens : 0, stats.time);
   generation_rate_.add(stats.output_tokens, stats.time);
 }
 
-void PrometheusLogger::observe_choice(const ChoiceRecord& choice) {
+void PrometheusLogger::count_accounts(const StepStats& stats) {
+  for (const Fate fate : WorkTokens::keys())
+    registry_.add(Metric::work_tokens, stats.settled_work[fate], {name_of(fate)});
+  registry_.add(Metric::kv_block_time, stats.kv_block_seconds);
+  registry_.add(Metric::estimated_flops, stats.estimated.flops);
+  registry_.add(Metric::estimated_read_bytes, stats.estimated.read_bytes);
+  registry_.add(Metric::estimated_write_bytes, stats.estimated.write_bytes);
+  for (const TenantUse& use : stats.tenants) {
+    const std::string_view tenant = tenant_label(use.tenant);
+    registry_.add(Metric::tenant_prompt_tokens, use.prompt_tokens, {tenant});
+    registry_.add(Metric::tenant_output_tokens, use.output_tokens, {tenant});
+    registry_.add(Metric::tenant_device_time, to_seconds(use.bill.device_time), {tenant});
+    registry_.add(Metric::tenant_kv_block_time, use.bill.kv_block_seconds, {tenant});
+  }
+}
+
+void PrometheusLogger::observe_samples(const StepSamples& samples) {
+  const std::vector<RequestName>& senders = samples.first_token_senders;
+  for (std::size_t i = 0; const Duration time : samples.arrival_to_first_token) {
+    observe_time(Metric::choice_ttft, time, i < senders.size() ? origin_of(senders[i]) : nullptr);
+    ++i;
+  }
+  registry_.observe_all(
+      Metric::inter_token_latency, samples.itl,
+      samples.longest_gap_sender ? origin_of(*samples.longest_gap_sender) : nullptr);
+  registry_.observe_all(Metric::preemption_stall, samples.preempted_time);
+  registry_.observe_all(Metric::block_lifetime, samples.block_lifetime);
+  registry_.observe_all(Metric::block_idle_time, samples.block_idle_time);
+  registry_.observe_all(Metric::block_reuse_gap, samples.block_reuse_gap);
+}
+
+void PrometheusLogger::count_outcome(const RequestRecord& record) {
+  const std::string_view outcome = name_of(record.outcome);
+  registry_.add(Metric::requests, 1, {outcome});
+  registry_.add(Metric::tenant_requests, 1, {tenant_label(record.tenant), outcome});
+  if (record.error_cause) registry_.add(Metric::request_errors, 1, {name_of(*record.error_cause)});
+  if (is_within(objectives_, record)) {
+    registry_.add(Metric::requests_within_slo, 1);
+  } else if (is_miss(objectives_, record)) {
+    registry_.add(Metric::requests_missed_slo, 1,
+                  {is_completed(record.outcome) ? "slow" : outcome});
+  }
+}
+
+void PrometheusLogger::observe_choice(const ChoiceRecord& choice, const Origin& origin) {
   const Timeline& timeline = choice.timeline;
   const bool completed = is_completed(choice.finish_reason);
   registry_.add(Metric::choices_finished, 1, {name_of(choice.finish_reason)});
@@ -121,12 +215,12 @@ void PrometheusLogger::observe_choice(const ChoiceRecord& choice) {
                       choice.prompt_tokens - choice.cached_tokens - choice.shared_prompt_tokens);
   }
   if (!completed) return;  // Clients that give up would skew the latencies.
-  observe_time(Metric::choice_tpot, timeline.mean_itl());
-  observe_time(Metric::choice_e2e, timeline.e2e_time());
-  observe_time(Metric::choice_queue_time, timeline.queue_time());
-  observe_time(Metric::choice_prefill_time, timeline.prefill_time());
-  observe_time(Metric::choice_decode_time, timeline.generation_time());
-  observe_time(Metric::choice_inference_time, timeline.inference_time());
+  observe_time(Metric::choice_tpot, timeline.mean_itl(), origin);
+  observe_time(Metric::choice_e2e, timeline.e2e_time(), origin);
+  observe_time(Metric::choice_queue_time, timeline.queue_time(), origin);
+  observe_time(Metric::choice_prefill_time, timeline.prefill_time(), origin);
+  observe_time(Metric::choice_decode_time, timeline.generation_time(), origin);
+  observe_time(Metric::choice_inference_time, timeline.inference_time(), origin);
 }
 
 void PrometheusLogger::observe_prompt(std::span<const ChoiceRecord> choices) {
@@ -138,17 +232,8 @@ void PrometheusLogger::observe_prompt(std::span<const ChoiceRecord> choices) {
 }
 
 void PrometheusLogger::observe_time(Metric metric, std::optional<Duration> time,
-                                    LabelValues values) {
-  if (time) registry_.observe(metric, to_seconds(*time), values);
-}
-
-bool PrometheusLogger::meets_objectives(const ChoiceRecord& choice) const {
-  const auto within = [](std::optional<Duration> time, std::optional<Duration> objective) {
-    return !time || !objective || *time <= *objective;
-  };
-  return is_completed(choice.finish_reason) &&
-         within(choice.timeline.arrival_to_first_token(), objectives_.time_to_first_token) &&
-         within(choice.timeline.mean_itl(), objectives_.time_per_output_token);
+                                    const Origin& origin, LabelValues values) {
+  if (time) registry_.observe(metric, to_seconds(*time), values, origin);
 }
 
 }  // namespace troupe

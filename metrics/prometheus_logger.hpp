@@ -1,6 +1,7 @@
 // The stat logger behind /metrics: each catalogue row's observation.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -18,22 +19,28 @@ class PrometheusLogger final : public StatLogger {
   void on_start(const EngineInfo& info) override;
   void on_step(const StepStats& stats) override;
   void on_request(const RequestRecord& record) override;
-  void on_rejection(RejectReason reason) override;
+  void on_rejected_request(const RejectionRecord& record) override;
 
   /// Sets the gauges that change with time alone.
-  void set_rates(TimePoint now);
+  void set_timed_gauges(TimePoint now);
 
  private:
+  using Origin = std::shared_ptr<const SampleOrigin>;
+
   void set_gauges(const Gauges& gauges);
   void count_work(const StepWork& work);
   void count_tokens(const StepStats& stats);
-  void observe_choice(const ChoiceRecord& choice);
+  void count_accounts(const StepStats& stats);
+  void observe_samples(const StepSamples& samples);
+  void count_outcome(const RequestRecord& record);
+  void observe_choice(const ChoiceRecord& choice, const Origin& origin);
   void observe_prompt(std::span<const ChoiceRecord> choices);
-  void observe_time(Metric metric, std::optional<Duration> time, LabelValues values = {});
-  bool meets_objectives(const ChoiceRecord& choice) const;
+  void observe_time(Metric metric, std::optional<Duration> time, const Origin& origin,
+                    LabelValues values = {});
 
   Registry::Writer registry_;
   ServiceObjectives objectives_;
+  std::optional<TimePoint> waiting_since_;
   WindowedRate prompt_rate_;
   WindowedRate generation_rate_;
 };

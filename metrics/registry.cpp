@@ -1,77 +1,120 @@
 #include "metrics/registry.hpp"
 
-#include <algorithm>
 #include <limits>
 
 #include "core/support/check.hpp"
 #include "core/support/utf8.hpp"
+#include "metrics/sample_runs.hpp"
 
 namespace troupe {
 
-Registry::Registry(std::string_view model_name, int max_model_len, int num_engines)
-    : model_name_(to_valid_utf8(model_name)), max_model_len_(max_model_len) {
+Registry::Registry(std::string_view model_name, int max_model_len, int num_engines,
+                   const RegistryOptions& options)
+    : model_name_(to_valid_utf8(model_name)), has_kv_cache_metrics_(options.kv_cache_metrics) {
   for (const MetricSpec& spec : catalogue()) {
-    TROUPE_CHECK(static_cast<std::size_t>(spec.id) == families_.size());
-    families_.push_back({std::string(spec.name), std::string(spec.help), spec.type});
-    for (int index = 0; index < num_engines; ++index) {
-      const std::string engine = std::to_string(index);
-      if (spec.labels.empty()) series_of(spec.id, engine, {});
-      for (const std::string_view value : spec.label_values) series_of(spec.id, engine, {value});
+    Family& family = families_.emplace_back();
+    if (spec.type == MetricType::histogram || spec.type == MetricType::summary) {
+      const auto custom = options.buckets.find(spec.buckets);
+      family.bounds = custom != options.buckets.end() ? custom->second
+                                                      : bucket_bounds(spec.buckets, max_model_len);
+      family.bounds.push_back(std::numeric_limits<double>::infinity());
+    }
+    family.cells.resize(spec.scope == Scope::engine ? num_engines : 1);
+    for (int engine = 0; engine < std::ssize(family.cells); ++engine) {
+      if (spec.labels.empty()) cell_of(spec.id, engine, {});
+      for (const std::string_view value : spec.label_values) cell_of(spec.id, engine, {value});
     }
   }
 }
 
 void Registry::Writer::set(Metric metric, double value, LabelValues values) {
-  registry_.series_of(metric, engine_, values).value = value;
+  registry_.cell_of(metric, engine_, values).value = value;
 }
 
 void Registry::Writer::add(Metric metric, double increment, LabelValues values) {
-  registry_.series_of(metric, engine_, values).value += increment;
+  registry_.cell_of(metric, engine_, values).value += increment;
 }
 
-void Registry::Writer::observe(Metric metric, double sample, LabelValues values) {
-  Series& series = registry_.series_of(metric, engine_, values);
-  series.value += sample;
-  for (Bucket& bucket : series.buckets) bucket.count += sample <= bucket.upper_bound ? 1 : 0;
+void Registry::Writer::observe(Metric metric, double sample, LabelValues values,
+                               std::shared_ptr<const SampleOrigin> origin) {
+  Cell& cell = registry_.cell_of(metric, engine_, values);
+  Bin& bin = cell.bins[registry_.family_of(metric).bin_of(sample)];
+  cell.value += sample;
+  ++bin.count;
+  if (origin) bin = {bin.count, sample, std::move(origin)};
 }
 
-MetricsSnapshot Registry::snapshot(bool with_legacy_names) const {
+void Registry::Writer::observe_all(Metric metric, std::span<const Duration> samples,
+                                   std::shared_ptr<const SampleOrigin> origin) {
+  if (samples.empty()) return;
+  const Family& family = registry_.family_of(metric);
+  Cell& cell = registry_.cell_of(metric, engine_, {});
+  double longest = 0;
+  for_each_run(samples, [&](Duration sample, std::int64_t count) {
+    cell.value += to_seconds(sample * count);
+    cell.bins[family.bin_of(to_seconds(sample))].count += count;
+    longest = std::max(longest, to_seconds(sample));
+  });
+  Bin& bin = cell.bins[family.bin_of(longest)];
+  if (origin) bin = {bin.count, longest, std::move(origin)};
+}
+
+MetricsSnapshot Registry::snapshot(bool with_legacy_names,
+                                   const ExemplarLabels& exemplar_labels) const {
   MetricsSnapshot snapshot;
   for (const MetricSpec& spec : catalogue()) {
-    const MetricFamily& family = families_[static_cast<std::size_t>(spec.id)];
-    if (with_legacy_names || !spec.is_legacy) snapshot.families.push_back(family);
+    if (spec.is_legacy && !with_legacy_names) continue;
+    if (spec.needs_kv_cache_metrics && !has_kv_cache_metrics_) continue;
+    const std::string name(spec.name);
+    snapshot.families.push_back(
+        {name, std::string(spec.help), spec.type, series_of(spec, exemplar_labels)});
     if (with_legacy_names && !spec.legacy_alias.empty()) {
-      snapshot.families.push_back({std::string(spec.legacy_alias),
-                                   "A former name of " + family.name + ".", family.type,
-                                   family.series});
+      snapshot.families.push_back({std::string(spec.legacy_alias), "A former name of " + name + ".",
+                                   spec.type, series_of(spec, {})});
     }
   }
   return snapshot;
 }
 
-Series& Registry::series_of(Metric metric, const std::string& engine, LabelValues values) {
-  const auto row = static_cast<std::size_t>(metric);
-  const MetricSpec& spec = catalogue()[row];
-  TROUPE_CHECK(values.size() == spec.labels.size());
-  std::vector<Series>& all = families_[row].series;
-  for (Series& series : all) {
-    if (spec.scope == Scope::engine && series.labels.front().second != engine) continue;
-    const auto own_labels = std::span(series.labels).last(values.size());
-    if (std::ranges::equal(own_labels, values, {}, &Labels::value_type::second)) return series;
-  }
+std::size_t Registry::Family::bin_of(double sample) const {
+  return std::ranges::lower_bound(bounds, sample) - bounds.begin();
+}
 
-  Series& series = all.emplace_back();
-  if (spec.scope == Scope::engine) series.labels.emplace_back("engine", engine);
-  if (spec.scope != Scope::process) series.labels.emplace_back("model_name", model_name_);
-  for (std::size_t i = 0; const std::string_view value : values) {
-    series.labels.emplace_back(spec.labels[i++], value);
+Registry::Cell& Registry::cell_of(Metric metric, int engine, LabelValues values) {
+  Family& family = family_of(metric);
+  auto& cells = family.cells[family.cells.size() > 1 ? engine : 0];
+  if (const auto found = cells.find(values); found != cells.end()) return found->second;
+  TROUPE_CHECK(values.size() == catalogue()[static_cast<std::size_t>(metric)].labels.size());
+  Cell& cell = cells[std::vector<std::string>(values.begin(), values.end())];
+  cell.bins.resize(family.bounds.size());
+  return cell;
+}
+
+std::vector<Series> Registry::series_of(const MetricSpec& spec,
+                                        const ExemplarLabels& exemplar_labels) const {
+  const Family& family = families_[static_cast<std::size_t>(spec.id)];
+  std::vector<Series> all;
+  for (std::size_t engine = 0; engine < family.cells.size(); ++engine) {
+    for (const auto& [values, cell] : family.cells[engine]) {
+      Series& series = all.emplace_back();
+      series.value = cell.value;
+      series.labels.reserve(2 + values.size());
+      if (spec.scope == Scope::engine) series.labels.emplace_back("engine", std::to_string(engine));
+      if (spec.scope != Scope::process) series.labels.emplace_back("model_name", model_name_);
+      for (std::size_t i = 0; i < values.size(); ++i)
+        series.labels.emplace_back(spec.labels[i], to_valid_utf8(values[i]));
+
+      series.buckets.reserve(cell.bins.size());
+      for (const Bin& bin : cell.bins) {
+        series.buckets.push_back(
+            {family.bounds[series.buckets.size()], series.count() + bin.count});
+        if (!bin.origin || !exemplar_labels) continue;
+        if (Labels labels = exemplar_labels(bin.origin->request); !labels.empty())
+          series.buckets.back().exemplar = {std::move(labels), bin.exemplar, bin.origin->unix_time};
+      }
+    }
   }
-  if (spec.type == MetricType::histogram) {
-    for (const double bound : bucket_bounds(spec.buckets, max_model_len_))
-      series.buckets.push_back({bound});
-    series.buckets.push_back({std::numeric_limits<double>::infinity()});
-  }
-  return series;
+  return all;
 }
 
 }  // namespace troupe

@@ -16,12 +16,13 @@ json::object series_object(const Series& series, MetricType type) {
   json::object out;
   json::object& labels = out["labels"].emplace_object();
   for (const auto& [name, value] : series.labels) labels[name] = value;
-  if (type != MetricType::histogram) {
+  if (series.buckets.empty()) {
     out["value"] = series.value;
     return out;
   }
   out["count"] = series.count();
   out["sum"] = series.value;
+  if (type == MetricType::summary) return out;
   json::array& buckets = out["buckets"].emplace_array();
   for (const Bucket& bucket : series.buckets) {
     // JSON has no infinity, and `count` stands for that bucket.
@@ -63,6 +64,7 @@ json::object engine_object(const EngineInfo& info) {
           {"enable_prefix_caching", info.enable_prefix_caching},
           {"admission_policy", info.admission_policy},
           {"scheduling_policy", info.scheduling_policy},
+          {"system_fingerprint", info.system_fingerprint},
           {"slo_ttft_ms", milliseconds(info.objectives.time_to_first_token)},
           {"slo_tpot_ms", milliseconds(info.objectives.time_per_output_token)}};
 }

@@ -5,8 +5,10 @@
 
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
+#include <spdlog/spdlog.h>
 
 #include "core/support/json.hpp"
+#include "metrics/exemplar.hpp"
 #include "metrics/log_fields.hpp"
 #include "metrics/process_stats.hpp"
 #include "metrics/record_json.hpp"
@@ -15,6 +17,7 @@ namespace troupe {
 namespace {
 
 void log_outcome(const RequestRecord& record) {
+  if (!spdlog::should_log(spdlog::level::info)) return;
   const Timeline& timeline = record.timeline;
   boost::json::object fields{{"id", record.id},
                              {"outcome", name_of(record.outcome)},
@@ -36,7 +39,9 @@ void log_outcome(const RequestRecord& record) {
 }  // namespace
 
 StatsHub::StatsHub(const EngineInfo& info, const StatsOptions& options, TimePoint now)
-    : options_(options), registry_(info.model_name, info.max_model_len, info.data_parallel_size) {
+    : options_(options),
+      registry_(info.model_name, info.max_model_len, info.data_parallel_size, options.registry),
+      history_(info.objectives, now) {
   for (int replica = 0; replica < info.data_parallel_size; ++replica) {
     ledgers_.emplace_back(replica, info);
     prometheus_.emplace_back(registry_.writer(replica), now).on_start(info);
@@ -75,33 +80,57 @@ std::vector<FinishedRequest> StatsHub::fail_all(const std::string& cause, TimePo
   return finished;
 }
 
-void StatsHub::count_rejection(const RejectionRecord& record) {
-  prometheus_.front().on_rejection(record.reason);
+void StatsHub::count_rejection(const RejectionRecord& record, TimePoint now) {
+  prometheus_.front().on_rejected_request(record);
+  history_.add_rejection(record, now);
   options_.loggers->post(std::make_shared<const RejectionRecord>(record));
 }
 
-void StatsHub::count_http_reply(const HttpReplyCount& reply) {
-  registry_.writer().add(Metric::http_requests, 1,
-                         {reply.method, std::to_string(reply.status / 100) + "xx", reply.handler});
+void StatsHub::count_http_reply(const HttpReplyEvent& reply) {
+  std::visit([this](const auto& event) { count_reply(registry_.writer(), event); }, reply);
 }
 
-MetricsSnapshot StatsHub::snapshot(TimePoint now) {
-  for (PrometheusLogger& logger : prometheus_) logger.set_rates(now);
+MetricsSnapshot StatsHub::snapshot(TimePoint now, const MaySee& exemplars) {
+  for (PrometheusLogger& logger : prometheus_) logger.set_timed_gauges(now);
   set_process_metrics(registry_.writer());
+  options_.tool_parses->copy_to(registry_.writer());
   for (const auto& [logger, count] : options_.loggers->drop_counts())
     registry_.writer().set(Metric::logger_dropped, static_cast<double>(count), {logger});
-  return registry_.snapshot(options_.legacy_metrics);
+  if (!exemplars) return registry_.snapshot(options_.legacy_metrics);
+  return registry_.snapshot(options_.legacy_metrics, [&](const RequestName& request) {
+    return exemplars(request.tenant) ? exemplar_labels(request, options_.trace_sampler) : Labels{};
+  });
+}
+
+std::vector<KeptRecord> StatsHub::kept_records() const {
+  std::vector<KeptRecord> records;
+  for (auto& record : recent_.newest_first()) records.push_back({std::move(record)});
+  std::ranges::move(history_.slowest_records(std::ssize(records)), std::back_inserter(records));
+  return records;
+}
+
+std::vector<RequestInFlight> StatsHub::in_flight(const InFlightQuery& query, TimePoint now) const {
+  std::vector<RequestInFlight> all;
+  for (const Ledger& ledger : ledgers_)
+    std::ranges::move(ledger.in_flight(query, now), std::back_inserter(all));
+  std::ranges::stable_sort(all, {}, [](const auto& each) { return each.record.timeline.arrival; });
+  all.resize(std::min(all.size(), query.limit));
+  return all;
 }
 
 std::vector<FinishedRequest> StatsHub::publish(LedgerUpdate update) {
+  const TimePoint now = update.stats.time;
   PrometheusLogger& prometheus = prometheus_.at(update.stats.engine);
   prometheus.on_step(update.stats);
   Gauges total;
   for (const Ledger& ledger : ledgers_) total += ledger.gauges();
   *options_.latest_gauges = std::make_shared<const Gauges>(total);
+  history_.add_step(update.stats, total);
+  steps_.add(update.stats);
   options_.loggers->post(std::make_shared<const StepStats>(std::move(update.stats)));
   for (const FinishedRequest& finished : update.finished) {
     prometheus.on_request(*finished.record);
+    history_.add_request(finished.record, now);
     options_.loggers->post(finished.record);
     recent_.add(finished.record);
     log_outcome(*finished.record);

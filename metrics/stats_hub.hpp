@@ -1,26 +1,25 @@
-// All that the metrics actor owns: the ledger, the registry and the stat loggers.
+// All that the metrics actor owns: the ledgers, the registry, the history and the stat loggers.
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "metrics/history/history.hpp"
+#include "metrics/history/recent_steps.hpp"
 #include "metrics/ledger.hpp"
 #include "metrics/loggers/logger_set.hpp"
 #include "metrics/prometheus_logger.hpp"
 #include "metrics/recent_requests.hpp"
 #include "metrics/registry.hpp"
+#include "metrics/server_counts.hpp"
 #include "metrics/stat_logger.hpp"
+#include "metrics/tenant_label.hpp"
 
 namespace troupe {
-
-/// One HTTP reply. Nothing here comes from the request's own text.
-struct HttpReplyCount {
-  std::string method;
-  int status = 0;
-  std::string handler;  ///< The route's pattern.
-};
 
 /// A copy of the latest gauges, summed over the replicas, for a reply's header, which cannot wait
 /// for a message.
@@ -31,6 +30,9 @@ struct StatsOptions {
   std::shared_ptr<LatestGauges> latest_gauges =
       std::make_shared<LatestGauges>(std::make_shared<const Gauges>());
   std::shared_ptr<LoggerSet> loggers = std::make_shared<LoggerSet>();  ///< All but Prometheus.
+  std::shared_ptr<ToolParseCounts> tool_parses = std::make_shared<ToolParseCounts>();
+  RegistryOptions registry;
+  std::optional<TraceSampler> trace_sampler;  ///< Set if spans are exported.
 };
 
 class StatsHub {
@@ -48,10 +50,18 @@ class StatsHub {
   std::vector<FinishedRequest> apply(int replica, const StepReport& report, TimePoint now);
   std::vector<FinishedRequest> fail_all(const std::string& cause, TimePoint now);
 
-  void count_rejection(const RejectionRecord& record);
-  void count_http_reply(const HttpReplyCount& reply);
-  MetricsSnapshot snapshot(TimePoint now);
+  void count_rejection(const RejectionRecord& record, TimePoint now);
+  void count_http_reply(const HttpReplyEvent& reply);
+
+  /// It has the exemplars of the tenants that `exemplars` admits, and none if that is unset.
+  MetricsSnapshot snapshot(TimePoint now, const MaySee& exemplars = {});
   RecordList recent_requests() const { return recent_.newest_first(); }
+  /// The recent requests, then the earlier ones that the history keeps. Newest first.
+  std::vector<KeptRecord> kept_records() const;
+  /// Of all replicas, oldest first.
+  std::vector<RequestInFlight> in_flight(const InFlightQuery& query, TimePoint now) const;
+  History& history() { return history_; }
+  const RecentSteps& recent_steps() const { return steps_; }
 
  private:
   std::vector<FinishedRequest> publish(LedgerUpdate update);
@@ -61,6 +71,10 @@ class StatsHub {
   std::vector<Ledger> ledgers_;               ///< One for each replica.
   std::vector<PrometheusLogger> prometheus_;  ///< Likewise.
   RecentRequests recent_;
+  RecentSteps steps_;
+  History history_;
 };
+
+using StatsReader = std::function<void(StatsHub& hub, TimePoint now)>;
 
 }  // namespace troupe

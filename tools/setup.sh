@@ -14,13 +14,12 @@ use_preset() {
 use_preset release
 
 # curl is for the line that the server prints to try.
-# prometheus-cpp's CMake package looks for civetweb, though Troupe does not link it.
 # shellcheck disable=SC2034 # The scripts that source this file use it.
 build_packages=(
   ca-certificates ccache cmake curl g++ ninja-build pkg-config
   libboost1.81-dev libboost-json1.81-dev libcaf-dev libcli11-dev libcurl4-openssl-dev
   libfmt-dev libhwy-dev libpcre2-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev
-  libprotozero-dev prometheus-cpp-dev libcivetweb-dev libyaml-cpp-dev zlib1g-dev
+  libprotozero-dev libyaml-cpp-dev zlib1g-dev
 )
 cpack_packages=(dpkg-dev file)
 # shellcheck disable=SC2034

@@ -1,15 +1,15 @@
 // The routes that show the engine's numbers. None waits for a step.
-#include <algorithm>
-#include <charconv>
-
 #include <boost/json/value.hpp>
-#include <fmt/core.h>
 
 #include "actors/server_port.hpp"
-#include "api/http/url.hpp"
-#include "api/openai/reply_size.hpp"
+#include "api/routes/negotiation.hpp"
+#include "api/routes/query.hpp"
 #include "api/routes/routes.hpp"
 #include "core/support/json.hpp"
+#include "metrics/exposition.hpp"
+#include "metrics/history/chrome_trace.hpp"
+#include "metrics/history/history_json.hpp"
+#include "metrics/loggers/gzip.hpp"
 #include "metrics/record_json.hpp"
 #include "metrics/snapshot_json.hpp"
 
@@ -18,97 +18,115 @@ namespace {
 
 namespace json = boost::json;
 
-std::int64_t size_of(const RecordList& records) {
-  std::int64_t count = 0;
-  for (const auto& record : records) count += values_per_choice * (1 + std::ssize(record->choices));
-  return count * bytes_per_value;
+constexpr double longest_window_seconds = History::span.count();
+
+MaySee walls_of(const Call& call) {
+  return [caller = call.tenant](std::string_view owner) { return caller.may_see(owner); };
 }
 
-std::size_t parse_limit(std::string_view query) {
-  const std::optional<std::string> text = query_value(query, "limit");
-  if (!text) return RecentRequests::max_requests;
-  std::size_t limit = 0;
-  const char* last = text->data() + text->size();
-  const auto [end, error] = std::from_chars(text->data(), last, limit);
-  if (error == std::errc{} && end == last) return limit;
-  throw RequestError("limit", "limit must be a whole number of at least 0, got " + quote(*text));
+Calendar calendar_at(TimePoint now) {
+  return {now, unix_time(std::chrono::system_clock::now())};
 }
 
-/// The records as one caller may see them.
-class RecordView {
- public:
-  explicit RecordView(const Call& call)
-      : tenant_(call.tenant),
-        shows_cached_tokens_(call.tenant.is_admin || call.options.prompt_tokens_details) {}
+Duration duration_of(double seconds) {
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+}
 
-  RecordList visible(RecordList records) const {
-    std::erase_if(records, [&](const auto& record) { return !tenant_.may_see(record->tenant); });
-    return records;
+TextFormat format_wanted(const HttpRequest& request) {
+  const std::string accepted = request.list_header("accept");
+  const double open = quality_of(accepted, "application/openmetrics-text").value_or(0);
+  const bool is_preferred = open > 0 && open >= quality_of(accepted, "text/plain").value_or(0);
+  return is_preferred ? TextFormat::open_metrics : TextFormat::classic;
+}
+
+void send_metrics(Exchange& exchange, const MetricsSnapshot& snapshot, TextFormat format) {
+  std::string body = metrics_text(snapshot, format);
+  if (quality_of(exchange.request().list_header("accept-encoding"), "gzip").value_or(0) > 0) {
+    body = gzip(body, GzipEffort::least);  // Routers scrape every 50 ms, and accept it unasked.
+    exchange.add_header("Content-Encoding", "gzip");
   }
+  exchange.add_header("Vary", "Accept, Accept-Encoding");
+  exchange.send(200, std::string(content_type_of(format)), std::move(body));
+}
 
-  json::object object_of(const RequestRecord& record) const {
-    json::object out = record_object(record);
-    if (!shows_cached_tokens_) hide_cached_tokens(out.at("metrics").as_object());
-    return out;
-  }
-
- private:
-  Tenant tenant_;
-  bool shows_cached_tokens_;
-};
-
+/// The route is open, so only a caller with a key gets the exemplars that are behind a wall.
 void metrics(const Call& call) {
+  const TextFormat format = format_wanted(call.exchange->request());
+  const MaySee exemplars = format == TextFormat::open_metrics ? walls_of(call) : nullptr;
   ServerPort(call.engine())
-      .scrape([exchange = call.exchange, &exposition = call.exposition](MetricsSnapshot snapshot) {
-        exchange->responder().post(
-            Lane::server, [exchange, &exposition, snapshot = std::move(snapshot)]() mutable {
-              exchange->send(200, "text/plain; version=0.0.4; charset=utf-8",
-                             exposition.text_of(std::move(snapshot)));
-            });
+      .read_stats([exchange = call.exchange, format, exemplars](StatsHub& hub, TimePoint now) {
+        exchange->responder().post(Lane::server,
+                                   [exchange, format, snapshot = hub.snapshot(now, exemplars)] {
+                                     send_metrics(*exchange, snapshot, format);
+                                   });
       });
 }
 
 void metrics_json(const Call& call) {
   ServerPort(call.engine())
-      .scrape([exchange = call.exchange, &info = call.engine().info()](MetricsSnapshot snapshot) {
-        const auto now = std::chrono::system_clock::now();
-        exchange->send_json_later(0, [&info, now, snapshot = std::move(snapshot)] {
-          json::object body{{"time", unix_time(now)}, {"engine", engine_object(info)}};
-          body["metrics"] = families_object(snapshot);
-          return to_json_text(std::move(body));
-        });
-      });
-}
-
-void requests(const Call& call) {
-  const std::size_t limit = parse_limit(call.exchange->request().query);
-  ServerPort(call.engine())
-      .list_requests([exchange = call.exchange, view = RecordView(call), limit](RecordList all) {
-        RecordList records = view.visible(std::move(all));
-        records.resize(std::min(records.size(), limit));
-        exchange->send_json_later(size_of(records), [view, records] {
-          json::object body{{"object", "list"}};
-          json::array& data = body["data"].emplace_array();
-          for (const auto& record : records) data.push_back(view.object_of(*record));
-          return to_json_text(std::move(body));
-        });
-      });
-}
-
-void request(const Call& call) {
-  ServerPort(call.engine())
-      .list_requests([exchange = call.exchange, view = RecordView(call),
-                      id = std::string(call.parameter)](RecordList all) {
-        const RecordList records = view.visible(std::move(all));
-        const auto found = std::ranges::find(records, id, &RequestRecord::id);
-        if (found != records.end())
-          return exchange->send_json_later(size_of({*found}), [view, record = *found] {
-            return to_json_text(view.object_of(*record));
+      .read_stats(
+          [exchange = call.exchange, &info = call.engine().info()](StatsHub& hub, TimePoint now) {
+            exchange->send_json_later(
+                0, [&info, time = calendar_at(now).unix_now, snapshot = hub.snapshot(now)] {
+                  json::object body{{"time", time}, {"engine", engine_object(info)}};
+                  body["metrics"] = families_object(snapshot);
+                  return to_json_text(std::move(body));
+                });
           });
-        exchange->send_error(404,
-                             fmt::format("none of the last {} finished requests has the id {}",
-                                         RecentRequests::max_requests, quote(id)),
-                             "id");
+}
+
+/// About the bytes of the reply, or more where it takes long to add up the slots.
+std::int64_t history_size(const HistoryWindow& window) {
+  const std::int64_t slots_per_point = window.step / History::resolution;
+  std::int64_t size = 0;
+  for (const auto& slot : window.slots)
+    size += 500 + (1500 + 150 * std::ssize(slot->tenants)) / slots_per_point;
+  return size;
+}
+
+void history(const Call& call) {
+  const Query query(call.exchange->request().query);
+  const Duration length = duration_of(
+      query.seconds("seconds", longest_window_seconds).value_or(longest_window_seconds));
+  const Duration step = duration_of(query.seconds("step", longest_window_seconds).value_or(0));
+  const std::optional<double> end = query.unix_time("end");
+  HistoryView view{.may_see = walls_of(call), .has_points = query.flag("points").value_or(true)};
+  ServerPort(call.engine())
+      .read_stats([=, exchange = call.exchange](StatsHub& hub, TimePoint now) mutable {
+        view.calendar = calendar_at(now);
+        HistoryWindow window =
+            hub.history().window(length, step, end ? view.calendar.time_of(*end) : now, now);
+        const std::int64_t size = history_size(window);
+        exchange->send_json_later(
+            size, [view, window = std::move(window)] { return history_json(window, view); });
+      });
+}
+
+TraceContent trace_content(const StatsHub& hub, const Tenant& caller, Duration length,
+                           TimePoint now) {
+  TraceContent content{calendar_at(now), hub.recent_steps().since(now - length)};
+  InFlightQuery query{.limit = RecentRequests::max_requests};
+  if (!caller.is_admin) query.tenant = caller.name;
+  for (RequestInFlight& request : hub.in_flight(query, now))
+    content.in_flight.push_back(std::make_shared<RequestRecord>(std::move(request.record)));
+  for (KeptRecord& kept : hub.kept_records()) {
+    if (caller.may_see(kept.record->tenant) && kept.record->timeline.finished >= now - length)
+      content.finished.push_back(std::move(kept.record));
+  }
+  return content;
+}
+
+void timeline(const Call& call) {
+  const Query query(call.exchange->request().query);
+  const Duration length =
+      duration_of(query.seconds("seconds", longest_window_seconds).value_or(10));
+  ServerPort(call.engine())
+      .read_stats([exchange = call.exchange, caller = call.tenant, length](const StatsHub& hub,
+                                                                           TimePoint now) {
+        TraceContent content = trace_content(hub, caller, length, now);
+        const auto size = static_cast<std::int64_t>(trace_size(content));
+        exchange->send_json_later(size,
+                                  [content = std::move(content)] { return chrome_trace(content); });
       });
 }
 
@@ -118,8 +136,8 @@ Routes metrics_routes() {
   return {
       {"GET", "/metrics", Access::open, metrics},
       {"GET", "/metrics.json", Access::api_key, metrics_json},
-      {"GET", "/requests", Access::api_key, requests},
-      {"GET", "/requests/{id}", Access::api_key, request},
+      {"GET", "/history", Access::api_key, history},
+      {"GET", "/timeline", Access::api_key, timeline},
   };
 }
 

@@ -14,6 +14,11 @@ void ReplyCounter::count(const Kind& kind, Details details) {
     held.details.push_back(std::move(details));
 }
 
+void ReplyCounter::count(HttpReplyMeasure reply) {
+  const std::lock_guard lock(mutex_);
+  if (engine_ != nullptr) ServerPort(*engine_).count_http_reply(std::move(reply));
+}
+
 void ReplyCounter::attach(Engine& engine) {
   const std::lock_guard lock(mutex_);
   engine_ = &engine;
@@ -33,7 +38,8 @@ void ReplyCounter::pass_on(const Kind& kind, Details details) const {
                           .field = std::move(details.field),
                           .tenant = std::move(details.tenant)});
   }
-  port.count_http_reply({std::string(kind.method), kind.status, std::string(kind.handler)});
+  port.count_http_reply(
+      HttpReplyCount{std::string(kind.method), kind.status, std::string(kind.handler)});
 }
 
 }  // namespace troupe

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "metrics/server_counts.hpp"
 
 namespace troupe {
 
@@ -37,6 +38,8 @@ class ReplyCounter {
   };
 
   void count(const Kind& kind, Details details);
+  /// Those of the time before there is an engine are dropped.
+  void count(HttpReplyMeasure reply);
   void attach(Engine& engine);
 
  private:

@@ -9,6 +9,7 @@
 #include "actors/refusal.hpp"
 #include "actors/server_port.hpp"
 #include "api/routes/load_header.hpp"
+#include "api/routes/measured_reply.hpp"
 #include "core/support/json.hpp"
 #include "core/support/percent_decode.hpp"
 
@@ -142,7 +143,7 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
     try {
       const std::string parameter =
           plain_path(exchange->request()).substr(prefix_of(*route).size());
-      route->handle({options_, exposition_, engine_, exchange, parameter, route->pattern, caller});
+      route->handle({options_, engine_, exchange, parameter, route->pattern, caller});
     } catch (const RequestError& error) {
       exchange->send_error(error);
     } catch (const std::bad_alloc&) {
@@ -163,10 +164,12 @@ void Router::refuse(HttpRequest head, int status, const std::string& message,
 
 std::shared_ptr<Exchange> Router::make_exchange(HttpRequest request,
                                                 std::shared_ptr<Responder> responder) {
+  const Route* route = find_route(request);
+  responder = measure_reply(std::move(responder), request, method_label(request.method),
+                            route != nullptr ? route->pattern : no_handler, counter_);
   auto exchange = std::make_shared<Exchange>(std::move(request), std::move(responder),
                                              std::bind_front(&Router::note_reply, this));
-  if (const Route* route = find_route(exchange->request()))
-    exchange->set_error_form(route->error_form);
+  if (route != nullptr) exchange->set_error_form(route->error_form);
   add_cors_headers(options_.cors, *exchange);
   return exchange;
 }

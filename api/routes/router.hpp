@@ -30,7 +30,6 @@ class Router final : public HttpHandler {
   bool is_from_unwelcome_page(const HttpRequest& request) const;
 
   ApiOptions options_;
-  Exposition exposition_;
   ReplyCounter counter_;
   RefusalLog refusal_log_;
   std::atomic<Engine*> engine_ = nullptr;

@@ -11,7 +11,6 @@
 #include "api/http/cors.hpp"
 #include "api/http/exchange.hpp"
 #include "api/routes/tenant.hpp"
-#include "metrics/exposition.hpp"
 
 namespace troupe {
 
@@ -30,7 +29,6 @@ struct ApiOptions {
 /// A request that has reached its route. A route throws RequestError, or replies sooner or later.
 struct Call {
   const ApiOptions& options;
-  Exposition& exposition;  ///< For use on the server's lane alone.
   Engine* engine_if_loaded;
   std::shared_ptr<Exchange> exchange;
   std::string_view parameter;  ///< The end of the path, decoded, where the pattern has one.
@@ -64,11 +62,13 @@ namespace route {
 Routes model_routes();
 Routes status_routes();
 Routes metrics_routes();
+Routes request_routes();
 Routes dashboard_routes();
 
 inline Routes all() {
   Routes routes;
-  for (const Routes& rows : {model_routes(), status_routes(), metrics_routes(), dashboard_routes()})
+  for (const Routes& rows :
+       {model_routes(), status_routes(), metrics_routes(), request_routes(), dashboard_routes()})
     routes.insert(routes.end(), rows.begin(), rows.end());
   return routes;
 }

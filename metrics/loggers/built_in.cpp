@@ -65,6 +65,7 @@ LoggerSetup make_trace_logger(const std::string& endpoint) {
     setup.logger = std::make_shared<StatLogger>();
     return setup;
   }
+  setup.sampler = settings.spans.sampler;
   const auto client = std::make_shared<OtlpClient>(settings.collector);
   setup.logger = std::make_shared<TraceLogger>(
       settings.spans, [client](const std::string& message) { return client->post(message); });

@@ -20,6 +20,8 @@ class ConsoleLogger final : public StatLogger {
   ConsoleLogger(std::function<TimePoint()> clock, std::function<void(const std::string&)> print);
 
   void on_step(const StepStats& stats) override;
+  void on_request(const RequestRecord& record) override;
+  void on_rejection(RejectReason reason) override;
   void flush() override;
 
  private:
@@ -32,9 +34,14 @@ class ConsoleLogger final : public StatLogger {
     std::int64_t preemptions = 0;
     std::int64_t prefix_query_tokens = 0;
     std::int64_t prefix_hit_tokens = 0;
+    std::int64_t refusals = 0;  ///< For load.
+    WorkTokens work;
+    Breakdown time;                               ///< Of the choices of the requests that ended.
+    std::map<std::string, Duration> device_time;  ///< By tenant.
   };
 
   std::string summary(TimePoint end) const;
+  std::string accounts(TimePoint end) const;
 
   std::function<TimePoint()> clock_;
   std::function<void(const std::string&)> print_;

@@ -7,12 +7,13 @@
 
 namespace troupe {
 
-std::string gzip(std::string_view bytes) {
+std::string gzip(std::string_view bytes, GzipEffort effort) {
   constexpr int with_gzip_header = 16;
   constexpr int usual_memory_level = 8;
+  const int level = effort == GzipEffort::least ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION;
   z_stream stream{};
-  if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + with_gzip_header,
-                   usual_memory_level, Z_DEFAULT_STRATEGY) != Z_OK) {
+  if (deflateInit2(&stream, level, Z_DEFLATED, MAX_WBITS + with_gzip_header, usual_memory_level,
+                   Z_DEFAULT_STRATEGY) != Z_OK) {
     throw std::runtime_error("zlib could not start to compress");
   }
   const std::unique_ptr<z_stream, decltype(&deflateEnd)> owner(&stream, deflateEnd);

@@ -3,6 +3,7 @@
 #include <boost/json/value.hpp>
 
 #include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "metrics/record_json.hpp"
 #include "metrics/snapshot_json.hpp"
 
@@ -36,7 +37,7 @@ json::value work_value(const std::optional<StepWork>& work) {
                       {"recomputed_tokens", work->recomputed_tokens}};
 }
 
-json::object gauges_object(const Gauges& gauges) {
+json::object gauges_object(const Gauges& gauges, TimePoint now) {
   return {{"requests_in_flight", gauges.requests_in_flight},
           {"choices_running", gauges.running},
           {"choices_waiting", gauges.waiting},
@@ -45,7 +46,9 @@ json::object gauges_object(const Gauges& gauges) {
           {"choices_waiting_for_intake", gauges.waiting_for_intake},
           {"kv_blocks_used", gauges.kv.used},
           {"kv_blocks_cached", gauges.kv.cached},
-          {"kv_blocks_free", gauges.kv.free}};
+          {"kv_blocks_free", gauges.kv.free},
+          {"oldest_waiting_ms",
+           gauges.waiting_since ? milliseconds(now - *gauges.waiting_since) : json::value()}};
 }
 
 json::object counts_object(const StepStats& stats) {
@@ -57,19 +60,68 @@ json::object counts_object(const StepStats& stats) {
           {"discarded_tokens", stats.discarded_tokens},
           {"prefix_query_tokens", stats.prefix_query_tokens},
           {"prefix_hit_tokens", stats.prefix_hit_tokens},
-          {"num_preemptions", stats.num_preemptions}};
+          {"num_preemptions", stats.num_preemptions},
+          {"kv_block_seconds", stats.kv_block_seconds}};
+}
+
+json::object fates_object(const WorkTokens& work) {
+  json::object out;
+  for (const Fate fate : WorkTokens::keys()) out[name_of(fate)] = work[fate];
+  return out;
+}
+
+json::object bill_object(const Bill& bill) {
+  return {{"device_time_ms", milliseconds(bill.device_time)},
+          {"kv_block_seconds", bill.kv_block_seconds}};
+}
+
+json::object use_object(const TenantUse& use) {
+  json::object out = bill_object(use.bill);
+  out["tenant"] = use.tenant.empty() ? json::value() : json::value(to_valid_utf8(use.tenant));
+  out["prompt_tokens"] = use.prompt_tokens;
+  out["output_tokens"] = use.output_tokens;
+  return out;
+}
+
+/// Most steps settle nothing, so what would be all zeros is left out.
+void add_accounts(json::object& out, const StepStats& stats) {
+  json::array& tenants = out["tenants"].emplace_array();
+  for (const TenantUse& use : stats.tenants) tenants.push_back(use_object(use));
+  if (stats.settled_work != WorkTokens{}) out["work_tokens"] = fates_object(stats.settled_work);
+  const Bill& bill = stats.late_bill;
+  if (stats.late_work != WorkTokens{} || bill.device_time > Duration{} ||
+      bill.kv_block_seconds > 0) {
+    json::object late = bill_object(bill);
+    late["work_tokens"] = fates_object(stats.late_work);
+    out["late"] = std::move(late);
+  }
+  if (stats.estimated.flops > 0) {
+    out["estimated"] = json::object{{"flops", stats.estimated.flops},
+                                    {"read_bytes", stats.estimated.read_bytes},
+                                    {"write_bytes", stats.estimated.write_bytes}};
+  }
+}
+
+json::object samples_object(const StepSamples& samples) {
+  json::object out;
+  out["arrival_to_first_token_ms"] = milliseconds_array(samples.arrival_to_first_token);
+  out["itl_ms"] = milliseconds_array(samples.itl);
+  out["preempted_time_ms"] = milliseconds_array(samples.preempted_time);
+  if (samples.block_lifetime.empty()) return out;
+  out["kv_block_lifetime_ms"] = milliseconds_array(samples.block_lifetime);
+  out["kv_block_idle_ms"] = milliseconds_array(samples.block_idle_time);
+  out["kv_block_reuse_gap_ms"] = milliseconds_array(samples.block_reuse_gap);
+  return out;
 }
 
 json::object step_object(const StepStats& stats) {
   json::object out;
   out["engine"] = stats.engine;
   out["work"] = work_value(stats.work);
-  out["gauges"] = gauges_object(stats.gauges);
+  out["gauges"] = gauges_object(stats.gauges, stats.time);
   out["counts"] = counts_object(stats);
-  json::object& samples = out["samples"].emplace_object();
-  samples["arrival_to_first_token_ms"] = milliseconds_array(stats.samples.arrival_to_first_token);
-  samples["itl_ms"] = milliseconds_array(stats.samples.itl);
-  samples["preempted_time_ms"] = milliseconds_array(stats.samples.preempted_time);
+  out["samples"] = samples_object(stats.samples);
+  add_accounts(out, stats);
   return out;
 }
 

@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
 #include "metrics/loggers/record_queue.hpp"
+#include "metrics/loggers/trace_sampler.hpp"
 #include "metrics/stat_logger.hpp"
 
 namespace troupe {
@@ -24,6 +26,8 @@ struct LoggerSetup {
   /// These two are called from other threads than the logger's, and must not wait.
   std::function<void()> on_reopen = [] {};
   std::function<void()> on_abandoned = [] {};  ///< It was still busy at the end of a shutdown.
+
+  std::optional<TraceSampler> sampler;  ///< Set if it exports spans: whose it does.
 };
 
 /// A failure in a logger that knows how many records it cost.

@@ -13,14 +13,22 @@ std::size_t heap_bytes(const Containers&... containers) {
 }
 
 std::size_t bytes_of_step(const StepStats& stats) {
-  return sizeof(stats) + heap_bytes(stats.samples.arrival_to_first_token, stats.samples.itl,
-                                    stats.samples.preempted_time);
+  const StepSamples& samples = stats.samples;
+  std::size_t bytes = sizeof(stats) + heap_bytes(samples.arrival_to_first_token, samples.itl,
+                                                 samples.preempted_time, samples.block_lifetime,
+                                                 samples.block_idle_time, samples.block_reuse_gap,
+                                                 samples.first_token_senders, stats.tenants);
+  for (const RequestName& name : samples.first_token_senders)
+    bytes += heap_bytes(name.id, name.traceparent);
+  return bytes;
 }
 
 std::size_t bytes_of_request(const RequestRecord& record) {
   std::size_t bytes =
       sizeof(record) + heap_bytes(record.id, record.traceparent, record.tracestate, record.error,
-                                  record.tenant, record.timeline.stalls, record.choices);
+                                  record.tenant, record.timeline.stalls, record.choices,
+                                  record.delayed_by, record.stragglers, record.system_fingerprint);
+  for (const Delay& delay : record.delayed_by) bytes += heap_bytes(delay.id);
   for (const ChoiceRecord& choice : record.choices) bytes += heap_bytes(choice.timeline.stalls);
   return bytes;
 }

@@ -14,7 +14,6 @@ namespace {
 using otlp::Attribute;
 using otlp::Span;
 
-constexpr std::size_t trace_id_bytes = 16;
 constexpr std::size_t span_id_bytes = 8;
 
 otlp::Time calendar_time(const RequestRecord& record, TimePoint moment) {
@@ -35,6 +34,29 @@ void add_timeline(std::vector<Attribute>& out, const Timeline& timeline) {
   add_seconds("troupe.preempted_time", timeline.preempted_time());
   out.emplace_back("troupe.num_preemptions", timeline.num_preemptions);
   out.emplace_back("troupe.recomputed_tokens", timeline.recomputed_tokens);
+}
+
+/// An attribute's key is a view, so these must last.
+template <class Parts>
+std::vector<std::string> keys_of(std::string_view prefix) {
+  std::vector<std::string> keys;
+  for (const auto key : Parts::keys()) keys.push_back(fmt::format("{}{}", prefix, name_of(key)));
+  return keys;
+}
+
+void add_breakdown(std::vector<Attribute>& out, const Breakdown& breakdown) {
+  static const auto keys = keys_of<Breakdown>("troupe.breakdown.");
+  for (std::size_t i = 0; i < keys.size(); ++i)
+    out.emplace_back(keys[i], to_seconds(breakdown.parts[i]));
+}
+
+void add_account(std::vector<Attribute>& out, const RequestRecord& record) {
+  static const auto keys = keys_of<WorkTokens>("troupe.work_tokens.");
+  for (std::size_t i = 0; i < keys.size(); ++i) out.emplace_back(keys[i], record.work.parts[i]);
+  add_breakdown(out, record.breakdown);
+  out.emplace_back("troupe.device_time", to_seconds(record.bill.device_time));
+  out.emplace_back("troupe.kv_block_seconds", record.bill.kv_block_seconds);
+  out.emplace_back("troupe.system_fingerprint", record.system_fingerprint);
 }
 
 /// A cast would turn 0.7 into 0.699999988.
@@ -76,6 +98,7 @@ std::vector<Attribute> request_attributes(const RequestRecord& record, const std
 Span span_under(const TraceParent& parent, const RequestRecord& record, const Timeline& timeline,
                 FinishReason outcome, std::vector<Attribute> attributes) {
   add_timeline(attributes, timeline);
+  if (!record.tenant.empty()) attributes.emplace_back("troupe.tenant", record.tenant);
   return {.trace_id = parent.trace_id,
           .id = random_bytes(span_id_bytes),
           .parent_id = parent.span_id,
@@ -106,9 +129,11 @@ Span choice_span(const TraceParent& parent, const RequestRecord& record,
   // No gen_ai.usage here: back ends sum that over a trace, and would count each token twice.
   Span span = span_under(parent, record, choice.timeline, choice.finish_reason,
                          {{"troupe.choice.index", choice.index},
+                          {"troupe.choice.seed", choice.seed},
                           {"troupe.choice.output_tokens", choice.timeline.output_tokens},
                           {"gen_ai.response.finish_reasons",
                            std::vector<std::string_view>{name_of(choice.finish_reason)}}});
+  add_breakdown(span.attributes, choice.breakdown);
   span.name = "llm_choice";
   span.events = events_of(record, choice.timeline);
   return span;
@@ -118,11 +143,12 @@ Span choice_span(const TraceParent& parent, const RequestRecord& record,
 
 std::vector<Span> request_spans(const RequestRecord& record, const std::string& model_name,
                                 const TraceSampler& sampler) {
-  const TraceParent caller = parse_traceparent(record.traceparent, record.tracestate)
-                                 .value_or(TraceParent{.trace_id = random_bytes(trace_id_bytes)});
+  const TraceParent caller =
+      trace_of(record.id, record.timeline.arrival, record.traceparent, record.tracestate);
   if (!sampler.takes(caller)) return {};
   Span request = span_under(caller, record, record.timeline, record.outcome,
                             request_attributes(record, model_name));
+  add_account(request.attributes, record);
   request.name = "llm_request";
   request.kind = otlp::SpanKind::server;
   const TraceParent parent{

@@ -1,8 +1,12 @@
 #include "metrics/loggers/traceparent.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <ranges>
 #include <set>
+
+#include "metrics/random_bytes.hpp"
 
 namespace troupe {
 namespace {
@@ -72,6 +76,20 @@ std::optional<TraceParent> parse_traceparent(std::string_view header, std::strin
                      .state = parse_tracestate(tracestate)};
   if (is_zero(parent.trace_id) || is_zero(parent.span_id)) return std::nullopt;
   return parent;
+}
+
+TraceParent trace_of(std::string_view id, TimePoint arrival, std::string_view traceparent,
+                     std::string_view tracestate) {
+  if (auto caller = parse_traceparent(traceparent, tracestate)) return std::move(*caller);
+  static const std::array salts{random_bytes(16), random_bytes(16)};
+  const std::string name =
+      std::to_string(arrival.time_since_epoch().count()).append(" ").append(id);
+  TraceParent own;
+  for (const std::string& salt : salts) {
+    const std::uint64_t hash = std::hash<std::string>{}(salt + name);
+    for (int shift = 0; shift < 64; shift += 8) own.trace_id += static_cast<char>(hash >> shift);
+  }
+  return own;
 }
 
 }  // namespace troupe

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/time.hpp"
+
 namespace troupe {
 
 struct TraceParent {
@@ -17,5 +19,10 @@ struct TraceParent {
 /// Unset for a header that is empty or malformed. A malformed `tracestate` is only left out.
 std::optional<TraceParent> parse_traceparent(std::string_view header,
                                              std::string_view tracestate = {});
+
+/// The caller's trace, or else one of the request's own, with no span's id. That one follows from
+/// `id` and `arrival`, so the request's exemplars and its spans agree on it.
+TraceParent trace_of(std::string_view id, TimePoint arrival, std::string_view traceparent,
+                     std::string_view tracestate = {});
 
 }  // namespace troupe

@@ -66,6 +66,7 @@ def prometheus_scraping(server, folder):
         "prometheus",
         f"--config.file={folder / 'prometheus.yml'}",
         f"--storage.tsdb.path={folder / 'data'}",
+        "--enable-feature=exemplar-storage",
         "--web.listen-address=127.0.0.1:0",
     ]
     with log.open("w") as output:

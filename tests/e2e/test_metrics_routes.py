@@ -49,11 +49,13 @@ def samples_of_json(families):
     for name, family in families.items():
         for series in family["series"]:
             labels = series["labels"]
-            if family["type"] != "histogram":
+            if family["type"] in ("gauge", "counter"):
                 yield name, labels, series["value"]
                 continue
             yield f"{name}_sum", labels, series["sum"]
             yield f"{name}_count", labels, series["count"]
+            if family["type"] == "summary":
+                continue
             for bucket in [*series["buckets"], {"le": math.inf, "count": series["count"]}]:
                 yield f"{name}_bucket", labels | {"le": bucket["le"]}, bucket["count"]
 
@@ -87,9 +89,7 @@ def test_json_metrics_equal_what_prometheus_parses(server):
     server.metrics()
     scrape = server.wait_until_idle()
     families = server.get("/metrics.json")["metrics"]
-    # The text has 16 digits, one fewer than a double may need.
-    parsed = pytest.approx(comparable(scrape.samples), rel=1e-15, abs=0)
-    assert comparable(samples_of_json(families)) == parsed
+    assert comparable(samples_of_json(families)) == comparable(scrape.samples)
     assert {name: family["type"] for name, family in families.items()} == family_types(server)
 
 
@@ -114,7 +114,7 @@ def test_a_record_holds_the_metrics_of_its_reply(server):
     assert record["metrics"] == reply["metrics"]
     assert (record["n"], record["outcome"], record["error"]) == (3, "length", None)
     assert before - 1e-3 <= record["arrival_time"] <= time.time()
-    assert server.get("/requests?limit=1") == {"object": "list", "data": [record]}
+    assert server.get("/requests?limit=1") == {"object": "list", "data": [record], "in_flight": []}
 
 
 def test_a_record_holds_the_metrics_of_its_streams_last_chunk(server):
@@ -139,7 +139,7 @@ def test_the_moments_of_a_record_agree_with_its_intervals(server):
 
 def test_an_aborted_request_has_a_record_with_nulls_for_what_never_happened(server):
     with start_request(server, **ENDLESS, request_id="abandoned"):
-        assert server.http.get("/requests/cmpl-abandoned").status_code == 404
+        assert record_of(server, "cmpl-abandoned")["outcome"] is None
     server.wait_until_idle()
     record = record_of(server, "cmpl-abandoned")
     choice, moments = record["metrics"]["choices"][-1], record["timelines"][-1]
@@ -186,16 +186,28 @@ def test_a_limit_that_is_no_count_is_400(server, limit):
     assert (error["code"], error["param"]) == (400, "limit")
 
 
-def test_only_the_last_thousand_requests_are_kept(server):
-    ids = [server.complete(prompt=[1], max_tokens=1)["id"] for _ in range(1001)]
-    assert listed_ids(server) == ids[:0:-1]
-    assert server.http.get(f"/requests/{ids[0]}").status_code == 404
+def test_only_the_last_thousand_requests_and_the_slowest_are_kept(tiny_server):
+    with tiny_server() as server:
+        slow = server.complete(prompt=[1], max_tokens=200, ignore_eos=True, n=20)
+        ids = [server.complete(prompt=[1], max_tokens=1)["id"] for _ in range(1030)]
+        assert listed_ids(server) == ids[:29:-1]
+        points = server.get("/history?seconds=600")["points"]
+        latencies = [each for point in points for each in point["latency"].values() if each]
+        slowest = {each["slowest"]["id"] for each in latencies if each["slowest"]}
+        assert set(listed_ids(server, "?limit=5000")) == slowest | set(ids[30:])
+        dropped = next(name for name in ids[:30] if name not in slowest)
+        assert server.http.get(f"/requests/{dropped}").status_code == 404
+        record = record_of(server, slow["id"])
+    assert (record["omitted_choices"], len(record["metrics"]["choices"])) == (4, 16)
+    assert record["metrics"] | {"choices": None} == slow["metrics"] | {"choices": None}
 
 
 def test_a_record_holds_no_prompt_or_output_text(server):
     reply = server.complete(prompt="my secret", max_tokens=20, ignore_eos=True, stop="hidden")
     text = json.dumps(record_of(server, reply["id"]))
-    assert set(re.findall(r': "([^"]*)"', text)) == {reply["id"], "length"}
+    fingerprint = server.get("/metrics.json")["engine"]["system_fingerprint"]
+    words = set(re.findall(r': "([^"]*)"', text)) - {fingerprint}
+    assert words == {reply["id"], "length", "finished"}
     assert not re.search(r'\[["\d]', text), "no list of strings or of token ids"
 
 

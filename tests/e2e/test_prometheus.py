@@ -4,6 +4,7 @@ import json
 import math
 import re
 import subprocess
+from functools import partial
 from random import Random
 
 import pytest
@@ -119,6 +120,28 @@ def test_promtool_objects_only_to_names_inherited_from_vllm(server):
             for kind in ("prompt", "generation")
         ),
     }
+
+
+def test_prometheus_stores_exemplars_that_lead_to_the_request_and_its_trace(server, prometheus):
+    trace, name = "0123456789abcdef" * 2, 'a "b"\\\n\0} # 鳥'
+    body = {"prompt": [1, 2], "max_tokens": 3, "ignore_eos": True, "request_id": name}
+    server.wait_until_idle()
+    headers = {"traceparent": f"00-{trace}-fedcba9876543210-01"}
+    metrics = server.http.post("/v1/completions", json=body, headers=headers).json()["metrics"]
+
+    def stored(histogram):
+        found = prometheus.get("query_exemplars", query=f"{histogram}_bucket")
+        exemplars = [exemplar for series in found for exemplar in series["exemplars"]]
+        return [each for each in exemplars if each["labels"].get("trace_id") == trace]
+
+    for histogram, field in [
+        ("vllm:time_to_first_token_seconds", "arrival_to_first_token_ms"),
+        ("vllm:e2e_request_latency_seconds", "e2e_time_ms"),
+        ("troupe_request_e2e_seconds", "e2e_time_ms"),
+    ]:
+        (exemplar,) = wait_until(partial(stored, histogram), timeout=120, interval=0.1)
+        assert float(exemplar["value"]) == pytest.approx(metrics[field] / 1e3)
+        assert server.get(f"/requests/{exemplar['labels']['request_id']}")["id"] == f"cmpl-{name}"
 
 
 def test_the_dashboard_variables_offer_the_served_model_and_its_instance(server, variables):

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import resource
 import signal
 import ssl
@@ -27,6 +28,7 @@ from usage import memory_bytes
 from wire import ENDLESS, start_request
 
 VERSION_1_SAMPLE = ROOT / "tests" / "metrics" / "loggers" / "version_1.jsonl"
+LATER_SAMPLE = VERSION_1_SAMPLE.with_name("version_1_accounts.jsonl")
 SMALL = {"prompt": [1, 2, 3], "max_tokens": 4, "ignore_eos": True}
 # Two choices of three blocks each, in a cache of four.
 TIGHT_CACHE = ("--num-gpu-blocks-override", 4, "--admission-policy", "optimistic")
@@ -209,8 +211,10 @@ def test_json_lines_still_have_every_field_and_type_of_version_1(tiny_server, st
         server.complete(**PREEMPTED)
         reject_one(server)
         stop(server)
-    # A field that is added goes into the sample too, or nothing would guard it.
-    assert fields_by_type(stats) == fields_by_type(VERSION_1_SAMPLE)
+    assert fields_by_type(stats) >= fields_by_type(VERSION_1_SAMPLE)
+    # A field that is added goes into the later sample, or nothing would guard it.
+    differences = fields_by_type(stats) ^ fields_by_type(LATER_SAMPLE)
+    assert {path for path, _ in differences if "late" not in path} == set()  # That takes timing.
 
 
 def test_sighup_makes_a_rotated_file_anew(tiny_server, stats):
@@ -435,6 +439,21 @@ def test_spans_carry_the_callers_state_and_the_sampling_and_may_be_gzipped(tiny_
     assert request.trace_state == choice.trace_state == "a=1,b@c=x:y,d=2"
     assert attributes_of(request)["gen_ai.request.temperature"] == 0.7
     assert attributes_of(request)["gen_ai.request.top_p"] == 0.9
+
+
+def test_spans_carry_the_account_and_the_trace_that_exemplars_name(tiny_server, collector):
+    with tiny_server("--api-key", "secret", "--otlp-traces-endpoint", collector.url) as server:
+        metrics = server.complete(**SMALL, n=2)["metrics"]
+        scrape = server.http.get("/metrics", headers={"Accept": "application/openmetrics-text"})
+        stop(server)
+    (request,) = collector.spans("llm_request")
+    assert set(re.findall(r'trace_id="(\w+)"', scrape.text)) == {request.trace_id.hex()}
+    spans = [request, *collector.spans("llm_choice")]
+    for span, figures in zip(spans, [metrics, *metrics["choices"]], strict=True):
+        attributes, breakdown = attributes_of(span), figures["breakdown_ms"]
+        found = {cause: attributes[f"troupe.breakdown.{cause}"] * 1e3 for cause in breakdown}
+        assert found == pytest.approx(breakdown)
+        assert attributes["troupe.tenant"] == "key-1"
 
 
 def test_a_request_that_shutdown_ends_is_exported_as_an_error(tiny_server, collector):

@@ -3,14 +3,14 @@
 
 #include <fmt/format.h>
 
-#include "metrics/catalogue.hpp"
+#include "metrics/catalogue/catalogue.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/files.hpp"
 
 namespace troupe {
 namespace {
 
-constexpr std::array<std::pair<Buckets, const char*>, 9> bucket_names{
+constexpr std::array<std::pair<Buckets, const char*>, 12> bucket_names{
     {{Buckets::first_token, "T"},
      {Buckets::token_gap, "I"},
      {Buckets::latency, "R"},
@@ -19,7 +19,10 @@ constexpr std::array<std::pair<Buckets, const char*>, 9> bucket_names{
      {Buckets::samples, "N"},
      {Buckets::preemptions, "M"},
      {Buckets::step_tokens, "S"},
-     {Buckets::fine_seconds, "F"}}};
+     {Buckets::fine_seconds, "F"},
+     {Buckets::residency, "B"},
+     {Buckets::http_coarse, "H"},
+     {Buckets::http_fine, "G"}}};
 
 std::string row_of(const MetricSpec& spec) {
   std::string type(name_of(spec.type));
@@ -31,6 +34,7 @@ std::string row_of(const MetricSpec& spec) {
   if (!spec.label_values.empty()) labels += fmt::format(": {}", fmt::join(spec.label_values, ", "));
   std::string help(spec.help);
   if (!spec.legacy_alias.empty()) help += fmt::format(" Legacy name: `{}`.", spec.legacy_alias);
+  if (spec.needs_kv_cache_metrics) help += " Only with `--kv-cache-metrics`.";
   if (spec.is_legacy) help += " Legacy.";
   return fmt::format("| `{}` | {} | {} | {} |\n", spec.name, type, labels, help);
 }
@@ -49,7 +53,7 @@ std::string reference_page() {
       "# Metric reference\n\n"
       "Every metric on `/metrics`. [Metrics](metrics.md) defines the terms. `--no-legacy-metrics` "
       "leaves out the legacy names.\n"
-      "This page is made from `metrics/catalogue.cpp` by `TROUPE_WRITE_DOCS=1 "
+      "This page is made from `metrics/catalogue/` by `TROUPE_WRITE_DOCS=1 "
       "build/release/metrics_test`.\n" +
       table_of(Scope::engine, "Labelled with `model_name` and `engine`") +
       table_of(Scope::model, "Labelled with `model_name`") +

@@ -94,6 +94,36 @@ TEST_CASE_METHOD(Console, "the console writes one line as it comes to rest, and 
   CHECK_THAT(lines[0], contains("idle: tokens/s 0.0 prompt, 15.0 generated"));
 }
 
+TEST_CASE_METHOD(Console, "the console names the waste, the largest causes and the tenants") {
+  logger.on_step({.time = zero,
+                  .gauges = {.requests_in_flight = 1, .waiting_since = zero + 2500ms},
+                  .settled_work = {{10, 60, 30, 0, 0}},
+                  .tenants = {{.tenant = "a", .bill = {1s}}, {.tenant = "b", .bill = {3s}}}});
+  logger.on_request({.choices = {{.breakdown = {{1s, 10s, 0s, 0s, 4s, 5s}}}}});
+  for (const RejectReason reason : {RejectReason::overloaded, RejectReason::invalid})
+    logger.on_rejected_request({reason});
+  flush_at(10s);
+  CHECK_THAT(lines.at(0), contains("; oldest wait 7.5 s; 1 request(s) refused; wasted work: 60.0% "
+                                   "abandoned, 30.0% recomputed; time: 50.0% waiting_for_slot, "
+                                   "25.0% others_prefill, 20.0% own; device: 75.0% b, 25.0% a"));
+}
+
+TEST_CASE("a step's line gives what it settled, and what each tenant used") {
+  const auto output = std::make_shared<KeptLines>();
+  JsonLinesLogger(output).on_step({.time = zero + 3s,
+                                   .gauges = {.waiting_since = zero + 1s},
+                                   .settled_work = {{5, 4, 3, 2, 1}},
+                                   .tenants = {{"a", 7, 8, {1500us, 0.25}}},
+                                   .late_work = {{0, 0, 0, 2, 0}}});
+  const auto line = parse_json(output->lines.at(0));
+  CHECK(line.at("gauges").at("oldest_waiting_ms") == 2000.0);
+  CHECK(to_json_text(line.at("work_tokens")) ==
+        R"({"delivered":5,"abandoned":4,"recomputed":3,"discarded":2,"draft_rejected":1})");
+  CHECK(line.at("tenants") == parse_json(R"([{"tenant": "a", "prompt_tokens": 7, "output_tokens": 8,
+                                              "device_time_ms": 1.5, "kv_block_seconds": 0.25}])"));
+  CHECK(line.at("late").at("work_tokens").at("discarded") == 2);
+}
+
 TEST_CASE("a step's line gives its work and its samples in milliseconds") {
   const auto output = std::make_shared<KeptLines>();
   JsonLinesLogger(output).on_step(

@@ -48,6 +48,7 @@ class Engine:
             # With a connection for each request, none can meet the engine's idle timeout.
             connector=aiohttp.TCPConnector(limit=0, force_close=True),
             timeout=aiohttp.ClientTimeout(),
+            auto_decompress=False,  # A reply is passed on as it is, with its Content-Encoding.
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         )
 

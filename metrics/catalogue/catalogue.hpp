@@ -6,16 +6,20 @@
 #include <string_view>
 #include <vector>
 
+#include "metrics/catalogue/buckets.hpp"
 #include "metrics/snapshot.hpp"
 
 namespace troupe {
 
 /// In the order of the catalogue's rows.
 enum class Metric : std::uint8_t {
+  // vllm_counts_rows.cpp
   running,
   waiting,
+  waiting_by_vllm_reason,
   preempted,
   kv_usage,
+  sleep_state,
   cache_config,
   prefilled_tokens,
   prefilled_tokens_cached,
@@ -26,6 +30,20 @@ enum class Metric : std::uint8_t {
   choices_corrupted,
   prefix_queries,
   prefix_hits,
+  cached_tokens_by_source,
+  external_prefix_queries,
+  external_prefix_hits,
+  media_cache_queries,
+  media_cache_hits,
+  admission_rejections,
+  estimated_flops,
+  estimated_read_bytes,
+  estimated_write_bytes,
+  tool_parses,
+  legacy_prompt_throughput,
+  legacy_generation_throughput,
+
+  // vllm_histograms_rows.cpp
   choice_ttft,
   inter_token_latency,
   choice_tpot,
@@ -42,16 +60,21 @@ enum class Metric : std::uint8_t {
   prompt_longest_output,
   choice_preemptions,
   step_tokens,
-  legacy_prompt_throughput,
-  legacy_generation_throughput,
+  block_lifetime,
+  block_idle_time,
+  block_reuse_gap,
+
+  // engine_rows.cpp
   requests_in_flight,
   waiting_by_reason,
+  oldest_waiting,
   kv_blocks,
   build_info,
   requests,
   request_errors,
   requests_rejected,
   requests_within_slo,
+  requests_missed_slo,
   prompt_tokens,
   shared_prompt_tokens,
   computed_tokens,
@@ -65,7 +88,24 @@ enum class Metric : std::uint8_t {
   request_output_tokens,
   preemption_stall,
   step_time,
+
+  // account_rows.cpp
+  choice_time,
+  work_tokens,
+  kv_block_time,
+  tenant_requests,
+  tenant_rejections,
+  tenant_prompt_tokens,
+  tenant_output_tokens,
+  tenant_device_time,
+  tenant_kv_block_time,
+
+  // server_rows.cpp
   http_requests,
+  http_duration,
+  http_duration_fine,
+  http_request_size,
+  http_response_size,
   process_cpu,
   process_resident_memory,
   process_virtual_memory,
@@ -81,19 +121,6 @@ enum class Scope : std::uint8_t {
   process,  ///< None
 };
 
-enum class Buckets : std::uint8_t {
-  none,
-  first_token,
-  token_gap,
-  latency,
-  tokens,
-  request_tokens,
-  samples,
-  preemptions,
-  step_tokens,
-  fine_seconds,
-};
-
 struct MetricSpec {
   Metric id;
   MetricType type;
@@ -104,14 +131,12 @@ struct MetricSpec {
   /// The values of a lone label, where all are known: their series exist from the start.
   std::vector<std::string_view> label_values;
   Scope scope = Scope::engine;
-  std::string_view
-      legacy_alias;  ///< A second name, which vLLM has dropped and dashboards still read.
+  /// A second name, which vLLM has dropped and dashboards still read.
+  std::string_view legacy_alias;
   bool is_legacy = false;
+  bool needs_kv_cache_metrics = false;
 };
 
 std::span<const MetricSpec> catalogue();
-
-/// The finite upper bounds, ascending.
-std::vector<double> bucket_bounds(Buckets buckets, int max_model_len);
 
 }  // namespace troupe
