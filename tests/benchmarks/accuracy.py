@@ -2,6 +2,7 @@
 
     python tests/benchmarks/accuracy.py
     python tests/benchmarks/accuracy.py --requests 8 --batch 4    # a quick look
+    python tests/benchmarks/accuracy.py --requests 0 --open-metrics    # only Prometheus's scrapes
 
 Prints the figures, and exits with 1 if one misses its target. Run it on an idle machine.
 """
@@ -27,6 +28,7 @@ TOLERANCE_MS = 5
 TOLERANCE_SHARE = 0.05
 SCRAPE_INTERVAL_S = 0.05
 SCRAPE_P99_MS = 10
+OPEN_METRICS_HEADERS = "Accept: application/openmetrics-text\r\nAccept-Encoding: gzip\r\n"
 HISTOGRAMS = {
     "arrival_to_first_token_ms": (
         "vllm:time_to_first_token_seconds",
@@ -46,9 +48,9 @@ class Connection:
     def __init__(self, reader, writer):
         self._reader, self._writer = reader, writer
 
-    async def scrape(self):
+    async def scrape(self, headers):
         """Milliseconds from asking for /metrics to having its last byte."""
-        start = self._send("GET /metrics")
+        start = self._send("GET /metrics", headers=headers)
         head = await self._read_head()
         await self._reader.readexactly(int(head.split(b"content-length:")[1].split(b"\r")[0]))
         return now_ms() - start
@@ -64,9 +66,9 @@ class Connection:
         await self._reader.readline()
         return chunks
 
-    def _send(self, line, body=b""):
+    def _send(self, line, body=b"", headers=""):
         head = f"{line} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-        message = f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
+        message = f"{head}{headers}Content-Length: {len(body)}\r\n\r\n".encode() + body
         start = now_ms()
         self._writer.write(message)
         return start
@@ -154,19 +156,19 @@ def check_times(server, load):
     return passed
 
 
-async def scrape_during(server, load):
+async def scrape_during(server, load, headers):
     async with connect(server) as connection:
         running = asyncio.create_task(load.run(server))
         times = []
         while not running.done():
-            times.append(await connection.scrape())
+            times.append(await connection.scrape(headers))
             await asyncio.sleep(max(0, SCRAPE_INTERVAL_S - times[-1] / 1000))
         await running
     return sorted(times)
 
 
-def check_scrapes(server, load):
-    times = asyncio.run(scrape_during(server, load))
+def check_scrapes(server, load, headers):
+    times = asyncio.run(scrape_during(server, load, headers))
     p99 = times[math.ceil(0.99 * len(times)) - 1]
     passed = p99 < SCRAPE_P99_MS
     print(f"/metrics under {load.concurrency} streams, {len(times)} scrapes, in ms")
@@ -183,11 +185,18 @@ def main():
     )
     parser.add_argument("--requests", type=int, default=50, help="timed at each concurrency")
     parser.add_argument("--batch", type=int, default=32, help="streams that run while scraping")
+    parser.add_argument(
+        "--open-metrics", action="store_true", help="scrape with exemplars and gzip"
+    )
     options = parser.parse_args()
+    headers = OPEN_METRICS_HEADERS if options.open_metrics else ""
+    concurrencies = (1, 8) if options.requests else ()
     with Server(SMOLLM2) as server:
         asyncio.run(Load(2, 1, 32, 16).run(server))  # Warms the server up.
-        passed = [check_times(server, Load(options.requests, each, 32, 16)) for each in (1, 8)]
-        passed.append(check_scrapes(server, Load(options.batch, options.batch, 128, 128)))
+        passed = [
+            check_times(server, Load(options.requests, each, 32, 16)) for each in concurrencies
+        ]
+        passed.append(check_scrapes(server, Load(options.batch, options.batch, 128, 128), headers))
     return 0 if all(passed) else 1
 
 

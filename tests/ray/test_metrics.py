@@ -102,6 +102,12 @@ def test_counters_buckets_and_sums_equal_the_engines_and_the_clients(cluster, en
     assert growth("ray_vllm_time_to_first_token_seconds_count") == 16
     e2e_seconds = sum(reply["metrics"]["e2e_time_ms"] for reply in replies) / 1000
     assert growth("ray_troupe_request_e2e_seconds_sum") == pytest.approx(e2e_seconds, abs=1e-6)
+    choices = [choice for reply in replies for choice in reply["metrics"]["choices"]]
+    lived = sum(choice["e2e_time_ms"] for choice in choices) / 1000
+    assert growth("ray_troupe_choice_time_seconds_total") == pytest.approx(lived, abs=1e-6)
+    assert growth("ray_troupe_work_tokens_total") == growth("ray_troupe_computed_tokens_total") > 0
+    assert growth("ray_troupe_tenant_output_tokens_total", tenant="key-1") == 2 * 36
+    assert growth("ray_http_request_size_bytes_count", handler="/v1/completions") == 8
 
 
 def test_the_preempted_gauge_rises_under_thrashing_and_falls_after(cluster, engines):

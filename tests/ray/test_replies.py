@@ -75,6 +75,7 @@ def essence(reply):
         (400, "POST", "/v1/completions", {"content": b"{\xff"}),
         (400, "POST", "/v1/completions", {}),
         (400, "GET", "/requests?limit=a%20b", {}),
+        (400, "GET", "/history?seconds=0", {}),
         (401, "GET", "/v1/models", {"headers": {"Authorization": "Bearer wrong"}}),
         (404, "POST", "/v1/completions", {"json": {"prompt": "a", "model": "other"}}),
         (404, "GET", "/requests/a%20b%25%3F%2F%E6%B2%B3", {}),
@@ -88,6 +89,21 @@ def test_a_reply_keeps_its_status_body_and_headers(engines, proxy, status, metho
     direct = engines[0].http.request(method, path, **options)
     assert direct.status_code == status
     assert essence(proxy.http.request(method, path, **options)) == essence(direct)
+
+
+def test_a_scrape_keeps_its_form_and_its_compression(engines, proxy):
+    headers = {"Accept": "application/openmetrics-text", "Accept-Encoding": "gzip"}
+    reply = proxy.http.get("/metrics", headers=headers)
+    assert reply.headers["Content-Encoding"] == "gzip"
+    assert reply.text.endswith("# EOF\n")
+
+
+def test_the_history_the_timeline_and_the_requests_are_those_of_a_replica(engines, proxy):
+    names = {engine.complete(max_tokens=2).json()["id"] for engine in engines}
+    assert proxy.http.get("/history?seconds=600").json()["total"]["tokens"]["output"] > 0
+    assert proxy.http.get("/requests?limit=1&choices=0").json()["data"][0]["id"] in names
+    timeline = proxy.http.get("/timeline?seconds=600").text
+    assert sum(name in timeline for name in names) == 1
 
 
 def test_a_body_may_come_in_chunks(engines, proxy):
