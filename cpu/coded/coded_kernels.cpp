@@ -56,6 +56,26 @@ HWY_NOINLINE void multiply_unpacked(const Block& block) {
   }
 }
 
+template <class Dot, class Scales>
+void multiply_integers(const Block& block) {
+  with_step_reader_for<Dot>(block.piece, [&]<class Steps>(Steps) {
+    using Stream = StreamBytes<Dot, Scales, Steps>;
+    if (block.rows > Stream::max_height)
+      return multiply_unpacked<UnpackedBytes<Dot, Scales>>(block);
+    run_with_height<Stream, Stream::max_height>(block.rows, block.piece, block.in, block.panels,
+                                                block.sums);
+  });
+}
+
+template <class Dot>
+void multiply_by_span(const Block& block) {
+  multiply_integers<Dot, SpanScaling>(block);
+  for (float* sums = block.sums; const PanelReader& panel : block.panels) {
+    scale_sums(panel.unit(), block.rows, sums);
+    sums += block.rows * pair_lanes;
+  }
+}
+
 int count_panels(const CodedTask& task) {
   return divide_up(task.section->num_panels - task.first_panel, task.panel_stride);
 }
@@ -76,11 +96,10 @@ void multiply_piece(const CodedTask& task, const Piece& piece, const InputWord* 
     return multiply_unpacked<UnpackedFloats>(block);
   }
   with_dot(piece.form.method, [&]<class Dot>(Dot) {
-    with_step_reader_for<Dot>(piece, [&]<class Steps>(Steps) {
-      using Stream = StreamBytes<Dot, Steps>;
-      if (rows > Stream::max_height) return multiply_unpacked<UnpackedBytes<Dot>>(block);
-      run_with_height<Stream, Stream::max_height>(rows, piece, block.in, block.panels, sums);
-    });
+    if constexpr (Dot::method == Method::narrow) {
+      if (piece.sums_by_span) return multiply_by_span<Dot>(block);
+    }
+    multiply_integers<Dot, Scaling>(block);
   });
 }
 
@@ -157,7 +176,7 @@ HWY_EXPORT(height_for);
 Method byte_method(bool is_wide) {
   if (dot_products().bytes || has_neon_dot_products()) return Method::fused;
   if (instruction_set() != "AVX2" && instruction_set() != "AVX-512") return Method::floats;
-  return is_wide ? Method::split : Method::narrow;
+  return is_wide ? Method::wide : Method::narrow;
 }
 
 int tile_height_of(Method method) {

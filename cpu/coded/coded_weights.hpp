@@ -16,20 +16,21 @@ namespace troupe::cpu {
 
 /// The least run of inputs that is packed by itself. Rows are padded with zeros to whole steps.
 inline constexpr int step_inputs = 16;
-/// Activations that are rounded to bytes have a scale for each run of this many.
+/// Activations that are rounded have a scale for each run of this many.
 inline constexpr int rounded_inputs = 32;
 /// FP8 and floats are scaled at least this often.
 inline constexpr int max_link_inputs = 128;
 
-/// How weights meet activations. All but the first round them to bytes; see byte_dot_inl.hpp.
-enum class Method : std::uint8_t { floats, narrow, split, fused };
+/// How weights meet activations. All but the first round them; see byte_dot_inl.hpp.
+enum class Method : std::uint8_t { floats, narrow, wide, fused };
 
 /// How activations are prepared for a piece. Its inputs lie in links, each within one group. A
 /// link's products are summed, then scaled and added to the output: one chain, in input order.
 ///
-/// Rows lie in tiles, each [links, words, rows]. As floats, a link's words are its inputs. As bytes
+/// Rows lie in tiles, each [links, words, rows]. As floats, a link's words are its inputs. Rounded,
 /// they are what takes `centre` from each code in a sum, the float value of the integer 1, the
-/// float sum of the rounded inputs, and then four inputs in each.
+/// float sum of the rounded inputs, and then four bytes in each. For `wide`, four inputs of 16 bits
+/// take two words: the even ones, and then the odd ones.
 struct InputForm {
   static constexpr int header_words = 3;
 
@@ -44,7 +45,8 @@ struct InputForm {
 
   int num_links() const { return divide_up(inputs, link_inputs); }
   int link_words() const {
-    return method == Method::floats ? link_inputs : header_words + link_inputs / 4;
+    if (method == Method::floats) return link_inputs;
+    return header_words + link_inputs / (method == Method::wide ? 2 : 4);
   }
   std::int64_t row_words() const { return std::int64_t{num_links()} * link_words(); }
 };
@@ -54,7 +56,8 @@ struct InputForm {
 ///   scale * (code - centre) + offset
 ///
 /// where a table gives the code, and the offset is what the codec's zero, zero points and minimums
-/// come to. Centred codes have sums half as large, so more of them fit in 16 bits.
+/// come to. Centred codes have sums half as large, so more of them fit in 16 bits. Codes of up to
+/// four bits that have an offset anyway need no centre, which saves an addition.
 ///
 /// A panel is one stream. A span starts with its scales and minimums, and a group with its
 /// sub-scales, sub-minimums and zero points, each for all the columns. Then come the steps. FP8 and
@@ -68,6 +71,9 @@ struct Piece {
   int span_links = 0;
   int group_links = 0;
   bool has_offsets = false;
+  /// Its sub-scales multiply the integer sums, which `narrow` does at no cost. The float sums are
+  /// then kept in units of the span's scale, so a link needs no scale of its own.
+  bool sums_by_span = false;
   float centre_value = 0;           ///< What the codec makes of the centre.
   std::optional<DType> float_type;  ///< If it is not quantized. Its codec is then one scale of 1.
   Codec codec;

@@ -27,25 +27,50 @@ inline void copy_inputs(const float* row, const InputForm& form, int height, Inp
     *to = std::bit_cast<InputWord>(input_at(row, form, at));
 }
 
+/// Of a link whose first two inputs in each four add up to `low`, and whose last two to `high`.
+HWY_INLINE void write_header(const InputForm& form, float unit, int low, int high, int height,
+                             InputWord* to) {
+  to[0] = static_cast<InputWord>(correction_for(form, low, high));
+  to[height] = std::bit_cast<InputWord>(unit);
+  to[2 * height] = std::bit_cast<InputWord>(unit * static_cast<float>(low + high));
+}
+
 /// Rounds one link, given the value of the integer 1 and its reciprocal.
-HWY_INLINE void round_link(const float* link, float unit, float reciprocal, const InputForm& form,
-                           int height, InputWord* to) {
+HWY_INLINE void round_to_shorts(const float* link, float unit, float reciprocal,
+                                const InputForm& form, int height, InputWord* to) {
+  std::int32_t rounded[rounded_inputs];
+  Integers sums = hn::Zero(ints);
+  for (int at = 0; at < form.link_inputs; at += lanes) {
+    const Integers integers = hn::NearestInt(load(link + at) * splat(reciprocal));
+    hn::StoreU(integers, ints, rounded + at);
+    sums += integers;
+  }
+  write_header(form, unit, hn::GetLane(hn::SumOfLanes(ints, sums)), 0, height, to);
+  to += InputForm::header_words * height;
+  for (int at = 0; at < form.link_inputs; at += 4, to += 2 * height) {
+    to[0] = (rounded[at] & 0xffff) | rounded[at + 2] << 16;
+    to[height] = (rounded[at + 1] & 0xffff) | rounded[at + 3] << 16;
+  }
+}
+
+HWY_INLINE void round_to_bytes(const float* link, float unit, float reciprocal,
+                               const InputForm& form, int height, InputWord* to) {
   constexpr hn::Rebind<std::int8_t, Floats> bytes;
   std::int8_t rounded[rounded_inputs];
-  // The sums of each word's first two bytes, plus 2^16 times those of its last two.
   Integers sums = hn::Zero(ints);
   for (int at = 0; at < form.link_inputs; at += lanes) {
     const Integers integers = hn::NearestInt(load(link + at) * splat(reciprocal));
     hn::StoreU(hn::DemoteTo(bytes, integers), bytes, rounded + at);
-    const auto is_high = hn::TestBit(hn::Iota(ints, at), hn::Set(ints, 2));
-    sums += hn::IfThenElse(is_high, hn::ShiftLeft<16>(integers), integers);
+    sums += integers;
   }
+  // The sums of each word's first two bytes, plus 2^16 times those of its last two. A CPU that
+  // multiplies bytes has whole words in a vector.
+  const auto is_high = hn::TestBit(hn::Iota(ints, 0), hn::Set(ints, 2));
+  sums = hn::IfThenElse(is_high, hn::ShiftLeft<16>(sums), sums);
   const std::int64_t both = hn::GetLane(hn::SumOfLanes(ints, sums));
   const int low = static_cast<std::int16_t>(both);
   const int high = static_cast<int>((both - low) >> 16);
-  to[0] = static_cast<InputWord>(correction_for(form, low, high));
-  to[height] = std::bit_cast<InputWord>(unit);
-  to[2 * height] = std::bit_cast<InputWord>(unit * static_cast<float>(low + high));
+  write_header(form, unit, low, high, height, to);
   to += InputForm::header_words * height;
   for (int at = 0; at < form.link_inputs; at += 4, to += height)
     std::memcpy(to, rounded + at, sizeof(InputWord));
@@ -53,8 +78,9 @@ HWY_INLINE void round_link(const float* link, float unit, float reciprocal, cons
 
 /// A run that is not finite gets a unit of NaN, which reaches every output.
 inline void round_inputs(const float* row, const InputForm& form, int height, InputWord* to) {
-  constexpr float largest_byte = 127;
-  constexpr float least_size = 0x1p-120F;  // A run that is smaller has no finite reciprocal.
+  const bool is_wide = form.method == Method::wide;
+  const float largest = is_wide ? 127 * 256 : 127;
+  constexpr float least_size = 0x1p-112F;  // A run that is smaller has no finite reciprocal.
   for (int first = 0; first < form.inputs; first += rounded_inputs) {
     const float* run = row + first;
     float gathered[rounded_inputs];
@@ -70,10 +96,11 @@ inline void round_inputs(const float* row, const InputForm& form, int height, In
       sizes = hn::Max(sizes, hn::Abs(load(run + at)));
     }
     const float size = max_of(sizes);
-    const float unit = check.passed() ? size / largest_byte : not_a_number;
-    const float reciprocal = size > least_size ? largest_byte / size : 0;
+    const float unit = check.passed() ? size / largest : not_a_number;
+    const float reciprocal = size > least_size ? largest / size : 0;
     for (int at = 0; at < rounded_inputs && first + at < form.inputs; at += form.link_inputs) {
-      round_link(run + at, unit, reciprocal, form, height, to);
+      is_wide ? round_to_shorts(run + at, unit, reciprocal, form, height, to)
+              : round_to_bytes(run + at, unit, reciprocal, form, height, to);
       to += form.link_words() * height;
     }
   }

@@ -22,6 +22,17 @@ int centre_of(const Codec& codec) {
   return least >= -16 && greatest < 16 ? 16 : 128;
 }
 
+bool needs_no_centre(const Codec& codec) {
+  return codec.kind == CodeKind::integer && codec.bits <= 4 &&
+         (codec.has_minimums || codec.has_zero_points);
+}
+
+/// The ratio of any two float16 scales is well within float32's range.
+bool can_sum_by_span(const Codec& codec) {
+  return codec.scale_type == ScaleType::f16 && codec.sub_scale_type == SubScaleType::int8 &&
+         !codec.has_nibble_subs && !codec.has_zero_points;
+}
+
 InputForm form_of(const Piece& piece, int inputs, bool byte_activations) {
   InputForm form{.inputs = inputs, .link_inputs = max_link_inputs};
   if (piece.has_integers()) {
@@ -29,8 +40,10 @@ InputForm form_of(const Piece& piece, int inputs, bool byte_activations) {
     form.link_inputs = rounded_inputs;
     if (byte_activations) form.method = byte_method(/*is_wide=*/form.centre == 128);
     // Each half of a lane takes half of a link.
-    if (form.method == Method::narrow)
+    if (form.method == Method::narrow) {
       form.link_inputs = std::min(rounded_inputs, 2 * narrow_capacity / form.centre);
+      if (needs_no_centre(piece.codec)) form.centre = 0;
+    }
   }
   for (const int size :
        {round_up(inputs, step_inputs), piece.codec.span_size, piece.codec.group_size})
@@ -57,6 +70,8 @@ Piece describe_piece(const TensorView& view, bool byte_activations) {
   piece.group_links = codec.group_size > 0 ? codec.group_size / form.link_inputs : piece.span_links;
   if (codec.kind == CodeKind::integer) piece.centre_value = form.centre - codec.zero;
   piece.has_offsets = codec.has_minimums || codec.has_zero_points || piece.centre_value != 0;
+  piece.sums_by_span =
+      form.method == Method::narrow && piece.group_links == 1 && can_sum_by_span(codec);
   for (std::size_t code = 0; code < piece.table.size(); ++code)
     piece.table[code] = static_cast<std::uint8_t>(codec.table[code] + form.centre);
   return piece;

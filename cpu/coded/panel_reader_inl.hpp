@@ -73,11 +73,20 @@ struct Scaling {
   VectorPair offset;
 };
 
+/// The same for a piece that sums by span, in units of the span's scale.
+struct SpanScaling {
+  IntegerPair sub_scale;  ///< In both halves of a lane.
+  VectorPair offset;
+  VectorPair carry;  ///< Set if it starts a span: what brings the earlier sums to the new unit.
+  bool starts_span;
+};
+
 class PanelReader {
  public:
   HWY_INLINE void open(const std::byte* panel) {
     at_ = panel;
     left_in_span_ = left_in_group_ = 0;
+    span_scale_ = splat_pair(1);
   }
 
   HWY_INLINE const std::byte* position() const { return at_; }
@@ -94,6 +103,43 @@ class PanelReader {
     at_ = at + piece.link_bytes;
     return at;
   }
+
+  HWY_INLINE const std::byte* next_link(const Piece& piece, bool has_offsets, Scaling& to) {
+    const std::byte* codes = next_link(piece);
+    to.scale = scaling_.scale;
+    if (has_offsets) to.offset = scaling_.offset;
+    return codes;
+  }
+
+  /// For a piece that sums by span. Its groups are single links.
+  HWY_INLINE const std::byte* next_link(const Piece& piece, bool has_offsets, SpanScaling& to) {
+    const std::byte* at = at_;
+    to.starts_span = left_in_span_ == 0;
+    if (to.starts_span) to.carry = read_unit(piece, at);
+    --left_in_span_;
+    const IntegerPair stored = read_bytes<std::int8_t>(at);
+    const IntegerPair halves{stored.left & kept_bits_.left, stored.right & kept_bits_.right};
+    to.sub_scale = {halves.left | hn::ShiftLeft<16>(halves.left),
+                    halves.right | hn::ShiftLeft<16>(halves.right)};
+    if (has_offsets) {
+      to.offset = piece.codec.has_minimums
+                      ? span_minimum_ * read_bytes<std::uint8_t>(at).to_floats()
+                      : splat_pair(0);
+      if (piece.centre_value != 0) {
+        const VectorPair sub_scale = IntegerPair{hn::ShiftRight<16>(to.sub_scale.left),
+                                                 hn::ShiftRight<16>(to.sub_scale.right)}
+                                         .to_floats();
+        const Vector centre = splat(piece.centre_value);
+        to.offset = {hn::MulAdd(sub_scale.left, centre, to.offset.left),
+                     hn::MulAdd(sub_scale.right, centre, to.offset.right)};
+      }
+    }
+    at_ = at + piece.link_bytes;
+    return at;
+  }
+
+  /// Of the sums so far, if the piece sums by span.
+  HWY_INLINE const VectorPair& unit() const { return span_scale_; }
 
  private:
   template <class Element>
@@ -152,6 +198,25 @@ class PanelReader {
                        hn::MulSub(scale.right, shift.right, minimum.right)};
   }
 
+  /// Returns the old unit over the new. A scale of 0 becomes 1, with sub-scales of 0.
+  HWY_INLINE VectorPair read_unit(const Piece& piece, const std::byte*& at) {
+    const auto read_side = [](Vector& scale, Integers& kept_bits) HWY_ATTR {
+      const Mask is_zero = hn::Eq(scale, splat(0));
+      kept_bits = hn::IfThenZeroElse(hn::RebindMask(ints, is_zero), hn::Set(ints, 0xffff));
+      scale = hn::IfThenElse(is_zero, splat(1), scale);
+      return splat(1) / scale;
+    };
+    const VectorPair before = span_scale_;
+    span_scale_ = read_floats<Half>(at);
+    const VectorPair reciprocal{read_side(span_scale_.left, kept_bits_.left),
+                                read_side(span_scale_.right, kept_bits_.right)};
+    if (piece.codec.has_minimums)
+      span_minimum_ = read_floats<Half>(at) * splat_pair(-1) * reciprocal;
+    left_in_span_ = piece.span_links;
+    return before * reciprocal;
+  }
+
+  IntegerPair kept_bits_;
   VectorPair span_scale_;
   VectorPair span_minimum_;
   Scaling scaling_;
@@ -242,7 +307,9 @@ struct TilePass {
 };
 
 HWY_INLINE void prefetch_share(const std::byte*& at, int bytes) {
-  for (int offset = 0; offset < bytes; offset += cache_line_bytes) prefetch_far(at + offset);
+  prefetch_far(at);
+  for (int offset = cache_line_bytes; HWY_UNLIKELY(offset < bytes); offset += cache_line_bytes)
+    prefetch_far(at + offset);
   at += bytes;
 }
 

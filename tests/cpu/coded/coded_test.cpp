@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "cpu/coded/coded_kernels.hpp"
 #include "cpu/coded/pack_codes.hpp"
 #include "model/device/convert.hpp"
 #include "model/device/int4.hpp"
@@ -141,6 +142,41 @@ TEST_CASE("an activation is rounded to the nearest byte of its own run, unless a
     CHECK(multiply({{identity.view()}}, in, in_bytes) == (rounds ? rounded : in));
     CHECK(multiply({.parts = {identity.view()}, .is_exact = true}, in, in_bytes) == in);
   });
+}
+
+TEST_CASE(
+    "an activation that meets whole bytes keeps 16 bits, unless the CPU has byte dot products") {
+  constexpr int inputs = 32;
+  RandomCodes identity(real_codec("Q8_0"), inputs, inputs, 1);
+  for (int row = 0; row < inputs; ++row) {
+    identity.row(row).scales = {1};
+    std::ranges::fill(identity.row(row).codes, 128);
+    identity.row(row).codes[row] = 129;
+  }
+  Values in = random_values(inputs, 2, 100);
+  in[5] = -127;
+  on_every_target([&] {
+    const cpu::Method method = cpu::byte_method(/*is_wide=*/true);
+    const float steps = method == cpu::Method::fused ? 1 : 256;
+    Values rounded = in;
+    for (float& value : rounded) value = std::rint(value * steps) / steps;
+    CHECK(multiply({{identity.view()}}, in, in_bytes) ==
+          (method == cpu::Method::floats ? in : rounded));
+  });
+}
+
+TEST_CASE("a span's scale may be 0, or as far from its neighbour's as float16 allows") {
+  const std::string name = GENERATE("Q3_K", "Q4_K", "Q5_K", "Q6_K");
+  const int rows = GENERATE(1, 5);
+  CAPTURE(name, rows);
+  constexpr int inputs = 768;
+  RandomCodes codes(real_codec(name), 5, inputs, 1);
+  for (int span = 0; span < 3; ++span) codes.row(span).scales[span] = 0;
+  codes.row(3).scales = {0, 0, 0};
+  codes.row(4).scales = {0x1p-24F, -65504, 0x1p-24F};
+  const Values in = whole_bytes(rows, inputs);
+  const std::vector<Expected> expected = expect(in, {codes.view()});
+  on_every_target([&] { check_close(multiply({{codes.view()}}, in, in_bytes), expected); });
 }
 
 TEST_CASE("every FP8 code has its exact value") {
