@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "model/layers/mlp.hpp"
 
@@ -23,7 +24,9 @@ class ExpertWeights {
   std::string_view up_stack() const;
   int up_outputs() const;
   bool finds_stacks_transposed() const;
-  LinearWeights from_stack(std::string_view name, int expert, int outputs, int inputs) const;
+  std::vector<float> stacked_biases(std::string_view name, int outputs) const;
+  LinearWeights from_stack(std::string_view name, const std::vector<float>& biases, int expert,
+                           int outputs, int inputs) const;
 
   MlpSpec mlp_;
   int count_;
@@ -31,7 +34,9 @@ class ExpertWeights {
   bool is_interleaved_;
   TensorReader tensors_;
   bool is_stacked_;
-  bool is_transposed_;  ///< Stacks are [experts, inputs, outputs].
+  bool is_transposed_;            ///< Stacks are [experts, inputs, outputs].
+  std::vector<float> up_biases_;  ///< Of all experts if they are stacked, and so is the next.
+  std::vector<float> down_biases_;
 };
 
 }  // namespace troupe
