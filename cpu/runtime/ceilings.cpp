@@ -11,6 +11,7 @@
 #include "cpu/runtime/arithmetic.hpp"
 #include "cpu/runtime/host_limits.hpp"
 #include "cpu/runtime/memory.hpp"
+#include "cpu/runtime/simd.hpp"
 #include "cpu/runtime/thread_pool.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -142,11 +143,22 @@ double measure_arithmetic(ThreadPool& pool) {
   return best;
 }
 
+/// The multiplications that the kernels' instruction does in 32 bits of a vector.
+int products_per_lane(double weight_bits) {
+  if (weight_bits > 16) return 1;
+  if (weight_bits == 16) return dot_products().bf16 ? 2 : 1;
+  if (dot_products().bytes || has_neon_dot_products()) return 4;
+  if (instruction_set() != "AVX2" && instruction_set() != "AVX-512") return 1;
+  return weight_bits >= 8 ? 2 : 4;  // Whole bytes are widened to 16 bits.
+}
+
 }  // namespace
 }  // namespace troupe::cpu
 
-troupe::Ceilings troupe::measure_ceilings(int threads) {
+troupe::Ceilings troupe::measure_ceilings(int threads, double weight_bits) {
   cpu::ThreadPool pool(threads > 0 ? threads : cpu::usable_cores());
-  return {cpu::measure_bandwidth(pool), cpu::measure_arithmetic(pool)};
+  const Bandwidth bandwidth = cpu::measure_bandwidth(pool);
+  const double flops = cpu::measure_arithmetic(pool);
+  return {bandwidth, flops, flops * cpu::products_per_lane(weight_bits)};
 }
 #endif

@@ -13,9 +13,11 @@ struct Bandwidth {
 struct Ceilings {
   Bandwidth bandwidth;
   double flops_per_second = 0;  ///< Of float32 multiply-adds at the widest vectors: the best burst.
+  /// Of the instruction that multiplies weights, taken to issue as often as float32's does.
+  double product_flops_per_second = 0;
 };
 
 /// Takes a few seconds. 0 threads takes the cores that the process may use.
-Ceilings measure_ceilings(int threads);
+Ceilings measure_ceilings(int threads, double weight_bits);
 
 }  // namespace troupe

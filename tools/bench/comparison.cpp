@@ -82,9 +82,9 @@ std::vector<Workload> workloads_of(const ComparisonOptions& options) {
   return workloads;
 }
 
-void add_ceiling(WorkloadResults& part, const Roofline& roofline, int threads) {
+void add_ceiling(WorkloadResults& part, const Roofline& roofline, const CeilingOptions& options) {
   show_status("measuring the ceilings");
-  const Ceilings machine = measure_ceilings(threads);
+  const Ceilings machine = measure_ceilings(options.threads, options.weight_bits);
   part.ceilings.push_back({machine, roofline.tokens_per_second(part.workload, machine)});
 }
 
@@ -145,7 +145,7 @@ bool compare_servers(ComparisonOptions options) {
   bool is_valid = true;
   for (int round = 0; round < options.rounds; ++round) {
     for (WorkloadResults& part : results.workloads) {
-      if (roofline) add_ceiling(part, *roofline, options.ceilings.threads);
+      if (roofline) add_ceiling(part, *roofline, options.ceilings);
       is_valid = add_round(part, round, results, options) && is_valid;
       is_saved = save(results, options.output_json);
     }

@@ -12,11 +12,13 @@ void report_ceilings(const CeilingOptions& options, const std::string& output_js
   std::optional<Roofline> roofline;
   if (!options.model.empty()) roofline = Roofline::load(options);
   show_status("measuring the ceilings");
-  const Ceilings ceilings = measure_ceilings(options.threads);
+  const Ceilings ceilings = measure_ceilings(options.threads, options.weight_bits);
   show_status("");
   fmt::print("memory    {:6.1f} GB/s sustained, {:.1f} in the fastest pass\n",
              ceilings.bandwidth.sustained / 1e9, ceilings.bandwidth.burst / 1e9);
   fmt::print("float32   {:6.1f} GFLOP/s\n", ceilings.flops_per_second / 1e9);
+  fmt::print("products  {:6.1f} GFLOP/s with weights of {} bits\n",
+             ceilings.product_flops_per_second / 1e9, options.weight_bits);
 
   boost::json::object rates;
   for (const Workload& workload : roofline ? named_workloads() : std::vector<Workload>()) {

@@ -130,7 +130,8 @@ std::error_code replace_file(const std::string& path, const std::string& text) {
 json::object to_json(const Ceilings& ceilings) {
   return {{"bytes_per_second", ceilings.bandwidth.sustained},
           {"burst_bytes_per_second", ceilings.bandwidth.burst},
-          {"flops_per_second", ceilings.flops_per_second}};
+          {"flops_per_second", ceilings.flops_per_second},
+          {"product_flops_per_second", ceilings.product_flops_per_second}};
 }
 
 json::object to_json(const CeilingOptions& options) {

@@ -9,7 +9,7 @@
 
 namespace troupe::bench {
 
-Roofline::Roofline(const ModelConfig& config, int weight_bits, int kv_bits)
+Roofline::Roofline(const ModelConfig& config, double weight_bits, int kv_bits)
     : head_weights_(static_cast<double>(config.vocab_size) * config.hidden_size) {
   for (const Sublayer& sublayer : config.sublayers) {
     const LayerFacts facts = describe_layer(sublayer.spec, config, {});
@@ -40,26 +40,28 @@ double Roofline::cost_of_seen(double count, double Attending::* cost) const {
 /// of its arithmetic and its reading.
 double Roofline::seconds_for_wave(const Workload& workload, int requests,
                                   const Ceilings& ceilings) const {
-  const auto step = [&](double flops, double cache_bytes) {
-    return std::max(flops / ceilings.flops_per_second,
+  const auto step = [&](double computing_seconds, double cache_bytes) {
+    return std::max(computing_seconds,
                     (weight_bytes_ + cache_bytes) / ceilings.bandwidth.sustained);
   };
-  const auto token_flops = [&](int context) {
-    return 2 * layer_weights_ + cost_of_seen(context, &Attending::flops_per_position);
+  const double head_seconds = 2 * head_weights_ / ceilings.product_flops_per_second;
+  const auto token_seconds = [&](int context) {
+    return 2 * layer_weights_ / ceilings.product_flops_per_second +
+           cost_of_seen(context, &Attending::flops_per_position) / ceilings.flops_per_second;
   };
   const auto kv_bytes = [&](int count) {
     return cost_of_seen(count, &Attending::bytes_per_position);
   };
   const int prompt = *workload.input_len;
-  double prompt_flops = 2 * head_weights_;  // Only the last token needs logits.
-  for (int context = 1; context <= prompt; ++context) prompt_flops += token_flops(context);
-  double seconds = step(requests * prompt_flops, 0);
+  double prompt_seconds = head_seconds;  // Only the last token needs logits.
+  for (int context = 1; context <= prompt; ++context) prompt_seconds += token_seconds(context);
+  double seconds = step(requests * prompt_seconds, 0);
 
   const double choices = static_cast<double>(requests) * workload.n;
   for (int own = 1; own < workload.output_len; ++own) {
     // A request's choices read its prompt's KV once between them.
     const double shared = kv_bytes(prompt + own) - kv_bytes(own);
-    seconds += step(choices * (token_flops(prompt + own) + 2 * head_weights_),
+    seconds += step(choices * (token_seconds(prompt + own) + head_seconds),
                     requests * shared + choices * (kv_bytes(own) + state_bytes_));
   }
   return seconds;

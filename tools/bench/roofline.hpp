@@ -16,14 +16,14 @@ namespace troupe::bench {
 struct CeilingOptions {
   std::string model;  ///< A folder or a hub name. Only its config is used.
   int threads = 0;
-  int weight_bits = 16;
+  double weight_bits = 16;  ///< With the scales.
   int kv_bits = 16;
 };
 
 /// The least that a model must read and compute.
 class Roofline {
  public:
-  Roofline(const ModelConfig& config, int weight_bits, int kv_bits);
+  Roofline(const ModelConfig& config, double weight_bits, int kv_bits);
   /// Throws SetupError.
   static Roofline load(const CeilingOptions& options);
 

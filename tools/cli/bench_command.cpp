@@ -45,8 +45,11 @@ void add_rounds(CLI::App& command, int& rounds) {
 std::vector<CLI::Option*> add_ceiling_flags(CLI::App& command, CeilingOptions& options) {
   return {add_count(command, "--threads", options.threads, 0, 4096,
                     "Threads that measure the ceilings. 0 takes the usable cores."),
-          add_count(command, "--weight-bits", options.weight_bits, 1, 32,
-                    "The size of a weight, for the ceilings."),
+          command
+              .add_option("--weight-bits", options.weight_bits,
+                          "The size of a weight with its scales, such as 4.5, for the ceilings.")
+              ->capture_default_str()
+              ->check(between(1, 32)),
           add_count(command, "--kv-bits", options.kv_bits, 1, 32,
                     "The size of a number in the KV cache, for the ceilings.")};
 }
@@ -149,7 +152,7 @@ std::function<int()> add_bench_flags(CLI::App& command) {
       command.add_subcommand("serve", "Measure or compare OpenAI-compatible servers.");
   add_comparison_flags(*serve, options->comparison);
   CLI::App* ceilings =
-      command.add_subcommand("ceilings", "Measure this machine's bandwidth and float32 peak.");
+      command.add_subcommand("ceilings", "Measure this machine's bandwidth and arithmetic.");
   ceilings->add_option("MODEL", options->ceilings.model, "Also give each workload's ceiling.");
   add_ceiling_flags(*ceilings, options->ceilings);
   add_output(*ceilings, options->ceilings_json);

@@ -96,27 +96,32 @@ TEST_CASE("arrivals are a Poisson process, the same for each server of a round")
 }
 
 TEST_CASE("the ceilings of SmolLM2-135M are those worked out by hand") {
+  const double bits = GENERATE(16.0, 8.5);
+  const double products = bits == 16 ? 190e3 : 380e3;
   const Roofline roofline(parse_model_config(R"({
     "model_type": "llama", "vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536,
     "num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3,
     "max_position_embeddings": 8192, "tie_word_embeddings": true})"),
-                          16, 16);
+                          bits, 16);
   // In millions: the FLOPs of the layers, the head and a position; the bytes of the weights and
-  // of a position. The machine reads 30,000 of them a second and computes 190,000.
+  // of a position. The machine reads 30,000 of them a second and computes 190,000 in attention.
   const double layers = 212.33664;
   const double head = 56.623104;
   const double attend = 0.06912;
-  const double weights = layers + head;
+  const double weights = (layers + head) * bits / 16;
   const double kv = 0.02304;
   const auto prompt = [&](double size) {
-    return (size * (layers + attend * (size + 1) / 2) + head) / 190e3;
+    return (size * layers + head) / products + size * attend * (size + 1) / 2 / 190e3;
   };
-  const auto computed = [&](double context) { return (weights + attend * context) / 190e3; };
+  const auto computed = [&](double context) {
+    return (layers + head) / products + attend * context / 190e3;
+  };
   const std::vector<double> expected{128 / (prompt(32) + 127 * (weights + 96 * kv) / 30e3),
                                      1024 / prompt(1024), 128 / (prompt(128) + 127 * computed(192)),
                                      16 * 128 / (prompt(1024) + 16 * 127 * computed(1088))};
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    CHECK(roofline.tokens_per_second(named_workloads()[i], {{30e9}, 190e9}) == Approx(expected[i]));
+    CHECK(roofline.tokens_per_second(named_workloads()[i], {{30e9}, 190e9, products * 1e6}) ==
+          Approx(expected[i]));
   }
 }
 
