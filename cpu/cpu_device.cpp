@@ -10,9 +10,9 @@
 #include "cpu/attention/attention.hpp"
 #include "cpu/attention/kv_cache.hpp"
 #include "cpu/attention/kv_store.hpp"
-#include "cpu/coded/pack_codes.hpp"
 #include "cpu/experts/experts.hpp"
 #include "cpu/matmul/linear.hpp"
+#include "cpu/matrices.hpp"
 #include "cpu/norm/combine.hpp"
 #include "cpu/norm/norm.hpp"
 #include "cpu/recurrent/convolution.hpp"
@@ -23,7 +23,6 @@
 #include "cpu/runtime/simd.hpp"
 #include "cpu/sampling/sampler.hpp"
 #include "model/device/handle_table.hpp"
-#include "model/device/int4.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -47,18 +46,6 @@ struct Reserved {
   Attention attention;
 };
 
-Encoding encoding_for(const CpuOptions& options) {
-  const DotProducts narrow = options.narrow_products ? dot_products() : DotProducts{};
-  if (options.int8) return narrow.bytes ? Encoding::rotated : Encoding::int8;
-  return narrow.bf16 ? Encoding::pairs : Encoding::plain;
-}
-
-std::string_view note_on(Encoding encoding) {
-  if (encoding == Encoding::rotated) return ", int8 with VNNI";
-  if (encoding == Encoding::pairs) return ", BF16 extension";
-  return encoding == Encoding::int8 ? ", int8" : "";
-}
-
 class CpuDevice final : public Device {
  public:
   /// It takes its share of the threads and the memory, as one of `num_devices` in the process.
@@ -67,38 +54,24 @@ class CpuDevice final : public Device {
       : pool_(std::max(1, threads / num_devices)),
         num_devices_(num_devices),
         kv_dtype_(options.kv_dtype),
-        encoding_(encoding_for(options)),
-        int4_(options.int4),
-        byte_activations_(options.byte_activations),
         linear_(pool_),
         experts_(linear_, pool_),
         sampler_(pool_),
         group_(std::move(group)),
-        rank_(rank) {}
+        rank_(rank),
+        matrices_(options, budget_, arena_, pool_) {}
 
   std::string description() const override {
     return fmt::format("cpu ({}, {} thread{}{})", instruction_set(), pool_.size(),
-                       pool_.size() == 1 ? "" : "s", int4_ ? ", int4" : note_on(encoding_));
+                       pool_.size() == 1 ? "" : "s", matrices_.note());
   }
 
-  Matrix load_matrix(const MatrixSpec& spec) override {
-    const PackedMatrix matrix = pack(spec);
-    embedding_scales_.add(spec.embedding_scale);
-    return matrices_.add(matrix);
-  }
+  Matrix load_matrix(const MatrixSpec& spec) override { return matrices_.load_matrix(spec); }
 
   Stack load_stack(int count, const StackSource& source) override {
-    TROUPE_CHECK(count > 0);
-    std::vector<PackedMatrix> stack;
-    for (int index = 0; index < count; ++index) {
-      MatrixSpec spec = source(index);
-      spec.input_sizes.clear();  // Products that run together have no gains.
-      stack.push_back(pack(std::move(spec)));
-      TROUPE_CHECK(stack[index].inputs == stack[0].inputs &&
-                   stack[index].outputs == stack[0].outputs);
-    }
+    const Stack stack = matrices_.load_stack(count, source);
     linear_.reserve_products(count);
-    return stacks_.add(std::move(stack));
+    return stack;
   }
 
   Vector load_vector(std::span<const float> values) override {
@@ -114,7 +87,7 @@ class CpuDevice final : public Device {
   }
 
   Mixture load_mixture(const Routing& routing, Stack up, Stack down, int max_rows) override {
-    experts_.reserve({routing, stacks_[up], stacks_[down]}, max_rows);
+    experts_.reserve({routing, matrices_[up], matrices_[down]}, max_rows);
     return {routers_.add(routing), up, down};
   }
 
@@ -158,15 +131,7 @@ class CpuDevice final : public Device {
   }
 
   void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) override {
-    const Rows sums = view(out, rows);
-    for (int row = 0; row < rows; ++row) std::fill_n(sums[row], sums.width, 0.0F);
-    add_embeddings(matrices_[tokens], reserved().batch.tokens(), sums);
-    if (const float scale = embedding_scales_[tokens]; scale != 1) {
-      pool_.for_each_row(rows, [&](int row) {
-        for (float& value : std::span(sums[row], sums.width)) value *= scale;
-      });
-    }
-    if (positions) add_embeddings(matrices_[*positions], reserved().batch.positions(), sums);
+    matrices_.embed(tokens, positions, reserved().batch, view(out, rows));
   }
 
   void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
@@ -205,7 +170,7 @@ class CpuDevice final : public Device {
   }
 
   void linear_by_head(Buffer in, Stack stack, Buffer out, int rows) override {
-    const std::vector<PackedMatrix>& heads = stacks_[stack];
+    const std::vector<PackedMatrix>& heads = matrices_[stack];
     const int count = static_cast<int>(heads.size());
     TROUPE_CHECK(in != out);
     linear_.run_by_head(view(in, rows, count * heads[0].inputs), heads,
@@ -214,8 +179,8 @@ class CpuDevice final : public Device {
 
   void mix_experts(Buffer in, Buffer logits, const Mixture& mixture, Buffer out,
                    int rows) override {
-    const PackedMixture packed{routers_[mixture.router], stacks_[mixture.up],
-                               stacks_[mixture.down]};
+    const PackedMixture packed{routers_[mixture.router], matrices_[mixture.up],
+                               matrices_[mixture.down]};
     experts_.run(view(in, rows, packed.up[0].inputs),
                  view(logits, rows, packed.routing.rule.num_experts), packed,
                  view(out, rows, packed.down[0].outputs));
@@ -315,13 +280,6 @@ class CpuDevice final : public Device {
   }
 
  private:
-  PackedMatrix pack(MatrixSpec spec) {
-    std::vector<std::unique_ptr<CodedMatrix>> rounded;
-    if (int4_) rounded = round_to_int4(spec);
-    return has_codes(spec) ? pack_coded_matrix(spec, byte_activations_, budget_, arena_, pool_)
-                           : pack_matrix(spec, encoding_, budget_, arena_, pool_);
-  }
-
   Rows view(Buffer buffer, int rows, int expected_width) {
     TROUPE_CHECK(buffers_[buffer].width == expected_width);
     return view(buffer, rows);
@@ -345,13 +303,6 @@ class CpuDevice final : public Device {
     return {blocks, reserved().batch, blocks.shape().state_layers.at(layer)};
   }
 
-  void add_embeddings(const PackedMatrix& table, std::span<const std::int32_t> ids,
-                      const Rows& sums) {
-    TROUPE_CHECK(!table.gated && table.inputs == sums.width && sums.count <= std::ssize(ids));
-    for (const int id : ids.first(sums.count)) TROUPE_CHECK(id >= 0 && id < table.outputs);
-    pool_.for_each_row(sums.count, [&](int row) { table.add_row(ids[row], sums[row]); });
-  }
-
   const Rotations& rotations_of(Rope rope) {
     ropes_[rope].compute(reserved().batch.positions(), pool_);
     return ropes_[rope];
@@ -360,9 +311,6 @@ class CpuDevice final : public Device {
   ThreadPool pool_;
   int num_devices_;
   DType kv_dtype_;
-  Encoding encoding_;
-  bool int4_;
-  bool byte_activations_;
   Linear linear_;
   Experts experts_;
   Sampler sampler_;
@@ -370,9 +318,7 @@ class CpuDevice final : public Device {
   int rank_;
   MemoryBudget budget_;
   Arena arena_;
-  HandleTable<Matrix, PackedMatrix> matrices_;
-  HandleTable<Matrix, float> embedding_scales_;
-  HandleTable<Stack, std::vector<PackedMatrix>> stacks_;
+  Matrices matrices_;
   HandleTable<Vector, std::vector<float>> vectors_;
   HandleTable<Norm, PaddedNorm> norms_;
   HandleTable<Rope, Rotations> ropes_;
@@ -394,7 +340,7 @@ std::vector<std::unique_ptr<Device>> make_cpu_ranks(const CpuOptions& options, i
                                  cpu::max_threads));
   }
   if (options.kv_dtype == DType::bf16) {
-    throw SetupError("the KV cache type is bf16, but on the CPU it must be f16 or f32");
+    throw SetupError("the KV cache type is bf16, but on the CPU it must be f16, f32 or fp8");
   }
   const int threads = options.threads > 0 ? options.threads : cpu::usable_cores();
   const auto group = std::make_shared<cpu::RankGroup>(num_ranks);
