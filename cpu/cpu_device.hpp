@@ -12,7 +12,7 @@ namespace troupe {
 
 struct CpuOptions {
   int threads = 0;              ///< 0 takes the cores that affinity and the cgroup's quota allow.
-  DType kv_dtype = DType::f16;  ///< f16 or f32.
+  DType kv_dtype = DType::f16;  ///< f16, f32 or fp8.
   bool int8 = false;            ///< Quantize matrices as they are loaded.
   int num_groups = 1;  ///< Of ranks, in this process. All ranks share threads and memory evenly.
   /// Round the inputs of a bf16 or int8 matrix to that type, if this CPU multiplies it faster.

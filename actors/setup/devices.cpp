@@ -24,8 +24,8 @@ constexpr int gpu_token_budget = 2048;
 
 Devices make_cpu_devices(const EngineOptions& options) {
   const std::optional<DType> weights = parse_dtype(options.dtype);
-  const DType kv =
-      parse_dtype(options.kv_cache_dtype).value_or(weights == DType::f32 ? DType::f32 : DType::f16);
+  const DType kv = parse_kv_dtype(options.kv_cache_dtype)
+                       .value_or(weights == DType::f32 ? DType::f32 : DType::f16);
   Devices devices{.weight_dtype = weights,
                   .kv_cache_dtype = std::string(name_of(kv)),
                   .default_token_budget = cpu_token_budget};
@@ -48,7 +48,7 @@ Devices make_cpu_devices(const EngineOptions& options) {
 DType gpu_dtype(const EngineOptions& options, const ModelConfig& config) {
   const bool keeps_float16 = config.dtype == DType::f16 && !config.overflows_float16;
   const DType dtype = parse_dtype(options.dtype).value_or(keeps_float16 ? DType::f16 : DType::bf16);
-  if (parse_dtype(options.kv_cache_dtype).value_or(dtype) == dtype) return dtype;
+  if (parse_kv_dtype(options.kv_cache_dtype).value_or(dtype) == dtype) return dtype;
   throw SetupError(
       fmt::format("--kv-cache-dtype is {}, but on a GPU it must be auto or the same as --dtype, {}",
                   options.kv_cache_dtype, name_of(dtype)));

@@ -25,17 +25,24 @@ void require_one_of(std::string_view flag, const std::string& value,
                                fmt::join(supported, ", ")));
 }
 
-void require_dtype(std::string_view flag, const std::string& value) {
+void check_dtype(const std::string& value) {
   if (parse_dtype(value)) return;
-  require_one_of(flag, value,
+  require_one_of("--dtype", value,
                  {"auto", name_of(DType::f32), name_of(DType::f16), name_of(DType::bf16)});
+}
+
+void check_kv_dtype(const std::string& value) {
+  if (parse_kv_dtype(value)) return;
+  require_one_of("--kv-cache-dtype", value,
+                 {"auto", name_of(DType::f32), name_of(DType::f16), name_of(DType::bf16),
+                  name_of(DType::fp8)});
 }
 
 /// Whether a method fits the checkpoint is checked once that is found.
 void check_quantization(const std::string& value) {
   if (value.empty() || names_quantization_method(value)) return;
   std::vector<std::string_view> supported = quantization_method_names();
-  supported.insert(supported.end(), {"int8", "int4"});
+  supported.insert(supported.end(), {"gguf", "int8", "int4"});
   require_one_of("--quantization", value, supported);
 }
 
@@ -67,8 +74,8 @@ void check_limits(const RequestLimits& limits) {
 void check_options(const EngineOptions& options) {
   require_one_of("--device", options.device, {"auto", "cpu", "cuda"});
   require_one_of("--load-format", options.load_format, {"auto", "safetensors", "gguf", "dummy"});
-  require_dtype("--dtype", options.dtype);
-  require_dtype("--kv-cache-dtype", options.kv_cache_dtype);
+  check_dtype(options.dtype);
+  check_kv_dtype(options.kv_cache_dtype);
   require_one_of("--admission-policy", options.admission_policy, {"forecast", "optimistic"});
   require_one_of("--scheduling-policy", options.scheduling_policy, {"fair", "fcfs", "priority"});
   check_quantization(options.quantization);

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "core/support/check.hpp"
 #include "cpu/attention/attention_tile.hpp"
-#include "cpu/attention/transpose.hpp"
+#include "cpu/attention/tile_reader.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -16,7 +15,6 @@ namespace {
 constexpr int min_bundles_per_thread = 4;
 // Enough to run 32 heads by tile at 120,000 positions.
 constexpr std::int64_t max_partials = 32 << 10;
-constexpr std::int64_t tile_keys_bytes = sizeof(float) * tile_positions * max_head_size;
 
 void clear(Partial* partials, int count) {
   for (int index = 0; index < count; ++index) partials[index].weight = 0;
@@ -29,8 +27,7 @@ class Attention::Call {
  public:
   Call(const KvCache& cache, const AttentionJob& job)
       : job_(job),
-        stored_(cache.heads_of(job.layer)),
-        is_latent_(cache.shape_of(job.layer).kind == KvKind::latent),
+        reader_(cache.heads_of(job.layer), cache.shape_of(job.layer)),
         head_size_(cache.shape_of(job.layer).head_size),
         group_(cache.shape_of(job.layer).num_heads / cache.shape_of(job.layer).num_kv_heads) {}
 
@@ -38,7 +35,7 @@ class Attention::Call {
 
   /// Sets `totals`, one for each query, to the fold of `tiles`. Prefetches the start of
   /// `following`, which is the bundle that this thread is the likeliest to do next.
-  void attend(const Bundle& bundle, Range tiles, const Bundle& following, std::byte* key_room,
+  void attend(const Bundle& bundle, Range tiles, const Bundle& following, std::byte* room,
               Partial* totals) const {
     const int count = bundle.queries.size();
     alignas(cache_line_bytes) float queries[max_bundle_queries * query_stride];
@@ -48,27 +45,22 @@ class Attention::Call {
       seen[index] = row_of(bundle, index).seen;
     }
     clear(totals, count);
-    const std::byte* keys[tile_strips];
-    const std::byte* values[tile_strips];
-    const std::byte* next_strips[tile_strips];
-    TileScales scales;
+    OpenTile open;
     Reading next = reading_at(bundle, tiles.first, 0);
-    find_strips(bundle, next, next_strips);
+    TilePlace next_place = find(bundle, next);
     while (next.tile < tiles.end) {
-      const Reading reading = next;
-      const auto [tile, readers] = reading;
-      open_strips(next_strips, key_room, keys, values);
+      const auto [tile, readers] = next;
+      reader_.open(next_place, room, open);
       next = readers.end < count ? reading_at(bundle, tile, readers.end)
                                  : reading_at(bundle, tile + 1, 0);
-      if (next.tile < bundle.tiles.end) {
-        find_strips(bundle, next, next_strips);
-      } else {
-        find_strips(following, reading_at(following, following.tiles.first, 0), next_strips);
-      }
-      attend_tile({queries + readers.first * query_stride, seen + readers.first, readers.size(),
-                   tile * tile_positions, head_size_, stored_.dtype(), keys, values, next_strips,
-                   find_scales(bundle, reading, scales)},
-                  totals + readers.first);
+      next_place = next.tile < bundle.tiles.end
+                       ? find(bundle, next)
+                       : find(following, reading_at(following, following.tiles.first, 0));
+      attend_tile(
+          {queries + readers.first * query_stride, seen + readers.first, readers.size(),
+           tile * tile_positions, head_size_, reader_.dtype(), open.keys.data(), open.values.data(),
+           reader_.fetches(open, next_place), open.has_scales ? &open.scales : nullptr},
+          totals + readers.first);
     }
   }
 
@@ -117,60 +109,12 @@ class Attention::Call {
     }
   }
 
-  /// The row's last strip stands in for those past its end, so that reading them is harmless.
-  static int strip_start(const QueryRow& row, int tile, int strip) {
-    const int last = (row.seen.end - 1) / strip_positions;
-    return std::min(tile * tile_strips + strip, last) * strip_positions;
-  }
-
-  void find_strips(const Bundle& bundle, const Reading& reading, const std::byte** strips) const {
-    const QueryRow& row = row_of(bundle, reading.queries.end - 1);
-    for (int strip = 0; strip < tile_strips; ++strip) {
-      const int position = strip_start(row, reading.tile, strip);
-      strips[strip] = stored_.strip(row.table, position, bundle.kv_head);
-    }
-  }
-
-  /// Finds each strip's keys and values. The keys of latents are made in `room`.
-  void open_strips(const std::byte* const* strips, std::byte* room, const std::byte** keys,
-                   const std::byte** values) const {
-    for (int strip = 0; strip < tile_strips; ++strip) {
-      if (!is_latent_) {
-        keys[strip] = strips[strip];
-        values[strip] = strips[strip] + stored_.strip_bytes() / 2;
-        continue;
-      }
-      values[strip] = strips[strip];
-      if (strip > 0 && strips[strip] == strips[strip - 1]) {
-        keys[strip] = keys[strip - 1];
-        continue;
-      }
-      std::byte* own = room + strip * stored_.strip_bytes();
-      transpose_strip(strips[strip], stored_.dtype(), head_size_, own);
-      keys[strip] = own;
-    }
-  }
-
-  /// Fills and returns `scales`, unless the layer has none.
-  const TileScales* find_scales(const Bundle& bundle, const Reading& reading,
-                                TileScales& scales) const {
-    if (!stored_.has_exponents()) return nullptr;
-    const QueryRow& row = row_of(bundle, reading.queries.end - 1);
-    for (int strip = 0, at = 0; strip < tile_strips; ++strip) {
-      const KvExponents* exponents =
-          stored_.exponents(row.table, strip_start(row, reading.tile, strip), bundle.kv_head);
-      for (const auto [key, value] : std::span(exponents, strip_positions)) {
-        scales.keys[at] = key == KvExponents::overflow ? std::numeric_limits<float>::quiet_NaN()
-                                                       : two_to_the(key);
-        scales.values[at++] = two_to_the(value);
-      }
-    }
-    return &scales;
+  TilePlace find(const Bundle& bundle, const Reading& reading) const {
+    return reader_.find(row_of(bundle, reading.queries.end - 1), bundle.kv_head, reading.tile);
   }
 
   AttentionJob job_;
-  const StoredHeads& stored_;
-  bool is_latent_;
+  TileReader reader_;
   int head_size_;
   int group_;
 };
@@ -181,7 +125,7 @@ Attention::Attention(const KvCache& cache, const UploadedBatch& batch, const Ste
       batch_(batch),
       pool_(pool),
       partials_(max_partials * sizeof(Partial), Pages::small),
-      keys_(pool.size() * tile_keys_bytes, Pages::small) {
+      rooms_(pool.size() * TileReader::room_bytes, Pages::small) {
   for (const KvLayer& layer : cache.shape().kv_layers) {
     const auto found =
         std::ranges::find_if(plans_, [&](const AttentionPlan& plan) { return plan.serves(layer); });
@@ -215,8 +159,8 @@ const AttentionPlan& Attention::plan_for(const AttentionJob& job) {
   return plan;
 }
 
-std::byte* Attention::keys_of(int thread) const {
-  return keys_.data() + thread * tile_keys_bytes;
+std::byte* Attention::room_of(int thread) const {
+  return rooms_.data() + thread * TileReader::room_bytes;
 }
 
 void Attention::run_by_bundle(const Call& call, const AttentionPlan& plan) {
@@ -225,7 +169,7 @@ void Attention::run_by_bundle(const Call& call, const AttentionPlan& plan) {
   pool_.run(count, [&](int index, int thread) {
     const Bundle& bundle = bundles[index];
     Partial totals[max_bundle_queries];
-    call.attend(bundle, bundle.tiles, bundles[std::min(index + 1, count - 1)], keys_of(thread),
+    call.attend(bundle, bundle.tiles, bundles[std::min(index + 1, count - 1)], room_of(thread),
                 totals);
     call.finish(bundle, totals);
   });
@@ -244,7 +188,7 @@ void Attention::run_by_tile(const Call& call, const AttentionPlan& plan) {
     const Bundle& bundle = bundles[index];
     if (nth >= bundle.tiles.size()) return;
     call.attend(bundle, Range{nth, nth + 1}.shifted(bundle.tiles.first),
-                bundles[std::min(index + 1, count - 1)], keys_of(thread), partials_of(index, nth));
+                bundles[std::min(index + 1, count - 1)], room_of(thread), partials_of(index, nth));
   });
   pool_.run(count, [&](int index, int) {
     const Bundle& bundle = bundles[index];

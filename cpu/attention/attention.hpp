@@ -39,7 +39,7 @@ class Attention {
   const AttentionPlan& plan_for(const AttentionJob& job);
   void run_by_bundle(const Call& call, const AttentionPlan& plan);
   void run_by_tile(const Call& call, const AttentionPlan& plan);
-  std::byte* keys_of(int thread) const;
+  std::byte* room_of(int thread) const;
 
   const KvCache& cache_;
   const UploadedBatch& batch_;
@@ -47,7 +47,7 @@ class Attention {
   std::vector<AttentionPlan> plans_;
   std::vector<int> plan_of_layer_;
   Mapping partials_;  ///< [bundles, most tiles, most queries], when running by tile.
-  Mapping keys_;      ///< [threads]: the keys of one tile of latents.
+  Mapping rooms_;     ///< [threads]: for a TileReader.
 };
 
 }  // namespace troupe::cpu

@@ -5,6 +5,7 @@
 // and a pass over a shared prefix can hand its totals to a private one between any two tiles.
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 #include "cpu/attention/kv_cache.hpp"
@@ -33,6 +34,15 @@ struct TileScales {
   float values[tile_positions];
 };
 
+using TileStrips = std::array<const std::byte*, tile_strips>;
+
+/// What the two products prefetch as they take each strip, so that memory is busy during both.
+struct Fetches {
+  TileStrips early;  ///< While the keys are multiplied.
+  TileStrips late;   ///< While the values are.
+  int column_bytes;  ///< Each of those is this long for each element of a head.
+};
+
 struct AttentionTile {
   const float* queries;  ///< [count, query_stride], scaled so that scores are in base 2.
   const Range* visible;  ///< [count]: the positions that each sees.
@@ -40,10 +50,10 @@ struct AttentionTile {
   int first_position;
   int head_size;
   DType dtype;
-  const std::byte* const* keys;         ///< [tile_strips]; only those that are visible are read.
-  const std::byte* const* values;       ///< Likewise.
-  const std::byte* const* next_strips;  ///< [tile_strips]: those of the tile to prefetch.
-  const TileScales* scales;             ///< Null for all ones, which gives the same bits.
+  const std::byte* const* keys;    ///< [tile_strips]; only those that are visible are read.
+  const std::byte* const* values;  ///< Likewise.
+  const Fetches& fetches;
+  const TileScales* scales;  ///< Null for all ones, which gives the same bits.
 };
 
 /// Folds the tile into one Partial for each query.

@@ -26,8 +26,7 @@ StoredHeads::StoredHeads(const BlockStore& blocks, const KvLayer& layer, DType d
       first_entry_(blocks.shape().table.state_width + layer.place.column),
       row_width_(blocks.shape().table.row_width),
       offset_(layer.place.offset),
-      strip_bytes_(size_of(dtype) * layer.shape.kv_width() / layer.shape.num_kv_heads *
-                   strip_positions),
+      strip_bytes_(layer.shape.kv_bytes(dtype) / layer.shape.num_kv_heads * strip_positions),
       heads_in_block_(layer.shape.num_kv_heads * block_size_),
       exponents_(blocks.size() * heads_in_block_ * sizeof(KvExponents), Pages::small) {
   TROUPE_CHECK(layer.place.column >= 0 && layer.place.column < row_width_);

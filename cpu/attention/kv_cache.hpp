@@ -19,8 +19,17 @@ namespace troupe::cpu {
 inline constexpr int strip_positions = 16;
 inline constexpr int max_head_size = 640;
 
+/// In fp8 a strip ends with these: the high halves of the floats that each position's key and value
+/// are multiplied by when read. For one that overflowed they are NaN and 0, and its codes are
+/// zeros.
+struct StripScales {
+  std::uint16_t keys[strip_positions];
+  std::uint16_t values[strip_positions];
+};
+static_assert(sizeof(StripScales) == strip_positions * fp8::scale_bytes);
+
 /// The powers of two that one position's stored key and value are multiplied by when read. They are
-/// 0 unless a head lies outside the range of f16.
+/// 0 unless a head lies outside the range of f16, and always in fp8.
 struct KvExponents {
   /// As `key`, it says that the key or the value was not finite, or that no exponent made it fit.
   /// Zeros are stored for both, and every query that sees the position gets NaN.
@@ -48,6 +57,14 @@ class StoredHeads {
   std::byte* strip(const BlockId* table, int position, int kv_head) const {
     return blocks_[block_of(table, position)] + offset_ +
            index_in_block(position, kv_head) / strip_positions * strip_bytes_;
+  }
+
+  /// Only in fp8.
+  StripScales& scales_of(std::byte* strip) const {
+    return *reinterpret_cast<StripScales*>(strip + strip_bytes_ - sizeof(StripScales));
+  }
+  const StripScales& scales_of(const std::byte* strip) const {
+    return *reinterpret_cast<const StripScales*>(strip + strip_bytes_ - sizeof(StripScales));
   }
 
   /// False while all the exponents are 0, as most models' stay. They are then neither read nor

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstddef>
 
 #include "core/support/check.hpp"
 #include "cpu/runtime/arithmetic.hpp"
+#include "model/device/cache_fp8.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/attention/kv_store.cpp"
@@ -53,46 +55,103 @@ bool loses_elements(const float* head, int head_size, int exponent) {
          }) > 1;
 }
 
-/// A latent has no `key`.
+using Fp8 = std::int8_t;
+using HWY_NAMESPACE::store;
+
+/// Rounds to the nearest, and a tie to the even code. That must be no more than the greatest.
+HWY_INLINE void store(Vector value, Fp8* to) {
+  const Vector size = hn::Abs(value);
+  const Integers bits = hn::BitCast(ints, size);
+  const Integers is_odd = hn::ShiftRight<fp8::float_shift>(bits) & hn::Set(ints, 1);
+  const Integers rounded = bits + is_odd + hn::Set(ints, (1 << (fp8::float_shift - 1)) - 1);
+  const Integers normal = hn::ShiftRight<fp8::float_shift>(rounded) - hn::Set(ints, fp8::rebias);
+  const Integers small = hn::NearestInt(size * splat(1 / fp8::least_step));
+  const auto is_small = hn::RebindMask(ints, hn::Lt(size, splat(fp8::least_normal)));
+  const Integers sign = hn::ShiftRight<31>(hn::BitCast(ints, value)) & hn::Set(ints, -0x80);
+  const hn::Rebind<Fp8, Floats> bytes;
+  hn::StoreU(hn::DemoteTo(bytes, hn::IfThenElse(is_small, small, normal) | sign), bytes, to);
+}
+
+/// The key or the value of one position. A latent is both.
+struct Head {
+  const float* elements;
+  float factor = 1;  ///< Multiplies them on their way to the cache.
+};
+
 template <class Element>
-void store_as(const float* key, const float* value, int head_size, KvExponents exponents,
-              Element* strip, int position) {
-  const Vector value_scale = splat(two_to_the(-exponents.value));
-  Element* values = strip + ((key == nullptr ? 0 : strip_positions) + position) * head_size;
-  for (int at = 0; at < head_size; at += lanes) store(load(value + at) * value_scale, values + at);
-  if (key == nullptr) return;
-  const Vector key_scale = splat(two_to_the(-exponents.key));
+void store_as(Head key, Head value, const StripPlace& place) {
+  const int head_size = place.head_size;
+  auto* strip = reinterpret_cast<Element*>(place.strip);
+  Element* values = strip + ((place.is_latent ? 0 : strip_positions) + place.position) * head_size;
+  for (int at = 0; at < head_size; at += lanes) {
+    store(load(value.elements + at) * splat(value.factor), values + at);
+  }
+  if (place.is_latent) return;
   for (int at = 0; at < head_size; at += lanes) {
     Element keys[lanes];
-    store(load(key + at) * key_scale, keys);
+    store(load(key.elements + at) * splat(key.factor), keys);
 #pragma GCC unroll 16
     for (int lane = 0; lane < lanes; ++lane) {
-      strip[(at + lane) * strip_positions + position] = keys[lane];
+      strip[(at + lane) * strip_positions + place.position] = keys[lane];
     }
   }
 }
 
+/// The sizes of the greatest elements of a key and a value, and whether the cache can hold them.
+struct Sizes {
+  float key;
+  float value;
+  KvExponents exponents;
+  bool fits;
+};
+
+HWY_INLINE Sizes measure(const float* key, const float* value, int head_size, DType dtype) {
+  FiniteCheck check;
+  Sizes sizes{magnitude(key, head_size, check), magnitude(value, head_size, check), {}, false};
+  if (!check.passed()) return sizes;
+  sizes.exponents = {exponent_for(sizes.key, dtype), exponent_for(sizes.value, dtype)};
+  sizes.fits = !loses_elements(key, head_size, sizes.exponents.key) &&
+               !loses_elements(value, head_size, sizes.exponents.value);
+  return sizes;
+}
+
+float fp8_scale_for(float size) {
+  const float scale = std::max(size / fp8::greatest, fp8::least_scale);
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(scale) & fp8::scale_mask);
+}
+
+std::uint16_t high_half(float scale) {
+  return std::bit_cast<std::uint32_t>(scale) >> 16;
+}
+
 }  // namespace
 
-/// For a latent, `key` is `value`.
-KvExponents store_position(const float* key, const float* value, int head_size, DType dtype,
-                           std::byte* strip, int position) {
-  const bool is_latent = key == value;
-  FiniteCheck check;
-  const float key_size = magnitude(key, head_size, check);
-  const float value_size = magnitude(value, head_size, check);
-  KvExponents exponents;
-  if (check.passed()) exponents = {exponent_for(key_size, dtype), exponent_for(value_size, dtype)};
-  const bool fits = check.passed() && !loses_elements(key, head_size, exponents.key) &&
-                    !loses_elements(value, head_size, exponents.value);
-  if (!fits) key = value = zeros.data();
-  if (is_latent) key = nullptr;
-  if (dtype == DType::f16) {
-    store_as(key, value, head_size, exponents, reinterpret_cast<Half*>(strip), position);
-  } else {
-    store_as(key, value, head_size, exponents, reinterpret_cast<float*>(strip), position);
+KvExponents store_wide(const float* key, const float* value, DType dtype, const StripPlace& place) {
+  const Sizes sizes = measure(key, value, place.head_size, dtype);
+  const auto write = dtype == DType::f16 ? store_as<Half> : store_as<float>;
+  if (!sizes.fits) {
+    write({zeros.data()}, {zeros.data()}, place);
+    return {.key = KvExponents::overflow};
   }
-  return fits ? exponents : KvExponents{.key = KvExponents::overflow};
+  write({key, two_to_the(-sizes.exponents.key)}, {value, two_to_the(-sizes.exponents.value)},
+        place);
+  return sizes.exponents;
+}
+
+/// A head that spans too much for f16 overflows here too.
+void store_fp8(const float* key, const float* value, const StripPlace& place, StripScales& scales) {
+  const Sizes sizes = measure(key, value, place.head_size, DType::f16);
+  float key_scale = fp8_scale_for(sizes.key);
+  float value_scale = fp8_scale_for(sizes.value);
+  if (sizes.fits && std::max(key_scale, value_scale) <= fp8::greatest_scale) {
+    store_as<Fp8>({key, 1 / key_scale}, {value, 1 / value_scale}, place);
+  } else {
+    store_as<Fp8>({zeros.data()}, {zeros.data()}, place);
+    key_scale = not_a_number;
+    value_scale = 0;
+  }
+  scales.keys[place.position] = high_half(key_scale);
+  scales.values[place.position] = high_half(value_scale);
 }
 
 }  // namespace troupe::cpu::HWY_NAMESPACE
@@ -102,7 +161,8 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::cpu {
 namespace {
 
-HWY_EXPORT(store_position);
+HWY_EXPORT(store_wide);
+HWY_EXPORT(store_fp8);
 
 void norm_heads(float* heads, int count, int head_size, const PaddedNorm* norm) {
   if (norm == nullptr) return;
@@ -118,13 +178,18 @@ struct HeadPlace {
   int row;
   int kv_head;
 
+  /// For a latent, `key` is `value`.
   void store(const float* key, const float* value, int head_size) const {
     const BlockId* table = batch.table_of(row);
     const int position = batch.positions()[row];
-    const KvExponents exponents = HWY_DYNAMIC_DISPATCH(store_position)(
-        key, value, head_size, stored.dtype(), stored.strip(table, position, kv_head),
-        position % strip_positions);
-    stored.set_exponents(table, position, kv_head, exponents);
+    const StripPlace place{stored.strip(table, position, kv_head), position % strip_positions,
+                           head_size, key == value};
+    if (stored.dtype() == DType::fp8) {
+      HWY_DYNAMIC_DISPATCH(store_fp8)(key, value, place, stored.scales_of(place.strip));
+    } else {
+      stored.set_exponents(table, position, kv_head,
+                           HWY_DYNAMIC_DISPATCH(store_wide)(key, value, stored.dtype(), place));
+    }
   }
 };
 

@@ -25,8 +25,16 @@ struct NewLatents {
   const Rotations& rotations;
 };
 
+/// Where one position of one KV head goes.
+struct StripPlace {
+  std::byte* strip;
+  int position;  ///< Within the strip.
+  int head_size;
+  bool is_latent;
+};
+
 /// Device::rope_and_store. What is stored is finite, so a weight of zero hides it. What was
-/// not is marked in the exponents.
+/// not is marked in the exponents, or in fp8 in the scales.
 void store_heads(const NewHeads& heads, const UploadedBatch& batch, const KvCache& cache, int layer,
                  ThreadPool& pool);
 

@@ -240,7 +240,7 @@ HWY_INLINE void with_kernel(const PackedMatrix& matrix, const Use& use) {
       return use(Multiply<Bfloat>());
     case DType::f16:
       return use(Multiply<Half>());
-    case DType::f32:
+    default:
       return use(Multiply<float>());
   }
 }

@@ -50,7 +50,7 @@ int Probe::add_kv_layer(const AttentionShape& shape) {
   const CachePlace place = shape.kind == KvKind::shared
                                ? cache_.kv_layers.back().place
                                : CachePlace{cache_.table.row_width++, cache_alignment};
-  const std::int64_t bytes = size_of(device.kv_dtype()) * shape.kv_width() * block_size;
+  const std::int64_t bytes = shape.kv_bytes(device.kv_dtype()) * block_size;
   cache_.block_bytes = std::max(cache_.block_bytes, place.offset + bytes);
   cache_.kv_layers.push_back({shape, place});
   return static_cast<int>(cache_.kv_layers.size()) - 1;

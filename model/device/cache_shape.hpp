@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/cache_groups.hpp"
+#include "model/device/cache_fp8.hpp"
 #include "model/device/tensor.hpp"
 
 namespace troupe {
@@ -34,6 +35,11 @@ struct AttentionShape {
   constexpr int kv_width() const {
     return (kind == KvKind::latent ? 1 : 2) * num_kv_heads * head_size;
   }
+  /// What one position takes in a cache of that type.
+  constexpr std::int64_t kv_bytes(DType dtype) const {
+    return size_of(dtype) * kv_width() +
+           (dtype == DType::fp8 ? fp8::scale_bytes * num_kv_heads : 0);
+  }
 
   bool operator==(const AttentionShape&) const = default;
 };
@@ -46,7 +52,7 @@ struct CachePlace {
   std::int64_t offset = 0;  ///< In bytes, within that block.
 };
 
-/// It has `kv_width` elements for each of a block's positions, in an order that the device chooses.
+/// It has `kv_bytes` for each of a block's positions, in an order that the device chooses.
 struct KvLayer {
   AttentionShape shape;
   CachePlace place;
@@ -83,7 +89,7 @@ inline CacheShape uniform_cache(const AttentionShape& shape, int num_layers, int
   CacheShape cache{.block_size = block_size};
   for (int layer = 0; layer < num_layers; ++layer) {
     cache.kv_layers.push_back({shape, {0, cache.block_bytes}});
-    cache.block_bytes += size_of(dtype) * shape.kv_width() * block_size;
+    cache.block_bytes += shape.kv_bytes(dtype) * block_size;
   }
   return cache;
 }

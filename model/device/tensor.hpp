@@ -9,15 +9,18 @@
 
 namespace troupe {
 
-enum class DType : std::uint8_t { f32, f16, bf16 };
+/// Only the KV cache may be `fp8`; see cache_fp8.hpp.
+enum class DType : std::uint8_t { f32, f16, bf16, fp8 };
 
 constexpr std::int64_t size_of(DType dtype) {
+  if (dtype == DType::fp8) return 1;
   return dtype == DType::f32 ? 4 : 2;
 }
 
 /// The most that rounding a number to the type changes it, relative to its size.
 constexpr double rounding_of(DType dtype) {
   if (dtype == DType::f32) return 0x1p-24;
+  if (dtype == DType::fp8) return 0x1p-5;
   return dtype == DType::bf16 ? 0x1p-8 : 0x1p-11;
 }
 

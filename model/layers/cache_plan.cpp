@@ -90,8 +90,7 @@ class CachePlanner {
       return;
     }
     slot_of_layer_[layer] = slots.kv;
-    const std::int64_t bytes =
-        size_of(options_.kv_dtype) * facts.attention->kv_width() * options_.block_size;
+    const std::int64_t bytes = facts.attention->kv_bytes(options_.kv_dtype) * options_.block_size;
     const int window = facts.window < options_.max_positions ? facts.window : 0;
     by_window_[window].push_back({slots.kv, {1, bytes}});
   }

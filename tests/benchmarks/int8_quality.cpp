@@ -1,13 +1,15 @@
-// Usage: int8_quality MODEL TEXT_FILE...
-// Compares next-token distributions with float32's, over the whole vocabulary: of int8 as this CPU
-// runs it, of int8 as one without VNNI does, of int4, and of weights rounded by GGUF's Q4_0 rule.
+// Usage: int8_quality MODEL WAY[,WAY...] TEXT_FILE...
+// Compares next-token distributions with float32's, over the whole vocabulary. A way is one of
+// `ways` below, or a GGUF file of the same model.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <exception>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <span>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -16,7 +18,6 @@
 #include "core/error.hpp"
 #include "cpu/cpu_device.hpp"
 #include "model/checkpoint/text_file.hpp"
-#include "model/device/convert.hpp"
 #include "model/hub/hub.hpp"
 #include "model/layers/cache_plan.hpp"
 #include "model/layers/transformer.hpp"
@@ -28,51 +29,12 @@ namespace {
 constexpr int window_tokens = 512;
 constexpr int max_windows = 4;
 
-/// The value of each weight in GGUF's Q4_0: a run's largest is -8 steps, and a step is a float16.
-void round_as_q4_0(std::span<float> run) {
-  const float step = std::ranges::max(run, {}, [](float weight) { return std::abs(weight); }) / -8;
-  if (step == 0) return;
-  std::byte half[2];
-  float stored = 0;
-  narrow({&step, 1}, DType::f16, half);
-  widen(half, DType::f16, {&stored, 1});
-  for (float& weight : run)
-    weight = stored * (std::min(15.0F, std::floor(weight / step + 8.5F)) - 8);
-}
-
-/// Q4_0 at its best: it leaves the embeddings and the head as they are, and runs in float32.
-class Q4Weights final : public Weights {
- public:
-  Q4Weights(const Weights& floats, const ModelConfig& config) : floats_(floats), config_(config) {}
-
-  bool contains(const std::string& name) const override { return floats_.contains(name); }
-  std::optional<TensorShape> shape_of(const std::string& name) const override {
-    return floats_.shape_of(name);
-  }
-  std::vector<float> floats(const std::string& name, const TensorShape& shape) const override {
-    return floats_.floats(name, shape);
-  }
-
-  Tensor matrix_at(const std::string& name, const TensorShape& shape, int index) const override {
-    Tensor stored = floats_.matrix_at(name, shape, index);
-    const bool is_in_layer = name.find_first_of("0123456789") != std::string::npos;
-    if (!is_in_layer) return stored;
-    const TensorView view = config_.names.transposed ? stored.view.transposed() : stored.view;
-    const auto values = std::make_shared<std::vector<float>>(view.rows * view.cols);
-    for (std::int64_t row = 0; row < view.rows; ++row) {
-      const std::span<float> weights = std::span(*values).subspan(row * view.cols, view.cols);
-      widen_row(view, row, weights);
-      for (std::int64_t at = 0; at < view.cols; at += 32)
-        round_as_q4_0(weights.subspan(at, std::min<std::int64_t>(32, view.cols - at)));
-    }
-    const TensorView rounded = view_of(*values, view.cols);
-    return {config_.names.transposed ? rounded.transposed() : rounded, values};
-  }
-
- private:
-  const Weights& floats_;
-  const ModelConfig& config_;
-};
+/// int8 is as this CPU runs it, and int8-wide as one without VNNI does.
+const std::map<std::string, CpuOptions> ways{{"int8", {.int8 = true, .narrow_products = true}},
+                                             {"int8-wide", {.int8 = true}},
+                                             {"int4", {.int4 = true, .byte_activations = true}},
+                                             {"float16-cache", {.kv_dtype = DType::f16}},
+                                             {"fp8-cache", {.kv_dtype = DType::fp8}}};
 
 /// Runs one window at a time, in a cache of one row of blocks.
 class Reader {
@@ -131,12 +93,29 @@ struct Totals {
   }
 };
 
-Totals compare(Reader& exact, Reader& rounded, std::span<const TokenId> text) {
-  if (text.size() <= window_tokens)
+/// A text's first windows, and float32's logits for each.
+struct Passage {
+  std::string file;
+  std::vector<TokenId> tokens;
+  std::vector<std::vector<float>> logits;
+};
+
+Passage read_passage(const char* file, const Tokenizer& tokenizer, Reader& exact) {
+  Passage passage{file, tokenizer.encode(read_text_file(file))};
+  if (passage.tokens.size() <= window_tokens)
     throw SetupError(fmt::format("a text needs over {} tokens", window_tokens));
+  for (std::span<const TokenId> text = passage.tokens;
+       passage.logits.size() < max_windows && text.size() > window_tokens;
+       text = text.subspan(window_tokens)) {
+    passage.logits.push_back(exact.logits(text.first(window_tokens)));
+  }
+  return passage;
+}
+
+Totals compare(const Passage& passage, Reader& rounded) {
   Totals totals;
-  for (int window = 0; window < max_windows && text.size() > window_tokens; ++window) {
-    const std::vector<float> expected = exact.logits(text.first(window_tokens));
+  std::span<const TokenId> text = passage.tokens;
+  for (const std::vector<float>& expected : passage.logits) {
     const std::vector<float> found = rounded.logits(text.first(window_tokens));
     const std::size_t width = expected.size() / window_tokens;
     for (int row = 0; row < window_tokens; ++row) {
@@ -147,37 +126,48 @@ Totals compare(Reader& exact, Reader& rounded, std::span<const TokenId> text) {
   return totals;
 }
 
-void run(const char* model, std::span<char*> files) {
+void measure(const std::string& way, const Weights& weights, const ModelConfig& config,
+             const CpuOptions& options, std::span<const Passage> passages) {
+  Reader rounded(weights, config, options);
+  fmt::print("{} on {}\n", way, rounded.description());
+  for (const Passage& passage : passages) {
+    const Totals totals = compare(passage, rounded);
+    fmt::print(
+        "{}: {} tokens, mean KL divergence {:.6f}, perplexity {:.3f} against float32's {:.3f}\n",
+        passage.file, totals.tokens, totals.divergence / totals.tokens,
+        std::exp(totals.rounded_loss / totals.tokens), std::exp(totals.exact_loss / totals.tokens));
+  }
+  std::fflush(stdout);
+}
+
+void run(const char* model, const char* chosen, std::span<char*> files) {
   const ModelFolder folder = locate_model(model, {});
   const ModelConfig config = parse_model_config(folder.read("config.json"));
   const Tokenizer tokenizer(folder.read("tokenizer.json"));
   const std::unique_ptr<Weights> weights = open_safetensors(folder, std::nullopt);
   Reader exact(*weights, config, {.kv_dtype = DType::f32});
-  const auto measure = [&](std::string_view name, const Weights& from, const CpuOptions& options) {
-    Reader rounded(from, config, options);
-    fmt::print("{} on {}\n", name, rounded.description());
-    for (const char* file : files) {
-      const Totals totals = compare(exact, rounded, tokenizer.encode(read_text_file(file)));
-      fmt::print(
-          "{}: {} tokens, mean KL divergence {:.5f}, perplexity {:.3f} in float32 and {:.3f} in "
-          "{}\n",
-          file, totals.tokens, totals.divergence / totals.tokens,
-          std::exp(totals.exact_loss / totals.tokens),
-          std::exp(totals.rounded_loss / totals.tokens), name);
+  std::vector<Passage> passages;
+  for (const char* file : files) passages.push_back(read_passage(file, tokenizer, exact));
+  std::istringstream list(chosen);
+  for (std::string way; std::getline(list, way, ',');) {
+    if (ways.contains(way)) {
+      measure(way, *weights, config, ways.at(way), passages);
+    } else if (way.ends_with(".gguf")) {
+      const ModelFolder file = locate_model(way, {});
+      measure(way, *file.packed()->open_weights(std::nullopt),
+              parse_model_config(file.read("config.json")), {.byte_activations = true}, passages);
+    } else {
+      throw SetupError(fmt::format("{} is neither a GGUF file nor a way that is measured", way));
     }
-  };
-  for (const bool narrow : {true, false})
-    measure("int8", *weights, {.int8 = true, .narrow_products = narrow});
-  measure("int4", *weights, {.int4 = true, .byte_activations = true});
-  measure("Q4_0", Q4Weights(*weights, config), {.kv_dtype = DType::f32});
+  }
 }
 
 }  // namespace
 }  // namespace troupe
 
 int main(int argc, char** argv) try {
-  if (argc < 3) throw troupe::SetupError("usage: int8_quality MODEL TEXT_FILE...");
-  troupe::run(argv[1], std::span(argv, argc).subspan(2));
+  if (argc < 4) throw troupe::SetupError("usage: int8_quality MODEL WAY[,WAY...] TEXT_FILE...");
+  troupe::run(argv[1], argv[2], std::span(argv, argc).subspan(3));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -107,6 +107,12 @@ def test_parts_make_one_model_and_a_missing_one_is_named(tmp_path):
     assert "holds part 1 of 3, but its name says 1 of 1" in failure_of(Server(renamed))
 
 
+def test_quantization_gguf_is_accepted_for_a_gguf_file_alone(tmp_path):
+    log = failure_of(Server(write_checkpoint(tmp_path), "--quantization", "gguf"))
+    assert "--quantization is gguf, but the model is not a GGUF file" in log
+    assert_serves(write_fixture(tmp_path / "m.gguf"), "llama", "--quantization", "gguf")
+
+
 def test_a_folder_with_several_models_needs_a_type(tmp_path):
     write_fixture(tmp_path / "m-Q4_K_M.gguf", "mixtral")
     write_fixture(tmp_path / "m-F16.gguf")

@@ -9,9 +9,10 @@
 
 namespace troupe::test {
 
-inline std::vector<StepResult> score_on_ranks(const TinyModel& model, int size) {
+inline std::vector<StepResult> score_on_ranks(const TinyModel& model, int size,
+                                              DType kv_dtype = DType::f32) {
   RunnerOptions options = tiny_options();
-  auto devices = make_cpu_ranks({.threads = 1, .kv_dtype = DType::f32}, size);
+  auto devices = make_cpu_ranks({.threads = 1, .kv_dtype = kv_dtype}, size);
   std::vector<ModelRunner> runners;
   for (int rank = 0; rank < size; ++rank) {
     options.shard = {rank, size};

@@ -191,6 +191,14 @@ struct TinyModel {
     return load_transformer_weights(device, config, *weights, {{}, 128, 64, 128, cache.slots});
   }
 
+  double median_error(const std::vector<Logprobs>& scored) const {
+    std::vector<double> errors(logprobs.size());
+    for (std::size_t i = 0; i < errors.size(); ++i)
+      errors[i] = std::abs(scored.at(i).chosen.logprob - logprobs[i]);
+    std::ranges::sort(errors);
+    return errors[errors.size() / 2];
+  }
+
   double max_error(const std::vector<Logprobs>& scored) const {
     TROUPE_CHECK(scored.size() == logprobs.size());
     double error = 0;

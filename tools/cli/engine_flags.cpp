@@ -27,8 +27,8 @@ void add_engine_flags(Section section, EngineOptions& engine) {
                 "The most tokens of one prompt in a step, unless it is alone; 0 is no limit.");
   section.value("--block-size", engine.block_size, "Tokens in a KV block; a multiple of 16.");
   section.value("--kv-cache-dtype", engine.kv_cache_dtype,
-                "On the CPU, float16 or float32; auto is float16 unless --dtype is float32. On a "
-                "GPU, the same as --dtype.");
+                "fp8 holds nearly twice the tokens of 16 bits. Otherwise, on the CPU, float16 or "
+                "float32, and auto is float16 unless --dtype is float32; on a GPU, as --dtype.");
   section
       .value("--kv-cache-memory-bytes", engine.kv_cache_memory_bytes,
              "The size of each rank's KV cache. Default on the CPU: 4G in all, or half of the free "

@@ -199,7 +199,7 @@ TEST_CASE("siblings are planned to read their whole shared tiles once, and a str
 }
 
 TEST_CASE("neither a block's last owner nor a later row affects a result") {
-  const DType dtype = GENERATE(DType::f16, DType::f32);
+  const DType dtype = GENERATE(DType::f16, DType::f32, DType::fp8);
   const float poison = GENERATE(NAN, INFINITY);
   const LayerShape shape{{3, 1, 32}, 16};
   on_every_target([&] {

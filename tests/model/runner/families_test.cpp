@@ -76,9 +76,9 @@ TEST_CASE("a config in the hub's older spelling, less the class defaults, means 
 
 TEST_CASE("chunks over scattered blocks, beside another sequence, give the same bits") {
   const std::string name = GENERATE(from_range(tiny_models));
-  const auto [kv_dtype, int8] =
-      GENERATE(table<DType, bool>({{DType::f32, false}, {DType::f16, false}, {DType::f16, true}}));
-  CAPTURE(name, int8);
+  const auto [kv_dtype, int8] = GENERATE(table<DType, bool>(
+      {{DType::f32, false}, {DType::f16, false}, {DType::f16, true}, {DType::fp8, false}}));
+  CAPTURE(name, kv_dtype, int8);
   const TinyModel model(name);
   const std::vector<Logprobs> whole = model.score(make_cpu_device({1, kv_dtype, int8}));
 
@@ -132,6 +132,21 @@ TEST_CASE("ranks that sum their shards agree with transformers") {
     CAPTURE(name, size);
     const std::vector<StepResult> results = score_on_ranks(model, size);
     CHECK(model.max_error(results.front().scored) < float32_tolerance);
+    CHECK(results.back().scored == results.front().scored);
+  }
+}
+
+// The median, since a rounding may tip a router. Each layer rounds a key and a value at random.
+TEST_CASE("an fp8 cache stays near transformers, on one rank and on two") {
+  const std::string name = GENERATE(as<std::string>(), "llama", "gemma3_text", "gpt_oss",
+                                    "gemma4_e_text", "deepseek_v3", "qwen3_5_moe_text");
+  const TinyModel model(name);
+  for (const int size : {1, 2}) {
+    CAPTURE(name, size);
+    const std::vector<StepResult> results = score_on_ranks(model, size, DType::fp8);
+    const double error = model.median_error(results.front().scored);
+    CHECK(error < 2 * rounding_of(DType::fp8));
+    CHECK(error > float32_tolerance);
     CHECK(results.back().scored == results.front().scored);
   }
 }
