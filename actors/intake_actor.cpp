@@ -1,9 +1,10 @@
-// Intake: refuses what is invalid or over the queue's limit, has the rest prepared, and opens it on
-// a replica.
+// Intake: refuses what is invalid, over the queue's limit or sure to be late, has the rest
+// prepared, and opens it on a replica.
 
 #include <deque>
 #include <random>
 #include <unordered_map>
+#include <variant>
 
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
@@ -11,6 +12,7 @@
 #include "actors/failure.hpp"
 #include "actors/spawn.hpp"
 #include "core/http_status.hpp"
+#include "core/intake/outlook.hpp"
 #include "core/intake/queue_policy.hpp"
 #include "core/intake/replica_router.hpp"
 #include "text/grammar/compiler.hpp"
@@ -24,10 +26,11 @@ class Intake : public IntakeActor::base {
          MetricsActor metrics, std::vector<PreparerActor> preparers)
       : IntakeActor::base(config),
         policy_(parts.policy),
-        queue_(parts.queue),
+        queue_(parts.queue, parts.scheduler.policy == SchedulingPolicy::fair),
         can_expire_(parts.scheduler.max_queue_time.has_value()),
         seeds_(parts.seed),
         router_(static_cast<int>(replicas.size()), parts.scheduler),
+        outlooks_(replicas.size(), Outlook(parts.scheduler)),
         replicas_(std::move(replicas)),
         metrics_(std::move(metrics)),
         preparers_(std::move(preparers)) {
@@ -43,6 +46,7 @@ class Intake : public IntakeActor::base {
         [this](const message::QueueChanged& queue) {
           queue_.update(queue.change);
           router_.update(queue.replica, queue.change);
+          outlooks_.at(queue.replica).update(queue.change);
         },
         [this](message::ResetPrefixCache reset) {
           router_.forget_prefixes();
@@ -64,9 +68,11 @@ class Intake : public IntakeActor::base {
   }
 
  private:
+  /// A replica, or why none takes the request.
+  using Placement = std::variant<int, RequestError>;
+
   struct Preparing {
     std::shared_ptr<Requester> requester;
-    int num_choices = 0;
     std::int64_t num_bytes = 0;
     bool is_cancelled = false;
     std::optional<message::ReplyLost> loss;
@@ -81,15 +87,15 @@ class Intake : public IntakeActor::base {
       validate(request, policy_);
       if (is_draining_)
         throw RequestError("", "the engine is shutting down", RejectReason::unavailable);
-      queue_.add_request(request, num_bytes);
-      preparing_[submit.id] = {submit.requester, static_cast<int>(request.num_choices()),
-                               num_bytes};
+      queue_.add_request(submit.id, request, num_bytes);
+      preparing_[submit.id] = {submit.requester, num_bytes};
     } catch (const RequestError& error) {
       reject(submit, error);
       return;
     }
     send(metrics_, message::CountArrival{submit.id, static_cast<int>(request.num_choices())});
-    if (!request.seed) request.seed = static_cast<std::int64_t>(seeds_());
+    // Below 2^53, so that a receipt survives JavaScript and jq.
+    if (!request.seed) request.seed = static_cast<std::int64_t>(seeds_() >> 12);
     submit.queued = clock().now();
     prepare(lane_for(num_bytes), submit, [this, submit](const message::Prepared& prepared) {
       if (!prepared.is_slow) return conclude(submit, prepared);
@@ -146,22 +152,23 @@ class Intake : public IntakeActor::base {
   void conclude(const message::Submit& submit, const message::Prepared& prepared) {
     const Preparing request = std::move(preparing_.extract(submit.id).mapped());
     queue_.remove_backlog(request.num_bytes);
-    if (const auto error = prepared.error ? prepared.error : enqueue(*prepared.accepted)) {
-      queue_.remove_choices(request.num_choices);
+    const Placement place = prepared.error ? *prepared.error : enqueue(*prepared.accepted);
+    if (const auto* error = std::get_if<RequestError>(&place)) {
+      queue_.remove_request(submit.id);
       reject(submit, *error);
     } else {
-      open({router_.route(*prepared.accepted), prepared.accepted, prepared.stops, request.requester,
+      open({std::get<int>(place), prepared.accepted, prepared.stops, request.requester,
             request.is_cancelled},
            request.loss);
     }
     pass_on_drains();
   }
 
-  /// Why the queue refuses it, if it does.
-  std::optional<RequestError> enqueue(const AcceptedRequest& request) {
+  Placement enqueue(const AcceptedRequest& request) {
     try {
       queue_.add_tokens(request);
-      return std::nullopt;
+      return router_.route(request,
+                           [&](int replica) { outlooks_[replica].add(request, clock().now()); });
     } catch (const RequestError& error) {
       return error;
     }
@@ -194,6 +201,7 @@ class Intake : public IntakeActor::base {
     RejectionRecord record = submit.if_rejected;
     record.reason = error.reason();
     record.field = error.field();
+    record.limit = error.limit;
     if (!record.route.empty()) record.status = http_status_of(error.reason());
     send(metrics_, message::CountRejection{std::move(record), submit.id});
     submit.requester->reject(error);
@@ -210,6 +218,7 @@ class Intake : public IntakeActor::base {
   bool can_expire_;
   std::mt19937_64 seeds_;
   ReplicaRouter router_;
+  std::vector<Outlook> outlooks_;  ///< By replica.
   std::vector<Replica> replicas_;
   MetricsActor metrics_;
   std::vector<PreparerActor> preparers_;  ///< By lane.

@@ -101,8 +101,8 @@ class SchedulerShell : public SchedulerActor::base {
     if (auto blocks = scheduler_.take_surplus_blocks(); !blocks.empty()) {
       send(workers_[0], message::DiscardBlocks{std::move(blocks)});
     }
-    if (const auto change = scheduler_.take_queue_change())
-      send(intake_, message::QueueChanged{replica_, *change});
+    if (auto change = scheduler_.take_queue_change(clock().now()))
+      send(intake_, message::QueueChanged{replica_, std::move(*change)});
     auto report = std::make_shared<const StepReport>(scheduler_.take_report(clock().now()));
     send(detokenizer_, message::Report{replica_, std::move(report), this});
   }

@@ -11,6 +11,9 @@ namespace troupe {
 /// Choices that compute one sequence together and fork at its end. Once they have, each is a wave
 /// of one.
 struct Wave {
+  /// The `max_delay` of one that may be held up for any time.
+  static constexpr int endless_delay = 1 << 29;
+
   int num_choices = 1;
   std::int64_t priority = 0;  ///< Lower is more important.
   int prompt_tokens = 0;

@@ -23,7 +23,7 @@ ReplicaRouter::ReplicaRouter(int num_replicas, const SchedulerConfig& config)
   for (Replica& replica : replicas_) replica.recent_blocks.resize(num_rows);
 }
 
-int ReplicaRouter::route(const AcceptedRequest& request) {
+int ReplicaRouter::route(const AcceptedRequest& request, const std::function<void(int)>& check) {
   const auto prompts = hash_prompts(request);
   const int count = static_cast<int>(replicas_.size());
   std::optional<std::pair<bool, std::int64_t>> lowest_cost;
@@ -36,6 +36,7 @@ int ReplicaRouter::route(const AcceptedRequest& request) {
     lowest_cost = cost;
     last_routed_ = (first + i) % count;
   }
+  if (check) check(last_routed_);
   Replica& chosen = replicas_[last_routed_];
   chosen.num_choices += request.num_choices();
   for (const auto& hashes : prompts) {
@@ -46,7 +47,7 @@ int ReplicaRouter::route(const AcceptedRequest& request) {
 }
 
 void ReplicaRouter::update(int replica, const QueueChange& change) {
-  replicas_.at(replica).num_choices -= change.num_ended;
+  replicas_.at(replica).num_choices -= std::ssize(change.ended);
   replicas_.at(replica).is_short_of_kv = change.is_short_of_kv;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "core/accepted_request.hpp"
@@ -17,7 +18,8 @@ class ReplicaRouter {
   ReplicaRouter(int num_replicas, const SchedulerConfig& config);
 
   /// The request counts against its replica until `update` says that its choices have ended.
-  int route(const AcceptedRequest& request);
+  /// `check` is told the replica first. If it throws, nothing is counted.
+  int route(const AcceptedRequest& request, const std::function<void(int)>& check = {});
   void update(int replica, const QueueChange& change);
   /// The replicas' prefix caches have been reset.
   void forget_prefixes();

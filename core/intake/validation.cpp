@@ -210,6 +210,11 @@ void validate(const Request& request, const RequestPolicy& policy) {
   validate_sampling(request);
   validate_token_lists(request, policy.limits, policy.num_tokens);
   validate_stop_strings(request.stop, policy.limits);
+  if (!(request.tenant_weight >= min_tenant_weight && request.tenant_weight <= max_tenant_weight)) {
+    throw RequestError("tenant_weight",
+                       fmt::format("tenant_weight must be from {} to {}, got {}", min_tenant_weight,
+                                   max_tenant_weight, request.tenant_weight));
+  }
 }
 
 void validate_num_choices(std::int64_t count, const RequestLimits& limits) {

@@ -16,6 +16,9 @@
 
 namespace troupe {
 
+inline constexpr double min_tenant_weight = 0.001;
+inline constexpr double max_tenant_weight = 1000;
+
 /// What a request is checked against.
 struct RequestPolicy {
   RequestLimits limits;

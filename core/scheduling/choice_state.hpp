@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -38,10 +39,11 @@ enum class Stage : std::uint8_t {
   waiting,
   running,
   following,  ///< Holds a slot while the first choice of its wave computes the prompt.
+  yielded,    ///< Has given up its slot, and waits with its blocks.
   ended,
 };
 
-/// Choices are admitted from the lowest turn up, and preempted from the highest down.
+/// A choice's place in its party's queue, which it keeps when it comes back to it.
 struct Turn {
   std::int64_t priority = 0;
   std::uint64_t number = 0;  ///< In the order of arrival.
@@ -49,9 +51,12 @@ struct Turn {
   auto operator<=>(const Turn&) const = default;
 };
 
+struct RequestState;
+
 struct ChoiceState {
   ChoiceId id;
   Turn turn;
+  RequestState* request = nullptr;
   PromptState* prompt = nullptr;
   bool is_first_sample = false;  ///< Of its prompt: the one that looks for a cached prefix.
   std::uint64_t seed = 0;
@@ -59,6 +64,7 @@ struct ChoiceState {
   Stage stage = Stage::waiting;
   std::list<ChoiceState*>::iterator place;  ///< Among the running.
   Slot slot{};
+  bool is_leaving = false;  ///< It gets no more rows, and yields once none is in flight.
   bool was_scheduled = false;
   bool is_prefilled = false;  ///< A planned step has reached the end of the prompt.
   std::vector<ChoiceState*> followers;
@@ -121,10 +127,24 @@ inline event::Ended ending_at(const DeadEnd& dead_end) {
           .is_corrupted = true};
 }
 
+using ChoiceQueue = std::map<Turn, ChoiceState*>;
+
+/// Requests that queue together: those of a tenant, or all.
+struct Party {
+  ChoiceQueue waiting;
+  int num_requests = 0;
+  int num_seated = 0;      ///< Choices that hold a slot and are not leaving it.
+  bool is_passed = false;  ///< The step being planned looks past it.
+};
+
 struct RequestState {
   std::vector<PromptState> prompts;
   std::vector<ChoiceState> choices;
   int num_live = 0;  ///< Choices that have not ended, or that a step in flight still names.
+  Party* party = nullptr;
+  int num_waiting = 0;
+  int num_seated = 0;      ///< As in Party.
+  bool is_passed = false;  ///< As in Party.
 };
 
 }  // namespace troupe

@@ -34,14 +34,15 @@ PrefillBudget::PrefillBudget(int num_tokens, int max_per_prompt, std::vector<int
   }
 }
 
-int PrefillBudget::offer(int need) const {
+int PrefillBudget::offer(int need, bool cuts_in) const {
   const int most = std::min({need, max_share_, num_unused_ + num_to_spare()});
-  const bool may_take_from_others = most == need || num_unfinished_ < max_unfinished_prompts;
+  const bool may_take_from_others =
+      cuts_in || most == need || num_unfinished_ < max_unfinished_prompts;
   return may_take_from_others ? most : std::min(most, num_unused_);
 }
 
-void PrefillBudget::start(int need) {
-  const int num_tokens = offer(need);
+void PrefillBudget::start(int need, bool cuts_in) {
+  const int num_tokens = offer(need, cuts_in);
   if (num_tokens < need) ++num_unfinished_;
   for (std::size_t index = shares_.size(); index-- > 0 && num_unused_ < num_tokens;) {
     const int taken = std::min(num_to_spare(index), num_tokens - num_unused_);

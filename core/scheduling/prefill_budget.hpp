@@ -19,10 +19,11 @@ class PrefillBudget {
   /// The tokens of `needs[index]`. They never rise, and never fall if they end the prompt.
   int share(std::size_t index) const { return shares_[index]; }
   bool has_room() const { return num_unused_ + num_to_spare() > 0; }
-  /// What a prompt of `need` tokens would get if it started now. With 0 it has to wait.
-  int offer(int need) const;
+  /// What a prompt of `need` tokens would get if it started now. With 0 it has to wait. One that
+  /// `cuts_in` may take of the others' tokens however many are part-way.
+  int offer(int need, bool cuts_in = false) const;
   /// Takes that offer, out of the others' shares if it must.
-  void start(int need);
+  void start(int need, bool cuts_in = false);
 
  private:
   int num_to_spare(std::size_t index) const;

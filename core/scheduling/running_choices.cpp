@@ -40,14 +40,4 @@ int ReadingOrder::add(int num_tokens) {
   return num_steps_ += divide_up(num_tokens, tokens_per_step_);
 }
 
-std::vector<Wave> waves_of(const RunningChoices& running, ReadingOrder& order) {
-  std::vector<Wave> waves;
-  waves.reserve(running.size());
-  for (const ChoiceState* choice : running) {
-    waves.emplace_back(choice->as_wave()).max_delay =
-        order.add(choice->is_catching_up() ? choice->num_to_compute() : 0);
-  }
-  return waves;
-}
-
 }  // namespace troupe

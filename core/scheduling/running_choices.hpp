@@ -2,9 +2,7 @@
 #pragma once
 
 #include <list>
-#include <vector>
 
-#include "core/admission/wave.hpp"
 #include "core/scheduling/choice_state.hpp"
 
 namespace troupe {
@@ -33,8 +31,5 @@ class ReadingOrder {
   int tokens_per_step_;
   int num_steps_ = 0;
 };
-
-/// Adds them to `order` too.
-std::vector<Wave> waves_of(const RunningChoices& running, ReadingOrder& order);
 
 }  // namespace troupe

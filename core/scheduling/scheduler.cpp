@@ -15,8 +15,8 @@ namespace {
 /// Free blocks keep their memory for a sequence this long and one snapshot, so that a steady load
 /// faults in no pages.
 constexpr int warm_positions = 512;
-/// The most requests that a step looks past.
-constexpr int max_passed_requests = 64;
+/// Intake hears of the pace at least this often.
+constexpr int steps_between_news = 8;
 
 }  // namespace
 
@@ -27,8 +27,6 @@ Scheduler::Scheduler(const SchedulerConfig& config, const CostModel* first_costs
   TROUPE_CHECK(config.max_num_seqs > 0 && config.max_num_seqs <= config.max_num_batched_tokens);
   // With a third step, a slot's last drawn token would no longer say which input is meant.
   TROUPE_CHECK(config.max_steps_in_flight == 1 || config.max_steps_in_flight == 2);
-  for (int slot = config.max_num_seqs - 1; slot >= 0; --slot) free_slots_.push_back(Slot{slot});
-  if (config.admission == AdmissionPolicy::forecast) forecast_.emplace(config, layout_);
   if (first_costs != nullptr) cost_model_ = *first_costs;
   if (config.pacing) pacer_.emplace(*config.pacing);
 }
@@ -54,12 +52,13 @@ void Scheduler::add(const AcceptedRequest& request, TimePoint now) {
   for (int index = 0; ChoiceState & choice : state.choices) {
     choice.id = {request.id, index};
     choice.turn = {request.priority, num_turns_++};
+    choice.request = &state;
     choice.prompt = &state.prompts[index / request.n];
     choice.is_first_sample = index % request.n == 0;
     choice.seed = request.seed + index++;
-    waiting_.emplace_hint(waiting_.end(), choice.turn, &choice);
     emit(choice, event::Queued{}, now);
   }
+  seating_.add(state, request);
 }
 
 void Scheduler::stop(ChoiceId id) {
@@ -98,19 +97,24 @@ void Scheduler::reset_prefix_cache() {
 std::optional<StepPlan> Scheduler::plan(TimePoint now) {
   if (std::ssize(in_flight_) >= config_.max_steps_in_flight) return std::nullopt;
 
+  seating_.release_leavers(now);
   Shares shares = share_budget();
-  short_of_kv_ = !has_blocks_for(shares);
-  // A step in flight may free the blocks, and the blocks that it names cannot be taken.
-  if (short_of_kv_ && !in_flight_.empty()) return std::nullopt;
-  while (!has_blocks_for(shares)) {
-    preempt_last_in_turn(now);
-    shares = share_budget();
+  obstacle_ = has_blocks_for(shares) ? Obstacle::none : Obstacle::kv;
+  if (obstacle_ == Obstacle::kv) {
+    // A step in flight may free the blocks, and the blocks that it names cannot be taken.
+    if (!in_flight_.empty()) return std::nullopt;
+    do {
+      preempt_last_in_order(now);
+      shares = share_budget();
+    } while (!has_blocks_for(shares));
   }
 
-  StepBuilder step(pool_, running_.size());
+  StepBuilder step(pool_, seating_.running().size());
   fill(step, std::move(shares), now);
+  for (const ChoiceState* choice : seating_.take_first_starts()) note_dequeued(*choice);
   if (step.num_rows() == 0) {
-    TROUPE_CHECK(!in_flight_.empty() || (waiting_.empty() && running_.empty()));
+    TROUPE_CHECK(!in_flight_.empty() ||
+                 (seating_.num_waiting() == 0 && seating_.running().empty()));
     return std::nullopt;
   }
   kv_meter_.note(in_flight_.emplace_back(step.take_notes()));
@@ -119,28 +123,45 @@ std::optional<StepPlan> Scheduler::plan(TimePoint now) {
 }
 
 /// There are no more slots than tokens in a step, so no decode goes without.
-Scheduler::Shares Scheduler::share_budget() const {
+Scheduler::Shares Scheduler::share_budget() {
   std::vector<ChoiceState*> decoding;
   std::vector<ChoiceState*> catching_up;
-  for (ChoiceState* choice : running_) {
-    if (choice->num_to_compute() > 0)
+  for (ChoiceState* choice : seating_.running()) {
+    if (choice->num_to_compute() > 0 && !choice->is_leaving)
       (choice->is_catching_up() ? catching_up : decoding).push_back(choice);
   }
-  std::ranges::stable_sort(catching_up, {}, [](const auto* each) { return each->turn.priority; });
+  order_prompts(catching_up);
   std::vector<int> needs(catching_up.size());
   std::ranges::transform(catching_up, needs.begin(), &ChoiceState::num_to_compute);
 
   const int num_decoding = static_cast<int>(decoding.size());
   int num_tokens = config_.max_num_batched_tokens - num_decoding;
   if (pacer_) num_tokens = std::min(num_tokens, pacer_->max_tokens(num_decoding));
-  const auto num_choices = config_.max_num_seqs - std::ssize(free_slots_) + std::ssize(waiting_);
+  const auto num_choices =
+      config_.max_num_seqs - seating_.num_free_slots() + seating_.num_waiting();
   const int threshold = num_choices > 1 ? config_.long_prefill_token_threshold : 0;
   return {std::move(decoding), std::move(catching_up),
           PrefillBudget(num_tokens, threshold > 0 ? threshold : num_tokens, std::move(needs))};
 }
 
+/// The forecast takes equally urgent prompts to be read in the order in which they started.
+void Scheduler::order_prompts(std::vector<ChoiceState*>& catching_up) {
+  const auto outranks = [&](const ChoiceState* one, const ChoiceState* other) {
+    return seating_.order().outranks(*one, *other);
+  };
+  if (std::ranges::is_sorted(catching_up, outranks)) return;
+  const bool are_equals = std::ranges::all_of(catching_up, [&](const ChoiceState* each) {
+    return each->turn.priority == catching_up[0]->turn.priority;
+  });
+  if (!are_equals || admitter_.has_room_to_delay(*catching_up[0]))
+    std::ranges::stable_sort(catching_up, outranks);
+}
+
+/// With nothing running, the first to have yielded must be able to go on.
 bool Scheduler::has_blocks_for(const Shares& shares) const {
   int num_blocks = 0;
+  if (seating_.running().empty() && !seating_.yielded().empty())
+    num_blocks = StepBuilder::blocks_needed(*seating_.yielded().begin()->second, 1);
   for (const ChoiceState* choice : shares.decoding)
     num_blocks += StepBuilder::blocks_needed(*choice, 1);
   for (std::size_t i = 0; i < shares.catching_up.size(); ++i)
@@ -160,148 +181,32 @@ void Scheduler::fill(StepBuilder& step, Shares shares, TimePoint now) {
       unfinished.push_back(i);
     }
   }
-  if (!short_of_kv_ || running_.empty()) admit_waiting(step, shares.prefill, now);
+  const RunningChoices& running = seating_.running();
+  if (obstacle_ != Obstacle::kv || running.empty())
+    obstacle_ = admitter_.admit({step, shares.prefill, report_.totals, now});
   for (const std::size_t i : unfinished) {
     if (shares.prefill.share(i) > 0) compute(step, *shares.catching_up[i], shares.prefill.share(i));
   }
   // The next step may be planned while snapshots hold their blocks, and may add a row to each.
-  const int next_rows = static_cast<int>(running_.size()) * layout_.shape().row_width;
-  step.add_snapshots(pool_.num_available() - blocks_claimed(running_) - next_rows);
-}
-
-/// Only a request that waits for another prompt is overtaken, and a slot is kept for it. So however
-/// much the first in turn needs, room comes as the others end.
-void Scheduler::admit_waiting(StepBuilder& step, PrefillBudget& budget, TimePoint now) {
-  int num_passed = 0;
-  for (auto next = waiting_.begin(); next != waiting_.end() && budget.has_room();) {
-    const int num_slots = static_cast<int>(free_slots_.size()) - num_passed;
-    if (num_slots == 0 || num_passed > max_passed_requests) return;
-    ChoiceState& leader = *next->second;
-    const Admitted admitted = admit_wave(step, leader, num_slots, budget, now);
-    short_of_kv_ = admitted == Admitted::short_of_kv;
-    if (short_of_kv_ || admitted == Admitted::short_of_tokens) return;
-    const bool is_passed = admitted == Admitted::awaits_another;
-    num_passed += is_passed ? 1 : 0;
-    next = waiting_.upper_bound(is_passed ? requests_.at(leader.id.request).choices.back().turn
-                                          : leader.turn);
-  }
-}
-
-/// Admits a waiting choice, if all its tokens fit now and the forecast allows, with the siblings
-/// that fit too. Says why it, or a sibling that the forecast held back, has to wait.
-Scheduler::Admitted Scheduler::admit_wave(StepBuilder& step, ChoiceState& leader, int num_slots,
-                                          PrefillBudget& budget, TimePoint now) {
-  const Prefix prefix = find_prefix(leader);
-  if (awaits_another(leader, prefix.num_positions, running_)) return Admitted::awaits_another;
-  const int num_missing = leader.length() - prefix.num_positions;
-  const int num_tokens = budget.offer(num_missing);
-  if (num_tokens == 0) return Admitted::short_of_tokens;
-
-  const int spare_blocks = pool_.num_available() - blocks_claimed(running_) +
-                           pool_.count_owned(prefix.table) -
-                           layout_.peak({prefix.num_positions, leader.length(), leader.length()});
-  if (spare_blocks < 0) return Admitted::short_of_kv;
-
-  // A sibling that draws more than one token needs a state and a row of its own at once.
-  const int max_forks = leader.forks_compute() ? spare_blocks / layout_.shape().size(1) : num_slots;
-  std::vector<ChoiceState*> followers = find_followers(leader, std::min(num_slots - 1, max_forks));
-  Wave wave = leader.as_wave();
-  wave.num_choices += static_cast<int>(followers.size());
-  wave.num_computed = prefix.num_positions;
-  wave.table = prefix.table;
-  const int num_admitted = num_admissible(wave, num_missing - num_tokens);
-  if (num_admitted == 0) return Admitted::short_of_kv;
-
-  leader.followers.assign(followers.begin(), followers.begin() + (num_admitted - 1));
-  budget.start(num_missing);
-  step.adopt(leader, prefix, spare_blocks - leader.blocks_to_fork());
-  start_wave(step, leader, now);
-  compute(step, leader, num_tokens);
-  return num_admitted == wave.num_choices ? Admitted::all : Admitted::short_of_kv;
-}
-
-Prefix Scheduler::find_prefix(ChoiceState& choice) {
-  const PromptState& prompt = *choice.prompt;
-  if (!choice.sequence)
-    choice.sequence.emplace(layout_, *prompt.accepted.tokens, prompt.root, prompt.has_siblings);
-  return choice.sequence->find_prefix(pool_, choice.max_cached_positions());
-}
-
-/// The siblings next in turn.
-std::vector<ChoiceState*> Scheduler::find_followers(const ChoiceState& leader,
-                                                    int max_count) const {
-  std::vector<ChoiceState*> followers;
-  if (leader.is_prefilled) return followers;
-  for (auto next = waiting_.upper_bound(leader.turn); std::ssize(followers) < max_count; ++next) {
-    if (next == waiting_.end() || next->second->prompt != leader.prompt) break;
-    followers.push_back(next->second);
-  }
-  return followers;
-}
-
-int Scheduler::num_admissible(Wave wave, int num_tokens_left) {
-  if (!forecast_) return wave.num_choices;
-  if (waiting_.rbegin()->first.priority == wave.priority)
-    wave.num_behind = std::ssize(waiting_) - 1;
-  ReadingOrder order(least_first_share(config_));
-  const std::vector<Wave> running = waves_of(running_, order);
-  wave.max_delay = order.add(num_tokens_left);
-  return forecast_->num_admissible(wave, running);
-}
-
-void Scheduler::start_wave(StepBuilder& step, ChoiceState& leader, TimePoint now) {
-  if (leader.is_first_sample && !leader.was_scheduled && config_.enable_prefix_caching &&
-      !leader.prompt->scores) {
-    report_.totals.prefix_query_tokens += leader.prompt->size();
-    report_.totals.prefix_hit_tokens += leader.num_computed;
-  }
-  leader.stage = Stage::running;
-  leader.place = running_.insert(running_.end(), &leader);
-  seat(step, leader, now);
-  for (ChoiceState* follower : leader.followers) {
-    follower->stage = Stage::following;
-    seat(step, *follower, now);
-  }
-}
-
-void Scheduler::seat(StepBuilder& step, ChoiceState& choice, TimePoint now) {
-  choice.slot = free_slots_.back();
-  free_slots_.pop_back();
-  waiting_.erase(choice.turn);
-  if (!std::exchange(choice.was_scheduled, true)) note_dequeued(choice);
-  step.seat(choice);
-  emit(choice, event::Scheduled{}, now);
+  const int next_rows = static_cast<int>(running.size()) * layout_.shape().row_width;
+  step.add_snapshots(pool_.num_available() - blocks_claimed(running) - next_rows);
 }
 
 void Scheduler::compute(StepBuilder& step, ChoiceState& choice, int num_tokens) {
   step.compute(choice, num_tokens);
-  if (!choice.is_prefilled) return;
-  const auto after = std::next(choice.place);
-  for (ChoiceState* follower : std::exchange(choice.followers, {})) {
-    follower->stage = Stage::running;
-    follower->place = running_.insert(after, follower);
-  }
+  if (choice.is_prefilled && !choice.followers.empty()) seating_.fork(choice);
 }
 
-/// A wave that has not forked goes back as its single choices, and forms again on admission.
-void Scheduler::preempt_last_in_turn(TimePoint now) {
-  ChoiceState& leader = **std::ranges::max_element(running_, {}, &ChoiceState::turn);
-  running_.erase(leader.place);
+void Scheduler::preempt_last_in_order(TimePoint now) {
+  ChoiceState& leader = seating_.last_in_order();
   leader.sequence->release(pool_);
   leader.num_computed = 0;
-  std::vector<ChoiceState*> wave = std::exchange(leader.followers, {});
-  wave.insert(wave.begin(), &leader);
-  for (ChoiceState* choice : wave) {
-    choice->stage = Stage::waiting;
-    waiting_.emplace(choice->turn, choice);
-    free_slots_.push_back(choice->slot);
-    emit(*choice, event::Preempted{}, now);
-  }
+  seating_.preempt(leader, now);
 }
 
 void Scheduler::note_dequeued(const ChoiceState& choice) {
-  ++queue_change_.num_dequeued;
-  if (choice.is_first_sample) queue_change_.num_dequeued_tokens += choice.prompt->size();
+  queue_change_.dequeued.push_back(
+      {choice.id.request, choice.is_first_sample ? choice.prompt->size() : 0});
   expiries_.erase(choice.turn.number);
 }
 
@@ -317,6 +222,9 @@ void Scheduler::apply(const StepResult& result, std::vector<Duration> rank_durat
   cost_model_.note(*notes.parts, report_.totals.step->duration);
   report_.totals.rates = std::make_shared<const CostRates>(cost_model_.rates());
   if (pacer_) pacer_->note(*report_.totals.step);
+  pace_meter_.note(*notes.parts, cost_model_.rates(), report_.totals.step->duration);
+  seating_.order().charge(notes, cost_model_.rates(), report_.totals.step->duration);
+  ++num_steps_;
 
   report_.events.reserve(report_.events.size() + notes.entries.size());
   std::size_t next_draw = 0;
@@ -357,7 +265,7 @@ void Scheduler::apply_entry(const StepEntry& entry, const DrawnToken* drawn) {
 
 /// A prompt is scored once for all its choices, so they all fail, those still waiting too.
 void Scheduler::fail_scoring(const ChoiceState& scorer) {
-  for (ChoiceState& choice : requests_.at(scorer.id.request).choices) {
+  for (ChoiceState& choice : scorer.request->choices) {
     if (choice.prompt != scorer.prompt) continue;
     if (choice.sequence) choice.sequence->withdraw(pool_);
     if (choice.stage != Stage::ended) report_end(choice, ending_at({DeadEnd::Kind::not_finite}));
@@ -366,6 +274,10 @@ void Scheduler::fail_scoring(const ChoiceState& scorer) {
 
 void Scheduler::report_prefill(const ChoiceState& choice) {
   const int num_reused = choice.prompt->size() - choice.num_prompt_computed;
+  if (choice.is_first_sample) {
+    queue_change_.read.push_back(
+        {choice.id.request, choice.prompt->size(), choice.num_prompt_computed});
+  }
   emit(choice, event::Prefilled{.cached_tokens = choice.is_first_sample ? num_reused : 0,
                                 .shared_tokens = choice.is_first_sample ? 0 : num_reused,
                                 .prompt_logprobs = choice.prompt->scores});
@@ -394,16 +306,12 @@ void Scheduler::report_end(ChoiceState& choice, const event::Ended& ended) {
 }
 
 void Scheduler::end(ChoiceState& choice, FinishReason reason) {
-  if (forecast_ && choice.is_prefilled)
-    forecast_->note_end(choice.as_wave(), reason == FinishReason::stop);
-  if (choice.stage == Stage::running) running_.erase(choice.place);
-  if (choice.stage == Stage::waiting) {
-    waiting_.erase(choice.turn);
-  } else {
-    free_slots_.push_back(choice.slot);
-  }
+  admitter_.note_end(choice, reason);
+  seating_.remove(choice);
   if (!choice.was_scheduled) note_dequeued(choice);
-  ++queue_change_.num_ended;
+  queue_change_.ended.push_back({choice.id.request,
+                                 choice.is_prefilled ? choice.num_confirmed_outputs() : 0,
+                                 reason == FinishReason::stop});
   choice.stage = Stage::ended;
   retire_if_done(choice);
 }
@@ -413,7 +321,9 @@ void Scheduler::retire_if_done(ChoiceState& choice) {
   if (choice.num_steps_in_flight > 0) return;
   if (choice.sequence) choice.sequence->release(pool_);
   choice.sequence.reset();
-  if (--requests_.at(choice.id.request).num_live == 0) done_.push_back(choice.id.request);
+  if (--choice.request->num_live > 0) return;
+  seating_.retire(*choice.request);
+  done_.push_back(choice.id.request);
 }
 
 StepReport Scheduler::take_report(TimePoint now) {
@@ -426,19 +336,27 @@ StepReport Scheduler::take_report(TimePoint now) {
     requests_.erase(id);
   }
   report_.totals.kv = pool_.usage();
-  report_.totals.short_of_kv = short_of_kv_;
+  report_.totals.short_of_kv = obstacle_ == Obstacle::kv;
   // The audit: with no request left, every block and slot is back.
   TROUPE_CHECK(report_.totals.kv.total() == config_.num_blocks);
   TROUPE_CHECK(!requests_.empty() ||
-               (report_.totals.kv.used == 0 && std::ssize(free_slots_) == config_.max_num_seqs));
+               (report_.totals.kv.used == 0 && seating_.num_free_slots() == config_.max_num_seqs));
   return std::exchange(report_, {});
 }
 
-std::optional<QueueChange> Scheduler::take_queue_change() {
-  const bool was_short_of_kv = std::exchange(queue_change_.is_short_of_kv, short_of_kv_);
-  if (queue_change_.num_dequeued + queue_change_.num_ended == 0 && was_short_of_kv == short_of_kv_)
+std::optional<QueueChange> Scheduler::take_queue_change(TimePoint now) {
+  QueueChange& news = queue_change_;
+  const bool is_short_of_kv = obstacle_ == Obstacle::kv;
+  if (news.dequeued.empty() && news.read.empty() && news.ended.empty() &&
+      news.is_short_of_kv == is_short_of_kv && num_steps_ < news.num_steps + steps_between_news)
     return std::nullopt;
-  return std::exchange(queue_change_, {.is_short_of_kv = short_of_kv_});
+  const bool is_full = is_short_of_kv || obstacle_ == Obstacle::slots;
+  news.is_short_of_kv = is_short_of_kv;
+  news.room = config_.max_num_seqs - (is_full ? seating_.num_free_slots() : 0);
+  news.pace = pace_meter_.pace();
+  news.num_steps = num_steps_;
+  news.time = now;
+  return std::exchange(news, {.is_short_of_kv = is_short_of_kv, .num_steps = num_steps_});
 }
 
 std::vector<BlockId> Scheduler::take_surplus_blocks() {

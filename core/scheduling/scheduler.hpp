@@ -4,24 +4,25 @@
 
 #include <cstdint>
 #include <deque>
-#include <list>
 #include <map>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "core/accepted_request.hpp"
-#include "core/admission/admission_forecast.hpp"
 #include "core/kv/block_pool.hpp"
 #include "core/kv/cache_layout.hpp"
 #include "core/queue_change.hpp"
 #include "core/report.hpp"
 #include "core/scheduler_config.hpp"
+#include "core/scheduling/admitter.hpp"
 #include "core/scheduling/choice_state.hpp"
 #include "core/scheduling/cost_model.hpp"
 #include "core/scheduling/kv_meter.hpp"
+#include "core/scheduling/pace_meter.hpp"
 #include "core/scheduling/prefill_budget.hpp"
 #include "core/scheduling/prefill_pacer.hpp"
+#include "core/scheduling/seating.hpp"
 #include "core/scheduling/step_builder.hpp"
 #include "core/step.hpp"
 #include "core/time.hpp"
@@ -55,8 +56,8 @@ class Scheduler {
 
   /// What has changed since the last call. Call it after each `apply`: a report holds one step.
   StepReport take_report(TimePoint now = {});
-  /// Nothing if nothing has changed since the last call.
-  std::optional<QueueChange> take_queue_change();
+  /// Nothing if nothing has changed since the last call, and its pace is still fresh.
+  std::optional<QueueChange> take_queue_change(TimePoint now);
   /// Free blocks whose memory the worker may give back.
   std::vector<BlockId> take_surplus_blocks();
 
@@ -68,26 +69,17 @@ class Scheduler {
     PrefillBudget prefill;
   };
 
-  enum class Admitted : std::uint8_t { all, awaits_another, short_of_tokens, short_of_kv };
-
   struct Expiry {
     RequestId request;
     TimePoint time;
   };
 
-  Shares share_budget() const;
+  Shares share_budget();
+  void order_prompts(std::vector<ChoiceState*>& catching_up);
   bool has_blocks_for(const Shares& shares) const;
   void fill(StepBuilder& step, Shares shares, TimePoint now);
-  void admit_waiting(StepBuilder& step, PrefillBudget& budget, TimePoint now);
-  Admitted admit_wave(StepBuilder& step, ChoiceState& leader, int num_slots, PrefillBudget& budget,
-                      TimePoint now);
-  Prefix find_prefix(ChoiceState& choice);
-  std::vector<ChoiceState*> find_followers(const ChoiceState& leader, int max_count) const;
-  int num_admissible(Wave wave, int num_tokens_left);
-  void start_wave(StepBuilder& step, ChoiceState& leader, TimePoint now);
-  void seat(StepBuilder& step, ChoiceState& choice, TimePoint now);
   void compute(StepBuilder& step, ChoiceState& choice, int num_tokens);
-  void preempt_last_in_turn(TimePoint now);
+  void preempt_last_in_order(TimePoint now);
   void note_dequeued(const ChoiceState& choice);
 
   void apply_entry(const StepEntry& entry, const DrawnToken* drawn);
@@ -109,20 +101,20 @@ class Scheduler {
   BlockPool pool_;
   KvMeter kv_meter_;
   CostModel cost_model_;
-  std::optional<AdmissionForecast> forecast_;  ///< Unset under the optimistic policy.
+  PaceMeter pace_meter_;
   std::optional<PrefillPacer> pacer_;
   std::unordered_map<RequestId, RequestState> requests_;
   std::vector<RequestId> done_;  ///< Requests to forget once nothing is walking their choices.
   std::uint64_t num_turns_ = 0;
-  std::map<Turn, ChoiceState*> waiting_;
-  std::list<ChoiceState*> running_;  ///< In the order of admission.
   /// Requests that can expire, by the turn number of their first choice, so soonest first.
   std::map<std::uint64_t, Expiry> expiries_;
-  std::vector<Slot> free_slots_;
   std::deque<StepNotes> in_flight_;
   StepReport report_;
-  bool short_of_kv_ = false;
-  QueueChange queue_change_;
+  Seating seating_{config_, report_.events};
+  Admitter admitter_{config_, layout_, pool_, seating_};
+  Obstacle obstacle_ = Obstacle::none;  ///< In the last step to be planned.
+  std::int64_t num_steps_ = 0;
+  QueueChange queue_change_;  ///< But for its lists, as it was last taken.
 };
 
 }  // namespace troupe

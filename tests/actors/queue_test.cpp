@@ -14,6 +14,7 @@ TEST_CASE("a full queue refuses requests until choices leave it") {
   rig.settle();
   CHECK(refused.error->reason() == RejectReason::queue_full);
   CHECK_THAT(refused.error->what(), contains("--max-num-queued-reqs"));
+  CHECK(refused.error->limit == QueueLimit::max_num_queued_reqs);
 
   rig.steps(2);
   const Client& after_admission = rig.submit(request_for(letters(4), 2));
@@ -36,6 +37,7 @@ TEST_CASE("queued prompt tokens count each prompt once, until it starts or is ab
   CHECK(refused.error->reason() == RejectReason::queue_full);
   CHECK_THAT(refused.error->what(), contains("20 prompt tokens are queued, and 11 more would pass "
                                              "the limit of 30 (--max-num-queued-tokens)"));
+  CHECK(refused.error->limit == QueueLimit::max_num_queued_tokens);
   const Client& aborted = rig.submit(request_for(letters(10), 2, 2));
   rig.steps(2);
   rig.cancel(aborted);

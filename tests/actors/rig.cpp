@@ -132,6 +132,7 @@ SchedulerConfig scheduler_config(const RigOptions& options) {
           .pacing = options.pacing,
           .cache_groups = plan_cache(scripted_model(options), {}, cache).groups,
           .snapshot_interval = options.snapshot_interval,
+          .policy = options.policy,
           .kv_sample_share = options.kv_sample_share};
 }
 
@@ -351,6 +352,10 @@ void Rig::run_actor(int actor) {
   auto& queue = impl_->coordinator.jobs;
   std::iter_swap(queue.begin(), std::ranges::find(queue, impl_->jobs.at(actor)));
   impl_->coordinator.run_once();
+}
+
+TimePoint Rig::now() const {
+  return impl_->coordinator.clock().now();
 }
 
 void Rig::advance_clock(Duration time) {

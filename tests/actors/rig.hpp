@@ -76,6 +76,7 @@ struct RigOptions {
   RigLayers layers;
   int max_positions = 4096;
   int snapshot_interval = 256;
+  SchedulingPolicy policy = SchedulingPolicy::priority;  ///< With no priorities, it is fcfs.
   double kv_sample_share = 0;
 };
 
@@ -149,6 +150,7 @@ class Rig {
   const std::vector<int>& ready_actors();
   /// Lets one that is ready handle one message.
   void run_actor(int actor);
+  TimePoint now() const;
   /// Sends the reminders that fall due, but runs no actor, as if the process were suspended.
   void advance_clock(Duration time);
   /// Advances the clock as far as the next reminder, or by `limit` if that is less. Returns how

@@ -67,7 +67,9 @@ def test_no_key_or_hash_of_one_is_written_out(tiny_server, tmp_path):
         call(server, BOB, TEXT, REQUEST)
         call(server, BOB, "/reset_prefix_cache", {})
         call(server, BOB, TEXT, {})
-        wait_until(lambda: stats.read_text().count('"tenant":"key-3"') == 2)
+        kinds = ['"type":"request"', '"type":"rejection"']
+        wait_until(lambda: all(kind in stats.read_text() for kind in kinds))
+        assert '"tenant":"key-3"' in stats.read_text()
         pages = [server.http.get(path).text for path in ["/requests", "/metrics", "/metrics.json"]]
         written = "".join([*pages, stats.read_text(), server.log])
     assert "secret-of" not in written

@@ -8,14 +8,13 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
+#include "core/intake/validation.hpp"
 #include "tools/cli/yaml_file.hpp"
 
 namespace troupe {
 namespace {
 
 constexpr std::size_t max_name_bytes = 64;
-constexpr double min_weight = 0.001;
-constexpr double max_weight = 1000;
 
 class TenantsReader {
  public:
@@ -93,8 +92,9 @@ class TenantsReader {
            const YAML::Mark& place) const {
     if (field == "weight") {
       const bool is_number = YAML::convert<double>::decode(value, tenant.weight);
-      if (!(is_number && tenant.weight >= min_weight && tenant.weight <= max_weight))
-        fail(place, fmt::format("weight must be a number from {} to {}", min_weight, max_weight));
+      if (!(is_number && tenant.weight >= min_tenant_weight && tenant.weight <= max_tenant_weight))
+        fail(place, fmt::format("weight must be a number from {} to {}", min_tenant_weight,
+                                max_tenant_weight));
     } else if (field == "admin") {
       if (!YAML::convert<bool>::decode(value, tenant.is_admin))
         fail(place, "admin must be true or false");

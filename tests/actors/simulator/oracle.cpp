@@ -64,7 +64,8 @@ struct Start {
   TimePoint scheduled;
   const Timeline* timeline;
   const std::string* salt;
-  bool has_stop_string;  ///< The scheduler went on with it, unrecorded, until it was told.
+  bool has_stop_string;       ///< The scheduler went on with it, unrecorded, until it was told.
+  const std::string* tenant;  ///< Null unless the policy is fair.
   std::vector<TokenId> first_block;  ///< Of its prompt and output; empty if they do not fill one.
 
   /// Whether it may have been reading its prompt then, or recomputing after a preemption. Times
@@ -194,7 +195,9 @@ int check_turns(const std::vector<const Client*>& clients, const std::vector<Req
       starts.push_back({clients[i]->record->engine, requests[i].priority, *choice.timeline.queued,
                         i, choice.index, *choice.timeline.scheduled, &choice.timeline,
                         &requests[i].cache_salt,
-                        std::holds_alternative<std::string>(seen.stop_reason), std::move(tokens)});
+                        std::holds_alternative<std::string>(seen.stop_reason),
+                        options.policy == SchedulingPolicy::fair ? &requests[i].tenant : nullptr,
+                        std::move(tokens)});
     }
   }
   int num_overtaking = 0;
@@ -205,6 +208,8 @@ int check_turns(const std::vector<const Client*>& clients, const std::vector<Req
           behind.scheduled <= ahead.queued)
         continue;
       TROUPE_CHECK(ahead.request != behind.request);
+      // Under fair, only a tenant's requests that hold no slot yet are sure of their order.
+      if (ahead.tenant != nullptr && (*ahead.tenant != *behind.tenant || ahead.index > 0)) continue;
       TROUPE_CHECK(awaits_a_prompt(ahead, behind.scheduled, starts, options));
       overtakes = true;
     }

@@ -34,8 +34,8 @@ ExpectedChoice run_alone(const RigOptions& options, const Request& request, int 
 void check_outputs(const Client& client, const Request& request, const RigOptions& options);
 
 /// No choice started while one that was queued before it, and is as important, still waited.
-/// The exception is that a request which waits for another prompt may be overtaken. Returns how
-/// many choices overtook one.
+/// Under `fair` that holds for the first choices of one tenant's requests. The exception is that a
+/// request which waits for another prompt may be overtaken. Returns how many choices overtook one.
 int check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests,
                 const RigOptions& options);
 

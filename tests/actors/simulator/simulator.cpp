@@ -13,6 +13,8 @@ namespace troupe::test {
 namespace {
 
 constexpr int max_turns = 100'000;  // Ten times what any workload needs.
+/// One that has not been served beside so many of a flood is starving.
+constexpr std::size_t max_flood_requests = 300;
 constexpr Duration probe_interval = 10s;
 
 Hazard abort_stage(const Timeline& timeline) {
@@ -29,6 +31,10 @@ void count_hazards(const Client& client, HazardCounts& hazards) {
   for (const ChoiceRecord& choice : client.record->choices) {
     const Client::Choice& seen = client.choices[choice.index];
     if (choice.finish_reason == FinishReason::abort) hazards.add(abort_stage(choice.timeline));
+    const Duration waited =
+        choice.breakdown[TimeCause::waiting_for_slot] + choice.breakdown[TimeCause::waiting_for_kv];
+    hazards.add(Hazard::yielding,
+                choice.timeline.scheduled && waited > *choice.timeline.queue_time());
     hazards.add(Hazard::stop_string, std::holds_alternative<std::string>(seen.stop_reason));
     hazards.add(Hazard::dead_end, choice.finish_reason == FinishReason::stop &&
                                       seen.pieces.size() > seen.tokens.size());
@@ -75,10 +81,10 @@ class Simulation {
     int turn = 0;
     for (std::size_t index = 0; index < workload_.requests.size(); ++index) {
       turn += dice_.between(0, max_gap);
-      events_.emplace(turn, [this] { submit(); });
+      events_.emplace(turn, [this] { submit_next_planned(); });
       while (dice_.one_in(abort_odds)) {
         events_.emplace(turn + dice_.between(0, dice_.pick({2, 40, 200, 400, 800})),
-                        [this, index] { abort(index); });
+                        [this, index] { abort(planned_[index]); });
       }
     }
     return turn;
@@ -94,7 +100,7 @@ class Simulation {
     maybe(4, &Simulation::reset_prefix_cache);
     maybe(1, &Simulation::scrape);
     maybe(1, &Simulation::scrape);
-    maybe(4, &Simulation::check_queue_bound);
+    maybe(1, &Simulation::check_queue_bound);
     maybe(12, &Simulation::drain);
     maybe(16, &Simulation::halt);
     maybe(16, &Simulation::fail_a_device);
@@ -109,6 +115,7 @@ class Simulation {
     while (true) {
       while (!events_.empty() && events_.begin()->first <= turn_)
         events_.extract(events_.begin()).mapped()();
+      keep_flooding();
       if (take_turn()) continue;
       if (hold_) {
         if (hold_->is_stall) wait_out_stall();
@@ -148,10 +155,31 @@ class Simulation {
 
   // The clients.
 
-  void submit() {
-    const Request& request = workload_.requests[clients_.size()];
+  void submit(const Request& request) {
     if (tracing_ == Tracing::on) note("request {}: {}", clients_.size(), describe(request));
+    sent_.push_back(request);
     clients_.push_back(&rig_.submit(request));
+  }
+
+  void submit_next_planned() {
+    const Request& request = workload_.requests[planned_.size()];
+    result_.hazards.add(Hazard::flood, is_flooding_);
+    planned_.push_back(clients_.size());
+    submit(request);
+  }
+
+  /// It keeps more in flight than there are slots, and ends with the first refusal or fault.
+  void keep_flooding() {
+    if (!is_flooding_ || hold_) return;
+    const auto is_unanswered = [&](std::size_t index) { return !clients_[index]->is_answered(); };
+    const auto is_refused = [](const Client* client) { return client->error.has_value(); };
+    is_flooding_ = (planned_.size() < workload_.requests.size() ||
+                    std::ranges::any_of(planned_, is_unanswered)) &&
+                   std::ranges::none_of(clients_, is_refused) && causes_.empty();
+    const int most_in_flight = options_.num_replicas * (options_.max_num_seqs + 2);
+    if (!is_flooding_ || num_unanswered(clients_.size()) >= most_in_flight) return;
+    TROUPE_CHECK(clients_.size() < max_flood_requests);
+    submit(*workload_.flood);
   }
 
   void abort(std::size_t index) {
@@ -314,10 +342,11 @@ class Simulation {
   }
 
   void check_queue_bound() {
-    if (hold_ || has_lost_metrics_) return;
+    // Under the other policies, choices that gave up their slots wait too.
+    if (hold_ || has_lost_metrics_ || options_.policy != SchedulingPolicy::fcfs) return;
     note("settle");
     int bound = options_.queue.max_choices;
-    for (const Request& request : workload_.requests)  // An empty queue takes any.
+    for (const Request& request : sent_)  // An empty queue takes any.
       bound = std::max(bound, request.n * static_cast<int>(request.prompts.size()));
     const MetricsSnapshot snapshot = rig_.metrics();
     TROUPE_CHECK(snapshot.total("vllm:num_requests_waiting").value <=
@@ -333,8 +362,7 @@ class Simulation {
         request_for(letters(1), 0, queue.max_choices > 100 ? 1 : queue.max_choices + 1);
     if (queue.max_prompt_tokens <= 100) request.prompts = {{letters(queue.max_prompt_tokens + 1)}};
     if (is_too_long(request, options_)) return;
-    workload_.requests.push_back(std::move(request));
-    submit();
+    submit(request);
     run_events();
     TROUPE_CHECK(clients_.back()->record.has_value());
   }
@@ -352,17 +380,31 @@ class Simulation {
     const RequestError& error = *clients_[index]->error;
     note("request {} was refused: {}", index, error.what());
     if (error.reason() == RejectReason::too_long) {
-      TROUPE_CHECK(is_too_long(workload_.requests[index], options_));
+      TROUPE_CHECK(is_too_long(sent_[index], options_));
       result_.hazards.add(Hazard::too_long);
     } else if (clients_[index]->has_expired()) {
       TROUPE_CHECK(options_.max_queue_time.has_value());
       result_.hazards.add(Hazard::queue_expiry);
+    } else if (error.reason() == RejectReason::overloaded) {
+      check_overload(index);
     } else if (error.reason() == RejectReason::queue_full) {
       result_.hazards.add(Hazard::queue_overflow);
     } else {
       TROUPE_CHECK(error.reason() == RejectReason::unavailable);
       TROUPE_CHECK(!rig_.exit_cause().empty() || (first_refused_ && index >= *first_refused_));
     }
+  }
+
+  /// Only one that states a time is refused, and under `fair` only for its own tenant's load.
+  void check_overload(std::size_t index) {
+    const Request& request = sent_[index];
+    TROUPE_CHECK(request.patience.first_output || request.patience.whole_reply);
+    TROUPE_CHECK(clients_[index]->error->retry_after >= 1s);
+    const auto is_alike = [&](const Request& other) {
+      return options_.policy != SchedulingPolicy::fair || other.tenant == request.tenant;
+    };
+    TROUPE_CHECK(std::ranges::count_if(sent_, is_alike) > 1);
+    result_.hazards.add(Hazard::overload);
   }
 
   /// Whether the record's error is that of a choice which would also have failed alone.
@@ -372,7 +414,7 @@ class Simulation {
     for (const ChoiceRecord& choice : client.record->choices) {
       std::optional<Hazard> failure;
       if (client.choices[choice.index].finish_reason == FinishReason::error)
-        failure = run_alone(options_, workload_.requests[index], choice.index).failure;
+        failure = run_alone(options_, sent_[index], choice.index).failure;
       EXPECT_EQUAL(choice.is_corrupted, failure && failure != Hazard::stuck_grammar);
       if (!failure) continue;
       result_.hazards.add(*failure);
@@ -389,7 +431,7 @@ class Simulation {
          ms(record.timeline.e2e_time()), record.error);
     for (const Client::Choice& choice : client.choices) note("  {}", choice.text);
     TROUPE_CHECK(!first_refused_ || index < *first_refused_);
-    check_outputs(client, workload_.requests[index], options_);
+    check_outputs(client, sent_[index], options_);
     count_hazards(client, result_.hazards);
     const bool is_own_error = check_own_errors(index);
     if (record.outcome == FinishReason::error && !is_own_error)
@@ -424,7 +466,7 @@ class Simulation {
       EXPECT_EQUAL(clients_[index]->num_faults, 0);
       clients_[index]->error ? check_refusal(index) : check_reply(index);
     }
-    result_.hazards.add(Hazard::overtaking, check_turns(clients_, workload_.requests, options_));
+    result_.hazards.add(Hazard::overtaking, check_turns(clients_, sent_, options_));
     count_hazards(rig_.cache_counts(), result_.hazards);
     if (!has_lost_metrics_) rig_.check_identities();
     if (loggers_) check_logged(loggers_->finish(result_.hazards));
@@ -449,7 +491,10 @@ class Simulation {
   std::vector<int> speeds_;                           ///< By actor.
   std::optional<Hold> hold_;
 
-  std::vector<const Client*> clients_;    ///< Those of the requests sent so far.
+  std::vector<const Client*> clients_;  ///< Those of the requests sent so far.
+  std::vector<Request> sent_;
+  std::vector<std::size_t> planned_;  ///< The indices of those that are no part of the flood.
+  bool is_flooding_ = workload_.flood.has_value();
   std::map<std::size_t, bool> aborted_;   ///< For each, whether it was still at intake.
   std::map<std::string, Hazard> causes_;  ///< How the cause of each injected failure begins.
   bool must_exit_ = false;

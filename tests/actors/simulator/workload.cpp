@@ -28,12 +28,17 @@ class Author {
   Workload write() {
     workload_.is_predictable = dice_.one_in(5);
     workload_.options = options();
+    workload_.options.policy = policy_;
     if (is_mixed_) mix_layers(workload_.options);
+    if (policy_ != SchedulingPolicy::fcfs && dice_.one_in(2)) contend_for_slots(workload_.options);
     if (dice_.one_in(4)) workload_.options.queue.max_choices = dice_.between(1, 8);
     if (dice_.one_in(6)) workload_.options.queue.max_prompt_tokens = dice_.between(1, max_prompt_);
     if (dice_.one_in(6)) workload_.options.max_queue_time = dice_.between(1, 20) * 1ms;
     if (!workload_.is_predictable && dice_.one_in(5)) workload_.options.fatal_run = fatal_run();
-    for (int left = dice_.between(1, 10); left > 0; --left) workload_.requests.push_back(request());
+    const bool has_flood = dice_.one_in(10);
+    for (int left = dice_.between(1, has_flood ? 3 : 10); left > 0; --left)
+      workload_.requests.push_back(request());
+    if (has_flood) workload_.flood = flood();
     return std::move(workload_);
   }
 
@@ -80,6 +85,13 @@ class Author {
     if (dice_.one_in(2)) options.num_blocks += 4 * layout.shape().state_width;  // For snapshots.
   }
 
+  /// Slots are given up only where they run out before the cache does.
+  void contend_for_slots(RigOptions& options) {
+    options.num_replicas = 1;
+    options.max_num_seqs = std::min(options.max_num_seqs, dice_.between(2, 4));
+    options.num_blocks *= dice_.between(1, 4);
+  }
+
   /// Prompts are letters in order, and replies are mostly of the first six.
   std::vector<TokenId> fatal_run() {
     if (dice_.one_in(2)) return {dice_.between(0, 5), dice_.between(0, 5)};
@@ -98,10 +110,35 @@ class Author {
     if (dice_.one_in(8)) request.cache_salt = std::to_string(workload_.requests.size());
     request.is_streamed = workload_.requests.size() % 3 != 1;
     if (dice_.one_in(30)) make_large(request);
+    assign_tenant(request);
+    if (is_impatient_) request.patience = patience();
     if (workload_.is_predictable) return request;
-    if (has_priorities_) request.priority = dice_.between(-1, 1);
+    if (policy_ == SchedulingPolicy::priority) request.priority = dice_.between(-1, 1);
     add_endings(request);
     return request;
+  }
+
+  /// It is no more urgent than any other, since that would be allowed to starve them.
+  Request flood() {
+    Request request = request_for(letters(max_prompt_, 3), max_output_, dice_.pick({1, 1, 3}));
+    request.ignore_eos = true;
+    if (policy_ == SchedulingPolicy::priority && !workload_.is_predictable) request.priority = 1;
+    assign_tenant(request);
+    return request;
+  }
+
+  /// The first and the third share their cached prefixes.
+  void assign_tenant(Request& request) {
+    if (num_tenants_ == 0) return;
+    const int number = dice_.between(0, num_tenants_ - 1);
+    request.tenant = fmt::format("tenant-{}", number);
+    request.tenant_weight = weights_[number];
+    if (number != 1) request.cache_group = "group";
+  }
+
+  Patience patience() {
+    const Duration time = dice_.between(1, dice_.pick({20, 400})) * 1ms;
+    return dice_.one_in(2) ? Patience{.first_output = time} : Patience{.whole_reply = time};
   }
 
   /// There are few variants, and some go on from an earlier reply, so that prefixes are shared.
@@ -143,7 +180,12 @@ class Author {
   int max_prompt_ = dice_.between(1, dice_.pick({12, 40})) + (is_mixed_ ? dice_.pick({0, 16}) : 0);
   int max_output_ = dice_.between(4, 28);
   bool draws_only_letters_ = dice_.one_in(2);
-  bool has_priorities_ = dice_.one_in(2);
+  SchedulingPolicy policy_ = dice_.one_in(2)   ? SchedulingPolicy::fair
+                             : dice_.one_in(2) ? SchedulingPolicy::priority
+                                               : SchedulingPolicy::fcfs;
+  int num_tenants_ = dice_.pick({0, 2, 3});
+  std::array<int, 3> weights_{dice_.between(1, 3), dice_.between(1, 3), dice_.between(1, 3)};
+  bool is_impatient_ = dice_.one_in(5);
   Workload workload_;
 };
 
@@ -154,11 +196,13 @@ Workload make_workload(Dice& dice) {
 }
 
 std::string describe(const RigOptions& options) {
+  constexpr std::array policies{"fair", "fcfs", "priority"};
   return fmt::format(
       "{} replica(s) of {} rank(s), {} step(s) in flight, {} blocks of {}, {} slots, budget {}, "
       "prefix caching {}, {} admission, queue of {} choices, {} tokens and {} ms, "
       "overflow at [{}], {} ms a row, prefill of at least {} a step and at most {} a prompt, "
-      "{} full layer(s), {} with a window of {}, {} head(s) of state, a snapshot every {}",
+      "{} full layer(s), {} with a window of {}, {} head(s) of state, a snapshot every {}, "
+      "{} order",
       options.num_replicas, options.num_ranks, options.steps_in_flight, options.num_blocks,
       options.block_size, options.max_num_seqs, options.max_num_batched_tokens,
       options.enable_prefix_caching,
@@ -166,7 +210,8 @@ std::string describe(const RigOptions& options) {
       options.queue.max_choices, options.queue.max_prompt_tokens, ms(options.max_queue_time),
       spell(options.fatal_run), ms(options.row_time), options.pacing.value_or(Pacing{}).min_tokens,
       options.long_prefill_token_threshold, options.layers.num_full, options.layers.num_sliding,
-      options.layers.window, options.layers.state_heads, options.snapshot_interval);
+      options.layers.window, options.layers.state_heads, options.snapshot_interval,
+      policies[static_cast<std::size_t>(options.policy)]);
 }
 
 std::string describe(const Request& request) {
@@ -175,12 +220,14 @@ std::string describe(const Request& request) {
     prompt = spell(prompt_of(request, request.n * index++));
   return fmt::format(
       "prompts [{}], n {}, max_tokens {}, priority {}, stop [{}], stop tokens [{}], pattern [{}], "
-      "allowed [{}], salt [{}], prompt logprobs {}",
+      "allowed [{}], salt [{}], prompt logprobs {}, tenant [{}] of weight {}, "
+      "patience of {} ms to start and {} ms to end",
       fmt::join(prompts, " "), request.n, *request.max_tokens, request.priority,
       fmt::join(request.stop, " "), spell(request.stop_token_ids),
       request.structured_output ? request.structured_output->source : "",
       spell(request.allowed_token_ids.value_or(std::vector<TokenId>{})), request.cache_salt,
-      request.prompt_logprobs.has_value());
+      request.prompt_logprobs.has_value(), request.tenant, request.tenant_weight,
+      ms(request.patience.first_output), ms(request.patience.whole_reply));
 }
 
 }  // namespace troupe::test

@@ -1,6 +1,7 @@
 // An engine's settings and the requests for it, at random. All are small, so that limits are near.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,8 @@ struct Workload {
   std::vector<Request> requests;
   /// All are equally important and run to `max_tokens`, so a forecast cannot be wrong.
   bool is_predictable = false;
+  /// Sent again and again, until all of `requests` have their answers.
+  std::optional<Request> flood;
 };
 
 Workload make_workload(Dice& dice);

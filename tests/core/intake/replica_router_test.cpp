@@ -15,7 +15,7 @@ TEST_CASE("idle replicas take turns") {
   ReplicaRouter router(3, config);
   for (int i = 0; i < 6; ++i) {
     CHECK(router.route(request_of(40, i)) == i % 3);
-    router.update(i % 3, {.num_ended = 1});
+    router.update(i % 3, {.ended = {ChoiceEnd{}}});
   }
 }
 
@@ -23,7 +23,7 @@ TEST_CASE("a request goes to the replica with the fewest choices") {
   ReplicaRouter router(2, config);
   CHECK(router.route(request_of(4, 0, 4)) == 0);
   for (int i = 0; i < 4; ++i) CHECK(router.route(request_of(4, 0)) == 1);
-  router.update(1, {.num_ended = 1});
+  router.update(1, {.ended = {ChoiceEnd{}}});
   CHECK(router.route(request_of(4, 0)) == 1);
 }
 
