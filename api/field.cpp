@@ -181,6 +181,11 @@ std::optional<std::vector<int>> Field::integers() const {
   return numbers;
 }
 
+std::string Field::type_or(std::string_view if_absent) const {
+  if (value_ == nullptr) return std::string(if_absent);
+  return *(*this)["type"].required().string();
+}
+
 void Field::expect(std::string_view expected) const {
   fail(fmt::format("must be {}, got {}", expected, describe(value_)));
 }

@@ -66,12 +66,15 @@ std::string fit_and_render(jinja::Heap& heap, ChatRenderer& renderer, std::vecto
   } catch (const std::runtime_error&) {
     // Some templates refuse replies that their models write, which would end a conversation for
     // good. If no rewrite helps, the first failure is the one to report.
-    // Text arguments are tried apart, since most templates would quote them a second time.
-    if (std::vector<Turn> copy = turns;
-        auto prompt = render_after(write_arguments_as_text, heap, renderer, copy, continued)) {
-      return std::move(*prompt);
+    // Two are tried apart: most templates would quote text arguments a second time, and one that
+    // only wants its system message first should get the replies as they are.
+    for (const auto rewrite : {write_arguments_as_text, gather_system_turns}) {
+      std::vector<Turn> copy = turns;
+      if (auto prompt = render_after(rewrite, heap, renderer, copy, continued))
+        return std::move(*prompt);
     }
-    for (const auto rewrite : {split_parallel_calls, fill_empty_replies, drop_reasoning}) {
+    for (const auto rewrite :
+         {split_parallel_calls, fill_empty_replies, drop_reasoning, gather_system_turns}) {
       if (auto prompt = render_after(rewrite, heap, renderer, turns, continued))
         return std::move(*prompt);
     }

@@ -12,7 +12,8 @@ ChatOptions choose_chat_options(const ChatFlags& flags, const TokenizerConfig& c
   const std::string source = config.chat_template.value_or("") + config.tool_template.value_or("");
   ChatOptions options{.enable_auto_tool_choice = flags.enable_auto_tool_choice,
                       .calls = flags.calls.value_or(detect_call_syntax(source)),
-                      .reasoning = flags.reasoning.value_or(detect_reasoning_syntax(source))};
+                      .reasoning = flags.reasoning.value_or(detect_reasoning_syntax(source)),
+                      .default_variables_json = flags.default_variables_json};
   if (options.calls == nullptr && flags.enable_auto_tool_choice) {
     throw SetupError(
         "--enable-auto-tool-choice requires --tool-call-parser, unless the chat template shows how "

@@ -1,7 +1,8 @@
-// How the served model writes tool calls and reasoning.
+// How the served model writes tool calls and reasoning, and what its template is always told.
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "text/syntax/syntax.hpp"
 #include "text/tokenizer_config.hpp"
@@ -13,6 +14,7 @@ struct ChatFlags {
   bool enable_auto_tool_choice = false;
   std::optional<const CallSyntax*> calls;
   std::optional<const ReasoningSyntax*> reasoning;
+  std::string default_variables_json;  ///< Empty, or a JSON object for the chat template.
 };
 
 struct ChatOptions {
@@ -21,6 +23,7 @@ struct ChatOptions {
   const ReasoningSyntax* reasoning = nullptr;
   Unopened unopened = Unopened::content;
   bool is_reasoning_picked = false;
+  std::string default_variables_json;
 };
 
 /// Logs what it picks from the templates. Throws a SetupError if the flags need a syntax of calls

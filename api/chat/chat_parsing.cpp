@@ -7,7 +7,6 @@
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
-#include "api/chat/tool_parsing.hpp"
 #include "core/support/json.hpp"
 
 namespace troupe {
@@ -15,21 +14,9 @@ namespace {
 
 namespace json = boost::json;
 
-enum class ToolChoice : std::uint8_t { none, automatic, required, named };
-
-ToolChoice parse_tool_choice(const Field& choice, bool has_tools) {
-  if (!choice || choice.json() == "auto")
-    return has_tools ? ToolChoice::automatic : ToolChoice::none;
-  if (choice.json() == "none") return ToolChoice::none;
-  if (choice.json() != "required" && !choice.json().is_object())
-    choice.expect(R"("none", "auto", "required" or an object that names a function)");
-  if (!has_tools) choice.fail("asks for a call, but there are no tools");
-  return choice.json().is_object() ? ToolChoice::named : ToolChoice::required;
-}
-
-json::array functions_of(const Field& tools) {
+json::array functions_of(json::array tools) {
   json::array functions;
-  for (json::value& tool : parse_tools(tools)) {
+  for (json::value& tool : tools) {
     json::object& function = tool.at("function").as_object();
     function.erase("description");
     functions.push_back(std::move(function));
@@ -37,13 +24,11 @@ json::array functions_of(const Field& tools) {
   return functions;
 }
 
-json::array named_function(const Field& choice, const json::array& functions) {
-  if (choice["type"].string().value_or("function") != "function")
-    choice["type"].expect("\"function\"");
-  const Field name = choice["function"]["name"].required();
-  const auto* found = std::ranges::find_if(
-      functions, [&](const json::value& function) { return function.at("name") == name.json(); });
-  if (found == functions.end()) name.expect("the name of one of the tools");
+json::array named_function(const ToolUse& use, const json::array& functions) {
+  const auto* found = std::ranges::find_if(functions, [&](const json::value& function) {
+    return function.at("name").as_string() == use.name;
+  });
+  if (found == functions.end()) use.name_field->expect("the name of one of the tools");
   json::array named;
   named.push_back(*found);
   return named;
@@ -73,18 +58,21 @@ void constrain_free_calls(const json::array& functions, bool parallel_calls,
 
 void force_calls(const Field& choice, const json::array& functions,
                  std::optional<StructuredOutput>& constraint) {
-  // A response_format describes content, of which there will be none.
-  if (constraint && !constraint->field.starts_with("response_format"))
+  // A reply's format describes content, of which there will be none. vLLM's own fields hold for all
+  // of the text.
+  if (constraint && (constraint->field.starts_with("structured_outputs") ||
+                     constraint->field.starts_with("guided_")))
     choice.fail(
         fmt::format("cannot demand a call while {} constrains the text", constraint->field));
   constraint = {
       .kind = StructuredOutput::Kind::no_text, .field = "tools", .tools = to_json_text(functions)};
 }
 
-void parse_calls(const Field& body, ToolChoice choice, const ChatOptions& options,
-                 ReplyFormat& format, std::optional<StructuredOutput>& constraint) {
-  const Field field = body["tool_choice"];
-  json::array functions = functions_of(body["tools"]);
+void parse_calls(const Field& field, ToolUse use, const ChatOptions& options, ReplyFormat& format,
+                 std::optional<StructuredOutput>& constraint) {
+  if (use.tools.empty()) field.fail("asks for a call, but there are no tools");
+  const ToolChoice choice = use.choice;
+  json::array functions = functions_of(std::move(use.tools));
   format.calls = options.calls;
   if (choice == ToolChoice::automatic) {
     if (!options.enable_auto_tool_choice || options.calls == nullptr) {
@@ -95,7 +83,7 @@ void parse_calls(const Field& body, ToolChoice choice, const ChatOptions& option
     constrain_free_calls(functions, format.parallel_calls, constraint);
   } else {
     if (choice == ToolChoice::named) {
-      functions = named_function(field, functions);
+      functions = named_function(use, functions);
       format.parallel_calls = false;
     }
     if (format.calls == nullptr) format.calls = &plain_call_syntax(format.parallel_calls);
@@ -111,16 +99,31 @@ bool fixes_content(const std::optional<StructuredOutput>& constraint) {
 
 }  // namespace
 
-MessageFormat parse_message_format(const Field& body, const ChatOptions& options,
+ToolChoice parse_tool_choice(const Field& choice) {
+  if (!choice || choice.json() == "auto") return ToolChoice::automatic;
+  if (choice.json() == "none") return ToolChoice::none;
+  if (choice.json() == "required") return ToolChoice::required;
+  if (!choice.json().is_object())
+    choice.expect(R"("none", "auto", "required" or an object that names a function)");
+  return ToolChoice::named;
+}
+
+void ToolUse::name_tool(const Field& field) {
+  name = *field.required().string();
+  name_field = field;
+}
+
+MessageFormat parse_message_format(const Field& body, ToolUse use, const ChatOptions& options,
                                    Request& request) {
   const Chat& chat = std::get<Chat>(request.prompts.front().content);
   const std::string& last = chat.messages.back().content.value();
-  const ToolChoice choice = parse_tool_choice(body["tool_choice"], body["tools"].is_on());
-  ReplyFormat format{.parallel_calls = body["parallel_tool_calls"].boolean().value_or(true),
+  const ToolChoice choice =
+      use.tools.empty() && use.choice == ToolChoice::automatic ? ToolChoice::none : use.choice;
+  ReplyFormat format{.parallel_calls = use.parallel_calls,
                      .reasoning = options.reasoning,
                      .unopened = options.unopened};
   if (choice != ToolChoice::none)
-    parse_calls(body, choice, options, format, request.structured_output);
+    parse_calls(body["tool_choice"], std::move(use), options, format, request.structured_output);
   format.has_fixed_content = fixes_content(request.structured_output);
   if (format.reasoning != nullptr && chat.continue_final_message && !last.empty())
     format.continues_reasoning = leaves_open(*format.reasoning, last);
@@ -128,14 +131,11 @@ MessageFormat parse_message_format(const Field& body, const ChatOptions& options
     request.reply_format = std::make_shared<const ReplyFormat>(std::move(format));
 
   const bool is_forced = choice == ToolChoice::required || choice == ToolChoice::named;
-  const bool echoes =
-      body["echo"].boolean().value_or(false) && chat.messages.back().role == "assistant";
   return {.reply = request.reply_format,
           .is_named_call = choice == ToolChoice::named,
           .always_has_content = is_forced && options.calls != nullptr,
           .deltas_have_content = choice == ToolChoice::none && options.is_reasoning_picked,
-          .include_reasoning = body["include_reasoning"].boolean().value_or(true),
-          .echo = echoes ? last : ""};
+          .include_reasoning = body["include_reasoning"].boolean().value_or(true)};
 }
 
 }  // namespace troupe

@@ -4,8 +4,6 @@
 
 #include <boost/json/value.hpp>
 
-#include "api/random_id.hpp"
-
 namespace troupe {
 namespace {
 
@@ -18,7 +16,7 @@ json::array calls_json(std::span<const CallDelta> calls, bool is_delta) {
     json::object function;
     if (is_delta) entry["index"] = call.index;
     if (call.name) {
-      entry["id"] = call.id.empty() ? random_call_id() : call.id;
+      entry["id"] = call.id;
       entry["type"] = "function";
       function["name"] = *call.name;
     }
@@ -31,18 +29,11 @@ json::array calls_json(std::span<const CallDelta> calls, bool is_delta) {
 
 }  // namespace
 
-MessageWriter::MessageWriter(const MessageFormat& format) : format_(format) {
-  if (!format.reply || format.reply->calls == nullptr) return;
-  const ReplyFormat& reply = *format.reply;
-  calls_.emplace(reply);
-  if (reply.calls->place == CallPlace::bare && !reply.calls_only_at_start())
-    trailing_.emplace(reply);
-}
-
 json::object MessageWriter::whole(std::span<const ChoiceOutput> outputs) {
   json::object message = write(outputs, true, false);
-  message.emplace("content", nullptr);
-  if (format_.reply && format_.reply->reasoning != nullptr) message.emplace("reasoning", nullptr);
+  for (const char* key :
+       {"content", "refusal", "annotations", "audio", "function_call", "reasoning"})
+    message.emplace(key, nullptr);
   return message;
 }
 
@@ -52,13 +43,7 @@ json::object MessageWriter::delta(const ChoiceOutput& output) {
 
 json::object MessageWriter::write(std::span<const ChoiceOutput> outputs, bool is_last,
                                   bool is_delta) {
-  std::string reasoning;
-  std::string rest;
-  for (const ChoiceOutput& output : outputs) {
-    reasoning.append(output.text, 0, output.reasoning_bytes);
-    rest.append(output.text, output.reasoning_bytes);
-  }
-  auto [content, calls] = split_calls(std::move(rest), is_last);
+  auto [reasoning, content, calls] = splitter_.push(outputs, is_last, is_delta);
   has_parts_ = has_parts_ || !reasoning.empty() || !calls.empty();
 
   json::object message;
@@ -75,26 +60,8 @@ json::object MessageWriter::write(std::span<const ChoiceOutput> outputs, bool is
   return message;
 }
 
-CallSplitter::Result MessageWriter::split_calls(std::string text, bool is_last) {
-  if (!calls_) return {std::move(text)};
-  CallSplitter::Result result = calls_->push(text, is_last);
-  if (!trailing_) return result;
-  result.content = trailing_->push(result.content);
-  if (calls_->has_calls()) {  // A model that marks its calls means the rest as content.
-    result.content += trailing_->release();
-    trailing_.reset();
-  } else if (is_last) {
-    auto [content, calls] = trailing_->finish();
-    if (!format_.reply->parallel_calls && !calls.empty()) calls.resize(1);
-    has_trailing_calls_ = !calls.empty();
-    result = {result.content + content, std::move(calls)};
-  }
-  return result;
-}
-
 std::string_view MessageWriter::name_of_finish(FinishReason reason) const {
-  const bool has_called = reason == FinishReason::stop &&
-                          (has_trailing_calls_ || (calls_ && calls_->has_whole_calls()));
+  const bool has_called = reason == FinishReason::stop && splitter_.has_whole_calls();
   return has_called && !format_.is_named_call ? "tool_calls" : name_of(reason);
 }
 

@@ -1,24 +1,20 @@
 // Writes a choice's text as an assistant's message, whole or delta by delta.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include <boost/json/fwd.hpp>
 
-#include "api/chat/message_format.hpp"
-#include "core/output.hpp"
-#include "text/syntax/call_splitter.hpp"
-#include "text/syntax/trailing_calls.hpp"
+#include "api/chat/message_splitter.hpp"
 
 namespace troupe {
 
 class MessageWriter {
  public:
   /// `format` must outlive the writer.
-  explicit MessageWriter(const MessageFormat& format);
+  explicit MessageWriter(const MessageFormat& format) : format_(format), splitter_(format) {}
 
   boost::json::object whole(std::span<const ChoiceOutput> outputs);
   boost::json::object delta(const ChoiceOutput& output);
@@ -28,12 +24,9 @@ class MessageWriter {
 
  private:
   boost::json::object write(std::span<const ChoiceOutput> outputs, bool is_last, bool is_delta);
-  CallSplitter::Result split_calls(std::string text, bool is_last);
 
   const MessageFormat& format_;
-  std::optional<CallSplitter> calls_;
-  std::optional<TrailingCalls> trailing_;  ///< Reads the content that `calls_` leaves.
-  bool has_trailing_calls_ = false;
+  MessageSplitter splitter_;
   bool has_started_ = false;
   bool has_parts_ = false;  ///< There has been reasoning or a call, so content may be null.
 };

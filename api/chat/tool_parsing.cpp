@@ -4,6 +4,7 @@
 
 #include <boost/json/value.hpp>
 
+#include "api/chat/json_member.hpp"
 #include "core/support/json.hpp"
 
 namespace troupe {
@@ -34,43 +35,28 @@ std::string arguments_text(const Field& arguments, int max_nesting) {
   }
 }
 
-/// The text of `object`, with the JSON text `value` under `key`. A new key goes last.
-std::string with_member(const json::object& object, std::string_view key, std::string_view value) {
-  std::string text = "{";
-  const auto add = [&](std::string_view name, std::string_view member) {
-    text.append(text.size() > 1 ? "," : "").append(to_json_text(json::value(name)));
-    text.append(":").append(member);
-  };
-  for (const auto& member : object) {
-    if (member.key() == key) {
-      add(key, value);
-    } else {
-      add(member.key(), to_json_text(member.value()));
-    }
-  }
-  if (!object.contains(key)) add(key, value);
-  return text + '}';
-}
-
 }  // namespace
+
+json::object parse_tool(const Field& given, std::string_view schema_key) {
+  if (given.required()["name"].required().string()->empty())
+    given["name"].fail("must not be empty");
+  const Field parameters = given[schema_key];
+  if (parameters && !parameters.json().is_object()) parameters.expect("a JSON schema");
+  const std::optional<std::string> description = given["description"].string();
+
+  json::object tool{{"type", "function"}};
+  json::object& function = tool["function"].emplace_object();
+  function["name"] = given["name"].json();
+  function["description"] = description ? json::value(*description) : json::value();
+  function["parameters"] = parameters ? parameters.json() : json::value();
+  if (const auto strict = given["strict"].boolean()) function["strict"] = *strict;
+  return tool;
+}
 
 json::array parse_tools(const Field& tools) {
   json::array parsed;
-  for (const Field& entry : tools.elements()) {
-    const Field given = function_of(entry);
-    if (!given["name"].is_on()) given["name"].fail("must not be empty");
-    const Field parameters = given["parameters"];
-    if (parameters && !parameters.json().is_object()) parameters.expect("a JSON schema");
-    const std::optional<std::string> description = given["description"].string();
-
-    json::object tool{{"type", "function"}};
-    json::object& function = tool["function"].emplace_object();
-    function["name"] = given["name"].json();
-    function["description"] = description ? json::value(*description) : json::value();
-    function["parameters"] = parameters ? parameters.json() : json::value();
-    if (const auto strict = given["strict"].boolean()) function["strict"] = *strict;
-    parsed.push_back(std::move(tool));
-  }
+  for (const Field& entry : tools.elements())
+    parsed.push_back(parse_tool(function_of(entry), "parameters"));
   return parsed;
 }
 

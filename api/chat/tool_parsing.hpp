@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include <boost/json/fwd.hpp>
 
@@ -9,8 +10,12 @@
 
 namespace troupe {
 
-/// The tools as vLLM gives them to a template: each is `{"type", "function"}`, and its function has
-/// a `name`, then a `description` and `parameters` that may be null.
+/// A tool as vLLM gives it to a template: `{"type", "function"}`, where the function has a `name`,
+/// then a `description` and `parameters` that may be null. `given` has those side by side, with the
+/// parameters under `schema_key`.
+boost::json::object parse_tool(const Field& given, std::string_view schema_key);
+
+/// The same for each of a chat completion's `tools`.
 boost::json::array parse_tools(const Field& tools);
 
 /// A message's other `fields` and its `tool_calls`, as the text of one JSON object. Templates take

@@ -1,6 +1,6 @@
 #include "api/openai/constraint_parsing.hpp"
 
-#include <vector>
+#include <utility>
 
 #include <boost/json/value.hpp>
 
@@ -11,19 +11,6 @@ namespace troupe {
 namespace {
 
 using Kind = StructuredOutput::Kind;
-
-StructuredOutput any_object(const Field& field) {
-  return {.kind = Kind::json_schema, .source = R"({"type":"object"})", .field = field.path()};
-}
-
-/// A string holds the schema as JSON text.
-StructuredOutput parse_schema(const Field& field) {
-  const boost::json::value& schema = field.required().json();
-  if (!schema.is_object() && !schema.is_string()) field.expect("a JSON schema");
-  return {.kind = Kind::json_schema,
-          .source = schema.is_string() ? *field.string() : to_json_text(schema),
-          .field = field.path()};
-}
 
 StructuredOutput parse_regex(const Field& field) {
   return {.kind = Kind::regex, .source = *field.string(), .field = field.path()};
@@ -48,32 +35,44 @@ std::optional<StructuredOutput> parse_response_format(const Field& format) {
 
 }  // namespace
 
+StructuredOutput any_object(const Field& field) {
+  return {.kind = Kind::json_schema, .source = R"({"type":"object"})", .field = field.path()};
+}
+
+StructuredOutput parse_schema(const Field& field) {
+  const boost::json::value& schema = field.required().json();
+  if (!schema.is_object() && !schema.is_string()) field.expect("a JSON schema");
+  return {.kind = Kind::json_schema,
+          .source = schema.is_string() ? *field.string() : to_json_text(schema),
+          .field = field.path()};
+}
+
+void add_constraint(std::optional<StructuredOutput>& constraint, StructuredOutput added) {
+  if (constraint) {
+    throw RequestError(added.field, added.field + " cannot be used with " + constraint->field +
+                                        ": a request takes one constraint");
+  }
+  constraint = std::move(added);
+}
+
 std::optional<StructuredOutput> parse_constraint(const Field& body) {
   const Field outputs = body["structured_outputs"].if_on();
   for (const char* name : {"grammar", "structural_tag", "whitespace_pattern"})
     outputs[name].refuse_if_on();
   for (const char* name : {"disable_any_whitespace", "disable_additional_properties"})
     outputs[name].refuse_if_true();
-  std::vector<StructuredOutput> found;
-  if (auto format = parse_response_format(body["response_format"]))
-    found.push_back(std::move(*format));
+  std::optional<StructuredOutput> found = parse_response_format(body["response_format"]);
   const auto read = [&](const std::string& name, StructuredOutput (*parse)(const Field&)) {
-    if (const Field field = outputs[name]) found.push_back(parse(field));
-    if (const Field field = body["guided_" + name].if_on()) found.push_back(parse(field));
+    if (const Field field = outputs[name]) add_constraint(found, parse(field));
+    if (const Field field = body["guided_" + name].if_on()) add_constraint(found, parse(field));
   };
   read("json", parse_schema);
   read("regex", parse_regex);
   read("choice", parse_choices);
   if (const Field flag = outputs["json_object"]; flag.boolean().value_or(false))
-    found.push_back(any_object(flag));
-
-  if (found.size() > 1) {
-    throw RequestError(found[1].field, found[1].field + " cannot be used with " + found[0].field +
-                                           ": a request takes one constraint");
-  }
-  if (!found.empty()) return std::move(found.front());
-  if (outputs) outputs.fail("needs one of json, regex, choice and json_object");
-  return std::nullopt;
+    add_constraint(found, any_object(flag));
+  if (outputs && !found) outputs.fail("needs one of json, regex, choice and json_object");
+  return found;
 }
 
 }  // namespace troupe

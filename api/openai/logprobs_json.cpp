@@ -21,19 +21,19 @@ std::span<const Candidate> first_of(const Logprobs& logprobs, int num_top) {
 }
 
 /// The chosen token is always listed. Of two tokens with the same text, the likelier stays.
-json::value top_by_text(const Tokenizer& tokenizer, const Logprobs& logprobs, int num_top) {
+json::value top_by_text(const TokenNames& names, const Logprobs& logprobs, int num_top) {
   json::object top;
   for (const Candidate& other : first_of(logprobs, num_top))
-    top.emplace(token_text(tokenizer, other.token), other.logprob);
-  top.emplace(token_text(tokenizer, logprobs.chosen.token), logprobs.chosen.logprob);
+    top.emplace(names.of(other.token), other.logprob);
+  top.emplace(names.of(logprobs.chosen.token), logprobs.chosen.logprob);
   return top;
 }
 
-json::object chat_entry(const Tokenizer& tokenizer, const Candidate& candidate) {
+json::object chat_entry(const TokenNames& names, const Candidate& candidate) {
   json::array bytes;
-  for (const unsigned char byte : tokenizer.token_bytes(candidate.token))
+  for (const unsigned char byte : names.tokenizer.token_bytes(candidate.token))
     bytes.emplace_back(int{byte});
-  return {{"token", token_text(tokenizer, candidate.token)},
+  return {{"token", names.of(candidate.token)},
           {"logprob", candidate.logprob},
           {"bytes", std::move(bytes)}};
 }
@@ -53,6 +53,10 @@ json::value ranked_by_id(const Tokenizer& tokenizer, const Logprobs& logprobs, i
 
 }  // namespace
 
+std::string TokenNames::of(TokenId token) const {
+  return as_ids ? "token_id:" + std::to_string(token) : token_text(tokenizer, token);
+}
+
 std::vector<ScoredToken> scored_prompt(std::span<const TokenId> prompt,
                                        std::span<const Logprobs> scores) {
   std::vector<ScoredToken> tokens{{prompt.front()}};
@@ -60,7 +64,7 @@ std::vector<ScoredToken> scored_prompt(std::span<const TokenId> prompt,
   return tokens;
 }
 
-json::object completion_logprobs(const Tokenizer& tokenizer, std::span<const ScoredToken> tokens,
+json::object completion_logprobs(const TokenNames& names, std::span<const ScoredToken> tokens,
                                  int num_top) {
   json::array offsets;
   json::array values;
@@ -69,9 +73,8 @@ json::object completion_logprobs(const Tokenizer& tokenizer, std::span<const Sco
   for (const auto& [token, logprobs, text_offset] : tokens) {
     offsets.emplace_back(text_offset);
     values.push_back(logprobs != nullptr ? json::value(logprobs->chosen.logprob) : json::value());
-    texts.emplace_back(token_text(tokenizer, token));
-    tops.push_back(logprobs != nullptr ? top_by_text(tokenizer, *logprobs, num_top)
-                                       : json::value());
+    texts.emplace_back(names.of(token));
+    tops.push_back(logprobs != nullptr ? top_by_text(names, *logprobs, num_top) : json::value());
   }
   json::object out;
   out["text_offset"] = std::move(offsets);
@@ -81,15 +84,17 @@ json::object completion_logprobs(const Tokenizer& tokenizer, std::span<const Sco
   return out;
 }
 
-json::object chat_logprobs(const Tokenizer& tokenizer, std::span<const ScoredToken> tokens) {
+json::object logprobs_entry(const TokenNames& names, const Logprobs& logprobs) {
+  json::object entry = chat_entry(names, logprobs.chosen);
+  json::array& top = entry["top_logprobs"].emplace_array();
+  for (const Candidate& other : logprobs.top) top.push_back(chat_entry(names, other));
+  return entry;
+}
+
+json::object chat_logprobs(const TokenNames& names, std::span<const ScoredToken> tokens) {
   json::object out;
   json::array& content = out["content"].emplace_array();
-  for (const ScoredToken& token : tokens) {
-    json::object entry = chat_entry(tokenizer, token.logprobs->chosen);
-    json::array& top = entry["top_logprobs"].emplace_array();
-    for (const Candidate& other : token.logprobs->top) top.push_back(chat_entry(tokenizer, other));
-    content.push_back(std::move(entry));
-  }
+  for (const ScoredToken& token : tokens) content.push_back(logprobs_entry(names, *token.logprobs));
   return out;
 }
 

@@ -3,8 +3,7 @@
 #include <boost/json/value.hpp>
 
 #include "api/chat/message_parsing.hpp"
-#include "api/chat/tool_parsing.hpp"
-#include "core/support/json.hpp"
+#include "api/chat/variables_parsing.hpp"
 
 namespace troupe {
 namespace {
@@ -21,22 +20,6 @@ Prompt parse_prompt(const Field& prompt, std::optional<bool> add_special_tokens)
   if (prompt && prompt.json().is_string()) return {*prompt.string(), add_special_tokens};
   if (!prompt || !prompt.json().is_array()) prompt.expect("a string or a list of token ids");
   return {*prompt.integers()};
-}
-
-json::object parse_variables(const Field& body) {
-  const Field given = body["chat_template_kwargs"];
-  if (given && !given.json().is_object()) given.expect("an object");
-  json::object variables = given ? given.json().get_object() : json::object();
-  if (const Field tools = body["tools"]; tools.is_on()) variables["tools"] = parse_tools(tools);
-  if (const Field documents = body["documents"]; documents.is_on()) {
-    if (!documents.json().is_array()) documents.expect("a list");
-    variables["documents"] = documents.json();
-  }
-  if (const auto effort = body["reasoning_effort"].string()) {
-    variables["reasoning_effort"] = *effort;
-    if (!given["enable_thinking"]) variables["enable_thinking"] = *effort != "none";
-  }
-  return variables;
 }
 
 }  // namespace
@@ -56,7 +39,8 @@ std::size_t count_prompts(const Field& body) {
   return is_list_of_prompts(prompt) ? prompt.size() : 1;
 }
 
-Prompt parse_chat(const Field& body, int max_nesting) {
+Prompt parse_chat(const Field& body, const json::array& tools, const ChatOptions& options,
+                  int max_nesting) {
   Chat chat;
   const auto messages = body["messages"].required().elements();
   chat.messages.reserve(messages.size());
@@ -69,8 +53,7 @@ Prompt parse_chat(const Field& body, int max_nesting) {
   if (chat.continue_final_message && chat.add_generation_prompt) {
     body["continue_final_message"].fail("and add_generation_prompt cannot both be true");
   }
-  if (json::object variables = parse_variables(body); !variables.empty())
-    chat.variables_json = to_json_text(std::move(variables));
+  chat.variables_json = parse_variables(body, tools, {body["reasoning_effort"].string()}, options);
   return {std::move(chat), body["add_special_tokens"].boolean()};
 }
 

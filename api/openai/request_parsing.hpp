@@ -22,7 +22,4 @@ GenerationRequest parse_generation_request(Endpoint endpoint, const Field& body,
                                            std::string_view id_header, const RequestLimits& limits,
                                            const ChatOptions& chat);
 
-/// Throws a RequestError for a known field that would change the result and is not supported.
-void refuse_unsupported_fields(const Field& body);
-
 }  // namespace troupe

@@ -5,41 +5,31 @@
 #include <boost/json/value.hpp>
 
 #include "actors/server_port.hpp"
-#include "api/openai/reply_size.hpp"
-#include "api/openai/reply_writer.hpp"
-#include "core/support/json.hpp"
+#include "api/routes/request_body.hpp"
+#include "api/routes/sender.hpp"
 #include "core/support/memory_reserve.hpp"
 
 namespace troupe {
 namespace {
-
-namespace json = boost::json;
-
-std::string event_of(json::object data) {
-  return "data: " + to_json_text(std::move(data)) + "\n\n";
-}
-
-json::object failure_of(const RequestRecord& record) {
-  return error_object(500, "the request could not be finished: " + record.error);
-}
 
 constexpr std::int64_t large_reply_bytes = 1 << 20;
 
 /// Gathers outputs on the engine's threads, so that the server's wakes only once.
 class WholeReply {
  public:
-  WholeReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, ReplySize size,
-             const Tokenizer& tokenizer, OnDisconnect cancel)
+  WholeReply(std::shared_ptr<Exchange> exchange, Generation& generation, ReplySize size,
+             ErrorForm error_form, OnDisconnect cancel)
       : exchange_(std::move(exchange)),
-        options_(std::move(options)),
+        writer_(std::move(generation.writer)),
+        n_(generation.request.n),
         size_(size),
-        tokenizer_(tokenizer),
+        error_form_(error_form),
         cancel_(std::move(cancel)) {}
 
   static RequestCallbacks callbacks(const std::shared_ptr<WholeReply>& self) {
     return {.on_accepted =
                 [self](PromptTokens prompts) {
-                  self->choices_.resize(prompts.size() * self->options_.n);
+                  self->choices_.resize(prompts.size() * self->n_);
                   self->prompts_ = std::move(prompts);
                 },
             .on_outputs =
@@ -78,24 +68,25 @@ class WholeReply {
     if (self->overflow_) {
       exchange->send_error(*self->overflow_);
     } else if (record.outcome == FinishReason::error) {
-      exchange->send_json(failure_of(record), 500);
+      exchange->send_json(self->error_form_(500, failure_message(record), {}), 500);
     } else if (record.outcome != FinishReason::abort) {  // Or else its client has left.
       const Lane lane = lane_for(self->size_.of_whole(record));
       exchange->responder().post(lane, [self, record = std::move(record)] {
         if (const auto eviction = self->exchange_->responder().share().eviction())
           return self->exchange_->send_error(*eviction);
         self->exchange_->send_written([&] {
-          ReplyWriter writer(std::move(self->options_), self->tokenizer_, self->prompts_);
-          return writer.whole(std::move(self->choices_), record);
+          return std::exchange(self->writer_, nullptr)
+              ->whole(self->prompts_, std::move(self->choices_), record);
         });
       });
     }
   }
 
   std::shared_ptr<Exchange> exchange_;
-  ReplyOptions options_;
+  std::unique_ptr<ReplyWriter> writer_;
+  int n_;
   ReplySize size_;
-  const Tokenizer& tokenizer_;
+  ErrorForm error_form_;
   OnDisconnect cancel_;
   PromptTokens prompts_;
   std::vector<std::vector<ChoiceOutput>> choices_;
@@ -103,15 +94,15 @@ class WholeReply {
   std::optional<RequestError> overflow_;
 };
 
-/// Lives on one lane: the background, if its choices repeat a prompt that may be long.
+/// Lives on one lane: the background, if one of its events may be long.
 class StreamedReply {
  public:
-  StreamedReply(std::shared_ptr<Exchange> exchange, ReplyOptions options, ReplySize size,
-                const Tokenizer& tokenizer, OnDisconnect cancel)
+  StreamedReply(std::shared_ptr<Exchange> exchange, Generation& generation, ReplySize size,
+                OnDisconnect cancel)
       : exchange_(std::move(exchange)),
-        options_(std::move(options)),
-        lane_(size.repeats_request() ? Lane::background : Lane::server),
-        tokenizer_(tokenizer),
+        writer_(std::move(generation.writer)),
+        lane_(size.lane_of_stream()),
+        kept_bytes_per_token_(size.of_kept_token()),
         cancel_(std::move(cancel)) {}
 
   static RequestCallbacks callbacks(const std::shared_ptr<StreamedReply>& self) {
@@ -138,71 +129,94 @@ class StreamedReply {
   }
 
   void begin(const PromptTokens& prompts) {
-    num_open_ = static_cast<int>(prompts.size()) * options_.n;
-    writer_.emplace(options_, tokenizer_, prompts);
+    std::string events = writer_->begin(prompts);
     if (const auto eviction = exchange_->responder().share().eviction())
       return exchange_->send_error(*eviction);  // The connection drops what is written after it.
     exchange_->begin_event_stream();
+    send(std::move(events));
   }
 
   void write(const std::vector<ChoiceOutput>& outputs) {
-    std::string events;
-    for (const ChoiceOutput& output : outputs) {
-      json::object chunk = writer_->chunk(output);
-      if (output.finish_reason && --num_open_ == 0 && !options_.include_usage) {
-        last_chunk_ = std::move(chunk);
-      } else {
-        events += event_of(std::move(chunk));
+    if (!writer_) return;
+    try {
+      if (kept_bytes_per_token_ > 0) {
+        exchange_->responder().share().grow(std::ssize(outputs) * kept_bytes_per_token_,
+                                            "the output that ends its stream");
       }
+    } catch (const RequestError& error) {
+      writer_.reset();
+      return cancel_(error.what());
     }
-    exchange_->responder().write(std::move(events));
+    send(writer_->write(outputs));
   }
 
   void finish(const RequestRecord& record) {
-    json::object last = std::move(last_chunk_);
-    if (record.outcome == FinishReason::error) {
-      if (!last.empty()) exchange_->responder().write(event_of(std::move(last)));
-      last = failure_of(record);
-    } else if (options_.include_usage) {
-      last = writer_->usage_chunk(record);
-    } else {
-      writer_->add_metrics(last, record);
-    }
-    exchange_->responder().write(event_of(std::move(last)) + "data: [DONE]\n\n");
+    if (!writer_) return;
+    send(std::exchange(writer_, nullptr)->end(record));
     exchange_->responder().end_stream();
   }
 
+  void send(std::string events) {
+    if (!events.empty()) exchange_->responder().write(std::move(events));
+  }
+
   std::shared_ptr<Exchange> exchange_;
-  ReplyOptions options_;
+  std::unique_ptr<ReplyWriter> writer_;  ///< Null once there is no room for what it keeps.
   Lane lane_;
-  const Tokenizer& tokenizer_;
+  std::int64_t kept_bytes_per_token_;
   OnDisconnect cancel_;
   /// Of the engine's threads. A stream that lost a part is left unfinished, and so is closed.
   bool has_gap_ = false;
-  std::optional<ReplyWriter> writer_;
-  int num_open_ = 0;
-  json::object last_chunk_;  ///< Held for the metrics, where no usage chunk will carry them.
 };
+
+Serving serving_for(const Call& call, ToolParse::Api api) {
+  Engine& engine = call.engine();
+  const ServerPort port(engine);
+  return {.tokenizer = engine.tokenizer(),
+          .limits = port.limits(),
+          .chat = call.options.chat,
+          .style = {.model = call.options.model_names.front(),
+                    .system_fingerprint = engine.info().system_fingerprint,
+                    .include_metrics = call.options.per_request_metrics,
+                    .include_cached_tokens = call.options.prompt_tokens_details},
+          .id_header = call.exchange->request().header("x-request-id"),
+          .force_include_usage = call.options.force_include_usage,
+          .tokens_as_ids = call.options.tokens_as_ids,
+          .skips_special_tokens =
+              [port](const Request& request) { return port.skips_special_tokens(request); },
+          .on_tool_parse =
+              [port, api](bool is_streamed, bool found_call) {
+                port.count_tool_parse({is_streamed, found_call, api});
+              }};
+}
 
 }  // namespace
 
-void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange,
-              std::string_view route) {
-  parsed.reply.skip_special_tokens = ServerPort(engine).skips_special_tokens(parsed.request);
-  const ReplySize size(parsed.request, parsed.reply, engine.tokenizer());
+void generate(const Call& call, const Dialect& dialect) {
+  const Serving serving = serving_for(call, dialect.counts_as);
+  Generation parsed =
+      parse_body(call, [&](const Field& body) { return dialect.parse(body, serving); });
+  describe_sender(call, parsed.is_streamed, parsed.request);
+  generate(call.engine(), dialect, std::move(parsed), call.exchange, call.route);
+}
+
+void generate(Engine& engine, const Dialect& dialect, Generation parsed,
+              const std::shared_ptr<Exchange>& exchange, std::string_view route) {
+  const ReplySize size(parsed.request, parsed.extras, engine.tokenizer());
   claim_room(parsed.request, size, ServerPort(engine).limits(), exchange->responder().share());
   std::promise<RequestId> id;  // An output may come before `submit` has returned.
   const auto cancel = [&engine, known = id.get_future().share()](const std::string& cause) {
     if (cause.empty()) return engine.cancel(known.get());
     ServerPort(engine).lose_reply(known.get(), cause);
   };
-  RequestCallbacks callbacks =
-      parsed.reply.stream
-          ? StreamedReply::callbacks(std::make_shared<StreamedReply>(
-                exchange, std::move(parsed.reply), size, engine.tokenizer(), cancel))
-          : WholeReply::callbacks(std::make_shared<WholeReply>(exchange, std::move(parsed.reply),
-                                                               size, engine.tokenizer(), cancel));
-  callbacks.on_rejected = [exchange](const RequestError& error) { exchange->send_error(error); };
+  RequestCallbacks callbacks = parsed.is_streamed
+                                   ? StreamedReply::callbacks(std::make_shared<StreamedReply>(
+                                         exchange, parsed, size, cancel))
+                                   : WholeReply::callbacks(std::make_shared<WholeReply>(
+                                         exchange, parsed, size, dialect.error_form, cancel));
+  callbacks.on_rejected = [exchange, reword = dialect.reword](const RequestError& error) {
+    exchange->send_error(reword(error));
+  };
   exchange->mark_submitted();
   id.set_value(ServerPort(engine).submit(std::move(parsed.request), std::move(callbacks),
                                          {.id = exchange->id(), .route = std::string(route)}));

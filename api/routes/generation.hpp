@@ -4,14 +4,16 @@
 #include <memory>
 #include <string_view>
 
-#include "actors/engine.hpp"
-#include "api/http/exchange.hpp"
-#include "api/openai/request_parsing.hpp"
+#include "api/dialect/dialect.hpp"
+#include "api/routes/routes.hpp"
 
 namespace troupe {
 
 /// Returns at once. The request is cancelled if the client leaves. Throws RequestError.
-void generate(Engine& engine, GenerationRequest parsed, const std::shared_ptr<Exchange>& exchange,
-              std::string_view route);
+void generate(const Call& call, const Dialect& dialect);
+
+/// The same, for a request that has been read.
+void generate(Engine& engine, const Dialect& dialect, Generation parsed,
+              const std::shared_ptr<Exchange>& exchange, std::string_view route);
 
 }  // namespace troupe

@@ -1,16 +1,17 @@
 // The routes that use the model or its tokenizer.
-#include <algorithm>
 #include <ctime>
 
 #include <boost/json/value.hpp>
 #include <fmt/core.h>
 
 #include "actors/server_port.hpp"
+#include "api/chat/tool_parsing.hpp"
+#include "api/openai/dialect.hpp"
 #include "api/openai/prompt_parsing.hpp"
-#include "api/openai/reply_size.hpp"
+#include "api/openai/sampling_parsing.hpp"
 #include "api/routes/generation.hpp"
+#include "api/routes/request_body.hpp"
 #include "api/routes/routes.hpp"
-#include "api/routes/sender.hpp"
 #include "core/intake/validation.hpp"
 #include "core/support/json.hpp"
 #include "core/support/working_memory.hpp"
@@ -20,46 +21,10 @@ namespace {
 
 namespace json = boost::json;
 
-/// The body of a request that may name a model.
-json::value read_body(const Call& call) {
-  json::value body = call.exchange->take_json_body(ServerPort(call.engine()).limits().max_nesting);
-  const std::string model = Field(body)["model"].string().value_or("");
-  const std::vector<std::string>& served = call.options.model_names;
-  if (model.empty() || std::ranges::count(served, model) > 0) return body;
-  throw RequestError("model",
-                     fmt::format("the model {} does not exist; this server has {}", quote(model),
-                                 quote(served.front())),
-                     RejectReason::unknown_model);
-}
-
-/// What `parse` makes of the body. The tree of JSON values is freed at once, and what is kept
-/// takes the body's place in the request's share.
-template <class Parse>
-auto parse_body(const Call& call, Parse parse) {
-  std::optional<WorkingMemory> memory(call.options.max_working_bytes);
-  auto parsed = parse(Field(read_body(call)));
-  const std::int64_t growth_bytes = std::max<std::int64_t>(memory->held_bytes(), 0);
-  memory.reset();
-  call.exchange->responder().share().claim(growth_bytes, "its parsed form");
-  return parsed;
-}
-
-void start_generation(const Call& call, Endpoint endpoint) {
-  Engine& engine = call.engine();
-  GenerationRequest parsed = parse_body(call, [&](const Field& body) {
-    return parse_generation_request(endpoint, body, call.exchange->request().header("x-request-id"),
-                                    ServerPort(engine).limits(), call.options.chat);
-  });
-  parsed.reply.model = call.options.model_names.front();
-  parsed.reply.include_metrics = call.options.per_request_metrics;
-  parsed.reply.include_cached_tokens = call.options.prompt_tokens_details;
-  describe_sender(call, parsed.reply.stream, parsed.request);
-  generate(engine, std::move(parsed), call.exchange, call.route);
-}
-
-Prompt parse_single_prompt(const Field& body, int max_nesting) {
+Prompt parse_single_prompt(const Field& body, const ChatOptions& options, int max_nesting) {
   refuse_unsupported_fields(body);
-  if (body["messages"]) return parse_chat(body, max_nesting);
+  if (body["messages"])
+    return parse_chat(body, parse_tools(body["tools"].if_on()), options, max_nesting);
   if (!body["prompt"]) body["prompt"].fail("or messages is required");
   return {*body["prompt"].string(), body["add_special_tokens"].boolean()};
 }
@@ -86,12 +51,11 @@ struct TokensReply {
     out.reserve(2 * out.size() + num_bytes);
     for (const char* separator = ""; const TokenId token : tokens)
       out.append(std::exchange(separator, ",")).append(std::to_string(token));
-    if (with_spellings) {
-      out += R"(],"token_strs":[)";
-      for (const char* separator = ""; const TokenId token : tokens)
-        out.append(std::exchange(separator, ","))
-            .append(to_json_text(json::value(engine.tokenizer().spelling(token))));
-    }
+    if (!with_spellings) return std::move(out) + R"(],"token_strs":null})";
+    out += R"(],"token_strs":[)";
+    for (const char* separator = ""; const TokenId token : tokens)
+      out.append(std::exchange(separator, ","))
+          .append(to_json_text(json::value(engine.tokenizer().spelling(token))));
     out += "]}";
     return out;
   }
@@ -105,25 +69,33 @@ std::string text_reply(const Tokenizer& tokenizer, std::span<const TokenId> toke
 }
 
 void completions(const Call& call) {
-  start_generation(call, Endpoint::completions);
+  generate(call, completions_dialect);
 }
 
 void chat_completions(const Call& call) {
-  start_generation(call, Endpoint::chat);
+  generate(call, chat_dialect);
+}
+
+json::object model_entry(const Call& call, std::string_view name) {
+  return {{"id", name},
+          {"object", "model"},
+          {"created", std::time(nullptr)},
+          {"owned_by", "troupe"},
+          {"root", call.options.model_source},
+          {"parent", nullptr},
+          {"max_model_len", call.engine().info().max_model_len}};
 }
 
 void models(const Call& call) {
   json::array entries;
-  for (const std::string& name : call.options.model_names) {
-    entries.push_back({{"id", name},
-                       {"object", "model"},
-                       {"created", std::time(nullptr)},
-                       {"owned_by", "troupe"},
-                       {"root", call.options.model_source},
-                       {"parent", nullptr},
-                       {"max_model_len", call.engine().info().max_model_len}});
-  }
+  for (const std::string& name : call.options.model_names)
+    entries.push_back(model_entry(call, name));
   call.exchange->send_json({{"object", "list"}, {"data", std::move(entries)}});
+}
+
+void model(const Call& call) {
+  require_served(call.options, call.parameter);
+  call.exchange->send_json(model_entry(call, call.parameter));
 }
 
 void tokenize(const Call& call) {
@@ -131,7 +103,7 @@ void tokenize(const Call& call) {
   bool with_spellings = false;
   Prompt prompt = parse_body(call, [&](const Field& body) {
     with_spellings = body["return_token_strs"].boolean().value_or(false);
-    return parse_single_prompt(body, ServerPort(engine).limits().max_nesting);
+    return parse_single_prompt(body, call.options.chat, ServerPort(engine).limits().max_nesting);
   });
   engine.tokenize(
       std::move(prompt), [exchange = call.exchange, &engine, with_spellings](auto result) {
@@ -173,6 +145,7 @@ Routes model_routes() {
       {"POST", "/v1/completions", Access::api_key, completions, true},
       {"POST", "/v1/chat/completions", Access::api_key, chat_completions, true},
       {"GET", "/v1/models", Access::api_key, models},
+      {"GET", "/v1/models/{id}", Access::api_key, model},
       {"POST", "/tokenize", Access::api_key, tokenize},
       {"POST", "/detokenize", Access::api_key, detokenize},
       {"GET", "/tokenizer_info", Access::api_key, tokenizer_info},

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "actors/server_port.hpp"
-#include "api/openai/reply_size.hpp"
+#include "api/dialect/reply_size.hpp"
 #include "api/routes/query.hpp"
 #include "api/routes/routes.hpp"
 #include "core/support/json.hpp"

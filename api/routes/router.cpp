@@ -8,6 +8,7 @@
 
 #include "actors/refusal.hpp"
 #include "actors/server_port.hpp"
+#include "api/random_id.hpp"
 #include "api/routes/load_header.hpp"
 #include "api/routes/measured_reply.hpp"
 #include "core/support/json.hpp"
@@ -192,11 +193,13 @@ void Router::note_reply(Exchange& exchange, int status, const RequestError* erro
 
   // A probe's 503 is its answer, and the log has the cause already.
   const bool is_probe = is_known && route->access == Access::open && status == 503;
-  if (error != nullptr && !is_probe) {
-    const std::string id = exchange.id();
-    if (exchange.client_id().empty()) exchange.add_header("X-Request-Id", id);
-    refusal_log_.write(id, kind.method, kind.handler, status, *error);
-  }
+  const bool is_logged = error != nullptr && !is_probe;
+  if (is_logged) refusal_log_.write(exchange.id(), kind.method, kind.handler, status, *error);
+  // An id from the body may hold any text, so it is never sent as a header.
+  const bool is_id_in_body =
+      request.header("x-request-id").empty() && !exchange.client_id().empty();
+  if (options_.request_id_headers || (is_logged && exchange.client_id().empty()))
+    exchange.add_header("X-Request-Id", is_id_in_body ? random_request_id() : exchange.id());
 
   Engine* engine = engine_;
   if (engine == nullptr) return;

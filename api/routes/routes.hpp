@@ -20,6 +20,9 @@ struct ApiOptions {
   std::shared_ptr<TenantDirectory> tenants = std::make_shared<TenantDirectory>();
   bool per_request_metrics = true;
   bool prompt_tokens_details = true;  ///< Whether clients learn how much was cached.
+  bool force_include_usage = false;
+  bool tokens_as_ids = false;       ///< In logprobs, unless a request says otherwise.
+  bool request_id_headers = false;  ///< Every reply has X-Request-Id.
   ChatFlags chat_flags;
   ChatOptions chat;  ///< Set once the model has loaded, and not to be read before.
   CorsOptions cors;
@@ -60,6 +63,8 @@ using Routes = std::vector<Route>;
 namespace route {
 
 Routes model_routes();
+Routes responses_routes();
+Routes anthropic_routes();
 Routes status_routes();
 Routes metrics_routes();
 Routes request_routes();
@@ -68,7 +73,8 @@ Routes dashboard_routes();
 inline Routes all() {
   Routes routes;
   for (const Routes& rows :
-       {model_routes(), status_routes(), metrics_routes(), request_routes(), dashboard_routes()})
+       {model_routes(), responses_routes(), anthropic_routes(), status_routes(), metrics_routes(),
+        request_routes(), dashboard_routes()})
     routes.insert(routes.end(), rows.begin(), rows.end());
   return routes;
 }

@@ -1,4 +1,7 @@
-// The flags for tool calls and reasoning.
+// The flags for tool calls, reasoning and the chat template's variables.
+#include <boost/json/value.hpp>
+
+#include "core/support/json.hpp"
 #include "tools/cli/serve_sections.hpp"
 
 namespace troupe {
@@ -20,6 +23,14 @@ void add_parser_flag(Section section, const std::string& flag, std::optional<con
       ->description("");
 }
 
+std::string check_variables(const std::string& text) try {
+  const boost::json::value variables = parse_json(text);
+  if (!variables.is_object()) return R"(must be a JSON object, such as {"enable_thinking": false})";
+  return variables.get_object().contains("messages") ? "cannot replace \"messages\"" : "";
+} catch (const JsonError& error) {
+  return std::string("is not valid JSON: ") + error.what();
+}
+
 }  // namespace
 
 void add_chat_flags(Section section, ChatFlags& chat) {
@@ -30,6 +41,12 @@ void add_chat_flags(Section section, ChatFlags& chat) {
                "where the parser is picked from the chat template.");
   add_parser_flag(section, "--reasoning-parser", chat.reasoning, reasoning_syntaxes(),
                   "How the model marks its reasoning, which is given apart from the content:");
+  section
+      .value(
+          "--default-chat-template-kwargs", chat.default_variables_json,
+          R"(Variables for the chat template, such as {"enable_thinking": false}. A request's own win.)")
+      ->type_name("JSON")
+      ->check(CLI::Validator(check_variables, ""));
 }
 
 }  // namespace troupe

@@ -75,6 +75,7 @@ void add_serve_flags(CLI::App& command, ServeOptions& options) {
   add_model_flags({command, "Model"}, options);
   add_server_flags({command, "Server"}, options);
   add_chat_flags({command, "Tools and reasoning"}, options.api.chat_flags);
+  add_reply_flags({command, "Replies"}, options.api);
   add_engine_flags({command, "Engine"}, options.engine);
   add_metrics_flags({command, "Metrics"}, options);
   add_limit_flags({command, "Limits"}, options);

@@ -9,6 +9,7 @@ namespace troupe {
 void add_model_flags(Section section, ServeOptions& options);
 void add_server_flags(Section section, ServeOptions& options);
 void add_chat_flags(Section section, ChatFlags& chat);
+void add_reply_flags(Section section, ApiOptions& api);
 void add_engine_flags(Section section, EngineOptions& engine);
 void add_metrics_flags(Section section, ServeOptions& options);
 void add_limit_flags(Section section, ServeOptions& options);

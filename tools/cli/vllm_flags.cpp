@@ -25,7 +25,6 @@ constexpr std::array harmless_switches{"async-scheduling",
                                        "enable-expert-parallel",
                                        "enable-log-outputs",
                                        "enable-log-requests",
-                                       "enable-request-id-headers",
                                        "enable-server-load-tracking",
                                        "enable-tokenizer-info-endpoint",
                                        "language-model-only",
@@ -86,14 +85,11 @@ struct Refusal {
 };
 
 constexpr std::array refused_switches{
-    Refusal{"enable-force-include-usage", "send stream_options.include_usage"},
     Refusal{"enable-lora", "merge the adapter into the checkpoint"},
     Refusal{"enable-ssl-refresh", "restart the server to change its certificate"},
-    Refusal{"return-tokens-as-token-ids", "send return_token_ids"},
     Refusal{"trust-request-chat-template", "give the template with --chat-template"}};
 
 constexpr std::array refused_values{
-    Refusal{"default-chat-template-kwargs", "send chat_template_kwargs, or edit the template"},
     Refusal{"hf-overrides", "edit config.json in a copy of the model's folder"},
     Refusal{"hf-token", "set HF_TOKEN"},
     Refusal{"lora-modules", "merge the adapter into the checkpoint"},

@@ -4,6 +4,8 @@
 #include <new>
 
 #include "actors/setup/loading.hpp"
+#include "api/openai/completion_writer.hpp"
+#include "api/openai/dialect.hpp"
 #include "tests/actors/rig.hpp"
 #include "tests/support/catch.hpp"
 
@@ -44,7 +46,10 @@ TEST_CASE("a stream that had no memory for one of its chunks is not ended as if 
   std::promise<std::string> events;
   std::future<std::string> all_written = events.get_future();
   const auto engine = assemble_engine({}, test::make_scripted_parts({.script = test::next_letter}));
-  generate(*engine, {test::request_for(test::letters(4), 20), {.stream = true}},
+  auto writer = std::make_unique<CompletionWriter>(ReplyOptions{.stream = true}, ReplyStyle{},
+                                                   engine->tokenizer());
+  generate(*engine, completions_dialect,
+           {test::request_for(test::letters(4), 20), true, {}, std::move(writer)},
            std::make_shared<Exchange>(HttpRequest{},
                                       std::make_shared<ShortOfMemory>(failing_post, events),
                                       [](Exchange&, int, const RequestError*) {}),

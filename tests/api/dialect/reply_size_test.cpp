@@ -1,9 +1,10 @@
-#include "api/openai/reply_size.hpp"
+#include "api/dialect/reply_size.hpp"
 
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
 #include "api/http/lanes.hpp"
+#include "api/openai/dialect.hpp"
 #include "api/openai/request_parsing.hpp"
 #include "core/support/json.hpp"
 #include "metrics/record.hpp"
@@ -22,7 +23,7 @@ ReplySize size_of(const std::string& fields) {
   const auto body = parse_json("{" + fields + "}");
   const auto endpoint = Field(body)["prompt"] ? Endpoint::completions : Endpoint::chat;
   const auto [request, reply] = parse_generation_request(endpoint, Field(body), "", {}, {});
-  return {request, reply, tokenizer()};
+  return {request, extras_of(reply), tokenizer()};
 }
 
 TEST_CASE("a byte counts as long as JSON writes it") {

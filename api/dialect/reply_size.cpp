@@ -1,10 +1,9 @@
-#include "api/openai/reply_size.hpp"
+#include "api/dialect/reply_size.hpp"
 
 #include <algorithm>
 #include <limits>
 
 #include "api/http/buffer_budget.hpp"
-#include "api/openai/reply_options.hpp"
 #include "core/request.hpp"
 #include "core/request_limits.hpp"
 #include "metrics/record.hpp"
@@ -42,21 +41,21 @@ std::int64_t escaped_size(std::span<const TokenId> tokens, const Tokenizer& toke
   return size;
 }
 
-ReplySize::ReplySize(const Request& request, const ReplyOptions& options,
-                     const Tokenizer& tokenizer) {
+ReplySize::ReplySize(const Request& request, const ReplyExtras& extras, const Tokenizer& tokenizer)
+    : num_prompt_lists_(extras.num_prompt_lists),
+      settings_bytes_(extras.settings_bytes),
+      keeps_output_(extras.stream_keeps_output) {
   const int truncation = request.truncate_prompt_tokens.value_or(0);
   const std::int64_t num_kept = truncation > 0 ? truncation : std::numeric_limits<int>::max();
-  std::int64_t echo_bytes = escaped_size(options.message.echo);
+  std::int64_t echo_bytes = extras.echo_bytes;
   for (const Prompt& prompt : request.prompts) {
     constexpr int prompt_bytes_per_token = sizeof(TokenId);  // And about as many in text.
     guessed_prompt_tokens_ += std::min(prompt.size_bytes() / prompt_bytes_per_token, num_kept);
-    if (options.echo) echo_bytes += echo_size(prompt, num_kept, tokenizer);
+    if (extras.has_prompt_text) echo_bytes += echo_size(prompt, num_kept, tokenizer);
   }
-  const double n = std::max(options.n, 0);
+  const double n = std::max(request.n, 0);
   echo_bytes_ = n * echo_bytes;
-  if (options.return_token_ids || options.prompt_logprobs || (options.echo && options.logprobs))
-    num_prompt_lists_ = options.endpoint == Endpoint::chat ? 1 : n;
-  if (const auto alternatives = std::max(options.logprobs, options.prompt_logprobs))
+  if (const auto alternatives = extras.num_alternatives)
     bytes_per_token_ *= values_per_logprob * (std::int64_t{std::max(*alternatives, 0)} + 1);
 }
 
@@ -65,9 +64,14 @@ std::int64_t ReplySize::of_whole(const RequestRecord& record) const {
          std::ssize(record.choices) * values_per_choice * bytes_per_value;
 }
 
+Lane ReplySize::lane_of_stream() const {
+  const bool keeps_logprobs = of_kept_token() > bytes_per_value;
+  return repeats_request() || keeps_logprobs ? Lane::background : lane_for(settings_bytes_);
+}
+
 std::int64_t ReplySize::of_repeats(std::int64_t prompt_tokens) const {
-  return static_cast<std::int64_t>(
-      std::min(echo_bytes_ + num_prompt_lists_ * prompt_tokens * bytes_per_token_, 1e18));
+  return static_cast<std::int64_t>(std::min(
+      echo_bytes_ + settings_bytes_ + num_prompt_lists_ * prompt_tokens * bytes_per_token_, 1e18));
 }
 
 void claim_room(const Request& request, const ReplySize& size, const RequestLimits& limits,
