@@ -1,7 +1,5 @@
 """Who starts when, and who is turned away: admission, priorities and the queue's limits."""
 
-import json
-
 import openai
 import pytest
 from wire import endless_request, start_request
@@ -116,7 +114,9 @@ def test_a_request_that_would_be_late_is_refused_by_its_stated_time_out(tiny_ser
         with endless_request(server, n=15000, max_tokens=4000):
             assert_asks_to_retry(post("1e-6"), "time-out of 1e-06 s")
             with pytest.raises(openai.InternalServerError, match="time-out of 60 s") as refusal:
-                server.openai.completions.create(model=server.model, prompt="a", timeout=60)
+                server.openai.chat.completions.create(
+                    model=server.model, messages=[{"role": "user", "content": "a"}], timeout=60
+                )
             assert refusal.value.response.headers["Retry-After"] == "60"
         assert server.wait_until_idle()("troupe_requests_rejected_total", reason="overloaded") == 2
 
@@ -124,7 +124,8 @@ def test_a_request_that_would_be_late_is_refused_by_its_stated_time_out(tiny_ser
 def test_a_choice_that_gives_up_its_slot_has_the_same_tokens_and_logprobs(tiny_server):
     request = {
         "prompt": [1, 2, 3],
-        "max_tokens": 2000,
+        "max_tokens": 200,
+        "seed": 8,
         "ignore_eos": True,
         "frequency_penalty": 0.3,
         "repetition_penalty": 1.1,
@@ -132,13 +133,13 @@ def test_a_choice_that_gives_up_its_slot_has_the_same_tokens_and_logprobs(tiny_s
         "logprobs": 1,
         "return_token_ids": True,
     }
-    with tiny_server("--max-num-seqs", 2, "--threads", 1) as server:
-        alone = server.complete(**request, seed=8)["choices"][0]
-        server.wait_until_idle()
-        with start_request(server, **request, n=2, seed=7) as connection:
-            server.complete(**SHORT)
-            reply = json.loads(connection.read_reply().body)
-    record = reply["metrics"]["choices"][1]
+    headers = {"Authorization": "Bearer second"}
+    with tiny_server("--max-num-seqs", 1, "--threads", 1, "--api-key", "first", "second") as server:
+        alone = server.complete(**request)
+        # The two tenants take turns at the one slot.
+        with endless_request(server, headers=["Authorization: Bearer first"]):
+            reply = server.http.post("/v1/completions", json=request, headers=headers).json()
+    record = reply["metrics"]["choices"][0]
     assert record["breakdown_ms"]["waiting_for_slot"] > record["queue_time_ms"]
     assert (record["num_preemptions"], record["recomputed_tokens"]) == (0, 0)
-    assert reply["choices"][1] | {"index": 0} == alone
+    assert reply["choices"] == alone["choices"]
