@@ -37,8 +37,7 @@ Ledger::Ledger(int engine, const EngineInfo& info)
     : engine_(engine),
       info_(info),
       kv_{.free = info.num_blocks},
-      rates_(info.first_costs ? info.first_costs->rates() : CostRates{}),
-      time_books_(info.max_num_batched_tokens) {}
+      rates_(info.first_costs ? info.first_costs->rates() : CostRates{}) {}
 
 LedgerUpdate Ledger::restate(TimePoint now) const {
   LedgerUpdate update;
@@ -125,13 +124,13 @@ void Ledger::pass_time(TimePoint time, const std::optional<StepWork>& landed, St
   bills_.charge_blocks(time, kv_.used);
   if (landed && !steps_.empty()) land(*landed, stats);
   PlannedStep* step = steps_.empty() ? nullptr : &steps_.front();
-  if (step != nullptr) step->price(rates_);
+  if (step != nullptr) step->price(rates_, info_.max_num_batched_tokens);
   time_books_.advance(time, situation(step));
 }
 
 void Ledger::land(const StepWork& work, StepStats& stats) {
   PlannedStep& step = steps_.front();
-  step.price(rates_);
+  step.price(rates_, info_.max_num_batched_tokens);
   time_books_.advance(work.start, situation(nullptr));
   time_books_.advance(work.start + work.duration, situation(&step));
   bills_.charge_step(step, rates_, work.duration);

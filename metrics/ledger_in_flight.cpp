@@ -20,7 +20,7 @@ Activity activity_of(const ChoiceAccount& choice, Shortage shortage) {
 
 std::vector<RequestInFlight> Ledger::in_flight(const InFlightQuery& query, TimePoint now) const {
   std::optional<PlannedStep> step;
-  if (!steps_.empty()) step.emplace(steps_.front()).price(rates_);
+  if (!steps_.empty()) step.emplace(steps_.front()).price(rates_, info_.max_num_batched_tokens);
   const Situation present = situation(step ? &*step : nullptr);
   std::vector<RequestInFlight> found;
   for (const RequestAccount* request : open_) {

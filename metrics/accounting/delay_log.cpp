@@ -90,12 +90,16 @@ void DelayLog::add_since(TimePoint from, const RequestName& victim, Culprits& cu
 std::vector<Delay> worst_delays(const Culprits& culprits, Duration limit) {
   Culprits worst = culprits;
   std::ranges::stable_sort(worst, std::greater(), &Culprit::seconds);
+  double total = 0;
+  for (const Culprit& each : worst) total += each.seconds;
+  const double scale = total > to_seconds(limit) ? to_seconds(limit) / total : 1;
   keep_costliest(worst, max_delays);
   std::vector<Delay> delays;
   for (const Culprit& each : worst) {
-    const Duration time = std::min<Duration>(
-        std::chrono::round<std::chrono::microseconds>(std::chrono::duration<double>(each.seconds)),
-        limit);
+    const Duration time =
+        std::min<Duration>(std::chrono::round<std::chrono::microseconds>(
+                               std::chrono::duration<double>(each.seconds * scale)),
+                           limit);
     if (time <= Duration::zero()) break;
     limit -= time;
     delays.push_back({each.name->id, each.name->tenant, time});

@@ -56,7 +56,7 @@ class DelayLog {
   bool is_marked_ = true;
 };
 
-/// The three costliest, whose times together are cut down to `limit`.
+/// The three costliest. If the times of all pass `limit`, each is cut in proportion.
 std::vector<Delay> worst_delays(const Culprits& culprits, Duration limit);
 
 }  // namespace troupe

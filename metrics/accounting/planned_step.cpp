@@ -28,11 +28,12 @@ PlannedStep::PlannedStep(std::shared_ptr<const StepParts> parts,
     owners_.push_back(place);
     members_[place].num_rows += part.num_rows;
     members_[place].is_cut_short = members_[place].is_cut_short && part.is_cut_short;
+    num_rows_ += part.num_rows;
     num_prefills_ += part.is_prefill ? 1 : 0;
   }
 }
 
-void PlannedStep::price(const CostRates& rates) {
+void PlannedStep::price(const CostRates& rates, int max_rows) {
   for (Member& member : members_) member.prefill = member.decode = 0;
   prefill_ = decode_ = 0;
   for (std::size_t i = 0; const StepPart& part : *parts_) {
@@ -42,25 +43,27 @@ void PlannedStep::price(const CostRates& rates) {
     (part.is_prefill ? prefill_ : decode_) += seconds;
   }
   const double scale = 1 / (rates.step + prefill_ + decode_);
-  for (Member& member : members_) {
-    member.prefill *= scale;
-    member.decode *= scale;
-  }
   fixed_ = rates.step * scale;
   prefill_ *= scale;
   decode_ *= scale;
+  const double per_correction = 1 / rates.correction(num_rows_);
+  for (Member& member : members_) {
+    member.prefill *= scale;
+    member.decode *= scale;
+    const double rows = member.prefill + member.decode;
+    // Alone, a prompt would have filled whole steps, and paid the fixed cost that much less often.
+    member.alone = member.is_cut_short
+                       ? rows + fixed_ * member.num_rows / std::max(max_rows, member.num_rows)
+                       : (rows + fixed_) * rates.correction(member.num_rows) * per_correction;
+  }
 }
 
-StepSplit PlannedStep::split_for(const Member& member, int max_rows) const {
+StepSplit PlannedStep::split_for(const Member& member) const {
   const double prefill = std::max(0.0, prefill_ - member.prefill);
   const double decode = std::max(0.0, decode_ - member.decode);
-  if (members_.size() == 1 || prefill + decode == 0) return {.own = 1};
-  if (!member.is_cut_short) return {fixed_ + member.prefill + member.decode, prefill, decode};
-  // Alone, its prompt would have filled whole steps, and paid the fixed cost that much less often.
-  const double own =
-      fixed_ * member.num_rows / std::max(max_rows, member.num_rows) + member.prefill;
-  const double scale = (1 - own) / (prefill + decode);
-  return {own, prefill * scale, decode * scale};
+  if (members_.size() == 1 || member.alone >= 1 || prefill + decode == 0) return {.own = 1};
+  const double scale = (1 - member.alone) / (prefill + decode);
+  return {member.alone, prefill * scale, decode * scale};
 }
 
 StepSplit PlannedStep::split_for_others() const {

@@ -28,6 +28,7 @@ class PlannedStep {
     bool is_cut_short = true;  ///< All its parts are.
     double prefill = 0;        ///< The fraction of the step that its rows of this kind add.
     double decode = 0;
+    double alone = 0;  ///< The fraction that they would take in steps of their own.
   };
 
   PlannedStep(std::shared_ptr<const StepParts> parts,
@@ -37,12 +38,11 @@ class PlannedStep {
   RequestAccount& owner_of(std::size_t part) const { return *members_[owners_[part]].request; }
   std::span<const Member> members() const { return members_; }
 
-  /// Works out the members' fractions, and all that follows.
-  void price(const CostRates& rates);
+  /// Works out the members' fractions, and all that follows. A step holds at most `max_rows`.
+  void price(const CostRates& rates, int max_rows);
   /// The fraction that any step takes, whatever its rows.
   double fixed() const { return fixed_; }
-  /// A step holds at most `max_rows`.
-  StepSplit split_for(const Member& member, int max_rows) const;
+  StepSplit split_for(const Member& member) const;
   /// For a request that has no rows in it.
   StepSplit split_for_others() const;
 
@@ -50,6 +50,7 @@ class PlannedStep {
   std::shared_ptr<const StepParts> parts_;
   std::vector<std::size_t> owners_;  ///< For each part, among the members.
   std::vector<Member> members_;
+  int num_rows_ = 0;
   std::size_t num_prefills_ = 0;  ///< Among the parts.
   double fixed_ = 0;
   double prefill_ = 0;

@@ -63,7 +63,7 @@ void TimeBooks::run_step(const PlannedStep& step, double seconds, bool are_waiti
   const double fixed_each = step.fixed() / static_cast<double>(step.members().size());
   for (const PlannedStep::Member& member : step.members()) {
     RequestAccount& request = *member.request;
-    StepSplit difference = step.split_for(member, max_rows_);
+    StepSplit difference = step.split_for(member);
     difference.others_prefill -= shared.others_prefill;
     difference.others_decode -= shared.others_decode;
     add_split(request.running_offset, difference, seconds);
@@ -123,8 +123,7 @@ Breakdown TimeBooks::breakdown_so_far(const RequestAccount& request, const Choic
   } else if (step != nullptr && (is_queued(choice.stage) || choice.stage == ChoiceStage::running)) {
     const auto members = step->members();
     const auto own = std::ranges::find(members, &request, &PlannedStep::Member::request);
-    add_split(seconds,
-              own == members.end() ? step->split_for_others() : step->split_for(*own, max_rows_),
+    add_split(seconds, own == members.end() ? step->split_for_others() : step->split_for(*own),
               unreported);
   }
   return round_off(seconds, timeline);

@@ -32,9 +32,6 @@ struct Situation {
 
 class TimeBooks {
  public:
-  /// A step holds at most `max_rows`.
-  explicit TimeBooks(int max_rows) : max_rows_(max_rows) {}
-
   /// Does nothing if `time` has passed already.
   void advance(TimePoint time, const Situation& situation);
 
@@ -56,7 +53,6 @@ class TimeBooks {
   void blame_holders(const Situation& situation, double seconds);
   CauseSeconds reading(const RequestAccount& request, ChoiceStage stage) const;
 
-  int max_rows_;
   TimePoint time_;
   CauseSeconds running_;
   CauseSeconds waiting_;

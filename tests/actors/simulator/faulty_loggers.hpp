@@ -9,6 +9,7 @@
 #include <string>
 
 #include "metrics/loggers/logger_set.hpp"
+#include "tests/actors/books_audit.hpp"
 #include "tests/actors/expect.hpp"
 #include "tests/actors/simulator/hazard.hpp"
 
@@ -25,6 +26,7 @@ class FaultyLoggers {
     // A thread wakes early only for a queue that is filling.
     set_->add({.name = "throwing", .logger = throwing_, .limits = {.request_bytes = 4 << 10}});
     set_->add({.name = "stuck", .logger = stuck_, .limits = {1, 1, 1}});
+    set_->add({.name = "audit", .logger = audit_});
   }
 
   /// Stops them, and checks that every record was either delivered or counted as lost. Returns the
@@ -36,6 +38,7 @@ class FaultyLoggers {
     EXPECT_EQUAL(drops[0].count, 0);
     EXPECT_EQUAL(throwing_->num_records + drops[1].count, sound_->num_records);
     EXPECT_EQUAL(stuck_->num_records + drops[2].count, sound_->num_records);
+    audit_->check();
     hazards.add(Hazard::throwing_logger, throwing_->num_calls > throwing_->num_records);
     hazards.add(Hazard::stuck_logger, drops[2].count > 0);
     return sound_->request_ids;
@@ -63,6 +66,7 @@ class FaultyLoggers {
 
   std::shared_ptr<LoggerSet> set_;
   std::promise<void> release_;
+  std::shared_ptr<BooksAudit> audit_ = std::make_shared<BooksAudit>();
   std::shared_ptr<Tally> sound_ = std::make_shared<Tally>();
   std::shared_ptr<Tally> throwing_ = std::make_shared<Tally>();
   std::shared_ptr<Tally> stuck_ = std::make_shared<Tally>();
