@@ -8,8 +8,11 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/engine.hpp"
+#include "actors/setup/fingerprint.hpp"
+#include "actors/setup/first_costs.hpp"
 #include "actors/setup/option_checks.hpp"
 #include "actors/setup/stats_setup.hpp"
+#include "actors/setup/work_estimate.hpp"
 #include "core/error.hpp"
 #include "core/kv/cache_layout.hpp"
 #include "core/support/utf8.hpp"
@@ -44,7 +47,8 @@ ModelFolder locate_checkpoint(const EngineOptions& options) {
 }
 
 std::shared_ptr<const PromptEncoder> load_encoder(const EngineOptions& options,
-                                                  const ModelFolder& model) {
+                                                  const ModelFolder& model,
+                                                  Fingerprint& fingerprint) {
   const ModelFolder folder =
       options.tokenizer.empty()
           ? model
@@ -52,9 +56,14 @@ std::shared_ptr<const PromptEncoder> load_encoder(const EngineOptions& options,
   TemplateOptions templates{.max_nesting = options.limits.max_nesting};
   if (!options.chat_template.empty())
     templates.source = read_template_option(options.chat_template);
-  auto encoder = std::make_shared<const PromptEncoder>(read_prompt_encoder(
-      folder.path().string(), [&](std::string_view name) { return folder.read_if_present(name); },
-      templates));
+  if (templates.source) fingerprint.add("--chat-template", *templates.source);
+  const auto read = [&](std::string_view name) {
+    std::optional<std::string> text = folder.read_if_present(name);
+    if (text) fingerprint.add(name, *text);
+    return text;
+  };
+  auto encoder = std::make_shared<const PromptEncoder>(
+      read_prompt_encoder(folder.path().string(), read, templates));
   if (encoder->config.chat_template && !encoder->chat_template)
     spdlog::warn("{}", encoder->why_no_template);
   if (encoder->chat_template && encoder->chat_template->picks_messages())
@@ -214,8 +223,9 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
   // Every running choice must be able to decode in every step.
   const int num_slots = std::min(options.max_num_seqs, budget);
   const auto weights = open_weights(options, folder, config, quantization, devices.weight_dtype);
-  require_room_for_weights(
-      devices, least_weight_bytes(*weights, config, devices.weight_dtype, options.quantization));
+  const std::int64_t weight_bytes =
+      least_weight_bytes(*weights, config, devices.weight_dtype, options.quantization);
+  require_room_for_weights(devices, weight_bytes);
   parts.replicas = load_replicas(devices, config, *weights,
                                  {.block_size = options.block_size,
                                   .max_rows = budget,
@@ -264,7 +274,12 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
                 .scheduling_policy = options.scheduling_policy,
                 .blocks_per_row = layout.blocks_per_row(parts.policy.max_model_len),
                 .gpu_memory_utilization = options.gpu_memory_utilization,
-                .kv_cache_memory_bytes = options.kv_cache_memory_bytes};
+                .kv_cache_memory_bytes = options.kv_cache_memory_bytes,
+                .sliding_window = sliding_window_of(config)};
+  if (options.enable_mfu_metrics) {
+    parts.info.model_work = std::make_shared<const ModelWork>(
+        estimate_work(config, work_sizes(options, config, devices, weight_bytes)));
+  }
 }
 
 }  // namespace
@@ -274,10 +289,12 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
   const StatsOptions stats =
       make_stats_options(options);  // A mistake shows before a long download.
   const ModelFolder folder = locate_checkpoint(options);
+  Fingerprint fingerprint;
+  if (options.load_format != "dummy") fingerprint.add_weights(folder);
   const std::string config_json = folder.read("config.json");
   const ModelConfig config = parse_model_config(config_json);
   spdlog::info("the model's type is {}, and it has {} layers", config.family, config.num_layers);
-  const auto encoder = load_encoder(options, folder);
+  const auto encoder = load_encoder(options, folder, fingerprint);
 
   EngineParts parts{
       .encoder = encoder,
@@ -299,6 +316,14 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
   parts.policy.limits.allows_all_logprobs = max_logprobs == parts.policy.num_tokens;
   std::erase_if(end_tokens, [&](TokenId token) { return token >= parts.policy.num_tokens; });
   load_model(options, folder, config, source, parts);
+  fingerprint.add("config.json", config_json);
+  fingerprint.add(modelopt_config_file, folder.read_if_present(modelopt_config_file).value_or(""));
+  fingerprint.add_settings(options, parts.info, parts.policy);
+  parts.info.system_fingerprint = fingerprint.finish();
+  if (parts.info.device.starts_with("cpu") && options.tensor_parallel_size == 1) {
+    parts.info.first_costs =
+        std::make_shared<const CostModel>(measure_first_costs(*parts.replicas[0][0]));
+  }
   stats.loggers->reopen_files();  // One may have been rotated while there was no engine to tell.
   return parts;
 }

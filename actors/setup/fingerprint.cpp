@@ -1,0 +1,148 @@
+#include "actors/setup/fingerprint.hpp"
+
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+#include <link.h>
+#include <xxhash.h>
+
+#include "core/support/arithmetic.hpp"
+#include "core/version.hpp"
+#include "model/checkpoint/checkpoint_files.hpp"
+#include "model/checkpoint/file.hpp"
+#include "model/gguf/file_names.hpp"
+
+namespace troupe {
+namespace {
+
+/// It stays in a core's own cache between being read and being hashed.
+constexpr std::size_t piece_bytes = 256 << 10;
+
+std::string in_hex(XXH128_hash_t hash) {
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+std::string digest_of(std::string_view bytes) {
+  return in_hex(XXH3_128bits(bytes.data(), bytes.size()));
+}
+
+std::string digest_of_files(const std::vector<std::filesystem::path>& paths,
+                            const std::stop_token& stop) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                       &XXH3_freeState);
+  if (!state) throw std::bad_alloc();
+  XXH3_128bits_reset(state.get());
+  std::vector<char> buffer(piece_bytes);
+  for (const std::filesystem::path& path : paths) {
+    File file(path, File::Mode::read);
+    for (std::int64_t left = file.size(); left > 0 && !stop.stop_requested();) {
+      const std::string_view piece = file.read(buffer);
+      if (piece.empty()) break;
+      XXH3_128bits_update(state.get(), piece.data(), piece.size());
+      left -= std::ssize(piece);
+    }
+  }
+  return in_hex(XXH3_128bits_digest(state.get()));
+}
+
+std::vector<std::filesystem::path> weight_paths(const ModelFolder& folder) {
+  std::vector<std::filesystem::path> paths;
+  if (folder.packed() != nullptr) {
+    for (const std::string& part : gguf::parts_of(folder.path().string())) paths.emplace_back(part);
+  } else {
+    for (const std::string& name : find_weight_files(folder)) paths.push_back(folder.path() / name);
+  }
+  return paths;
+}
+
+std::string_view build_id_among(std::string_view notes) {
+  ElfW(Nhdr) note;
+  while (notes.size() >= sizeof note) {
+    std::memcpy(&note, notes.data(), sizeof note);
+    const std::size_t start = sizeof note + round_up<std::size_t>(note.n_namesz, 4);
+    const std::size_t end = start + round_up<std::size_t>(note.n_descsz, 4);
+    if (end > notes.size()) break;
+    if (note.n_type == NT_GNU_BUILD_ID) return notes.substr(start, note.n_descsz);
+    notes.remove_prefix(end);
+  }
+  return {};
+}
+
+/// The linker's hash of the program or library that holds this code, or failing that the code.
+std::string_view own_build() {
+  std::string_view found;
+  const auto look = [](dl_phdr_info* object, std::size_t /*size*/, void* result) {
+    const auto here = reinterpret_cast<ElfW(Addr)>(&own_build);
+    std::string_view code;
+    std::string_view id;
+    for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      const ElfW(Addr) start = object->dlpi_addr + segment.p_vaddr;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
+      const std::string_view bytes(reinterpret_cast<const char*>(start), segment.p_filesz);
+      if (segment.p_type == PT_NOTE && id.empty()) id = build_id_among(bytes);
+      if (segment.p_type == PT_LOAD && here >= start && here < start + bytes.size()) code = bytes;
+    }
+    if (code.empty()) return 0;
+    *static_cast<std::string_view*>(result) = id.empty() ? code : id;
+    return 1;
+  };
+  dl_iterate_phdr(look, &found);
+  return found;
+}
+
+/// A device without its number of threads, which changes no bit.
+std::string without_threads(std::string device) {
+  const std::size_t word = device.find(" thread");
+  if (word == std::string::npos) return device;
+  const std::size_t start = device.rfind(',', word);
+  return device.erase(start, device.find_first_of(",)", word) - start);
+}
+
+}  // namespace
+
+Fingerprint::Fingerprint() {
+  add("version", version());
+  add("build", own_build());
+}
+
+void Fingerprint::add_weights(const ModelFolder& folder) {
+  std::packaged_task<std::string(std::stop_token)> task([folder](const std::stop_token& stop) {
+    return digest_of_files(weight_paths(folder), stop);
+  });
+  weights_ = task.get_future();
+  reader_ = std::jthread(std::move(task));
+}
+
+void Fingerprint::add(std::string_view name, std::string_view value) {
+  digests_ += fmt::format("{}={}\n", name, digest_of(value));
+}
+
+void Fingerprint::add_settings(const EngineOptions& options, const EngineInfo& info,
+                               const RequestPolicy& policy) {
+  add("device", without_threads(info.device));
+  add("types", fmt::format("{} {} {}", options.dtype, options.quantization, info.kv_cache_dtype));
+  // The context that was asked for chooses the rope, and the one that is served ends outputs.
+  add("layout",
+      fmt::format("{} {} {} {} {}", info.tensor_parallel_size, info.block_size,
+                  options.max_model_len.value_or(0), info.max_model_len, options.enforce_eager));
+  const SamplingRules& rules = policy.defaults;
+  add("defaults",
+      fmt::format("{} {} {} {} {} {} {} {} {} {} {}", rules.temperature, rules.top_p, rules.top_k,
+                  rules.min_p, rules.repetition_penalty, rules.presence_penalty,
+                  rules.frequency_penalty, policy.default_max_tokens.value_or(0),
+                  policy.max_output_tokens.value_or(0), policy.skips_special_tokens,
+                  fmt::join(rules.end_tokens, ",")));
+}
+
+std::string Fingerprint::finish() {
+  if (weights_.valid()) add("weights", weights_.get());
+  return "fp_" + digest_of(digests_).substr(0, 16);
+}
+
+}  // namespace troupe

@@ -1,0 +1,37 @@
+// Sums up all that can change a token, other than the request and its seed.
+#pragma once
+
+#include <future>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "actors/engine_options.hpp"
+#include "core/intake/validation.hpp"
+#include "metrics/stat_logger.hpp"
+#include "model/checkpoint/model_folder.hpp"
+
+namespace troupe {
+
+class Fingerprint {
+ public:
+  /// It starts out with the build of this program.
+  Fingerprint();
+
+  /// Reads every byte of the weights on a thread of its own, beside whoever loads them.
+  void add_weights(const ModelFolder& folder);
+  void add(std::string_view name, std::string_view value);
+  /// The types, the hardware, the ranks, the context and the sampling defaults.
+  void add_settings(const EngineOptions& options, const EngineInfo& info,
+                    const RequestPolicy& policy);
+
+  /// Waits for the weights. Throws SetupError if they could not be read.
+  std::string finish();
+
+ private:
+  std::string digests_;
+  std::future<std::string> weights_;
+  std::jthread reader_;
+};
+
+}  // namespace troupe
