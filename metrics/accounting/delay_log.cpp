@@ -4,6 +4,8 @@
 #include <functional>
 #include <utility>
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 namespace troupe {
 namespace {
 
@@ -75,16 +77,22 @@ void DelayLog::coarsen() {
 
 void DelayLog::add_since(TimePoint from, const RequestName& victim, Culprits& culprits) const {
   const auto first = std::ranges::upper_bound(spans_, from, {}, &Span::end);
+  boost::unordered_flat_map<const RequestName*, std::size_t> places(
+      culprits.size() + max_culprits * (spans_.end() - first));
+  for (std::size_t i = 0; i < culprits.size(); ++i) places.emplace(culprits[i].name.get(), i);
   for (auto span = first; span != spans_.end(); ++span) {
     for (const Culprit& each : span->culprits) {
       if (each.name.get() == &victim || each.last <= from) continue;
       const double share = each.first >= from
                                ? 1
                                : to_seconds(each.last - from) / to_seconds(each.last - each.first);
-      add_culprit(culprits, each.name, false, each.seconds * share, {});
+      const auto [place, is_new] = places.emplace(each.name.get(), culprits.size());
+      if (is_new) culprits.push_back({each.name});
+      culprits[place->second].seconds += each.seconds * share;
     }
   }
   keep_costliest(culprits, max_culprits);
+  culprits.shrink_to_fit();
 }
 
 std::vector<Delay> worst_delays(const Culprits& culprits, Duration limit) {

@@ -1,5 +1,6 @@
 // What must hold of any idle engine, whatever it has been through.
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "tests/actors/expect.hpp"
@@ -21,6 +22,9 @@ struct Totals {
   std::int64_t first_time_tokens = 0;  ///< Prompt tokens neither cached nor shared.
   std::int64_t recomputed_tokens = 0;
   bool all_completed = true;
+  Breakdown time;
+  WorkTokens work;
+  std::map<std::string, TenantUse> tenants;
 };
 
 void check_intervals(const Timeline& timeline) {
@@ -95,8 +99,14 @@ void add_record(const RequestRecord& record, Totals& totals) {
     totals.choices_with_a_token += choice.timeline.output_tokens > 0 ? 1 : 0;
     totals.output_tokens += choice.timeline.output_tokens;
     totals.corrupted_choices += choice.is_corrupted ? 1 : 0;
+    totals.time += choice.breakdown;
     ++totals.choices;
   }
+  totals.work += record.work;
+  TenantUse& use = totals.tenants[record.tenant.empty() ? "default" : record.tenant];
+  use.prompt_tokens += record.prompt_tokens;
+  use.output_tokens += record.timeline.output_tokens;
+  use.bill += record.bill;
   ++totals.requests;
   totals.preemptions += record.timeline.num_preemptions;
   totals.prompt_tokens += record.prompt_tokens;
@@ -120,6 +130,51 @@ void add_client(const Client& client, const RecordList& records, Totals& totals)
     add_record(**record, totals);
   } else if (client.error->what() != std::string_view("the engine has stopped")) {
     ++totals.rejections;
+  }
+}
+
+bool is_at_most(double part, double whole) {
+  return part <= whole * (1 + 1e-7);
+}
+
+bool is_near(double sum, double whole) {
+  return is_at_most(sum, whole) && is_at_most(whole, sum);
+}
+
+/// The counters also have the steps that landed after their request's record was closed.
+void check_account_totals(const MetricsSnapshot& snapshot, const Totals& totals) {
+  const auto value = [&](std::string_view name, const Labels& labels = {}) {
+    return snapshot.total(name, labels).value;
+  };
+  for (const TimeCause cause : Breakdown::keys()) {
+    TROUPE_CHECK(
+        is_near(value("troupe_choice_time_seconds_total", {{"cause", std::string(name_of(cause))}}),
+                to_seconds(totals.time[cause])));
+  }
+  const auto work = [&](Fate fate) {
+    return value("troupe_work_tokens_total", {{"fate", std::string(name_of(fate))}});
+  };
+  EXPECT_EQUAL(value("troupe_work_tokens_total"), value("troupe_computed_tokens_total"));
+  EXPECT_EQUAL(work(Fate::delivered), totals.work[Fate::delivered]);
+  EXPECT_EQUAL(work(Fate::recomputed),
+               value("troupe_computed_tokens_total", {{"kind", "recompute"}}));
+  for (const Fate fate : WorkTokens::keys()) TROUPE_CHECK(work(fate) >= totals.work[fate]);
+  if (totals.all_completed) EXPECT_EQUAL(work(Fate::abandoned), 0);
+
+  if (totals.tenants.empty()) return;  // A tenant's series appear with its first request.
+  TROUPE_CHECK(is_near(value("troupe_tenant_device_seconds_total"), value("troupe_step_seconds")));
+  TROUPE_CHECK(is_near(value("troupe_tenant_kv_block_seconds_total"),
+                       value("troupe_kv_block_seconds_total")));
+  EXPECT_EQUAL(value("troupe_tenant_requests_total"), totals.requests);
+  const bool is_none_late = value("troupe_work_tokens_total") == totals.work.total();
+  for (const auto& [name, use] : totals.tenants) {
+    const Labels tenant{{"tenant", name}};
+    EXPECT_EQUAL(value("troupe_tenant_prompt_tokens_total", tenant), use.prompt_tokens);
+    EXPECT_EQUAL(value("troupe_tenant_output_tokens_total", tenant), use.output_tokens);
+    TROUPE_CHECK((is_none_late ? is_near : is_at_most)(
+        to_seconds(use.bill.device_time), value("troupe_tenant_device_seconds_total", tenant)));
+    TROUPE_CHECK(is_at_most(use.bill.kv_block_seconds,
+                            value("troupe_tenant_kv_block_seconds_total", tenant)));
   }
 }
 
@@ -155,7 +210,9 @@ void Rig::check_identities() {
   EXPECT_EQUAL(count("vllm:inter_token_latency_seconds"),
                totals.output_tokens - totals.choices_with_a_token);
   EXPECT_EQUAL(value("troupe_computed_tokens_total"), value("vllm:iteration_tokens_total"));
+  check_account_totals(snapshot, totals);
   if (exit_cause().empty()) {
+    TROUPE_CHECK(is_near(value("troupe_step_seconds"), to_seconds(busy_time())));
     TROUPE_CHECK(ranks_agree());
     EXPECT_EQUAL(value("troupe_computed_tokens_total"),
                  std::accumulate(step_sizes().begin(), step_sizes().end(), 0));
@@ -168,7 +225,8 @@ void Rig::check_identities() {
   }
   for (const char* gauge :
        {"vllm:num_requests_running", "vllm:num_requests_waiting", "vllm:num_requests_preempted",
-        "vllm:kv_cache_usage_perc", "troupe_requests_in_flight", "troupe_choices_waiting"}) {
+        "vllm:kv_cache_usage_perc", "troupe_requests_in_flight", "troupe_choices_waiting",
+        "troupe_oldest_waiting_seconds"}) {
     expect_equal(value(gauge), 0, gauge, __FILE__, __LINE__);
   }
   EXPECT_EQUAL(value("troupe_kv_blocks", {{"state", "used"}}), 0);

@@ -57,7 +57,9 @@ def medians(server, rounds, kind=None):
     for subject in [*SUBJECTS] * rounds:
         with crowd(server, kind) if kind else nullcontext():
             times[subject].append(ask(server, subject))
-    return {name: [*map(statistics.median, zip(*each, strict=True))] for name, each in times.items()}
+    return {
+        name: [*map(statistics.median, zip(*each, strict=True))] for name, each in times.items()
+    }
 
 
 def measure(kind, rounds, flags):

@@ -170,6 +170,31 @@ def test_the_phases_of_whatever_completed_add_up_to_its_end_to_end_time(run):
         assert total == pytest.approx(timeline["e2e_time_ms"], abs=1e-6)
 
 
+def test_the_causes_of_every_choice_add_up_to_its_end_to_end_time(run):
+    for timeline in run.choices + [record["metrics"] for record in run.records.values()]:
+        causes = timeline["breakdown_ms"]
+        assert min(causes.values()) >= 0
+        assert sum(causes.values()) == pytest.approx(timeline["e2e_time_ms"], abs=1e-6)
+    for cause in causes:
+        total = sum(choice["breakdown_ms"][cause] for choice in run.choices) / 1000
+        assert run.scrape("troupe_choice_time_seconds_total", cause=cause) == pytest.approx(total)
+
+
+def test_every_computed_token_has_one_fate(run):
+    assert run.scrape("troupe_work_tokens_total") == run.scrape("troupe_computed_tokens_total")
+    work = [record["metrics"]["work_tokens"] for record in run.records.values()]
+    delivered = sum(each["delivered"] for each in work)
+    assert run.scrape("troupe_work_tokens_total", fate="delivered") == delivered
+
+
+def test_the_bills_add_up_to_what_the_engine_used(run):
+    device_seconds = run.scrape("troupe_tenant_device_seconds_total")
+    assert device_seconds == pytest.approx(run.scrape("troupe_step_seconds_sum"))
+    assert 0 < run.total("device_time_ms") / 1000 <= device_seconds + 1e-6 * len(run.records)
+    block_seconds = run.scrape("troupe_tenant_kv_block_seconds_total")
+    assert block_seconds == pytest.approx(run.scrape("troupe_kv_block_seconds_total"))
+
+
 def test_generation_tokens_are_the_sum_of_all_outputs(run):
     output_tokens = sum(choice["output_tokens"] for choice in run.choices)
     assert run.scrape("vllm:generation_tokens_total") == output_tokens

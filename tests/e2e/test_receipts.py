@@ -14,10 +14,13 @@ def checkpoint(tmp_path_factory):
     return write_checkpoint(tmp_path_factory.mktemp("receipts") / "model")
 
 
+def fingerprint_in_record(server, reply):
+    return server.get(f"/requests/{reply['id']}")["system_fingerprint"]
+
+
 def fingerprint_of(folder, *flags):
     with Server(folder, *flags) as server:
-        reply = server.complete(prompt="a", max_tokens=1)
-        return server.get(f"/requests/{reply['id']}")["system_fingerprint"]
+        return fingerprint_in_record(server, server.complete(prompt="a", max_tokens=1))
 
 
 @pytest.fixture(scope="module")
@@ -34,13 +37,14 @@ def test_a_choice_replayed_alone_on_another_server_gives_the_same_tokens(checkpo
     prompts = ["one prompt", "and another"]
     with Server(checkpoint) as server:
         reply = server.complete(prompt=prompts, n=3, **REQUEST)
-    assert reply["system_fingerprint"].startswith("fp_")
+        first = fingerprint_in_record(server, reply)
+    assert first.startswith("fp_")
     assert len({tuple(choice["token_ids"]) for choice in reply["choices"]}) == 6
     with Server(copy, "--threads", 1, "--max-num-seqs", 1) as server:
         for choice, receipt in zip(reply["choices"], reply["metrics"]["choices"], strict=True):
-            seed = int(float(receipt["seed"]))  # As JavaScript or jq would keep it.
+            seed = receipt["seed"]
             again = server.complete(prompt=prompts[choice["index"] // 3], seed=seed, **REQUEST)
-            assert again["system_fingerprint"] == reply["system_fingerprint"]
+            assert fingerprint_in_record(server, again) == first
             assert again["choices"][0]["token_ids"] == choice["token_ids"]
 
 
