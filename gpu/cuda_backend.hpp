@@ -31,7 +31,8 @@ struct CudaOptions {
   double memory_utilization = 0.9;
   bool use_graphs = true;
   Duration collective_timeout = std::chrono::minutes(5);
-  bool int4 = false;  ///< Float matrices are quantized as they load.
+  bool int4 = false;       ///< Float matrices are quantized as they load.
+  bool fp8_cache = false;  ///< The KV cache is in fp8, and not in `dtype`.
 
   /// Graphs that hold collectives can deadlock when one process launches them on several GPUs.
   bool replays_graphs() const { return use_graphs && num_ranks == 1; }

@@ -1,18 +1,16 @@
 #include "gpu/cuda_device.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "core/support/check.hpp"
 #include "gpu/buffers.hpp"
-#include "gpu/coded_products.hpp"
 #include "gpu/kernels/sizes.hpp"
 #include "gpu/kv_cache.hpp"
-#include "gpu/matmul.hpp"
+#include "gpu/matrices.hpp"
+#include "gpu/row_ops.hpp"
 #include "gpu/sampler.hpp"
-#include "gpu/scratch.hpp"
 #include "gpu/stacks.hpp"
 #include "gpu/state_cache.hpp"
 #include "gpu/weights.hpp"
@@ -22,15 +20,13 @@
 namespace troupe::cuda {
 namespace {
 
-constexpr std::size_t gathered_per_launch = 1024;
-
 /// What `reserve` makes.
 struct Cache {
-  Cache(const CacheShape& shape, const StepLimits& limits, const Gpu& gpu, Buffers& buffers,
-        Queue& queue)
+  Cache(const CacheShape& shape, DType dtype, const StepLimits& limits, const Gpu& gpu,
+        Buffers& buffers, Queue& queue)
       : inputs(limits, shape),
         blocks(shape, limits.num_blocks, queue),
-        kv(blocks, inputs, gpu.num_multiprocessors, buffers, queue),
+        kv(blocks, dtype, inputs, gpu.num_multiprocessors, buffers, queue),
         states(blocks, inputs, buffers, queue) {}
 
   StepInputs inputs;
@@ -56,16 +52,16 @@ class CudaDevice final : public Device {
   CudaDevice(const Gpu& gpu, const CudaOptions& options, std::unique_ptr<Communicator> communicator)
       : gpu_(gpu),
         dtype_(options.dtype),
+        kv_dtype_(options.fp8_cache ? DType::fp8 : dtype_),
         memory_utilization_(options.memory_utilization),
         replays_graphs_(options.replays_graphs()),
         int4_(options.int4),
         queue_(gpu.index, std::move(communicator)),
-        matmul_(dtype_),
-        coded_products_(dtype_, matmul_, queue_),
         buffers_(dtype_, queue_),
+        matrices_(buffers_, queue_),
+        row_ops_(buffers_, queue_),
         stacks_(buffers_, queue_),
-        sampler_(queue_),
-        gather_sources_(device_array<std::int32_t>(gathered_per_launch)) {}
+        sampler_(queue_) {}
 
   ~CudaDevice() override { queue_.close(); }
 
@@ -76,10 +72,7 @@ class CudaDevice final : public Device {
 
   Matrix load_matrix(const MatrixSpec& spec) override {
     queue_.select();
-    LoadedMatrix matrix = load(1, as_kept([&](int) { return spec; }), dtype_, queue_);
-    if (matrix.gated) reserve_gate_scratch(gate_rows_, matrix.stacked_outputs);
-    if (!matrix.weights) coded_products_.reserve(matrix);
-    return matrices_.add(std::move(matrix));
+    return matrices_.load_matrix(as_kept([&](int) { return spec; }));
   }
 
   Norm load_norm(const NormSpec& spec) override {
@@ -121,14 +114,14 @@ class CudaDevice final : public Device {
   Buffer allocate(int max_rows, int width, Precision precision) override {
     queue_.select();
     sampler_.reserve(width);
-    reserve_gate_scratch(max_rows, gate_width_);
+    matrices_.reserve_rows(max_rows);
     return buffers_.allocate(max_rows, width, precision);
   }
 
   /// The largest graph's rows, for a vocabulary as large as Llama 3's.
   LogitSlice logit_slice() const override { return {.max_rows = 256, .max_bytes = 128 << 20}; }
 
-  DType kv_dtype() const override { return dtype_; }
+  DType kv_dtype() const override { return kv_dtype_; }
 
   void require_support(const AttentionShape& shape) const override {
     KvCache::require_support(shape);
@@ -142,113 +135,34 @@ class CudaDevice final : public Device {
   void reserve(const CacheShape& shape, const StepLimits& limits) override {
     TROUPE_CHECK(!cache_);
     queue_.select();
-    cache_.emplace(shape, limits, gpu_, buffers_, queue_);
+    cache_.emplace(shape, kv_dtype_, limits, gpu_, buffers_, queue_);
   }
 
   void upload(const Batch& batch) override { selected_cache().inputs.upload(batch, queue_); }
 
   void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) override {
-    const StepInputs& inputs = selected_cache().inputs;
-    TROUPE_CHECK(rows <= inputs.num_rows());
-    const int width = buffers_.width(out);
-    const auto table = [&](Matrix handle, int max_id) {
-      const LoadedMatrix& matrix = matrices_[handle];
-      TROUPE_CHECK(!matrix.gated && matrix.inputs == width && max_id < matrix.outputs);
-      return EmbeddingTable{matrix.weights.get(), matrix.coded.weights()};
-    };
-    queue_.run(EmbedArgs{
-        .dtype = dtype_,
-        .rows = rows,
-        .stride = stride_for(width),
-        .inputs = inputs.rows(),
-        .tokens = table(tokens, inputs.max_token()),
-        .token_scale = matrices_[tokens].embedding_scale,
-        .positions = positions ? table(*positions, inputs.max_position()) : EmbeddingTable{},
-        .out = as_floats(buffers_.to_write(out, DType::f32, rows))});
+    matrices_.embed(tokens, positions, selected_cache().inputs, out, rows);
   }
 
   void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
                 int rows) override {
     queue_.select();
-    const LoadedNorm& loaded = norms_[norm];
-    for (const Buffer buffer : {residual, delta.value_or(out), out}) {
-      TROUPE_CHECK(buffers_.width(buffer) == loaded.width);
-    }
-    queue_.run(AddNormArgs{.dtype = dtype_,
-                           .rows = rows,
-                           .width = loaded.width,
-                           .stride = stride_for(loaded.width),
-                           .kind = loaded.kind,
-                           .epsilon = loaded.epsilon,
-                           .weight = loaded.weight.get(),
-                           .bias = loaded.bias.get(),
-                           .delta_weight = loaded.delta_weight.get(),
-                           .residual_scale = loaded.residual_scale,
-                           .residual = as_floats(buffers_.to_update(residual, DType::f32, rows)),
-                           .delta = delta ? buffers_.to_read(*delta, dtype_, rows) : nullptr,
-                           .out = buffers_.to_write(out, dtype_, rows)});
+    row_ops_.add_norm(residual, delta, norms_[norm], out, rows);
   }
 
   void normalize(Buffer buffer, Norm norm, int rows) override {
     queue_.select();
-    const LoadedNorm& loaded = norms_[norm];
-    TROUPE_CHECK(loaded.kind == NormKind::rms && !loaded.bias);
-    TROUPE_CHECK(buffers_.width(buffer) == loaded.width);
-    queue_.run(NormalizeArgs{.dtype = dtype_,
-                             .rows = rows,
-                             .stride = stride_for(loaded.width),
-                             .num_groups = loaded.width / loaded.group_size,
-                             .group_size = loaded.group_size,
-                             .epsilon = loaded.epsilon,
-                             .weight = loaded.weight.get(),
-                             .values = buffers_.to_update(buffer, dtype_, rows)});
+    row_ops_.normalize(buffer, norms_[norm], rows);
   }
 
   void combine(Buffer into, Buffer other, const Combination& how, int rows) override {
     queue_.select();
-    const int width = buffers_.width(into);
-    const int other_width = buffers_.width(other);
-    const int step = other_width == 1 ? 0 : 1;
-    TROUPE_CHECK(how.first_column >= 0 && how.first_column + (width - 1) * step < other_width);
-    queue_.run(CombineArgs{.dtype = dtype_,
-                           .rows = rows,
-                           .width = width,
-                           .stride = stride_for(width),
-                           .how = how,
-                           .other_stride = stride_for(other_width),
-                           .other_step = step,
-                           .other = buffers_.to_read(other, dtype_, rows),
-                           .into = buffers_.to_update(into, dtype_, rows)});
+    row_ops_.combine(into, other, how, rows);
   }
 
   void linear(Buffer in, Matrix matrix, Buffer out, int rows) override {
-    const LoadedMatrix& loaded = matrices_[matrix];
-    TROUPE_CHECK(in != out);
-    TROUPE_CHECK(buffers_.width(in) == loaded.inputs && buffers_.width(out) == loaded.outputs);
-    if (rows == 0) return;
     queue_.select();
-    const DType out_dtype =
-        buffers_.precision(out) == Precision::float32 && !loaded.gated ? DType::f32 : dtype_;
-    const std::byte* input = buffers_.to_read(in, dtype_, rows);
-    std::byte* output = buffers_.to_write(out, out_dtype, rows);
-    std::byte* products =
-        loaded.gated ? gate_scratch_.take(size_of(dtype_) * rows * loaded.stacked_outputs) : output;
-    const ProductShape shape{rows, loaded.inputs, loaded.stacked_outputs, out_dtype};
-    if (loaded.weights) {
-      matmul_.run(shape, loaded.weights.get(), input, products, queue_);
-    } else {
-      coded_products_.run(shape, loaded.coded.weights(), input, products);
-    }
-    if (!loaded.gated && !loaded.bias && loaded.activation.kind == Activation::none) return;
-    queue_.run(ActivateArgs{.dtype = out_dtype,
-                            .rows = rows,
-                            .stride = stride_for(loaded.outputs),
-                            .activation = loaded.activation,
-                            .gated = loaded.gated,
-                            .bias = loaded.bias.get(),
-                            .products = products,
-                            .out = output},
-               out_dtype == DType::f32 ? 1 : 0);
+    matrices_.linear(in, matrix, out, rows);
   }
 
   void linear_by_head(Buffer in, Stack stack, Buffer out, int rows) override {
@@ -330,19 +244,8 @@ class CudaDevice final : public Device {
   void discard_blocks(std::span<const BlockId> /*blocks*/) override {}
 
   void gather(Buffer in, std::span<const std::int32_t> rows, Buffer out) override {
-    TROUPE_CHECK(in != out && buffers_.width(in) == buffers_.width(out));
-    for (const int row : rows) TROUPE_CHECK(row >= 0 && row < buffers_.max_rows(in));
     queue_.select();
-    const DType dtype = buffers_.dtype_of(in);
-    const std::int64_t row_bytes = stride_for(buffers_.width(in)) * size_of(dtype);
-    const std::byte* from = buffers_.to_read(in, dtype, buffers_.max_rows(in));
-    std::byte* to = buffers_.to_write(out, dtype, static_cast<int>(rows.size()));
-    for (std::size_t first = 0; first < rows.size(); first += gathered_per_launch) {
-      const std::size_t count = std::min(rows.size() - first, gathered_per_launch);
-      queue_.upload(rows.subspan(first, count), gather_sources_.get());
-      queue_.run(GatherArgs{static_cast<int>(count), static_cast<int>(row_bytes),
-                            gather_sources_.get(), from, to + first * row_bytes});
-    }
+    row_ops_.gather(in, rows, out);
   }
 
   void sample(Buffer logits, const SampleJob& job, std::span<DrawnToken> results) override {
@@ -393,35 +296,23 @@ class CudaDevice final : public Device {
     };
   }
 
-  void reserve_gate_scratch(int rows, int width) {
-    gate_rows_ = std::max(rows, gate_rows_);
-    gate_width_ = std::max(width, gate_width_);
-    gate_scratch_.reserve(size_of(dtype_) * gate_rows_ * gate_width_);
-  }
-
   Gpu gpu_;
   DType dtype_;
+  DType kv_dtype_;
   double memory_utilization_;
   bool replays_graphs_;
   bool int4_;
   Queue queue_;
-  Matmul matmul_;
-  CodedProducts coded_products_;
   Buffers buffers_;
+  Matrices matrices_;
+  RowOps row_ops_;
   Stacks stacks_;
   Sampler sampler_;
-  DeviceArray<std::int32_t> gather_sources_;
-  HandleTable<Matrix, LoadedMatrix> matrices_;
   HandleTable<Norm, LoadedNorm> norms_;
   HandleTable<Rope, LoadedRope> ropes_;
   HandleTable<Vector, LoadedVector> vectors_;
   HandleTable<Convolution, LoadedConvolution> convolutions_;
   HandleTable<Scan, LoadedScan> scans_;
-
-  Scratch<std::byte> gate_scratch_;  ///< A gated matrix's two products.
-  int gate_rows_ = 0;
-  int gate_width_ = 0;
-
   std::optional<Cache> cache_;
   HandleTable<Graph, RecordedGraph> graphs_;
 };

@@ -36,24 +36,23 @@ void KvCache::require_support(const AttentionShape& shape) {
   TROUPE_CHECK(shape.kind != KvKind::latent || shape.num_kv_heads == 1);
 }
 
-KvCache::KvCache(const CacheBlocks& blocks, const StepInputs& inputs, int num_multiprocessors,
-                 Buffers& buffers, Queue& queue)
+KvCache::KvCache(const CacheBlocks& blocks, DType dtype, const StepInputs& inputs,
+                 int num_multiprocessors, Buffers& buffers, Queue& queue)
     : blocks_(blocks),
+      dtype_(dtype),
       inputs_(inputs),
       num_multiprocessors_(num_multiprocessors),
       buffers_(buffers),
       queue_(queue) {
   const CacheShape& cache = blocks.shape();
-  const DType dtype = buffers.narrow_dtype();
   int widest = 0;
   for (const auto& [shape, place] : cache.kv_layers) {
     require_support(shape);
     TROUPE_CHECK(place.column >= 0 && place.column < cache.table.row_width);
     TROUPE_CHECK(place.offset >= 0 && place.offset % cache_alignment == 0);
-    TROUPE_CHECK(place.offset + size_of(dtype) * shape.kv_width() * cache.block_size <=
-                 cache.block_bytes);
+    TROUPE_CHECK(place.offset + shape.kv_bytes(dtype) * cache.block_size <= cache.block_bytes);
     if (!is_tuned(shape)) continue;
-    prepare_prefill(dtype, shape.head_size);
+    prepare_prefill(buffers.narrow_dtype(), dtype == DType::fp8, shape.head_size);
     widest = std::max(widest, shape.head_size);
   }
   partials_ = device_array<float>(decode_scratch_floats(widest, num_multiprocessors));
@@ -106,6 +105,7 @@ PagedLayer KvCache::paged(int layer, Buffer qkv, int rows) const {
   const auto& [shape, place] = cache.kv_layers[layer];
   TROUPE_CHECK(rows == inputs_.num_rows() && buffers_.width(qkv) == shape.qkv_width());
   return {.dtype = buffers_.narrow_dtype(),
+          .is_fp8 = dtype_ == DType::fp8,
           .shape = shape,
           .qkv_width = shape.qkv_width(),
           .block_size = cache.block_size,

@@ -25,7 +25,7 @@ class KvCache {
   /// Throws a SetupError for a head size that the kernels lack.
   static void require_support(const AttentionShape& shape);
 
-  KvCache(const CacheBlocks& blocks, const StepInputs& inputs, int num_multiprocessors,
+  KvCache(const CacheBlocks& blocks, DType dtype, const StepInputs& inputs, int num_multiprocessors,
           Buffers& buffers, Queue& queue);
 
   /// Only a latent layer has `latents`.
@@ -40,6 +40,7 @@ class KvCache {
   PagedLayer paged(int layer, Buffer qkv, int rows) const;
 
   const CacheBlocks& blocks_;
+  DType dtype_;
   const StepInputs& inputs_;
   int num_multiprocessors_;
   Buffers& buffers_;

@@ -47,11 +47,15 @@ Devices make_cpu_devices(const EngineOptions& options) {
 /// As in vLLM, `auto` takes bfloat16 unless the checkpoint is in float16 and its family fits that.
 DType gpu_dtype(const EngineOptions& options, const ModelConfig& config) {
   const bool keeps_float16 = config.dtype == DType::f16 && !config.overflows_float16;
-  const DType dtype = parse_dtype(options.dtype).value_or(keeps_float16 ? DType::f16 : DType::bf16);
-  if (parse_kv_dtype(options.kv_cache_dtype).value_or(dtype) == dtype) return dtype;
-  throw SetupError(
-      fmt::format("--kv-cache-dtype is {}, but on a GPU it must be auto or the same as --dtype, {}",
-                  options.kv_cache_dtype, name_of(dtype)));
+  return parse_dtype(options.dtype).value_or(keeps_float16 ? DType::f16 : DType::bf16);
+}
+
+DType gpu_kv_dtype(const EngineOptions& options, DType dtype) {
+  const DType kv = parse_kv_dtype(options.kv_cache_dtype).value_or(dtype);
+  if (kv == dtype || kv == DType::fp8) return kv;
+  throw SetupError(fmt::format(
+      "--kv-cache-dtype is {}, but on a GPU it must be auto, fp8 or the same as --dtype, {}",
+      options.kv_cache_dtype, name_of(dtype)));
 }
 
 /// A device that has been checked can load no model, so each GPU gets one just for this.
@@ -84,9 +88,11 @@ Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config
       .use_graphs = !options.enforce_eager,
       // It also bounds NCCL's start. A stalled step is the scheduler's to notice.
       .collective_timeout = std::max<Duration>(options.step_timeout, std::chrono::minutes(1))};
+  const DType kv = gpu_kv_dtype(options, cuda.dtype);
+  cuda.fp8_cache = kv == DType::fp8;
   check_gpus(cuda, num_needed, config);
   Devices devices{.weight_dtype = cuda.dtype,
-                  .kv_cache_dtype = std::string(name_of(cuda.dtype)),
+                  .kv_cache_dtype = std::string(name_of(kv)),
                   .steps_in_flight = 2,
                   .default_token_budget = gpu_token_budget};
   for (; cuda.first_gpu < num_needed; cuda.first_gpu += cuda.num_ranks) {

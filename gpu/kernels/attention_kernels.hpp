@@ -1,7 +1,8 @@
 // The kernels that write, copy and attend over the paged KV cache.
 //
 // A layer's part of a block is [KV heads, 2, block size, head size]: keys, then values. That of a
-// latent layer is [block size, head size].
+// latent layer is [block size, head size]. In fp8 each head ends with [block size, 2] scales: the
+// key's, then the value's.
 #pragma once
 
 #include <array>
@@ -23,7 +24,8 @@ inline constexpr int prefill_tile_rows = 64;
 
 /// One layer of the cache, and the step's way into it.
 struct PagedLayer {
-  DType dtype;
+  DType dtype;  ///< Of the step's rows, and of the cache unless that is in fp8.
+  bool is_fp8;
   AttentionShape shape;
   int qkv_width;
   int block_size;
@@ -101,7 +103,7 @@ std::int64_t decode_scratch_floats(int head_size, int num_multiprocessors);
 int decode_variant(const DecodeArgs& args);
 
 /// Lets the prefill kernel have its shared memory on the current GPU.
-void prepare_prefill(DType dtype, int head_size);
+void prepare_prefill(DType dtype, bool is_fp8, int head_size);
 
 void enqueue(const RopeAndStoreArgs& args, cudaStream_t stream);
 void enqueue(const CopyBlocksArgs& args, cudaStream_t stream);

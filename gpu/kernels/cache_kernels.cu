@@ -65,6 +65,35 @@ __device__ __forceinline__ Pack storable_value(Pack value) {
   return value;
 }
 
+/// Infinity if an element is not finite.
+template <class T>
+__device__ __forceinline__ float greatest_size(const T* head, int size) {
+  float greatest = 0;
+  for (int i = own_lane(); i < size; i += warp_lanes) {
+    const float element = to_float(head[i]);
+    greatest = is_finite(element) ? fmaxf(greatest, fabsf(element)) : INFINITY;
+  }
+  return reduce_lanes(greatest, Greatest());
+}
+
+/// Here an overflow leaves codes of zero, and scales of NaN and 0. A latent is its own `value`.
+template <class T>
+__device__ __forceinline__ void store_fp8(const T* key, const T* value, int size,
+                                          const PagedHead<T>& paged, int position) {
+  const float key_scale = fp8_scale_for(greatest_size(key, size));
+  const float value_scale = fp8_scale_for(greatest_size(value, size));
+  const bool fits = fmaxf(key_scale, value_scale) <= fp8::greatest_scale;
+  auto* slot = paged.template key<std::byte>(position);
+  for (int at = own_lane() * pack_size; at < size; at += warp_lanes * pack_size) {
+    *reinterpret_cast<Fp8Codes*>(slot + at) = fits ? encode_fp8(load_pack(key + at), key_scale) : 0;
+    *reinterpret_cast<Fp8Codes*>(slot + paged.value_offset() + at) =
+        fits ? encode_fp8(load_pack(value + at), value_scale) : 0;
+  }
+  if (own_lane() != 0) return;
+  paged.scales(position) =
+      __float_as_uint(fits ? key_scale : NAN) >> 16 | __float_as_uint(fits ? value_scale : 0.0F);
+}
+
 template <class T>
 __device__ __forceinline__ void store_key_and_value(const RopeAndStoreArgs& args, T* key,
                                                     const RowInput& input, int kv_head) {
@@ -74,7 +103,8 @@ __device__ __forceinline__ void store_key_and_value(const RopeAndStoreArgs& args
   normalize(value, args.value_norm);
   rotate(key, args.rotations, input.position);
   const PagedHead<T> paged(args.layer, input.table_offset, kv_head);
-  T* slot = paged.key(input.position);
+  if (args.layer.is_fp8) return store_fp8(key, value, shape.head_size, paged, input.position);
+  T* slot = paged.template key<T>(input.position);
   for (int at = own_lane() * pack_size; at < shape.head_size; at += warp_lanes * pack_size) {
     const Pack values = load_pack(value + at);
     store_pack(storable_key(load_pack(key + at), values), slot + at);
@@ -89,7 +119,9 @@ __device__ __forceinline__ void store_latent(const RopeAndStoreArgs& args, const
   T* latent = static_cast<T*>(args.latents) + std::int64_t{blockIdx.x} * size;
   normalize(latent + 2 * args.rotations.num_frequencies, args.key_norm);
   rotate(latent, args.rotations, input.position);
-  T* slot = PagedHead<T>(args.layer, input.table_offset, 0).key(input.position);
+  const PagedHead<T> paged(args.layer, input.table_offset, 0);
+  if (args.layer.is_fp8) return store_fp8(latent, latent, size, paged, input.position);
+  T* slot = paged.template key<T>(input.position);
   for (int at = own_lane() * pack_size; at < size; at += warp_lanes * pack_size) {
     const Pack pack = load_pack(latent + at);
     store_pack(storable_key(pack, pack), slot + at);

@@ -69,15 +69,25 @@ __device__ __forceinline__ Share own_share(const SplitArgs& args) {
           .end_key = min(end, first_key + rounds * KeysPerRound)};
 }
 
+/// A lane's packs of `count` positions, or of as many as are in flight.
+template <bool IsFp8, class T>
+__device__ __forceinline__ void load_in_flight(const PagedHead<T>& paged, int first, int count,
+                                               int column, KeyAndValue* positions) {
+#pragma unroll
+  for (int k = 0; k < keys_in_flight; ++k) {
+    if (k < count) positions[k] = paged.template load<IsFp8>(first + k, column);
+  }
+}
+
 /// Takes in a team's next positions, of which the first `count` exist. The rest hold zeros.
 template <class T, int Lanes>
-__device__ __forceinline__ void absorb(const Pack& query, const uint4* keys, const uint4* values,
-                                       int count, Softmax& softmax) {
+__device__ __forceinline__ void absorb(const Pack& query, const KeyAndValue* positions, int count,
+                                       Softmax& softmax) {
   float scores[keys_in_flight];
   float greatest = softmax.greatest;
 #pragma unroll
   for (int k = 0; k < keys_in_flight; ++k) {
-    const Pack key = unpack<T>(keys + k);
+    const Pack key = unpack<T>(&positions[k].key);
     float product = 0;
 #pragma unroll
     for (int i = 0; i < pack_size; ++i) product = fmaf(query.at[i], key.at[i], product);
@@ -91,7 +101,7 @@ __device__ __forceinline__ void absorb(const Pack& query, const uint4* keys, con
   scale_by(softmax.sums, fade);
 #pragma unroll
   for (int k = 0; k < keys_in_flight; ++k) {
-    const Pack value = unpack<T>(values + k);
+    const Pack value = unpack<T>(&positions[k].value);
     const float weight = exp2f(scores[k] - greatest);
     softmax.total += weight;
 #pragma unroll
@@ -169,18 +179,15 @@ __global__ void __launch_bounds__(threads, blocks_per_multiprocessor) attend_spl
   for (int round = share.first_key; round < share.end_key; round += Team::keys_per_round) {
     const int first = round + thread_index() / Team::lanes * keys_in_flight;
     const int count = share.end_key - first;
-    uint4 keys[keys_in_flight]{};
-    uint4 values[keys_in_flight]{};
-#pragma unroll
-    for (int k = 0; k < keys_in_flight; ++k) {
-      if (k >= count || !has_column) continue;
-      const T* key = paged.key(first + k) + column;
-      keys[k] = load_bits(key);
-      values[k] = load_bits(key + paged.value_offset());
+    KeyAndValue positions[keys_in_flight]{};
+    if (attend.layer.is_fp8) {
+      load_in_flight<true>(paged, first, has_column ? count : 0, column, positions);
+    } else {
+      load_in_flight<false>(paged, first, has_column ? count : 0, column, positions);
     }
 #pragma unroll
     for (int h = 0; h < Heads; ++h) {
-      absorb<T, Team::lanes>(queries[h], keys, values, count, softmax[h]);
+      absorb<T, Team::lanes>(queries[h], positions, count, softmax[h]);
     }
   }
   merge_teams<T, HeadSize, Heads>(args, share, softmax);

@@ -33,6 +33,19 @@ __device__ __forceinline__ Packs load_head(const T* head, int size) {
   return packs;
 }
 
+/// Columns past the head's end are left as they are.
+template <bool IsFp8, class T>
+__device__ __forceinline__ void load_position(const PagedHead<T>& paged, int position, int size,
+                                              Packs& key, Packs& value) {
+#pragma unroll
+  for (int p = 0; p < lane_packs; ++p) {
+    if (column_of(p) >= size) continue;
+    const KeyAndValue bits = paged.template load<IsFp8>(position, column_of(p));
+    key.at[p] = unpack<T>(&bits.key);
+    value.at[p] = unpack<T>(&bits.value);
+  }
+}
+
 /// The whole warp must call it.
 __device__ __forceinline__ float dot(const Packs& a, const Packs& b) {
   float sum = 0;
@@ -59,9 +72,14 @@ __device__ __forceinline__ void attend_in_warp(const AttendArgs& args, const Row
   Packs sums{};
   for (int position = first_visible(input.position, args.window) + thread_index() / warp_lanes;
        position <= input.position; position += warps) {
-    const T* key = paged.key(position);
-    Packs value = load_head(key + paged.value_offset(), size);
-    const float score = dot(query, load_head(key, size)) * args.scale * log2_e;
+    Packs key{};
+    Packs value{};
+    if (args.layer.is_fp8) {
+      load_position<true>(paged, position, size, key, value);
+    } else {
+      load_position<false>(paged, position, size, key, value);
+    }
+    const float score = dot(query, key) * args.scale * log2_e;
     const float fade = exp2f(greatest - fmaxf(greatest, score));
     greatest = fmaxf(greatest, score);
     const float weight = exp2f(score - greatest);

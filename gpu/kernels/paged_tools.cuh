@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/kernels/attention_kernels.hpp"
+#include "gpu/kernels/fp8_tools.cuh"
 #include "gpu/kernels/kernel_tools.cuh"
 
 namespace troupe::cuda {
@@ -10,35 +11,78 @@ namespace troupe::cuda {
 /// can be taken from it.
 inline constexpr float no_score = -FLT_MAX;
 
-/// The keys and values of one KV head of one sequence.
+/// Packs of the 16-bit type, from the same columns of a position's key and value.
+struct KeyAndValue {
+  uint4 key;
+  uint4 value;
+};
+
+/// The keys and values of one KV head of one sequence. Its offsets are kept apart from its
+/// pointers, which can then stay in the kernel's arguments, and take no registers.
 template <class T>
 class PagedHead {
  public:
   __device__ PagedHead(const PagedLayer& layer, int table_offset, int kv_head)
-      : table_(layer.tables + table_offset),
+      : tables_(layer.tables),
+        table_offset_(table_offset),
         table_row_width_(layer.table_row_width),
         block_size_(layer.block_size),
         head_size_(layer.shape.head_size),
         value_offset_(layer.shape.kind == KvKind::latent ? 0 : block_size_ * head_size_),
-        block_stride_(layer.block_bytes / sizeof(T)),
-        start_(static_cast<T*>(layer.cache) + 2 * kv_head * value_offset_) {}
+        block_bytes_(layer.block_bytes),
+        cache_(static_cast<std::byte*>(layer.cache)),
+        head_offset_(kv_head * head_bytes(layer.is_fp8)) {}
 
-  __device__ T* key(int position) const {
-    const BlockId block = table_[position / block_size_ * table_row_width_];
-    return start_ + block * block_stride_ + position % block_size_ * head_size_;
+  /// `Element` is `T`, or a byte in fp8.
+  template <class Element>
+  __device__ Element* key(int position) const {
+    return reinterpret_cast<Element*>(head_at(position)) + position % block_size_ * head_size_;
   }
 
-  /// From a position's key to its value.
+  /// From a position's key to its value, in elements.
   __device__ int value_offset() const { return value_offset_; }
 
+  /// In fp8, the key's scale is the low half of this word and the value's the high half.
+  __device__ unsigned& scales(int position) const {
+    return reinterpret_cast<unsigned*>(head_at(position) + head_elements())[position % block_size_];
+  }
+
+  template <bool IsFp8>
+  __device__ KeyAndValue load(int position, int column) const {
+    if constexpr (IsFp8) {
+      const std::byte* codes = key<std::byte>(position) + column;
+      const unsigned both = scales(position);
+      return {decode_fp8<T>(*reinterpret_cast<const Fp8Codes*>(codes), __uint_as_float(both << 16)),
+              decode_fp8<T>(*reinterpret_cast<const Fp8Codes*>(codes + value_offset_),
+                            __uint_as_float(both & fp8::scale_mask))};
+    } else {
+      const T* elements = key<T>(position) + column;
+      return {load_bits(elements), load_bits(elements + value_offset_)};
+    }
+  }
+
  private:
-  const BlockId* table_;
+  __device__ int head_elements() const { return value_offset_ + block_size_ * head_size_; }
+
+  __device__ int head_bytes(bool is_fp8) const {
+    return is_fp8 ? head_elements() + block_size_ * fp8::scale_bytes
+                  : head_elements() * static_cast<int>(sizeof(T));
+  }
+
+  __device__ std::byte* head_at(int position) const {
+    const BlockId block = tables_[table_offset_ + position / block_size_ * table_row_width_];
+    return cache_ + block * block_bytes_ + head_offset_;
+  }
+
+  const BlockId* tables_;
+  int table_offset_;
   int table_row_width_;
   int block_size_;
   int head_size_;
   int value_offset_;
-  std::int64_t block_stride_;
-  T* start_;
+  std::int64_t block_bytes_;
+  std::byte* cache_;
+  int head_offset_;
 };
 
 /// Where a head starts in a buffer of queries, keys and values.

@@ -78,23 +78,18 @@ __device__ __forceinline__ void load_queries(const AttendArgs& args, const Segme
 }
 
 /// Positions from `end` on become zeros: the cache may hold anything there, and 0 * NaN is NaN.
-template <class T, int HeadSize>
+template <bool IsFp8, class T, int HeadSize>
 __device__ __forceinline__ void load_keys(const PagedHead<T>& paged, int first, int end,
                                           Tiles<T, HeadSize>& tiles) {
   constexpr int packs = HeadSize / pack_size;
-#pragma unroll 4
+#pragma unroll(IsFp8 ? 1 : 4)
   for (int at = thread_index(); at < tile_keys * packs; at += threads) {
     const int row = at / packs;
     const int column = at % packs * pack_size;
-    uint4 key_bits{};
-    uint4 value_bits{};
-    if (first + row < end) {
-      const T* key = paged.key(first + row) + column;
-      key_bits = load_bits(key);
-      value_bits = load_bits(key + paged.value_offset());
-    }
-    store_bits(key_bits, tiles.keys + row * Tiles<T, HeadSize>::stride + column);
-    store_bits(value_bits, tiles.values + row * Tiles<T, HeadSize>::stride + column);
+    KeyAndValue bits{};
+    if (first + row < end) bits = paged.template load<IsFp8>(first + row, column);
+    store_bits(bits.key, tiles.keys + row * Tiles<T, HeadSize>::stride + column);
+    store_bits(bits.value, tiles.values + row * Tiles<T, HeadSize>::stride + column);
   }
 }
 
@@ -200,7 +195,8 @@ __device__ __forceinline__ void add_values(Tiles<T, HeadSize>& tiles, float fade
   }
 }
 
-template <class T, int HeadSize>
+/// One kernel for both types of cache would leave the widest heads too few registers.
+template <class T, int HeadSize, bool IsFp8>
 __global__ void __launch_bounds__(threads, 1) attend_tile(AttendArgs args) {
   auto& tiles = *reinterpret_cast<Tiles<T, HeadSize>*>(dynamic_shared());
   const AttentionShape& shape = args.layer.shape;
@@ -221,7 +217,7 @@ __global__ void __launch_bounds__(threads, 1) attend_tile(AttendArgs args) {
   for (Sums& sum : sums) wmma::fill_fragment(sum, 0.0F);
 
   for (int key = first_visible(segment.first_position, args.window); key < end; key += tile_keys) {
-    load_keys(paged, key, end, tiles);
+    load_keys<IsFp8>(paged, key, end, tiles);
     __syncthreads();
     if (warp_start < end && key < warp_start + side) {
       multiply_keys(tiles);
@@ -245,13 +241,18 @@ __global__ void __launch_bounds__(threads, 1) attend_tile(AttendArgs args) {
   }
 }
 
+template <class T, int HeadSize>
+auto tile_kernel(bool is_fp8) {
+  return is_fp8 ? attend_tile<T, HeadSize, true> : attend_tile<T, HeadSize, false>;
+}
+
 }  // namespace
 
-void prepare_prefill(DType dtype, int head_size) {
-  with_head(dtype, head_size, []<class T, class Size>(T, Size) {
+void prepare_prefill(DType dtype, bool is_fp8, int head_size) {
+  with_head(dtype, head_size, [=]<class T, class Size>(T, Size) {
     constexpr int bytes = sizeof(Tiles<T, Size::value>);
     static_assert(bytes <= 99 << 10, "compute capability 8.6 has no more for a block");
-    check(cudaFuncSetAttribute(attend_tile<T, Size::value>,
+    check(cudaFuncSetAttribute(tile_kernel<T, Size::value>(is_fp8),
                                cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
           "asking for shared memory");
   });
@@ -262,7 +263,8 @@ void enqueue(const PrefillArgs& args, cudaStream_t stream) {
   const dim3 blocks(args.attend.num_segments, layer.shape.num_heads);
   with_head(layer.dtype, layer.shape.head_size, [&]<class T, class Size>(T, Size) {
     constexpr int bytes = sizeof(Tiles<T, Size::value>);
-    launch(attend_tile<T, Size::value>, {blocks, threads, bytes}, args.attend, stream);
+    launch(tile_kernel<T, Size::value>(layer.is_fp8), {blocks, threads, bytes}, args.attend,
+           stream);
   });
 }
 

@@ -16,9 +16,9 @@ class AttentionTrial : public Trial {
  public:
   std::vector<Check> checks() override {
     return {{store_op_, 4, [this] { return store_history(); }},
-            {"attend (prefill)", 12, [this] { return prefill(); }},
-            {"attend (decode)", 12, [this] { return decode(); }},
-            {"copy_blocks", 12, [this] { return copy_blocks(); }}};
+            {"attend (prefill)", 12, [this] { return prefill(); }, true},
+            {"attend (decode)", 12, [this] { return decode(); }, true},
+            {"copy_blocks", 12, [this] { return copy_blocks(); }, true}};
   }
 
   std::vector<Buffer> forward() override {

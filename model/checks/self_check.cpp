@@ -18,6 +18,9 @@ using checks::Rows;
 
 /// For float32 sums in another order. It is too little to let one of 1000 ids pass for the next.
 constexpr double least_tolerance = 2e-4;
+/// More for what is read from an 8-bit cache. Rounding its keys and values moves a result by up to
+/// half of this in real shapes, and a wrong code or scale by far more.
+constexpr double fp8_tolerance = 4 * rounding_of(DType::fp8);
 
 /// A device with every trial loaded.
 class Examinee {
@@ -37,7 +40,7 @@ class Examinee {
   std::vector<checks::Check> list_checks() {
     std::vector<checks::Check> all;
     for (const auto& trial : trials_) std::ranges::move(trial->checks(), std::back_inserter(all));
-    all.push_back({"replay", 16, [this] { return replay(); }});
+    all.push_back({"replay", 16, [this] { return replay(); }, true});
     std::ranges::rotate(all, all.begin() + 1);
     return all;
   }
@@ -96,10 +99,13 @@ void check_device(Device& device, Device& reference, const ModelConfig& config, 
   Examinee tried(device, config);
   Examinee trusted(reference, config);
   const std::vector<checks::Check> answers = trusted.list_checks();
-  for (auto answer = answers.begin(); const auto& [op, roundings, run] : tried.list_checks()) {
+  const double of_cache = device.kv_dtype() == DType::fp8 ? fp8_tolerance : 0;
+  for (auto answer = answers.begin();
+       const auto& [op, roundings, run, reads_cache] : tried.list_checks()) {
     const Rows expected = (answer++)->run();
     try {
-      compare(run(), expected, least_tolerance + roundings * rounding_of(dtype));
+      compare(run(), expected,
+              least_tolerance + roundings * rounding_of(dtype) + (reads_cache ? of_cache : 0));
     } catch (const std::exception& error) {
       throw SetupError(
           fmt::format("{} failed the start-up check of {}: {}; use --device cpu, and report this",

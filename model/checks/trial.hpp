@@ -16,6 +16,7 @@ struct Check {
   /// What a value may err by, in roundings to the device's type of the largest in its row.
   double roundings = 0;
   std::function<Rows()> run;
+  bool reads_cache = false;
 };
 
 /// Loads what it needs when it is made.

@@ -169,6 +169,22 @@ def test_gemma_3_saved_in_float16_is_served_in_bfloat16_on_a_gpu(emulated, tmp_p
         assert server.metrics()("vllm:cache_config_info", cache_dtype="bfloat16") == 1
 
 
+def test_gpus_keep_an_fp8_cache_as_the_cpu_does(emulated, cpu, model):
+    def score(server):
+        body = {"prompt": list(range(20, 60)), "max_tokens": 0, "echo": True, "logprobs": 0}
+        return server.complete(**body)["choices"][0]["logprobs"]["token_logprobs"][1:]
+
+    fp8 = ["--kv-cache-dtype", "fp8", "--tensor-parallel-size", 2]
+    with emulated("--dtype", "float16", *fp8) as server:
+        found = score(server)
+        capacity = re.search(r"KV for \d+ tokens in fp8", server.log)[0]
+        assert server.metrics()("vllm:cache_config_info", cache_dtype="fp8") == 1
+        stop_and_count_graph_launches(server)
+    with Server(model, "--device", "cpu", "--kv-cache-memory-bytes", 1 << 20, *fp8) as server:
+        assert capacity in server.log
+    assert statistics.median(abs(a - b) for a, b in zip(found, score(cpu), strict=True)) < 2 * 2**-5
+
+
 def test_gpus_quantize_to_int4_as_the_cpu_does(emulated, cpu, model):
     def score(server):
         body = {"prompt": list(range(20, 60)), "max_tokens": 0, "echo": True, "logprobs": 0}

@@ -5,8 +5,8 @@
 
 namespace troupe::test {
 
-std::unique_ptr<Device> make_gpu(DType dtype) {
-  return std::move(make_gpus({.dtype = dtype}).at(0));
+std::unique_ptr<Device> make_gpu(DType dtype, bool fp8_cache) {
+  return std::move(make_gpus({.dtype = dtype, .fp8_cache = fp8_cache}).at(0));
 }
 
 Values exact_values(std::size_t count, unsigned seed, float bound) {

@@ -15,7 +15,7 @@ namespace troupe::test {
 /// Emulated or real, by which program this is. Empty if the machine has too few GPUs.
 std::vector<std::unique_ptr<Device>> make_gpus(const CudaOptions& options);
 
-std::unique_ptr<Device> make_gpu(DType dtype);
+std::unique_ptr<Device> make_gpu(DType dtype, bool fp8_cache = false);
 
 /// Multiples of `bound` / 128. With a power of two for `bound`, both 16-bit types hold them.
 Values exact_values(std::size_t count, unsigned seed, float bound = 1);

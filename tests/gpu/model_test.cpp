@@ -81,6 +81,21 @@ TEST_CASE("each kind of layer agrees with transformers on both of two ranks") {
   check_on_two_ranks(name, DType::f16);
 }
 
+TEST_CASE("an fp8 cache stays near transformers, on one rank and on two") {
+  const std::string name = GENERATE(as<std::string>(), "gpt_oss", "gemma4_e_text", "deepseek_v3");
+  for (const int size : {1, 2}) {
+    CAPTURE(name, size);
+    auto ranks = make_gpus({.num_ranks = size, .dtype = DType::f16, .fp8_cache = true});
+    if (ranks.empty()) {
+      WARN("not run: this machine has one GPU");
+      return;
+    }
+    const auto scored = score_on(std::move(ranks), name);
+    CHECK(TinyModel(name).median_error(scored.front()) < 2 * rounding_of(DType::fp8));
+    CHECK(scored.back() == scored.front());
+  }
+}
+
 TEST_CASE("two ranks agree with transformers in bfloat16") {
   check_on_two_ranks("llama", DType::bf16);
 }

@@ -50,5 +50,14 @@ TEST_CASE("the CUDA device passes the start-up check at real sizes") {
   CHECK_NOTHROW(check_device(*make_gpu(dtype), *exact_cpu(), config, dtype));
 }
 
+TEST_CASE("the CUDA device passes the start-up check with an fp8 cache") {
+  const auto [name, head_size] = GENERATE(table<std::string, int>(
+      {{"llama", 128}, {"gpt_oss", 64}, {"gemma4_e_text", 64}, {"deepseek_v3", 0}}));
+  ModelConfig config = TinyModel(name).config;
+  for (Sublayer& sublayer : config.sublayers) std::visit(Enlarger{head_size}, sublayer.spec);
+  CAPTURE(name);
+  CHECK_NOTHROW(check_device(*make_gpu(DType::f16, true), *exact_cpu(), config, DType::f16));
+}
+
 }  // namespace
 }  // namespace troupe::test

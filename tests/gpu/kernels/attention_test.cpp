@@ -2,6 +2,7 @@
 
 #include "model/device/chunk_upload.hpp"
 #include "tests/gpu/bench.hpp"
+#include "tests/support/fp8_references.hpp"
 
 namespace troupe::test {
 namespace {
@@ -16,6 +17,7 @@ BlockId block_of(int sequence, int index) {
 
 struct PagedShape : AttentionShape {
   int block_size = 16;
+  bool is_fp8 = false;
 };
 
 /// Sequence s takes its position p from row p + s of `qkv`, so that no two are alike.
@@ -23,7 +25,7 @@ class Stage {
  public:
   Stage(DType dtype, const PagedShape& shape, const Values& qkv, int window = 0, RopeSpec rope = {},
         const std::vector<NormSpec>& head_norms = {}, BlockId first_block = 0)
-      : device(make_gpu(dtype)),
+      : device(make_gpu(dtype, shape.is_fp8)),
         shape_(shape),
         first_block_(first_block),
         options_{0.125F, window},
@@ -34,7 +36,7 @@ class Stage {
     if (!head_norms.empty()) {
       norms_ = HeadNorms{device->load_norm(head_norms[0]), device->load_norm(head_norms[1])};
     }
-    device->reserve(uniform_cache(shape, layer + 1, shape.block_size, dtype),
+    device->reserve(uniform_cache(shape, layer + 1, shape.block_size, device->kv_dtype()),
                     {first_block + num_blocks, input_.rows, 4, input_.rows});
   }
 
@@ -120,6 +122,38 @@ TEST_CASE("head sizes that have no tuned kernel match float64") {
   }
 }
 
+TEST_CASE("every kernel matches float64 on what an fp8 cache holds exactly") {
+  const DType dtype = GENERATE(DType::bf16, DType::f16);
+  const auto [shape, window] = GENERATE(table<PagedShape, int>({{{{6, 2, 64}, 16, true}, 0},
+                                                                {{{2, 2, 96}, 48, true}, 37},
+                                                                {{{6, 2, 8}, 16, true}, 3},
+                                                                {{{2, 1, 512}, 32, true}, 0}}));
+  CAPTURE(dtype, shape.head_size);
+  const Values qkv = fp8_heads(80 * shape.qkv_width() / shape.head_size, shape.head_size, 1);
+  Stage stage(dtype, shape, qkv, window);
+  stage.store({{0, 0, 61}});
+  for (const std::vector<Chunk>& step :
+       {std::vector<Chunk>{{1, 0, 18}, {0, 61, 6}, {3, 0}}, {{0, 67}, {3, 1}, {1, 18}}}) {
+    check_close(stage.attend(step), attention_of(step, qkv, shape, window, dtype));
+  }
+}
+
+TEST_CASE("fp8 rounds a head of any size by half a step at most, and never saturates") {
+  const auto [dtype, size] = GENERATE(table<DType, float>(
+      {{DType::bf16, 0x1p-80F}, {DType::bf16, 0x1p100F}, {DType::f16, 1}, {DType::f16, 65504}}));
+  CAPTURE(dtype, size);
+  const PagedShape shape{{1, 1, 64}, 16, true};
+  Values qkv = exact_values(20 * 192, 1);
+  std::vector<Expected> expected;
+  for (auto row = qkv.begin(); row != qkv.end(); row += 192) {
+    for (int at = 0; at < 64; ++at) row[128 + at] *= std::ldexp(1.0F, std::ilogb(size) - at % 14);
+    if (row == qkv.begin()) row[128] = size;
+    std::ranges::copy(rounded_to_fp8({row + 128, 64}), std::back_inserter(expected));
+  }
+  for (Expected& each : expected) each.tolerance *= 1 + 64 * rounding_of(dtype);
+  check_close(Stage(dtype, shape, qkv, 1).attend({{0, 0, 20}}), expected);
+}
+
 // It takes over 4 GB, so it runs only when its tag is named.
 TEST_CASE("blocks more than 2^32 bytes into the cache match float64", "[.large]") {
   const PagedShape shape{{4, 4, 64}};
@@ -198,8 +232,8 @@ TEST_CASE("every position in a row's window counts once, and no other") {
 }
 
 TEST_CASE("what a block's last owner left in it affects no result") {
-  const PagedShape shape{{3, 1, 64}};
-  Values qkv = random_qkv(shape, 64);
+  const PagedShape shape{{3, 1, 64}, 16, GENERATE(false, true)};
+  Values qkv = shape.is_fp8 ? fp8_heads(64 * 5, 64, 1) : random_qkv(shape, 64);
   std::fill(qkv.begin() + 20 * shape.qkv_width(), qkv.end(), NAN);
   Stage stage(DType::bf16, shape, qkv);
   stage.store({{0, 0, 64}});
@@ -211,8 +245,8 @@ TEST_CASE("what a block's last owner left in it affects no result") {
 TEST_CASE("a key or value that is not finite reaches the rows that see it, and no earlier one") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
   const int head = GENERATE(1, 2);
-  const PagedShape shape{{1, 1, GENERATE(64, 80)}};
-  const Values clean = random_qkv(shape, 24);
+  const PagedShape shape{{1, 1, GENERATE(64, 80)}, 16, GENERATE(false, true)};
+  const Values clean = shape.is_fp8 ? fp8_heads(24 * 3, shape.head_size, 1) : random_qkv(shape, 24);
   Values qkv = clean;
   qkv[20 * shape.qkv_width() + head * shape.head_size + 11] = -INFINITY;
   Stage stage(dtype, shape, qkv);
@@ -325,7 +359,7 @@ TEST_CASE("a sink takes its share of each head's softmax once, and hides no over
 }
 
 TEST_CASE("a latent that is not finite reaches the rows that see it, and no earlier one") {
-  const auto device = make_gpu(DType::bf16);
+  const auto device = make_gpu(DType::bf16, GENERATE(false, true));
   checks::Probe probe(*device);
   const AttentionShape shape{3, 1, 32, KvKind::latent};
   Values values = probe.random_values(checks::Probe::num_tokens * 32, 1);

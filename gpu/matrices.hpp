@@ -1,0 +1,50 @@
+// Single matrices on a GPU, and the ops on them.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "gpu/buffers.hpp"
+#include "gpu/coded_products.hpp"
+#include "gpu/matmul.hpp"
+#include "gpu/runtime/queue.hpp"
+#include "gpu/scratch.hpp"
+#include "gpu/step_inputs.hpp"
+#include "gpu/weights.hpp"
+#include "model/device/handle_table.hpp"
+
+namespace troupe::cuda {
+
+class Matrices {
+ public:
+  Matrices(Buffers& buffers, Queue& queue)
+      : dtype_(buffers.narrow_dtype()),
+        buffers_(buffers),
+        queue_(queue),
+        matmul_(dtype_),
+        coded_products_(dtype_, matmul_, queue) {}
+
+  /// Takes the source's first.
+  Matrix load_matrix(const StackSource& source);
+  /// Makes room for products of so many rows.
+  void reserve_rows(int rows) { reserve_gate_scratch(rows, gate_width_); }
+
+  void embed(Matrix tokens, std::optional<Matrix> positions, const StepInputs& inputs, Buffer out,
+             int rows);
+  void linear(Buffer in, Matrix matrix, Buffer out, int rows);
+
+ private:
+  void reserve_gate_scratch(int rows, int width);
+
+  DType dtype_;
+  Buffers& buffers_;
+  Queue& queue_;
+  Matmul matmul_;
+  CodedProducts coded_products_;
+  HandleTable<Matrix, LoadedMatrix> matrices_;
+  Scratch<std::byte> gate_scratch_;  ///< A gated matrix's two products.
+  int gate_rows_ = 0;
+  int gate_width_ = 0;
+};
+
+}  // namespace troupe::cuda
