@@ -15,6 +15,7 @@
 #include "tools/cli/serve.hpp"
 #include "tools/cli/serve_flags.hpp"
 #include "tools/cli/vllm_flags.hpp"
+#include "tools/report/report.hpp"
 
 namespace {
 
@@ -28,6 +29,20 @@ void fill_standard_descriptors() {
   }
 }
 
+void add_report_flags(CLI::App& command, troupe::report::Options& options) {
+  command.add_option("FILE", options.paths,
+                     "Logs that --stat-logger jsonl:FILE wrote, gzipped or not. With - or no "
+                     "file, standard input.");
+  command.add_option("--slowest", options.num_slowest, "How many of the slowest requests to list.")
+      ->check(CLI::Range(0, 1000))
+      ->capture_default_str();
+  command.callback([&options] {
+    if (!options.paths.empty()) return;
+    if (isatty(STDIN_FILENO) != 0) throw CLI::RequiredError("FILE");
+    options.paths = {"-"};
+  });
+}
+
 int run(int count, char** arguments) {
   CLI::App program("Troupe serves a language model behind the OpenAI API.", "troupe");
   program.require_subcommand(1);
@@ -37,12 +52,16 @@ int run(int count, char** arguments) {
   troupe::add_serve_flags(*program.add_subcommand("serve", "Load a model and serve it."), options);
   CLI::App& bench = *program.add_subcommand("bench", "Measure servers, or this machine.");
   const auto run_bench = troupe::bench::add_bench_flags(bench);
+  CLI::App& report = *program.add_subcommand("report", "Sum up a past run from its log of stats.");
+  troupe::report::Options report_options;
+  add_report_flags(report, report_options);
   troupe::respell_flags(std::span(arguments, count).subspan(1));
   try {
     program.parse(count, arguments);
   } catch (const CLI::ParseError& error) {  // --help and --version come this way too.
     return program.exit(error) == EXIT_SUCCESS ? EXIT_SUCCESS : usage_status;
   }
+  if (report.parsed()) return troupe::report::print_report(report_options);
   if (bench.parsed()) {
     troupe::raise_descriptor_limit();
     return run_bench();
