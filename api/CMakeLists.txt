@@ -3,8 +3,9 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL)
 # The scripts share one scope, so each comes after those that it needs as it starts.
 set(dashboard_styles theme.css layout.css charts.css requests.css)
 set(dashboard_scripts
-    dom.js format.js client.js sample.js history.js diagnosis.js plot.js chart_table.js charts.js
-    summary.js waterfall.js request_feed.js request_list.js main.js)
+    dom.js format.js client.js words.js address.js present.js periods.js diagnosis.js incident.js
+    plot.js chart_table.js charts.js summary.js breakdown.js waterfall.js request_view.js
+    request_list.js main.js)
 set(dashboard_files embed.cmake page.html ${dashboard_styles} ${dashboard_scripts})
 list(TRANSFORM dashboard_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/dashboard/)
 set(dashboard_page ${CMAKE_CURRENT_BINARY_DIR}/dashboard_page.cpp)

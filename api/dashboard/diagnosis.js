@@ -1,12 +1,23 @@
-// Says in words what holds the engine back, and which flag would help.
+// Says in words what holds the engine back now, and which flag would help.
 
-// The Prometheus alert for thrashing has the same threshold.
+const RECENT_S = 30;
+// The Prometheus alerts have the same three thresholds.
 const THRASHING_SHARE = 0.1;
-// Every request waits for a moment; fewer polls than this cannot tell that from a queue.
-const MIN_QUEUED_POLLS = 3;
+const ABANDONED_SHARE = 0.25;
+const LEAVING_SHARE = 0.2;
+// A client or two that leave a quiet server are all of its work, and no sign of trouble.
+const MIN_LEAVERS = 3;
+// Every request waits for a moment.
+const STANDING_QUEUE_S = 2;
 
 const flag = (name) => html("code", {}, name);
-const lately = (interval) => `the last ${formatSpan(interval.seconds)}`;
+const lately = (period) => `the last ${formatSpan(period.seconds)}`;
+
+const isThrashing = (period) => period.preemptions > 0 && recomputedShare(period) > THRASHING_SHARE;
+const isWasteful = ({ requests, work_tokens }) =>
+  requests.abort + requests.error >= MIN_LEAVERS && shareOf(work_tokens, "abandoned") > ABANDONED_SHARE;
+const isDeserted = (period) =>
+  period.requests.abort >= MIN_LEAVERS && period.requests.abort / numFinished(period) > LEAVING_SHARE;
 
 function notice(level, title, ...words) {
   return html("p", { class: `card notice ${level}` }, html("strong", {}, title), " ", ...words);
@@ -23,24 +34,37 @@ function fewerAtOnceAdvice({ admission_policy, max_num_seqs }) {
   return ["lower ", flag("--max-num-seqs"), ` (now ${max_num_seqs})`];
 }
 
-function thrashing({ long, engine }) {
-  const preemptions = long.increase("preemptions");
-  if (preemptions === 0 || long.recomputedShare() <= THRASHING_SHARE) return null;
-  return notice("bad", "The engine is thrashing.",
-    `In ${lately(long)}, ${plural(preemptions, "preemption")} made it recompute ` +
-    `${formatShare(long.recomputedShare())} of its tokens. `,
+function thrashing({ recent, engine }) {
+  return isThrashing(recent) && notice("bad", "The engine is thrashing.",
+    `In ${lately(recent)}, ${plural(recent.preemptions, "preemption")} made it recompute ` +
+    `${formatShare(recomputedShare(recent))} of its tokens. `,
     ...moreKvAdvice(engine), " or ", ...fewerAtOnceAdvice(engine), ".");
 }
 
-// Words for a queue that stood in most polls of the interval, or null.
-function standingQueue(interval, gauge) {
-  const lengths = interval.gauge(gauge).filter((length) => length > 0);
-  if (lengths.length < MIN_QUEUED_POLLS || 2 * lengths.length <= interval.samples.length) return null;
-  return `Up to ${plural(Math.max(...lengths), "choice")} waited in ${lately(interval)}. `;
+function waste({ recent }) {
+  const { abort, error } = recent.requests;
+  const who = [abort > 0 && `${plural(abort, "client")} left`, error > 0 && `${plural(error, "request")} failed`];
+  return isWasteful(recent) && notice("bad", "Work is being wasted.",
+    `In ${lately(recent)}, ${formatRoughShare(shareOf(recent.work_tokens, "abandoned"))} of it went to replies ` +
+    `that nobody received: ${inWords.format(who.filter(Boolean))} first. ` +
+    "Add a replica, have clients state their time-out, or set ", flag("--max-queue-time"), ".");
 }
 
-function queueForKv({ short, engine }) {
-  const queue = standingQueue(short, "waitingForKv");
+function leavers({ recent }) {
+  return isDeserted(recent) && !isWasteful(recent) && notice("warning", "Clients are giving up.",
+    `In ${lately(recent)}, ${formatCount(recent.requests.abort)} of ${plural(numFinished(recent), "request")} ` +
+    "were aborted. List them below to see where their time went.");
+}
+
+// Words for those who stand in a queue for this reason, or null.
+function standingQueue({ gauges }, reason) {
+  if (gauges[reason] === 0 || gauges.oldest_waiting_seconds < STANDING_QUEUE_S) return null;
+  return `${plural(gauges[reason], "choice")} ${gauges[reason] === 1 ? "waits" : "wait"}, ` +
+    `and the oldest wait is ${formatSeconds(gauges.oldest_waiting_seconds)}. `;
+}
+
+function queueForKv({ present, engine }) {
+  const queue = standingQueue(present, "waiting_for_kv");
   const why = engine.admission_policy === "forecast"
     ? "Blocks that are free now are kept for the running choices to grow into. " : "";
   return queue && notice("warning", "Requests are queueing for KV blocks.", queue, why,
@@ -48,10 +72,10 @@ function queueForKv({ short, engine }) {
 }
 
 // The server counts a wait for the step's token budget as one for slots; free slots tell them apart.
-function queueForSlots({ short, engine }) {
-  const queue = standingQueue(short, "waitingForSlots");
+function queueForSlots({ present, engine }) {
+  const queue = standingQueue(present, "waiting_for_slot");
   if (!queue) return null;
-  if (Math.max(...short.gauge("runningOnBusiest")) >= engine.max_num_seqs) {
+  if (present.runningOnBusiest >= engine.max_num_seqs) {
     return notice("warning", "Requests are queueing for slots.", queue,
       "Raise ", flag("--max-num-seqs"), ` (now ${engine.max_num_seqs}) if the KV cache has room.`);
   }
@@ -60,56 +84,59 @@ function queueForSlots({ short, engine }) {
     "reach it. If they do not, prompts arrive faster than the device reads them: add a replica.");
 }
 
-function queueForIntake({ short }) {
-  const queue = standingQueue(short, "waitingForIntake");
+function queueForIntake({ present }) {
+  const queue = standingQueue(present, "waiting_for_intake");
   return queue && notice("warning", "Requests are queueing to be tokenized.", queue,
     "Large prompts and slow grammars are prepared one at a time. Send fewer, or add a server.");
 }
 
-function failures({ long }) {
-  const count = long.increase("failed");
+function failures({ recent }) {
+  const count = recent.requests.error;
   return count > 0 && notice("bad", "Requests are failing.",
-    `${plural(count, "request")} ended in an error in ${lately(long)}. ` +
+    `${plural(count, "request")} ended in an error in ${lately(recent)}. ` +
     "Choose one below to read its message.");
 }
 
-function fullQueue({ long }) {
-  const count = long.increase("queueFull");
+function fullQueue({ recent }) {
+  const count = recent.rejected_by_reason.queue_full;
   return count > 0 && notice("bad", "The queue is full.",
-    `${plural(count, "request")} got 503 in ${lately(long)}. Add capacity or, if clients would rather wait, raise `,
+    `${plural(count, "request")} got 503 in ${lately(recent)}. Add capacity or, if clients would rather wait, raise `,
     flag("--max-num-queued-reqs"), ", ", flag("--max-num-queued-tokens"), " or ",
     flag("--max-buffered-bytes"), ", whichever their errors name.");
 }
 
-function longPrompts({ long, engine }) {
-  const count = long.increase("tooLong");
+function overload({ recent }) {
+  const count = recent.rejected_by_reason.overloaded;
+  return count > 0 && notice("warning", "Requests are being turned away.",
+    `In ${lately(recent)}, ${plural(count, "request")} got 503 at once, because the reply could not have ` +
+    "been ready within the client's time-out. Add a replica.");
+}
+
+function longPrompts({ recent, engine }) {
+  const count = recent.rejected_by_reason.too_long;
   return count > 0 && notice("warning", "Requests are too long.",
-    `${plural(count, "request")} got 400 in ${lately(long)}. A prompt and its output must fit `,
+    `${plural(count, "request")} got 400 in ${lately(recent)}. A prompt and its output must fit `,
     flag("--max-model-len"), ` (now ${engine.max_model_len}) and the KV cache.`);
 }
 
-function restart({ history }) {
-  const isRecent = history.restartSeenAt !== null &&
-    history.latest.time - history.restartSeenAt <= LONG_WINDOW_S;
-  return isRecent && notice("info", "The server restarted.", "Its totals count from zero again.");
+function restart({ present, firstStartTime }) {
+  const isRecent = present.startTime !== firstStartTime && present.time - present.startTime <= RECENT_S;
+  return isRecent && notice("info", "The server restarted.", "Its history starts anew.");
 }
 
-function allIsWell({ long }) {
-  const { inFlight } = long.last.gauges;
-  if (inFlight === 0) return notice("good", "Idle.", "No request is in flight.");
+function allIsWell({ present }) {
+  const count = present.gauges.requests_in_flight;
+  if (count === 0) return notice("good", "Idle.", "No request is in flight.");
   return notice("good", "Serving.",
-    `${plural(inFlight, "request")} in flight, with no sign of thrashing, a standing queue or errors.`);
+    `${plural(count, "request")} in flight, with no sign of waste, a standing queue or errors.`);
 }
 
-function diagnose(history) {
-  const facts = {
-    history,
-    engine: history.latest.engine,
-    short: history.recent(SHORT_WINDOW_S),
-    long: history.recent(LONG_WINDOW_S),
-  };
+// `recent` is the period of the last RECENT_S, and `firstStartTime` that of the first server seen.
+function diagnose(present, recent, firstStartTime) {
+  const facts = { present, recent, firstStartTime, engine: present.engine };
   const checks = [
-    failures, thrashing, fullQueue, queueForKv, queueForSlots, queueForIntake, longPrompts, restart,
+    failures, waste, thrashing, fullQueue, overload, leavers, queueForKv, queueForSlots, queueForIntake,
+    longPrompts, restart,
   ];
   const notices = checks.map((check) => check(facts)).filter(Boolean);
   return notices.length > 0 ? notices : [allIsWell(facts)];

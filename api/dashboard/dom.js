@@ -27,5 +27,6 @@ function setChildren(node, children) {
   if (!isSame) node.replaceChildren(...children);
 }
 
-const figure = (name, value) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
+const figure = (name, value, className = "") =>
+  html("div", { class: className }, html("dt", {}, name), html("dd", {}, value));
 const cell = (className, ...children) => html("td", { class: className }, ...children);

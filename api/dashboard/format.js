@@ -3,23 +3,21 @@
 const NO_VALUE = "–";
 const wholeNumber = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const threeDigits = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
-const shortNumber = new Intl.NumberFormat("en-US", { notation: "compact" });
+const shortNumber = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 const timeOfDay = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 
 const orDash = (format) => (value) => (value === null ? NO_VALUE : format(value));
 
 const formatCount = orDash(wholeNumber.format);
+const formatAmount = orDash((amount) => (amount < 1e6 ? formatCount(amount) : shortNumber.format(amount)));
 const formatRate = orDash((rate) => (rate < 100 ? rate.toFixed(1) : formatCount(rate)));
 const formatShare = orDash((share) => `${Number((share * 100).toFixed(1))}%`);
+const formatRoughShare = orDash((share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(share * 100)}%`));
 const formatClock = (unixSeconds) => timeOfDay.format(unixSeconds * 1000);
 
-const formatMs = orDash((ms) => {
-  if (ms < 999.5) return `${threeDigits.format(Number(ms.toFixed(2)))} ms`;
-  return `${threeDigits.format(ms / 1000)} s`;
-});
-
-// Two digits, since a bucket says no more than that.
-const formatEstimate = orDash((ms) => `≈${formatMs(Number(ms.toPrecision(2)))}`);
+const formatMs = orDash((ms) =>
+  (ms < 999.5 ? `${threeDigits.format(ms)} ms` : `${threeDigits.format(ms / 1000)} s`));
+const formatSeconds = orDash((seconds) => (seconds === 0 ? "0 s" : formatMs(1000 * seconds)));
 
 function formatSpan(seconds) {
   if (seconds < 120) return `${Math.max(1, Math.round(seconds))} s`;
@@ -29,6 +27,7 @@ function formatSpan(seconds) {
 }
 
 const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+const inWords = new Intl.ListFormat("en-GB");
 
 // The least of 1, 2, 5, 10, 20, … that covers `extent` in at most `count` steps.
 function roundStep(extent, count) {

@@ -8,11 +8,12 @@ const STATES = {
   locked: { label: "Locked", tint: "info" },
 };
 
-const metricHistory = new MetricHistory();
-const chartGrid = new ChartGrid(byId("charts"));
-const waterfall = new Waterfall();
-const requestList = new RequestList((record) => waterfall.show(record));
-let requestFeed = new RequestFeed();
+const historyFeed = new HistoryFeed();
+const requestView = new RequestView();
+const requestList = new RequestList((request) => choose(request, { shouldScroll: false }));
+const chartGrid = new ChartGrid(byId("charts"), (request) => choose(request, { shouldScroll: true }));
+let firstStartTime = null;
+let shown = null;
 
 function showState(state) {
   setText(byId("status"), STATES[state].label);
@@ -24,29 +25,54 @@ function showState(state) {
 }
 
 function drawCharts() {
-  if (metricHistory.latest) chartGrid.draw(metricHistory.points, Number(byId("range").value));
+  if (shown) chartGrid.draw(shown.history, shown.present);
 }
 
 async function refresh() {
-  const sample = readSample(await fetchJson("metrics.json"));
-  const hasRestarted = metricHistory.add(sample);
-  if (hasRestarted) requestFeed = new RequestFeed();
-  await requestFeed.update(sample.counters.finished).catch((error) => {
-    // The model has loaded, so this 503 is from a server that has no room for a long list just now.
-    if (error.state !== "loading") throw error;
-  });
+  const present = readPresent(await fetchJson("metrics.json"));
+  const [history, recent] = await Promise.all([
+    historyFeed.read(Number(byId("range").value), present),
+    fetchJson("history", { seconds: RECENT_S, points: 0 }),
+  ]);
+  await requestList.refresh(history.total, present);
+  await requestView.refresh(requestList.first);
+  firstStartTime ??= present.startTime;
+  const isFirst = shown === null;
+  shown = { present, history };
   showState("live");
   byId("figures").hidden = false;
-  showSettings(sample.engine);
-  showTotals(sample);
-  setChildren(byId("notices"), diagnose(metricHistory));
+  showSettings(present);
+  setChildren(byId("notices"), [...diagnose(present, recent.total, firstStartTime), pastIncident(history)].filter(Boolean));
+  showTotals(history.total, present.engine);
+  showBills(history.total);
   drawCharts();
-  requestList.update(requestFeed.records);
+  requestList.mark(requestView.record);
+  if (isFirst && addressedRequest()) requestView.reveal();
+}
+
+async function openAddressed({ shouldScroll }) {
+  await requestView.refresh(requestList.first);
+  requestList.mark(requestView.record);
+  if (shouldScroll) requestView.reveal();
+}
+
+function choose(request, options) {
+  const href = requestHref(request);
+  // Moving through the list would otherwise fill the browser's history.
+  if (options.shouldScroll && href !== location.hash) window.history.pushState(null, "", href);
+  else window.history.replaceState(null, "", href);
+  openAddressed(options);
+}
+
+async function saveTimeline(event) {
+  event.preventDefault();
+  const link = byId("timeline");
+  const failure = await saveJson(link.getAttribute("href"), "troupe-timeline.json").catch((error) => error);
+  setText(link, failure ? `Timeline (${failure.message})` : "Timeline");
 }
 
 function showOutage(state) {
-  const { latest } = metricHistory;
-  const age = latest ? ` The figures below are from ${formatClock(latest.time)}.` : "";
+  const age = shown ? ` The figures below are from ${formatClock(shown.present.time)}.` : "";
   const words = `This page keeps trying.${age}`;
   showState(state);
   setChildren(byId("notices"), [state === "loading"
@@ -68,12 +94,11 @@ async function askForKey() {
 
 async function poll() {
   try {
-    await refresh();
+    if (!document.hidden) await refresh();
   } catch (error) {
     if (!(error instanceof FetchFailure)) reportError(error);
-    metricHistory.interrupt();
     if (error.state === "locked") return askForKey().then(poll);
-    showOutage(error.state ?? "unreachable");
+    showOutage(error.state === "loading" ? "loading" : "unreachable");
   }
   setTimeout(poll, POLL_INTERVAL_MS);
 }
@@ -89,7 +114,12 @@ function holdNoticesWhileOver(area) {
 
 holdNoticesWhileOver(byId("requests"));
 addEventListener("resize", drawCharts);
-byId("range").addEventListener("change", drawCharts);
+addEventListener("hashchange", () => openAddressed({ shouldScroll: true }));
+// A link to the request that the address already names changes nothing, but should still lead there.
+addEventListener("click", ({ target }) => {
+  if (target.closest("a")?.href === location.href) requestView.reveal();
+});
+byId("timeline").addEventListener("click", saveTimeline);
 byId("key-form").addEventListener("submit", (event) => event.preventDefault());
 byId("forget-key").addEventListener("click", () => {
   apiKey.forget();

@@ -1,7 +1,7 @@
-// Draws lines over time, with their axes and a cursor, in an SVG element.
+// Draws lines, stacks and dots over time, with their axes and a cursor, in an SVG element.
 
 const PLOT_MARGIN = { left: 46, right: 6, top: 10, bottom: 18 };
-const TIME_STEPS_S = [10, 15, 30, 60, 120, 300];
+const TIME_STEPS_S = [10, 15, 30, 60, 120, 300, 600, 900, 1800];
 const TIME_LABEL_PX = 80;
 
 // Maps times and values to the pixels of a plot. The value axis starts at zero.
@@ -13,7 +13,7 @@ class Scale {
     this.start = start;
     this.end = end;
     this.step = roundStep(highest, 4);
-    this.highest = this.step * Math.ceil(highest / this.step);
+    this.highest = this.step * Math.ceil(highest / this.step - 1e-9);
   }
 
   x(time) {
@@ -29,18 +29,9 @@ class Scale {
   }
 }
 
-function level(scale, value, className) {
-  const y = scale.y(value);
-  return svg("line", { class: className, x1: scale.left, x2: scale.right, y1: y, y2: y });
-}
-
-function limitMarks(scale, { value, name }) {
-  return [level(scale, value, "limit"), svg("text", { x: scale.left + 2, y: scale.y(value) - 4 }, name)];
-}
-
 function valueAxis(scale, format) {
   return multiples(scale.step, 0, scale.highest).flatMap((value) => [
-    level(scale, value, "grid"),
+    svg("line", { class: "grid", x1: scale.left, x2: scale.right, y1: scale.y(value), y2: scale.y(value) }),
     svg("text", { x: scale.left - 6, y: scale.y(value) + 3.5, "text-anchor": "end" }, format(value)),
   ]);
 }
@@ -59,30 +50,56 @@ function timeAxis(scale) {
   });
 }
 
-// The stretches of [x, y] between which a line is broken: a missing value is not a zero.
-function stretches(scale, points, read) {
+// The runs of points between which a line is broken: a missing value is not a zero.
+function stretches(points, read) {
   const all = [[]];
   for (const point of points) {
-    const value = read(point);
-    if (value === null || point.startsRun) all.push([]);
-    if (value !== null) all.at(-1).push([scale.x(point.time), scale.y(value)]);
+    if (read(point) === null) all.push([]);
+    else all.at(-1).push(point);
   }
   return all.filter((stretch) => stretch.length > 0);
 }
 
+const corner = (scale, time, value) => `${scale.x(time).toFixed(1)},${scale.y(value).toFixed(1)}`;
+
 function curve(scale, points, { read, tint, isFilled }) {
-  return stretches(scale, points, read).flatMap((stretch) => {
+  return stretches(points, read).flatMap((stretch) => {
     // The empty last segment makes a lone point show as a dot.
-    const path = `M${stretch.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join("L")}h0`;
+    const path = `M${stretch.map((point) => corner(scale, point.time, read(point))).join("L")}h0`;
     const line = svg("path", { class: `line ${tint}`, d: path });
     if (!isFilled) return [line];
-    return [svg("path", { class: `area ${tint}`, d: `${path}V${scale.bottom}H${stretch[0][0]}Z` }), line];
+    const area = `${path}V${scale.bottom}H${scale.x(stretch[0].time)}Z`;
+    return [svg("path", { class: `area ${tint}`, d: area }), line];
   });
+}
+
+const heightOf = (layers, point) => sum(layers.map(({ read }) => read(point) ?? 0));
+
+// Each point is a column as wide as its period.
+function stack(scale, points, layers) {
+  return layers.map(({ tint }, i) => {
+    const edge = (count) => points.flatMap((point) =>
+      [point.start, endOf(point)].map((time) => corner(scale, time, heightOf(layers.slice(0, count), point))));
+    return svg("path", { class: `layer ${tint}`, d: `M${[...edge(i + 1), ...edge(i).reverse()].join("L")}Z` });
+  });
+}
+
+function dot(scale, point, { read, tint }, radius, className = "") {
+  return svg("circle", { class: `${tint} ${className}`, cx: scale.x(point.time), cy: scale.y(read(point)), r: radius });
+}
+
+// The highest is larger.
+function dots(scale, points, series) {
+  const present = points.filter((point) => series.read(point) !== null);
+  const peak = largest(present, series.read);
+  return present.map((point) => (point === peak ? dot(scale, point, series, 4.5, "peak") : dot(scale, point, series, 2)));
 }
 
 function cursorMarks(scale, point, series) {
   const x = scale.x(point.time);
-  const dots = series.filter(({ read }) => read(point) !== null).map(({ read, tint }) =>
-    svg("circle", { class: tint, cx: x, cy: scale.y(read(point)), r: 3.5 }));
-  return [svg("line", { class: "cursor", x1: x, x2: x, y1: PLOT_MARGIN.top, y2: scale.bottom }), ...dots];
+  const marked = series.filter(({ read, shape }) => shape !== "layer" && read(point) !== null);
+  return [
+    svg("line", { class: "cursor", x1: x, x2: x, y1: PLOT_MARGIN.top, y2: scale.bottom }),
+    ...marked.map((each) => dot(scale, point, each, 3.5, "marked")),
+  ];
 }

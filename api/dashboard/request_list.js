@@ -1,20 +1,26 @@
-// The list of recent requests, which stands still while someone is using it.
+// The list of requests and its filters. It stands still while someone is using it.
 
-function requestRow({ id, arrival_time, outcome, metrics }) {
+const MAX_LISTED = 50;
+
+// Clients may repeat an id.
+const isSameRequest = (a, b) => a.id === b?.id && a.arrival_time === b.arrival_time;
+
+function requestRow({ id, tenant, arrival_time, outcome, state, metrics }) {
   return html("tr", {},
-    cell("text id", html("button", { type: "button", title: id, tabindex: -1 }, html("code", {}, id))),
-    cell("wide quiet", formatClock(arrival_time + metrics.e2e_time_ms / 1000)),
-    cell(`text ${outcome}`, outcome),
-    cell("", formatCount(metrics.choices.length)),
+    cell("text name", html("button", { type: "button", title: id, tabindex: -1 }, html("code", {}, id))),
+    cell("text wide", tenantName(tenant)),
+    cell("wide quiet", formatClock(arrival_time)),
+    stateCell(outcome, state),
     cell("wide", formatCount(metrics.output_tokens)),
-    cell("wide", formatMs(metrics.arrival_to_first_token_ms)),
-    cell("", formatMs(metrics.e2e_time_ms)),
-    cell(metrics.num_preemptions > 0 ? "preempted" : "quiet", formatCount(metrics.num_preemptions)));
+    cell("", formatMs(totalMsOf(metrics))),
+    cell("text", causeBar(metrics.breakdown_ms)));
 }
 
 class RequestList {
   #body = byId("request-rows");
+  #filters = byId("filters");
   #onChoose;
+  #since = 0;
   #latest = [];
   #shown = [];
   #chosen = null;
@@ -23,16 +29,58 @@ class RequestList {
     this.#onChoose = onChoose;
     this.#body.addEventListener("click", ({ target }) => this.#chooseRowOf(target, 0));
     this.#body.addEventListener("keydown", (event) => this.#onKey(event));
+    this.#filters.addEventListener("change", () => this.#refilter());
     byId("show-newer").addEventListener("click", () => this.#redraw());
   }
 
-  update(records) {
-    this.#latest = records;
-    if (records[0] === this.#shown[0]) return;
-    if (this.#shown.length === 0 || !this.#isInUse()) return this.#redraw();
-    const count = records.filter((record) => !this.#shown.includes(record)).length;
-    setText(byId("show-newer"), `Show ${count}${count === MAX_LISTED ? "+" : ""} newer`);
-    byId("show-newer").hidden = count === 0;
+  get first() {
+    return this.#shown.length > 0 ? referenceTo(this.#shown[0]) : null;
+  }
+
+  // `period` is the time shown.
+  async refresh(period, { gauges }) {
+    this.#since = period.start;
+    this.#offerTenants(Object.keys(period.tenants));
+    setText(byId("in-flight"), formatCount(gauges.requests_in_flight));
+    if (!await this.#fetch() || JSON.stringify(this.#latest) === JSON.stringify(this.#shown)) return;
+    if (this.#shown.length > 0 && this.#isInUse()) byId("show-newer").hidden = false;
+    else this.#redraw();
+  }
+
+  // The whole list is one stop for the Tab key.
+  mark(record) {
+    this.#chosen = record;
+    const chosen = this.#shown.findIndex((each) => isSameRequest(each, record));
+    [...this.#body.rows].forEach((row, i) => {
+      row.setAttribute("aria-current", i === chosen);
+      row.querySelector("button").tabIndex = i === Math.max(0, chosen) ? 0 : -1;
+    });
+  }
+
+  #offerTenants(names) {
+    const { tenant } = this.#filters.elements;
+    const offered = new Set([...tenant.options].map(({ value }) => value));
+    tenant.append(...names.filter((name) => !offered.has(name)).map((name) => html("option", { value: name }, name)));
+  }
+
+  #chosenFilters() {
+    return Object.fromEntries([...new FormData(this.#filters)].filter(([, value]) => value !== ""));
+  }
+
+  // False if no list came that fits the filters: a server may have no room for one just now.
+  async #fetch() {
+    const filters = this.#chosenFilters();
+    const since = filters.sort === "newest" ? {} : { since: this.#since };
+    const reply = await fetchJson("requests", { ...filters, ...since, limit: MAX_LISTED, choices: 0 }).catch(() => null);
+    if (!reply || JSON.stringify(filters) !== JSON.stringify(this.#chosenFilters())) return false;
+    this.#latest = [...reply.in_flight, ...reply.data];
+    return true;
+  }
+
+  async #refilter() {
+    const { state, outcome } = this.#filters.elements;
+    outcome.disabled = state.value === "in_flight";
+    if (await this.#fetch()) this.#redraw();
   }
 
   #isInUse() {
@@ -46,8 +94,7 @@ class RequestList {
     byId("list").scrollTop = 0;
     byId("show-newer").hidden = true;
     byId("no-requests").hidden = this.#shown.length > 0;
-    if (this.#chosen === null) this.#choose(this.#shown[0]);
-    else this.#markChosen();
+    this.mark(this.#chosen);
   }
 
   #onKey(event) {
@@ -60,22 +107,8 @@ class RequestList {
   #chooseRowOf(node, offset) {
     const index = node.closest("tr")?.sectionRowIndex + offset;
     if (!(index in this.#shown)) return;
-    this.#choose(this.#shown[index]);
     this.#body.rows[index].querySelector("button").focus();
-  }
-
-  #choose(record) {
-    this.#chosen = record;
-    this.#markChosen();
-    this.#onChoose(record);
-  }
-
-  // The whole list is one stop for the Tab key.
-  #markChosen() {
-    const chosen = this.#shown.indexOf(this.#chosen);
-    [...this.#body.rows].forEach((row, i) => {
-      row.setAttribute("aria-current", i === chosen);
-      row.querySelector("button").tabIndex = i === Math.max(0, chosen) ? 0 : -1;
-    });
+    this.mark(this.#shown[index]);
+    this.#onChoose(referenceTo(this.#shown[index]));
   }
 }

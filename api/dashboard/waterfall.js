@@ -1,11 +1,12 @@
-// Draws one request as a bar for each choice, beside its figures.
+// Draws the life of each of a request's choices as a bar, on one axis of time.
 
 const MANY_CHOICES = 16;
 const LANE_LABEL_PX = 56;
 
-// A phase that never reached its end lasts until the choice finished. Stalls come last, to lie on top.
-function spansOf(moments) {
-  const span = (phase, start, end) => ({ phase, start, end: end ?? moments.finished_ms });
+// A phase that has not reached its end lasts until the choice finished, or until now. Stalls come
+// last, to lie on top.
+function spansOf(moments, totalMs) {
+  const span = (phase, start, end) => ({ phase, start, end: end ?? moments.finished_ms ?? totalMs });
   return [
     span("intake", 0, moments.queued_ms),
     span("queue", moments.queued_ms, moments.scheduled_ms),
@@ -18,7 +19,7 @@ function spansOf(moments) {
 const percentOf = (ms, totalMs) => `${100 * ms / totalMs}%`;
 
 function bar(moments, totalMs) {
-  return html("div", { class: "bar" }, ...spansOf(moments).map(({ phase, start, end }) => {
+  return html("div", { class: "bar" }, ...spansOf(moments, totalMs).map(({ phase, start, end }) => {
     const title = `Choice ${moments.index}, ${phase}: ${formatMs(end - start)} from ${formatMs(start)}`;
     const piece = html("span", { class: phase, title });
     piece.style.left = percentOf(start, totalMs);
@@ -31,27 +32,11 @@ function choiceRow(choice, moments, totalMs) {
   return html("tr", {},
     cell("quiet", choice.index),
     cell("lane", bar(moments, totalMs)),
-    cell("wide", formatMs(choice.queue_time_ms)),
     cell("wide", formatMs(choice.arrival_to_first_token_ms)),
     cell("wide", formatMs(choice.mean_itl_ms)),
-    cell("wide", formatMs(choice.num_preemptions > 0 ? choice.preempted_time_ms : null)),
     cell("", formatCount(choice.output_tokens)),
-    cell(`text ${choice.finish_reason}`, choice.finish_reason));
-}
-
-function requestFigures(metrics) {
-  return [
-    figure("Total", formatMs(metrics.e2e_time_ms)),
-    figure("TTFT", formatMs(metrics.arrival_to_first_token_ms)),
-    figure("Longest gap", formatMs(metrics.max_itl_ms)),
-    figure("Straggler", formatMs(metrics.straggler_time_ms)),
-    figure("Prompt", formatCount(metrics.prompt_tokens)),
-    figure("Cached", formatCount(metrics.cached_tokens)),
-    figure("Shared", formatCount(metrics.shared_prompt_tokens)),
-    figure("Output", formatCount(metrics.output_tokens)),
-    figure("Preemptions", formatCount(metrics.num_preemptions)),
-    figure("Recomputed", formatCount(metrics.recomputed_tokens)),
-  ];
+    stateCell(choice.finish_reason, choice.state),
+    cell("text wide", causeBar(choice.breakdown_ms)));
 }
 
 class Waterfall {
@@ -62,18 +47,12 @@ class Waterfall {
     new ResizeObserver(() => this.#drawAxis()).observe(byId("lane-axis"));
   }
 
-  show({ id, error, metrics, timelines }) {
-    this.#totalMs = metrics.e2e_time_ms || 1;
-    byId("chosen-id").textContent = byId("chosen-id").title = id;
-    byId("chosen-error").textContent = error;
-    byId("chosen-error").hidden = error === null;
-    byId("chosen-figures").replaceChildren(...requestFigures(metrics));
+  show({ metrics, timelines, omitted_choices }) {
+    this.#totalMs = totalMsOf(metrics) || 1;
     byId("choice-rows").replaceChildren(
       ...metrics.choices.map((choice, i) => choiceRow(choice, timelines[i], this.#totalMs)));
+    setText(byId("omitted"), omitted_choices ? `${plural(omitted_choices, "choice")} that ended earlier not kept` : "");
     byId("compact-label").hidden = timelines.length <= MANY_CHOICES;
-    byId("no-choice").hidden = true;
-    byId("choices").hidden = false;
-    byId("choices").scrollTop = 0;
     this.#applyDensity();
     this.#drawAxis();
   }

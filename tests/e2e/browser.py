@@ -76,6 +76,16 @@ class Browser:
         actions = webdriver.ActionChains(self.driver, duration=0)
         actions.move_to_element(self.find(selector)).perform()
 
+    def click(self, selector):
+        """Where the element is on the screen, so a redraw meanwhile does no harm."""
+        place = """(node.scrollIntoView({ block: "nearest" }), node.getBoundingClientRect())"""
+        box = wait_until(lambda: self.map(selector, place))[0]
+        at = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", at | {"type": "mouseMoved"})
+        for kind in ["mousePressed", "mouseReleased"]:
+            event = at | {"type": kind, "button": "left", "clickCount": 1}
+            self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+
     def park_pointer(self):
         corner = {"type": "mouseMoved", "x": 0, "y": 0}
         self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", corner)

@@ -1,8 +1,7 @@
 """The dashboard in a browser: against the real server, and against replies with chosen figures."""
 
-import copy
-import http.server
 import json
+import math
 import os
 import re
 import threading
@@ -11,80 +10,16 @@ from contextlib import closing
 import httpx
 import pytest
 from browser import Browser
+from dashboard_page import SHORT, SMALL_CACHE, Replay, listed_ids, visit
 from harness import Server, wait_until, write_tiny_model
 from selenium.webdriver.common.keys import Keys
-from wire import ENDLESS, start_request
+from selenium.webdriver.support.select import Select
+from wire import ENDLESS, endless_request, start_request
 
-SHORT = {"prompt": [1, 2, 3], "max_tokens": 4, "ignore_eos": True}
 # Four choices of 120 tokens need 32 blocks.
 OVERFLOWING = {"prompt": [1] * 8, "n": 4, "max_tokens": 112, "ignore_eos": True}
-SMALL_CACHE = ["--num-gpu-blocks-override", 12, "--max-model-len", 128, "--max-num-seqs", 4]
 OPTIMISTIC = ["--admission-policy", "optimistic"]
 QUICK_POLLS = "{ const wait = setTimeout; window.setTimeout = (f, ms) => wait(f, ms / 5); }"
-TTFT = "vllm:time_to_first_token_seconds"
-GAPS = "vllm:inter_token_latency_seconds"
-COMPUTED = "troupe_computed_tokens_total"
-OUTPUT = "vllm:generation_tokens_total"
-
-
-class Replay(http.server.ThreadingHTTPServer):
-    """Serves the real page under a path prefix, and a test's `polls` in turn; the last repeats."""
-
-    def __init__(self, source):
-        super().__init__(("127.0.0.1", 0), ReplayHandler)
-        self.url = f"http://127.0.0.1:{self.server_port}/behind/proxy"
-        self.page = source.http.get("/dashboard")
-        self.snapshot = source.get("/metrics.json")
-        self.polls = []
-        self.requests = (200, {"data": []})
-
-    def add_poll(self, seconds, *changes):
-        """Adds the previous poll, or an unused engine's, `seconds` later and with `changes`."""
-        self.snapshot = copy.deepcopy(self.snapshot)
-        self.snapshot["time"] += seconds
-        for change in changes:
-            change(self.snapshot["metrics"])
-        self.polls.append(self.snapshot)
-
-
-class ReplayHandler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        replay = self.server
-        path = self.path.partition("?")[0]
-        status, records = replay.requests
-        self.send_response(status if path == "/behind/proxy/requests" else 200)
-        if path == "/behind/proxy/dashboard":
-            for name in ["Content-Type", "Content-Security-Policy"]:
-                self.send_header(name, replay.page.headers[name])
-            body = replay.page.text
-        elif path == "/behind/proxy/requests":
-            body = json.dumps(records)
-        else:
-            assert path == "/behind/proxy/metrics.json"
-            body = json.dumps(replay.polls.pop(0) if replay.polls[1:] else replay.polls[0])
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-    def log_message(self, *arguments):
-        pass
-
-
-def add(name, amount, **labels):
-    def change(metrics):
-        [series] = [s for s in metrics[name]["series"] if labels.items() <= s["labels"].items()]
-        series["value"] += amount
-
-    return change
-
-
-def observe(name, seconds, count):
-    def change(metrics):
-        [series] = metrics[name]["series"]
-        series["count"] += count
-        for bucket in series["buckets"]:
-            bucket["count"] += count * (seconds <= bucket["le"])
-
-    return change
 
 
 @pytest.fixture(scope="module")
@@ -125,20 +60,13 @@ def replay(unused):
         replay.shutdown()
 
 
-def visit(page, server, status="Live"):
-    page.driver.get(f"{server.url}/dashboard")
-    page.wait_for_text("#status", status)
+def milliseconds(text):
+    number, unit = text.split()
+    return float(number.replace(",", "")) * {"ms": 1, "s": 1000}[unit]
 
 
-def play(page, replay):
-    """Returns once the last poll is on the page, which is when the one after it is asked for."""
-    replay.polls += [replay.polls[-1]] * 2
-    visit(page, replay)
-    wait_until(lambda: len(replay.polls) == 1)
-
-
-def listed_ids(page):
-    return page.texts("#request-rows button")
+def choose(page, name, words):
+    Select(page.find(f"select[name={name}]")).select_by_visible_text(words)
 
 
 def spans_of(moments):
@@ -180,25 +108,138 @@ def test_the_page_comes_with_a_policy_that_allows_only_its_own_code(server):
 
 
 def test_the_page_asks_no_other_origin_and_logs_nothing(page, server):
-    server.complete(**SHORT)
+    request_id = server.complete(**SHORT)["id"]
     page.take_requested_urls()
     visit(page, server)
-    urls = {url.partition("?")[0] for url in page.take_requested_urls() if url[:5] != "data:"}
-    assert urls == {f"{server.url}/{path}" for path in ["dashboard", "metrics.json", "requests"]}
+    urls = {url.partition("?")[0] for url in page.take_requested_urls() if url[:4] == "http"}
+    paths = ["dashboard", "metrics.json", "history", "requests", f"requests/{request_id}"]
+    assert urls == {f"{server.url}/{path}" for path in paths}
     assert page.take_console() == []
 
 
-def test_totals_and_rows_equal_the_clients_own_counts(page, tiny_server):
+def test_totals_rows_and_bills_equal_the_clients_own_counts(page, tiny_server):
     with tiny_server() as server:
-        visit(page, server)
         server.http.post("/v1/completions", json={})
-        ids = [server.complete(**SHORT, n=n)["id"] for n in [1, 2, 300]]
-        page.wait_for_text("#totals div", "Requests finished3")
-        counts = {"Rejected": "1", "Prompt tokens": "9", "Output tokens": "1,212", "Failed": "0"}
-        assert counts.items() <= page.figures("#totals").items()
-        assert listed_ids(page) == ids[::-1]
-        assert page.texts("#request-rows td:nth-child(4)") == ["300", "2", "1"]
+        replies = [server.complete(**SHORT, n=n) for n in [1, 2, 300]]
+        visit(page, server)
+        counts = {"Completed": "3", "Rejected": "1", "Prompt tokens": "9", "Output tokens": "1,212"}
+        assert (counts | {"Work delivered": "100%"}).items() <= page.figures("#totals").items()
+        assert listed_ids(page) == [reply["id"] for reply in replies[::-1]]
         assert page.texts("#request-rows td:nth-child(5)") == ["1,200", "8", "4"]
+        *bill, device, _ = page.texts("#tenant-rows td")
+    assert bill == ["default", "3", "1", "9", "1,212"]
+    billed = sum(reply["metrics"]["device_time_ms"] for reply in replies)
+    assert milliseconds(device) == pytest.approx(billed, rel=0.01)
+
+
+def test_percentiles_are_within_a_hundredth_of_the_logged_samples(page, tiny_server, tmp_path):
+    log = tmp_path / "stats.jsonl"
+    with tiny_server("--max-num-seqs", 8, "--stat-logger", f"jsonl:{log}") as server:
+        for i in range(1, 41):
+            server.complete(prompt=[i] * 9 * i, n=1 + i % 13, max_tokens=i, ignore_eos=True)
+        wait_until(lambda: log.read_text().count('"type":"request"') == 40)
+        visit(page, server)
+        lines = [json.loads(line) for line in log.read_text().splitlines()]
+    steps = [line["samples"] for line in lines if line["type"] == "step"]
+    samples = {
+        "#ttft": [ms for step in steps for ms in step["arrival_to_first_token_ms"]],
+        "#itl": [ms for step in steps for ms in step["itl_ms"]],
+        "#e2e": [line["metrics"]["e2e_time_ms"] for line in lines if line["type"] == "request"],
+    }
+    for chart, times in samples.items():
+        percents = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
+        true = {k: sorted(times)[math.ceil(len(times) * p / 100) - 1] for k, p in percents.items()}
+        shown = {name: milliseconds(text) for name, text in page.figures(chart).items()}
+        assert shown == pytest.approx(true, rel=0.01), chart
+        assert page.texts(f"{chart} .note")[0].startswith(f"{len(times):,} samples")
+
+
+def test_after_an_incident_two_clicks_lead_to_the_slowest_request_and_its_culprit(page, tmp_path):
+    """One request holds the only slot while another waits, and then a thousand more go by."""
+    flags = ["--max-num-seqs", 1, "--scheduling-policy", "fcfs", "--threads", 1]
+    model = write_tiny_model(tmp_path, context=1 << 18)
+    with Server(model, "--load-format", "dummy", *flags) as server:
+        with endless_request(server, n=1, max_tokens=250_000, request_id="hog"):
+            victim = start_request(server, **SHORT, request_id="victim")
+            wait_until(lambda: server.metrics()("troupe_oldest_waiting_seconds") > 1)
+        with victim:
+            victim.read_reply()
+        for _ in range(1001):
+            server.complete(prompt=[1], max_tokens=1)
+        visit(page, server)
+        assert "cmpl-victim" not in listed_ids(page)
+        page.click("#ttft .peak")
+        page.wait_for_text("#chosen-id", "cmpl-victim")
+        assert page.texts("#verdict strong") == ["waiting for a slot"]
+        waited = server.get("/requests/cmpl-victim")["metrics"]["breakdown_ms"]["waiting_for_slot"]
+        shown = milliseconds(page.figures("#breakdown")["wait for a slot"])
+        assert shown == pytest.approx(waited, rel=0.005)
+        address = page.driver.current_url.removeprefix(f"{server.url}/dashboard")
+        page.click("#delayed-by a")
+        page.wait_for_text("#chosen-id", "cmpl-hog")
+        page.wait_for_text("#verdict", "Its client left after")
+        page.driver.back()
+        page.wait_for_text("#chosen-id", "cmpl-victim")
+        visit(page, server, address=address)
+        assert page.texts("#chosen-id") == ["cmpl-victim"]
+
+
+def test_a_link_tells_apart_requests_with_one_id_and_says_when_there_is_none(page, server):
+    for max_tokens in [2, 3]:
+        server.complete(**SHORT | {"max_tokens": max_tokens}, request_id="twin")
+    visit(page, server)
+    page.click("#request-rows tr:nth-child(2)")
+    page.wait_for_text("#chosen-figures div", "Output2")
+    visit(page, server, address=page.map("#chosen-link", "node.hash")[0])
+    assert page.figures("#chosen-figures")["Output"] == "2"
+    visit(page, server, address="#request=nobody")
+    page.wait_for_text("#no-choice", "does not have this request")
+
+
+def test_a_request_in_flight_is_listed_and_followed_to_its_end(page, one_slot):
+    with endless_request(one_slot, n=1, prompt=[[7]] * 1024, request_id="first"):
+        visit(page, one_slot)
+        page.click(".tabs label:last-child")
+        wait_until(lambda: listed_ids(page) == ["cmpl-first"])
+        page.click("#request-rows tr")
+        page.wait_for_text("#verdict", "so far")
+        assert page.texts("#choice-rows tr:last-child td:nth-child(6)") == ["needs a slot"]
+        assert page.texts("#in-flight") == ["1"]
+    page.wait_for_text("#verdict", "Its client left after")
+
+
+def test_the_filters_pick_by_tenant_and_outcome_and_order_by_slowness(page, tiny_server):
+    with tiny_server("--api-key", "one", "two") as server:
+        replies = [server.complete(**SHORT | {"max_tokens": count}) for count in [300, 1, 30]]
+        theirs = server.http.post(
+            "/v1/completions", json=SHORT, headers={"Authorization": "Bearer two"}
+        ).json()
+        visit(page, server, "Locked")
+        page.press("one", Keys.ENTER)
+        wait_until(lambda: len(listed_ids(page)) == 4)
+        assert sorted(page.texts("#tenant-rows .name")) == ["key-1", "key-2"]
+        choose(page, "tenant", "key-2")
+        wait_until(lambda: listed_ids(page) == [theirs["id"]])
+        choose(page, "tenant", "key-1")
+        choose(page, "sort", "Slowest")
+        replies.sort(key=lambda reply: -reply["metrics"]["e2e_time_ms"])
+        wait_until(lambda: listed_ids(page) == [reply["id"] for reply in replies])
+        choose(page, "outcome", "Aborted")
+        page.wait_for_text("#no-requests", "no such request")
+
+
+def test_the_timeline_is_saved_with_the_key(page, tiny_server, tmp_path):
+    downloads = {"behavior": "allow", "downloadPath": str(tmp_path)}
+    page.driver.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
+    with tiny_server("--api-key", "sesame") as server:
+        visit(page, server, "Locked")
+        page.press("sesame", Keys.ENTER)
+        request_id = server.complete(**SHORT)["id"]
+        page.wait_for_text("#status", "Live")
+        page.click("#timeline")
+        file = tmp_path / "troupe-timeline.json"
+        wait_until(lambda: file.exists() and file.stat().st_size)
+    assert request_id in json.dumps(json.loads(file.read_text())["traceEvents"])
 
 
 def test_the_waterfall_of_a_preempted_request_is_its_record_to_scale(page, server):
@@ -206,11 +247,20 @@ def test_the_waterfall_of_a_preempted_request_is_its_record_to_scale(page, serve
     server.complete(**SHORT)
     visit(page, server)
     page.find("#request-rows tr:nth-child(2)").click()
+    page.wait_for_text("#chosen-id", reply["id"])
     assert reply["metrics"]["num_preemptions"] > 0
     assert_waterfall_draws(page, server.get(f"/requests/{reply['id']}"))
     figures = {"Prompt": "8", "Output": "448"}
     figures["Preemptions"] = str(reply["metrics"]["num_preemptions"])
     assert figures.items() <= page.figures("#chosen-figures").items()
+    breakdown = reply["metrics"]["breakdown_ms"]
+    whole, *pieces = page.map(
+        "#breakdown :is(.causes-bar, span)", "node.getBoundingClientRect().width"
+    )
+    scaled = [whole * ms / sum(breakdown.values()) for ms in breakdown.values() if ms > 0]
+    assert sorted(pieces) == [near(width) for width in sorted(scaled)]
+    [straggler] = reply["metrics"]["stragglers"]
+    assert page.texts("#stragglers")[0].startswith(f"Choice {straggler['index']} finished last")
 
 
 def test_hundreds_of_aborted_choices_are_drawn_with_dashes_for_what_never_happened(page, server):
@@ -218,7 +268,7 @@ def test_hundreds_of_aborted_choices_are_drawn_with_dashes_for_what_never_happen
     server.wait_until_idle()
     visit(page, server)
     assert_waterfall_draws(page, server.get("/requests/cmpl-left"))
-    assert page.texts("#choice-rows tr:last-child td") == ["399", "", *"––––", "0", "abort"]
+    assert page.texts("#choice-rows tr:last-child td") == ["399", "", "–", "–", "0", "abort", ""]
     page.find("#compact").click()
     assert page.find("#choice-rows").size["height"] == 400 * 3
 
@@ -231,6 +281,7 @@ def test_markup_in_an_id_or_a_model_name_stays_text(page, tiny_server):
         assert page.texts("#model") == [markup]
         assert page.driver.title == f"{markup} · Troupe"
         assert listed_ids(page) == page.texts("#chosen-id") == [f"cmpl-{markup}"]
+        assert page.map("#e2e dd a", "node.title") == [f"cmpl-{markup}"]
         assert page.run("return document.querySelector('img, b')") is None
 
 
@@ -281,25 +332,28 @@ def test_the_list_stands_still_under_the_pointer(page, server):
     request_id = server.complete(**SHORT)["id"]
     server.http.post("/v1/completions", json=SHORT | {"max_tokens": 1000})
     server.complete(**OVERFLOWING)
-    page.wait_for_text("#show-newer", "Show 2 newer")
+    page.wait_for_text("#show-newer", "Update")
     assert page.map(*rows) == before
     page.park_pointer()
     wait_until(lambda: listed_ids(page)[1:2] == [request_id])
 
 
-def test_the_keyboard_chooses_a_request(page, server):
+def test_the_keyboard_chooses_a_request_in_the_list_and_on_a_chart(page, server):
     older, _ = (server.complete(**SHORT)["id"] for _ in range(2))
     visit(page, server)
-    page.run("document.querySelector('#waste .plot').focus()")
+    page.run("document.querySelector('select[name=tenant]').focus()")
     page.press(Keys.TAB, Keys.DOWN)
-    assert page.texts("#chosen-id") == [older]
+    page.wait_for_text("#chosen-id", older)
+    page.run("document.querySelector('#e2e .plot').focus()")
+    page.press(Keys.ENTER)
+    page.wait_for_text("#chosen-id", server.get("/requests?sort=slowest")["data"][0]["id"])
 
 
 def test_a_narrow_window_needs_no_sideways_scrolling(page, server):
     server.complete(**SHORT, request_id="long" * 60)
     page.resize(360, 700)
     visit(page, server)
-    assert page.map("html, .scroll", "node.scrollWidth - node.clientWidth") == [0, 0, 0]
+    assert page.map("html, .scroll", "node.scrollWidth - node.clientWidth") == [0, 0, 0, 0]
 
 
 def test_real_thrashing_is_named_with_the_flags_that_help(page, tiny_server):
@@ -313,10 +367,9 @@ def test_real_thrashing_is_named_with_the_flags_that_help(page, tiny_server):
 
 
 def test_thrashing_under_the_default_flags_gets_other_advice(page, replay):
-    replay.snapshot["engine"]["num_gpu_blocks_override"] = None
-    replay.add_poll(0)
-    replay.add_poll(20, add(COMPUTED, 50, kind="recompute"), add("vllm:num_preemptions_total", 1))
-    play(page, replay)
+    replay.present["engine"]["num_gpu_blocks_override"] = None
+    replay.points = [replay.period(tokens={"recomputed": 50, "computed": 50}, preemptions=1)]
+    visit(page, replay)
     [words] = page.texts(".notice")
     assert "--kv-cache-memory-bytes (now 12 blocks, 192 tokens) or lower --max-num-seqs" in words
 
@@ -328,16 +381,55 @@ def test_thrashing_under_the_default_flags_gets_other_advice(page, replay):
 def test_thrashing_is_over_a_tenth_recomputed_with_preemptions(
     page, replay, recomputed, preemptions, title
 ):
-    replay.add_poll(0)
-    replay.add_poll(
-        20,
-        add(COMPUTED, recomputed, kind="recompute"),
-        add(COMPUTED, 1000 - recomputed, kind="decode"),
-        add("vllm:num_preemptions_total", preemptions),
-    )
-    play(page, replay)
+    tokens = {"recomputed": recomputed, "computed": 1000}
+    replay.points = [replay.period(tokens=tokens, preemptions=preemptions)]
+    visit(page, replay)
     assert page.texts(".notice strong") == [title]
-    assert list(page.figures("#waste").values()) == [f"{recomputed / 10:g}%"]
+
+
+@pytest.mark.parametrize(
+    ("abandoned", "aborts", "words"),
+    [
+        (960, 40, "96% of it went to replies that nobody received: 40 clients left first"),
+        (250, 40, "Clients are giving up. In the last 30 s, 40 of 42 requests were aborted"),
+        (960, 2, "Idle."),
+    ],
+)
+def test_waste_is_named_in_words(page, replay, abandoned, aborts, words):
+    replay.total = replay.period(
+        work_tokens={"abandoned": abandoned, "delivered": 1000 - abandoned},
+        tokens={"computed": 1200},
+        requests={"abort": aborts, "stop": 2},
+    )
+    replay.points = [replay.total]
+    visit(page, replay)
+    [notice] = page.texts(".notice")
+    assert words in notice
+    note = f"{abandoned // 10}% wasted, most on replies that nobody received"
+    assert page.texts("#goodput .note") == [note]
+    rates = {"tokens computed": 1200, "delivered": 1000 - abandoned, "abandoned": abandoned}
+    assert page.figures("#goodput") == {name: f"{n / 30:.1f}/s" for name, n in rates.items()}
+
+
+def test_the_worst_trouble_that_is_over_is_summed_up_with_a_link(page, replay):
+    slowest = {"count": 1, "max_ms": 20_000, "slowest": {"id": "cmpl-late", "time": 1}}
+    wasteful = {"work_tokens": {"abandoned": 90, "delivered": 10}, "requests": {"abort": 30}}
+    replay.points = [
+        replay.period(**wasteful, gauges={"oldest_waiting_seconds": 45}),
+        replay.period(**wasteful, latency={"e2e": slowest}),
+        *[replay.period()] * 2,
+        replay.period(requests={"error": 1}),
+        *[replay.period()] * 2,
+    ]
+    visit(page, replay)
+    now, earlier = page.texts(".notice")
+    assert now.startswith("Idle.")
+    assert earlier.endswith(
+        ", 90% of the work went to replies that nobody received, 60 clients left and the oldest "
+        "wait reached 45 s. Its slowest request took 20 s."
+    )
+    page.click(".notice a")
+    page.wait_for_text("#chosen-id", "cmpl-late")
 
 
 @pytest.mark.parametrize(
@@ -350,14 +442,14 @@ def test_thrashing_is_over_a_tenth_recomputed_with_preemptions(
     ],
 )
 def test_a_standing_queue_is_named_with_its_flag(page, replay, reason, running, advice):
-    queue = add("troupe_choices_waiting", 7, reason=reason)
-    replay.add_poll(0, queue, add("vllm:num_requests_running", running))
-    replay.add_poll(1)
-    replay.add_poll(1)
-    play(page, replay)
-    [words] = page.texts(".notice")
-    assert "Up to 7 choices waited" in words
-    assert advice in words
+    replay.set_gauge("troupe_choices_waiting", 7, reason=reason)
+    replay.set_gauge("vllm:num_requests_running", running)
+    replay.set_gauge("troupe_oldest_waiting_seconds", 1.9)
+    visit(page, replay)
+    assert page.texts(".notice strong") == ["Idle."]
+    replay.set_gauge("troupe_oldest_waiting_seconds", 207)
+    assert advice in page.wait_for_text(".notice", "7 choices wait, and the oldest wait is 207 s")
+    assert page.figures("#wait") == {"waited": "207 s"}
 
 
 @pytest.mark.parametrize(
@@ -365,15 +457,12 @@ def test_a_standing_queue_is_named_with_its_flag(page, replay, reason, running, 
 )
 def test_slots_are_counted_for_each_replica(page, replay, tiny_server, running, advice):
     with tiny_server(*SMALL_CACHE, "--data-parallel-size", 2) as replicas:
-        replay.snapshot = replicas.get("/metrics.json")
-    replay.add_poll(
-        0,
-        add("troupe_choices_waiting", 7, reason="slots", engine="1"),
-        *(add("vllm:num_requests_running", n, engine=str(i)) for i, n in enumerate(running)),
-    )
-    replay.add_poll(1)
-    replay.add_poll(1)
-    play(page, replay)
+        replay.present = replicas.get("/metrics.json")
+    replay.set_gauge("troupe_choices_waiting", 7, reason="slots", engine="1")
+    replay.set_gauge("troupe_oldest_waiting_seconds", 5, engine="1")
+    for engine, count in enumerate(running):
+        replay.set_gauge("vllm:num_requests_running", count, engine=str(engine))
+    visit(page, replay)
     assert advice in page.texts(".notice")[0]
     assert "2 replicas, each with 4 slots and 12 KV blocks" in page.texts("#settings")[0]
 
@@ -383,77 +472,48 @@ def test_no_room_for_the_list_of_requests_is_no_outage_and_the_list_comes_later(
 ):
     record = server.get(f"/requests/{server.complete(**SHORT)['id']}")
     replay.requests = (503, {"error": {"type": "ServiceUnavailableError", "code": 503}})
-    replay.add_poll(0, add("troupe_requests_total", 1, outcome="length"))
-    play(page, replay)
-    assert page.texts(".notice strong") == ["Idle."]
-    assert (page.figures("#totals")["Requests finished"], listed_ids(page)) == ("1", [])
-    replay.requests = (200, {"data": [record]})
+    visit(page, replay)
+    assert (page.texts(".notice strong"), listed_ids(page)) == (["Idle."], [])
+    replay.requests = (200, {"data": [record], "in_flight": []})
     wait_until(lambda: listed_ids(page) == [record["id"]])
 
 
-def test_within_slo_leaves_out_aborts_and_counts_errors_as_misses(page, replay):
-    replay.snapshot["engine"]["slo_ttft_ms"] = 500
-    outcomes = {"stop": 79, "error": 1, "abort": 20}
-    replay.add_poll(
-        0,
-        add("troupe_requests_within_slo_total", 76),
-        *(add("troupe_requests_total", count, outcome=name) for name, count in outcomes.items()),
-    )
-    play(page, replay)
-    assert page.figures("#totals")["Within SLO"] == "95%"  # 76 of 80
+def test_within_slo_counts_a_client_that_left_as_a_miss(page, tiny_server):
+    with tiny_server("--slo-ttft-ms", 600_000) as server:
+        for _ in range(3):
+            server.complete(**SHORT)
+        endless_request(server).close()
+        server.wait_until_idle()
+        visit(page, server)
+        assert page.figures("#totals")["Within SLO"] == "75%"
 
 
-def test_failures_and_refusals_are_named_until_they_leave_the_window(page, replay):
-    replay.add_poll(0)
-    replay.add_poll(
-        5,
-        add("troupe_requests_total", 2, outcome="error"),
-        add("troupe_requests_rejected_total", 3, reason="queue_full"),
-    )
-    play(page, replay)
-    failing, full = page.texts(".notice")
-    assert "2 requests ended in an error in the last 5 s" in failing
+def test_failures_and_refusals_are_named(page, replay):
+    rejected = {"queue_full": 3, "overloaded": 4, "too_long": 5}
+    replay.points = [replay.period(requests={"error": 2}, rejected_by_reason=rejected)]
+    visit(page, replay)
+    failing, full, early, long = page.texts(".notice")
+    assert "2 requests ended in an error in the last 30 s" in failing
     assert "3 requests got 503" in full
-    replay.add_poll(30)
-    page.wait_for_text(".notice", "Idle.")
+    assert "4 requests got 503 at once" in early
+    assert "5 requests got 400" in long
 
 
-def test_rates_and_percentiles_cover_only_their_window(page, replay):
-    replay.add_poll(0)
-    replay.add_poll(10, observe(TTFT, 30, 1000), observe(GAPS, 1, 1000))
-    replay.add_poll(20, add(OUTPUT, 9000), observe(TTFT, 0.015, 80))
-    replay.add_poll(10, add(OUTPUT, 425), observe(TTFT, 0.6, 20))
-    play(page, replay)
-    assert page.figures("#throughput")["output"] == "42.5"
-    # Of 100 samples: 10 + 10 × 50/80, 500 + 250 × 10/20 and 500 + 250 × 19/20, to two digits.
-    assert page.figures("#ttft") == {"p50": "≈16 ms", "p90": "≈630 ms", "p99": "≈740 ms"}
-    assert page.texts("#ttft .note") == ["bucket estimate, 100 samples over 30 s"]
-    assert page.figures("#gaps") == {"p50": "–", "p90": "–", "p99": "–"}
-
-
-def test_falling_counters_give_no_negative_rate(page, replay):
-    replay.add_poll(0, add(OUTPUT, 500))
-    replay.add_poll(1, add(OUTPUT, -490))
-    replay.add_poll(2, add(OUTPUT, 30))
-    play(page, replay)
-    assert page.figures("#throughput")["output"] == "15.0"
-    assert page.texts(".notice strong") == ["The server restarted."]
-
-
-def test_the_pointer_and_the_keys_read_out_earlier_polls(page, replay):
-    replay.add_poll(0, add("vllm:num_requests_running", 1))
-    replay.add_poll(30, add("vllm:num_requests_running", 1), add("vllm:num_requests_waiting", 5))
-    replay.add_poll(
-        30,
-        add("vllm:num_requests_preempted", 3),
-        add("troupe_kv_blocks", 9, state="used"),
-        add("troupe_kv_blocks", -9, state="free"),
-    )
-    play(page, replay)
-    assert page.figures("#occupancy") == {"running": "2", "waiting": "5", "preempted": "3"}
-    assert page.figures("#kv")["used"] == "75%"
+def test_the_pointer_and_the_keys_read_out_earlier_periods(page, replay):
+    replay.set_gauge("vllm:num_requests_running", 9)
+    replay.total = replay.period(time_seconds={"own": 1, "waiting_for_kv": 3})
+    replay.points = [
+        replay.period(gauges={"running": 1}, time_seconds={"own": 1, "waiting_for_kv": 3}),
+        replay.period(gauges={"running": 2, "waiting": 5, "kv_usage": 0.75}),
+        replay.period(gauges={"running": 3}),
+    ]
+    visit(page, replay)
+    assert page.figures("#occupancy") == {"running": "9", "waiting": "0", "preempted": "0"}
     page.hover("#kv .plot")
     assert page.figures("#occupancy") == {"running": "2", "waiting": "5", "preempted": "0"}
+    assert page.figures("#kv")["used"] == "75%"
     page.run("document.querySelector('#kv .plot').focus()")
     page.press(Keys.LEFT)
-    assert page.figures("#occupancy") == {"running": "1", "waiting": "0", "preempted": "0"}
+    assert page.figures("#occupancy")["running"] == "1"
+    assert {"own work": "25%", "wait for KV": "75%"}.items() <= page.figures("#causes").items()
+    assert page.figures("#ttft") == dict.fromkeys(["p50", "p90", "p99", "max"], "–")
