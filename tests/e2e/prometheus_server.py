@@ -45,22 +45,25 @@ class Prometheus:
         return wait_until(lambda: self.values(expression), timeout=120, interval=0.1)[0]
 
 
-def _write_config(folder, target):
-    """The shipped files with another target, and with minutes cut to seconds."""
+def _write_config(folder, target, is_hurried):
+    """The shipped files with another target and, in a hurry, with minutes cut to seconds."""
     config = shipped("prometheus.yml")
-    config["global"] |= {"scrape_interval": INTERVAL, "evaluation_interval": INTERVAL}
+    if is_hurried:
+        config["global"] |= {"scrape_interval": INTERVAL, "evaluation_interval": INTERVAL}
     (job,) = config["scrape_configs"]
     job["static_configs"] = [{"targets": [target]}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     for name in config["rule_files"]:
-        rules = with_short_windows((MONITORING / name).read_text())
-        (folder / name).write_text(re.sub(r"for: \d+m", f"for: {INTERVAL}", rules))
+        rules = (MONITORING / name).read_text()
+        if is_hurried:
+            rules = re.sub(r"for: \d+m", f"for: {INTERVAL}", with_short_windows(rules))
+        (folder / name).write_text(rules)
 
 
 @contextmanager
-def prometheus_scraping(server, folder):
+def prometheus_scraping(server, folder, is_hurried=True):
     """Yields a Prometheus that has scraped `server` at least once."""
-    _write_config(folder, server.url.removeprefix("http://"))
+    _write_config(folder, server.url.removeprefix("http://"), is_hurried)
     log = folder / "log"
     command = [
         "prometheus",

@@ -60,7 +60,8 @@ groups:
 
       # The other reasons for a rejection are the client's mistakes.
       - alert: TroupeRefusingRequests
-        expr: rate(troupe_requests_rejected_total{reason=~"queue_full|unavailable"}[2m]) > 0
+        expr: |
+          rate(troupe_requests_rejected_total{reason=~"queue_full|overloaded|unavailable"}[2m]) > 0
         for: 5m
         labels:
           severity: critical
@@ -68,8 +69,58 @@ groups:
           summary: "{{ $labels.instance }} keeps answering 503 ({{ $labels.reason }})."
           action: >-
             For queue_full, add a replica, or raise --max-num-queued-reqs and
-            --max-num-queued-tokens if clients can wait longer. For unavailable, take the server
-            out of rotation until /health answers 200.
+            --max-num-queued-tokens if clients can wait longer. For overloaded, requests could not
+            be served within their clients' time-outs: add a replica. For unavailable, take the
+            server out of rotation until /health answers 200.
+
+      # One client that leaves a quiet server wastes all of its work, and that harms nobody.
+      - alert: TroupeWastingWork
+        expr: |
+          sum without (fate) (rate(troupe_work_tokens_total{fate="abandoned"}[2m]))
+            / sum without (fate) (rate(troupe_work_tokens_total[2m])) > 0.25
+          and sum without (outcome) (increase(troupe_requests_total{outcome=~"abort|error"}[2m])) >= 10
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            {{ $labels.instance }} spends {{ $value | humanizePercentage }} of its work on replies
+            that nobody receives.
+          action: >-
+            Clients give up before their replies are ready. Add a replica, or refuse what cannot be
+            served in time: have clients state their time-out, or set --max-queue-time or
+            --max-num-queued-reqs to fit it.
+
+      # This also sees those who leave the queue, or a stream, and so waste no work.
+      - alert: TroupeClientsLeaving
+        expr: |
+          sum without (outcome) (rate(troupe_requests_total{outcome="abort"}[2m]))
+            / sum without (outcome) (rate(troupe_requests_total[2m])) > 0.2
+          and sum without (outcome) (increase(troupe_requests_total{outcome="abort"}[2m])) >= 10
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The clients of {{ $value | humanizePercentage }} of the requests to
+            {{ $labels.instance }} leave before the end.
+          action: >-
+            Open /dashboard and list the aborted requests. If they mostly waited, add a replica or
+            raise --max-num-seqs. If they mostly ran, their clients' time-out is too short for the
+            replies that they ask for.
+
+      - alert: TroupeLongWait
+        expr: troupe_oldest_waiting_seconds > 30
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            A request to {{ $labels.instance }} has waited {{ $value | humanizeDuration }} to run.
+          action: >-
+            Open /dashboard, whose requests in flight say what each waits for. For a slot, raise
+            --max-num-seqs. For KV, raise --kv-cache-memory-bytes. If the device is always busy,
+            add a replica.
 
       - alert: TroupeThrashing
         expr: |
@@ -105,12 +156,15 @@ groups:
             --max-num-batched-tokens. For kv or preempted, raise --kv-cache-memory-bytes (or
             --num-gpu-blocks-override, if it is set). If throughput does not rise, add a replica.
 
-      # Aborts are the client's choice. Under 20 requests, one slow reply would be a 5% miss.
+      # Misses have no engine label, since a refused request reaches none. Under 20 requests, one
+      # slow reply would be a 5% miss.
       - alert: TroupeMissingSlo
         expr: |
-          increase(troupe_requests_within_slo_total[10m])
-            / sum without (outcome) (increase(troupe_requests_total{outcome!="abort"}[10m])) < 0.95
-          and sum without (outcome) (increase(troupe_requests_total{outcome!="abort"}[10m])) >= 20
+          sum without (engine) (increase(troupe_requests_within_slo_total[10m]))
+            / (
+              sum without (engine) (increase(troupe_requests_within_slo_total[10m]))
+                + sum without (reason) (increase(troupe_requests_missed_slo_total[10m])) >= 20
+            ) < 0.95
         for: 10m
         labels:
           severity: warning
@@ -119,6 +173,7 @@ groups:
             Only {{ $value | humanizePercentage }} of the requests to {{ $labels.instance }} meet
             the latency objectives.
           action: >-
-            If first tokens miss --slo-ttft-ms, shorten the queue with a replica or a higher
-            --max-num-seqs. If the gaps between tokens miss --slo-tpot-ms, lower
-            --max-num-batched-tokens or --max-num-seqs.
+            See the reason in troupe_requests_missed_slo_total. For abort or refused, or if first
+            tokens miss --slo-ttft-ms, shorten the queue with a replica or a higher --max-num-seqs.
+            If the gaps between tokens miss --slo-tpot-ms, lower --max-num-batched-tokens or
+            --max-num-seqs.

@@ -77,6 +77,8 @@ tests:
     input_series:
       - series: troupe_requests_rejected_total{instance="overloaded", reason="queue_full"}
         values: 0+5x10
+      - series: troupe_requests_rejected_total{instance="too-late", reason="overloaded"}
+        values: 0+5x10
       - series: troupe_requests_rejected_total{instance="draining", reason="unavailable"}
         values: 0+5x10
       - series: troupe_requests_rejected_total{instance="one-burst", reason="queue_full"}
@@ -90,6 +92,7 @@ tests:
         eval_time: 6m
         exp_samples:
           - {labels: '{alertname="TroupeRefusingRequests", instance="overloaded"}', value: 1}
+          - {labels: '{alertname="TroupeRefusingRequests", instance="too-late"}', value: 1}
           - {labels: '{alertname="TroupeRefusingRequests", instance="draining"}', value: 1}
 
   - name: recomputing 11% of tokens fires while preemptions go on, and 9.5% does not
@@ -136,17 +139,74 @@ tests:
         exp_samples:
           - {labels: '{alertname="TroupeQueueGrowing", instance="growing"}', value: 1}
 
-  - name: 94% attainment fires, and 96% among aborts or a trickle of misses does not
+  - name: 26% of work abandoned fires in two minutes, and 24%, a few leavers or lost drafts do not
     interval: 1m
     input_series:
-      - {series: 'troupe_requests_within_slo_total{instance="slow"}', values: 0+94x20}
-      - {series: 'troupe_requests_total{instance="slow", outcome="stop"}', values: 0+60x20}
-      - {series: 'troupe_requests_total{instance="slow", outcome="length"}', values: 0+40x20}
-      - {series: 'troupe_requests_within_slo_total{instance="fast"}', values: 0+96x20}
-      - {series: 'troupe_requests_total{instance="fast", outcome="stop"}', values: 0+100x20}
-      - {series: 'troupe_requests_total{instance="fast", outcome="abort"}', values: 0+100x20}
-      - {series: 'troupe_requests_within_slo_total{instance="trickle"}', values: 0x20}
-      - {series: 'troupe_requests_total{instance="trickle", outcome="stop"}', values: 0+1x20}
+      - {series: 'troupe_work_tokens_total{instance="wasteful", fate="abandoned"}', values: 0+260x4}
+      - {series: 'troupe_work_tokens_total{instance="wasteful", fate="delivered"}', values: 0+740x4}
+      - {series: 'troupe_requests_total{instance="wasteful", outcome="abort"}', values: 0+20x4}
+      - {series: 'troupe_work_tokens_total{instance="mild", fate="abandoned"}', values: 0+240x4}
+      - {series: 'troupe_work_tokens_total{instance="mild", fate="delivered"}', values: 0+360x4}
+      - {series: 'troupe_work_tokens_total{instance="mild", fate="draft_rejected"}', values: 0+400x4}
+      - {series: 'troupe_requests_total{instance="mild", outcome="abort"}', values: 0+20x4}
+      - {series: 'troupe_work_tokens_total{instance="quiet", fate="abandoned"}', values: 0+900x4}
+      - {series: 'troupe_work_tokens_total{instance="quiet", fate="delivered"}', values: 0x4}
+      - {series: 'troupe_requests_total{instance="quiet", outcome="abort"}', values: 0+2x4}
+    alert_rule_test:
+      - {alertname: TroupeWastingWork, eval_time: 1m, exp_alerts: []}
+    promql_expr_test:
+      - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="TroupeWastingWork", instance="wasteful"}', value: 1}
+
+  - name: 21% of clients leaving fires, and 19%, a trickle or one burst does not
+    interval: 1m
+    input_series:
+      - {series: 'troupe_requests_total{instance="deserted", outcome="abort"}', values: 0+21x5}
+      - {series: 'troupe_requests_total{instance="deserted", outcome="stop"}', values: 0+79x5}
+      - {series: 'troupe_requests_total{instance="mild", outcome="abort"}', values: 0+19x5}
+      - {series: 'troupe_requests_total{instance="mild", outcome="stop"}', values: 0+81x5}
+      - {series: 'troupe_requests_total{instance="trickle", outcome="abort"}', values: 0+2x5}
+      - {series: 'troupe_requests_total{instance="one-burst", outcome="abort"}', values: 0 500x4}
+    alert_rule_test:
+      - {alertname: TroupeClientsLeaving, eval_time: 3m, exp_alerts: []}
+    promql_expr_test:
+      - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="TroupeClientsLeaving", instance="deserted"}', value: 1}
+
+  - name: waits of over half a minute fire if they go on
+    interval: 1m
+    input_series:
+      - {series: 'troupe_oldest_waiting_seconds{instance="stuck"}', values: 0 31 45 31}
+      - {series: 'troupe_oldest_waiting_seconds{instance="busy"}', values: 0 29 29 29}
+      - {series: 'troupe_oldest_waiting_seconds{instance="one-burst"}', values: 0 40 100 0}
+    alert_rule_test:
+      - {alertname: TroupeLongWait, eval_time: 2m, exp_alerts: []}
+    promql_expr_test:
+      - expr: sum by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="TroupeLongWait", instance="stuck"}', value: 1}
+
+  - name: 94% attainment fires whatever the misses are, and 96% or a trickle of misses does not
+    interval: 1m
+    input_series:
+      - {series: 'troupe_requests_within_slo_total{instance="slow", engine="0"}', values: 0+94x20}
+      - {series: 'troupe_requests_missed_slo_total{instance="slow", reason="slow"}', values: 0+6x20}
+      - {series: 'troupe_requests_within_slo_total{instance="shedding", engine="0"}', values: 0+94x20}
+      - series: troupe_requests_missed_slo_total{instance="shedding", reason="abort"}
+        values: 0+3x20
+      - series: troupe_requests_missed_slo_total{instance="shedding", reason="refused"}
+        values: 0+3x20
+      - {series: 'troupe_requests_within_slo_total{instance="fast", engine="0"}', values: 0+48x20}
+      - {series: 'troupe_requests_within_slo_total{instance="fast", engine="1"}', values: 0+48x20}
+      - {series: 'troupe_requests_missed_slo_total{instance="fast", reason="slow"}', values: 0+4x20}
+      - {series: 'troupe_requests_within_slo_total{instance="trickle", engine="0"}', values: 0x20}
+      - series: troupe_requests_missed_slo_total{instance="trickle", reason="slow"}
+        values: 0+1x20
     alert_rule_test:
       - {alertname: TroupeMissingSlo, eval_time: 10m, exp_alerts: []}
     promql_expr_test:
@@ -154,3 +214,4 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="TroupeMissingSlo", instance="slow"}', value: 1}
+          - {labels: '{alertname="TroupeMissingSlo", instance="shedding"}', value: 1}
