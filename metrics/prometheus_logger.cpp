@@ -55,11 +55,11 @@ void PrometheusLogger::on_start(const EngineInfo& info) {
   set_cache_config(registry_, info);
   for (int rank = 0; rank < info.tensor_parallel_size; ++rank)
     registry_.set(Metric::worker_busy, 0, {std::to_string(rank)});
-  set_gauges({.kv = {.free = info.num_blocks}});
+  gauges_.kv.free = info.num_blocks;
 }
 
 void PrometheusLogger::on_step(const StepStats& stats) {
-  set_gauges(stats.gauges);
+  gauges_ = stats.gauges;
   if (stats.work) count_work(*stats.work);
   count_tokens(stats);
   registry_.add(Metric::preemptions, stats.num_preemptions);
@@ -102,15 +102,15 @@ void PrometheusLogger::on_rejected_request(const RejectionRecord& record) {
     registry_.add(Metric::admission_rejections, 1, {"max_num_queued_tokens"});
 }
 
-void PrometheusLogger::set_timed_gauges(TimePoint now) {
+void PrometheusLogger::set_gauges(TimePoint now) {
+  set_state(gauges_);
   registry_.set(Metric::oldest_waiting,
-                to_seconds(now - std::min(now, waiting_since_.value_or(now))));
+                to_seconds(now - std::min(now, gauges_.waiting_since.value_or(now))));
   registry_.set(Metric::legacy_prompt_throughput, prompt_rate_.per_second(now));
   registry_.set(Metric::legacy_generation_throughput, generation_rate_.per_second(now));
 }
 
-void PrometheusLogger::set_gauges(const Gauges& gauges) {
-  waiting_since_ = gauges.waiting_since;
+void PrometheusLogger::set_state(const Gauges& gauges) {
   registry_.set(Metric::requests_in_flight, gauges.requests_in_flight);
   registry_.set(Metric::running, gauges.running);
   registry_.set(Metric::waiting, gauges.waiting);

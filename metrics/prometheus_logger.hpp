@@ -21,13 +21,13 @@ class PrometheusLogger final : public StatLogger {
   void on_request(const RequestRecord& record) override;
   void on_rejected_request(const RejectionRecord& record) override;
 
-  /// Sets the gauges that change with time alone.
-  void set_timed_gauges(TimePoint now);
+  /// Call it before a snapshot. Steps are far more frequent, so they leave the gauges alone.
+  void set_gauges(TimePoint now);
 
  private:
   using Origin = std::shared_ptr<const SampleOrigin>;
 
-  void set_gauges(const Gauges& gauges);
+  void set_state(const Gauges& gauges);
   void count_work(const StepWork& work);
   void count_tokens(const StepStats& stats);
   void count_accounts(const StepStats& stats);
@@ -40,7 +40,7 @@ class PrometheusLogger final : public StatLogger {
 
   Registry::Writer registry_;
   ServiceObjectives objectives_;
-  std::optional<TimePoint> waiting_since_;
+  Gauges gauges_;
   WindowedRate prompt_rate_;
   WindowedRate generation_rate_;
 };

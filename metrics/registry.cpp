@@ -19,6 +19,7 @@ Registry::Registry(std::string_view model_name, int max_model_len, int num_engin
                                                       : bucket_bounds(spec.buckets, max_model_len);
       family.bounds.push_back(std::numeric_limits<double>::infinity());
     }
+    family.has_all_series = spec.labels.empty() || !spec.label_values.empty();
     family.cells.resize(spec.scope == Scope::engine ? num_engines : 1);
     for (int engine = 0; engine < std::ssize(family.cells); ++engine) {
       if (spec.labels.empty()) cell_of(spec.id, engine, {});
@@ -32,6 +33,7 @@ void Registry::Writer::set(Metric metric, double value, LabelValues values) {
 }
 
 void Registry::Writer::add(Metric metric, double increment, LabelValues values) {
+  if (increment == 0 && registry_.family_of(metric).has_all_series) return;
   registry_.cell_of(metric, engine_, values).value += increment;
 }
 

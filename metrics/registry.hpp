@@ -92,6 +92,7 @@ class Registry {
     std::vector<double> bounds;  ///< With infinity last. Empty in a gauge or a counter.
     /// For each replica, or just one if the metric has no `engine` label.
     std::vector<std::map<std::vector<std::string>, Cell, ByValues>> cells;
+    bool has_all_series = false;  ///< From the start, so adding zero changes nothing.
 
     std::size_t bin_of(double sample) const;
   };

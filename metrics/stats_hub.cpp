@@ -91,7 +91,7 @@ void StatsHub::count_http_reply(const HttpReplyEvent& reply) {
 }
 
 MetricsSnapshot StatsHub::snapshot(TimePoint now, const MaySee& exemplars) {
-  for (PrometheusLogger& logger : prometheus_) logger.set_timed_gauges(now);
+  for (PrometheusLogger& logger : prometheus_) logger.set_gauges(now);
   set_process_metrics(registry_.writer());
   options_.tool_parses->copy_to(registry_.writer());
   for (const auto& [logger, count] : options_.loggers->drop_counts())
