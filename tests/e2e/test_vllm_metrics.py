@@ -83,6 +83,7 @@ def test_a_full_queue_shows_as_waiting_and_as_a_rejection_by_its_flag(server):
     server.wait_until_idle()
     waiting = scrape("vllm:num_requests_waiting_by_reason", reason="capacity")
     assert waiting == scrape("vllm:num_requests_waiting") > 0
+    assert scrape("vllm:admission_rejections_total", reason="max_num_queued_reqs") == 1
     assert scrape("troupe_requests_missed_slo_total", reason="refused") == 1
 
 
@@ -124,6 +125,7 @@ def test_flags_add_the_residency_of_blocks_the_estimates_and_other_buckets(tiny_
             "+Inf",
         }
     for name in ("flops", "read_bytes", "write_bytes"):
+        assert scrape(f"vllm:estimated_{name}_per_gpu_total") > 0
         assert server.metrics()(f"vllm:estimated_{name}_per_gpu_total") == 0
 
 
