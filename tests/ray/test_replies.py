@@ -2,8 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import anthropic
 import pytest
-from cluster import endless_request, eventually, total, wait_until_idle
+from cluster import API_KEY, PROXY, endless_request, eventually, total, wait_until_idle
+from troupe_ray.relay import lost_events
 
 CHAT = {
     "model": "tiny",
@@ -75,6 +77,10 @@ def essence(reply):
         (400, "POST", "/v1/completions", {"content": b"{\xff"}),
         (400, "POST", "/v1/completions", {}),
         (400, "GET", "/requests?limit=a%20b", {}),
+        (200, "POST", "/v1/messages/count_tokens", {"json": {"messages": CHAT["messages"]}}),
+        (400, "POST", "/v1/messages", {"json": {"messages": CHAT["messages"]}}),
+        (404, "POST", "/v1/responses", {"json": {"input": "a", "previous_response_id": "b"}}),
+        (404, "GET", "/v1/models/org%2Fother", {}),
         (400, "GET", "/history?seconds=0", {}),
         (401, "GET", "/v1/models", {"headers": {"Authorization": "Bearer wrong"}}),
         (404, "POST", "/v1/completions", {"json": {"prompt": "a", "model": "other"}}),
@@ -89,6 +95,21 @@ def test_a_reply_keeps_its_status_body_and_headers(engines, proxy, status, metho
     direct = engines[0].http.request(method, path, **options)
     assert direct.status_code == status
     assert essence(proxy.http.request(method, path, **options)) == essence(direct)
+
+
+def test_anthropics_sdk_streams_through_the_proxy(engines):
+    request = {name: CHAT[name] for name in ("model", "max_tokens", "messages", "extra_body")}
+    with (
+        anthropic.Anthropic(base_url=PROXY, api_key=API_KEY, max_retries=0) as client,
+        client.messages.stream(**request) as stream,
+    ):
+        assert stream.get_final_message().usage.output_tokens == 6
+
+
+def test_a_lost_engine_is_an_error_event_in_anthropics_stream():
+    ending = lost_events({"raw_path": b"/v1/messages", "root_path": "", "query_string": b""})
+    assert ending.startswith(b'event: error\ndata: {"type": "error"')
+    assert b"[DONE]" not in ending
 
 
 def test_a_scrape_keeps_its_form_and_its_compression(engines, proxy):

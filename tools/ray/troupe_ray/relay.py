@@ -17,16 +17,7 @@ NOT_FOR_ENGINE = HOP_BY_HOP | {b"expect"}
 NOT_FOR_CLIENT = HOP_BY_HOP | {b"date", b"server", b"x-request-id"}
 
 END_OF_EVENT = b"\n\n"
-ENGINE_LOST = json.dumps(
-    {
-        "error": {
-            "message": "the replica lost its engine and will be replaced; send the request again",
-            "type": "ServiceUnavailableError",
-            "param": None,
-            "code": 503,
-        }
-    }
-).encode()
+ENGINE_LOST = "the replica lost its engine and will be replaced; send the request again"
 
 
 class Relay(Response):
@@ -43,13 +34,13 @@ class Relay(Response):
             async with await self._forward(Request(scope, receive)) as reply:
                 if reply.content_type == "text/event-stream":
                     await send_head(send, reply.status, reply.raw_headers)
-                    await send_events(send, reply.content)
+                    await send_events(send, reply.content, lost_events(scope))
                 else:
                     body = await reply.read()
                     await send_head(send, reply.status, reply.raw_headers)
                     await send_body(send, body, is_last=True)
         except aiohttp.ClientError:
-            lost = Response(ENGINE_LOST, 503, {"Retry-After": "1"}, "application/json")
+            lost = Response(lost_body(scope), 503, {"Retry-After": "1"}, "application/json")
             await lost(scope, receive, send)
 
     async def _forward(self, request: Request) -> aiohttp.ClientResponse:
@@ -75,7 +66,28 @@ def target_of(scope: Scope) -> str:
     return quote(b"/" + b"/".join(segments) + query, safe=string.punctuation)
 
 
-async def send_events(send: Send, events: aiohttp.StreamReader) -> None:
+def is_anthropic(scope: Scope) -> bool:
+    return target_of(scope).startswith("/v1/messages")
+
+
+def lost_body(scope: Scope) -> str:
+    """The error of a lost engine, in the form of the request's API."""
+    if is_anthropic(scope):
+        return json.dumps(
+            {"type": "error", "error": {"type": "overloaded_error", "message": ENGINE_LOST}}
+        )
+    error = {"message": ENGINE_LOST, "type": "ServiceUnavailableError", "param": None, "code": 503}
+    return json.dumps({"error": error})
+
+
+def lost_events(scope: Scope) -> bytes:
+    """The same, to end a stream. Anthropic's SDK would skip an event that has no name."""
+    if is_anthropic(scope):
+        return f"event: error\ndata: {lost_body(scope)}\n\n".encode()
+    return f"data: {lost_body(scope)}\n\ndata: [DONE]\n\n".encode()
+
+
+async def send_events(send: Send, events: aiohttp.StreamReader, if_lost: bytes) -> None:
     """Sends whole events only, so that an error event can follow at any time."""
     partial = b""
     try:
@@ -84,7 +96,7 @@ async def send_events(send: Send, events: aiohttp.StreamReader) -> None:
             if end:
                 await send_body(send, whole + end, is_last=False)
     except aiohttp.ClientError:
-        partial = b"data: " + ENGINE_LOST + END_OF_EVENT + b"data: [DONE]" + END_OF_EVENT
+        partial = if_lost
     await send_body(send, partial, is_last=True)
 
 
