@@ -1,4 +1,6 @@
 // The routes that show the engine's numbers. None waits for a step.
+#include <algorithm>
+
 #include <boost/json/value.hpp>
 
 #include "actors/server_port.hpp"
@@ -62,17 +64,29 @@ void metrics(const Call& call) {
       });
 }
 
+MetricsSnapshot without_others_bills(MetricsSnapshot snapshot, const MaySee& may_see) {
+  const auto is_hidden = [&](const auto& label) {
+    return label.first == "tenant" && !may_see(label.second);
+  };
+  for (MetricFamily& family : snapshot.families) {
+    std::erase_if(family.series, [&](const Series& series) {
+      return std::ranges::any_of(series.labels, is_hidden);
+    });
+  }
+  return snapshot;
+}
+
 void metrics_json(const Call& call) {
   ServerPort(call.engine())
-      .read_stats(
-          [exchange = call.exchange, &info = call.engine().info()](StatsHub& hub, TimePoint now) {
-            exchange->send_json_later(
-                0, [&info, time = calendar_at(now).unix_now, snapshot = hub.snapshot(now)] {
-                  json::object body{{"time", time}, {"engine", engine_object(info)}};
-                  body["metrics"] = families_object(snapshot);
-                  return to_json_text(std::move(body));
-                });
-          });
+      .read_stats([exchange = call.exchange, &info = call.engine().info(),
+                   may_see = walls_of(call)](StatsHub& hub, TimePoint now) {
+        exchange->send_json_later(0, [&info, time = calendar_at(now).unix_now,
+                                      snapshot = without_others_bills(hub.snapshot(now), may_see)] {
+          json::object body{{"time", time}, {"engine", engine_object(info)}};
+          body["metrics"] = families_object(snapshot);
+          return to_json_text(std::move(body));
+        });
+      });
 }
 
 /// About the bytes of the reply, or more where it takes long to add up the slots.
@@ -104,7 +118,9 @@ void history(const Call& call) {
 
 TraceContent trace_content(const StatsHub& hub, const Tenant& caller, Duration length,
                            TimePoint now) {
-  TraceContent content{calendar_at(now), hub.recent_steps().since(now - length)};
+  TraceContent content{calendar_at(now)};
+  // Steps would give away the times and the lengths of other tenants' requests.
+  if (caller.is_admin) content.steps = hub.recent_steps().since(now - length);
   InFlightQuery query{.limit = RecentRequests::max_requests};
   if (!caller.is_admin) query.tenant = caller.name;
   for (RequestInFlight& request : hub.in_flight(query, now))

@@ -209,6 +209,17 @@ def test_a_tenant_gets_no_id_of_another(server, path):
         assert (f'"{name}"' in reply.text or f': {name}"' in reply.text) == (key in (ADMIN, owner))
 
 
+def test_a_tenant_gets_neither_the_bill_of_another_nor_the_steps(server):
+    for key in (ALICE, BOB):
+        complete(server, key, "billed")
+    families = get(server, BOB, "/metrics.json").json()["metrics"].values()
+    tenants = {series["labels"].get("tenant") for each in families for series in each["series"]}
+    assert tenants == {None, "key-3"}
+    assert get(server, BOB, "/history").json()["total"]["tenants"].keys() == {"key-3"}
+    names = {event["name"] for event in get(server, BOB, "/timeline").json()["traceEvents"]}
+    assert names & {"decode", "decode step", "prefill step", "load"} == {"decode"}
+
+
 def test_the_timeline_has_the_steps_and_the_choices_of_a_request(server):
     name = '"<b>\n'
     metrics = complete(server, ADMIN, name, n=2)["metrics"]
