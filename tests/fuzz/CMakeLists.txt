@@ -19,6 +19,7 @@ if(TROUPE_SANITIZERS)
   # The parsers of api/ and model/, without the server and the engine that those libraries bring.
   set(top ${PROJECT_SOURCE_DIR})
   file(GLOB parsers CONFIGURE_DEPENDS ${top}/api/chat/*.cpp ${top}/api/openai/*_parsing.cpp
+       ${top}/api/anthropic/*_parsing.cpp ${top}/api/responses/*_parsing.cpp
        ${top}/model/gguf/*.cpp)
   add_library(
     troupe_parsers STATIC

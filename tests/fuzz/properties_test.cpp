@@ -31,6 +31,10 @@ TEST_CASE("a request's body is refused, or becomes a request within the limits")
   check_mutants("request", 2000);
 }
 
+TEST_CASE("the body of a response or a message is refused, or becomes one chat within the limits") {
+  check_mutants(GENERATE("responses", "messages"), 1000);
+}
+
 TEST_CASE("a GGUF file is refused, or gives a folder's files and tensors that can be read") {
   check_mutants("gguf", 1000);
 }

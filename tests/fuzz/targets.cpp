@@ -1,6 +1,7 @@
 // Each target is a header, so that all of them compile and lint for the price of one file.
 #include <stdexcept>
 
+#include "tests/fuzz/dialect_targets.hpp"
 #include "tests/fuzz/gguf_target.hpp"
 #include "tests/fuzz/mutator.hpp"
 #include "tests/fuzz/request_target.hpp"
@@ -15,7 +16,9 @@ namespace troupe::fuzz {
 
 Target make_target(std::string_view name) {
   if (name == "gguf") return gguf_target();
+  if (name == "messages") return messages_target();
   if (name == "request") return request_target();
+  if (name == "responses") return responses_target();
   if (name == "safetensors") return safetensors_target();
   if (name == "schema") return schema_target();
   if (name == "template") return template_target();
