@@ -1,5 +1,6 @@
 #include "api/anthropic/dialect.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include <boost/json/value.hpp>
@@ -12,6 +13,8 @@ namespace {
 
 Generation parse(const Field& body, const Serving& serving) {
   auto [request, options] = parse_request(body, serving.id_header, serving.limits, serving.chat);
+  // Clients must send a limit, and their defaults are made for far longer contexts.
+  request.max_tokens = std::min(*request.max_tokens, serving.max_model_len);
   options.message.on_tool_parse = serving.on_tool_parse;
   Generation generation{std::move(request), options.stream};
   generation.writer =
@@ -21,7 +24,7 @@ Generation parse(const Field& body, const Serving& serving) {
 
 /// Claude Code and LangChain know an overflow of the context by these first words.
 RequestError reword(const RequestError& error) {
-  if (error.reason() == RejectReason::too_long && error.field() == "messages")
+  if (error.reason() == RejectReason::too_long)
     return reworded(error, error.field(), std::string("prompt is too long: ") + error.what());
   return renamed(error, "stop", "stop_sequences");
 }

@@ -59,6 +59,7 @@ struct Serving {
   const Tokenizer& tokenizer;  ///< It outlives the reply.
   const RequestLimits& limits;
   const ChatOptions& chat;
+  int max_model_len = 0;
   ReplyStyle style;
   std::string_view id_header;  ///< X-Request-Id, or empty.
   bool force_include_usage = false;

@@ -48,11 +48,8 @@ void parse_lengths(const Field& body, Request& request) {
   request.max_tokens = body["max_output_tokens"].integer();
   if (request.max_tokens.value_or(1) < 1) body["max_output_tokens"].expect("at least 1");
   const std::string truncation = body["truncation"].string().value_or("disabled");
-  if (truncation == "auto") {
-    request.truncate_prompt_tokens = -1;
-  } else if (truncation != "disabled") {
+  if (truncation != "auto" && truncation != "disabled")
     body["truncation"].expect(R"("auto" or "disabled")");
-  }
 }
 
 json::object settings_of(const Field& body, const Request& request, bool parallel_calls) {

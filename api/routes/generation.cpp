@@ -94,6 +94,9 @@ class WholeReply {
   std::optional<RequestError> overflow_;
 };
 
+/// What a stream keeps, it writes up to four more times as it ends.
+constexpr int copies_of_kept_output = 5;
+
 /// Lives on one lane: the background, if one of its events may be long.
 class StreamedReply {
  public:
@@ -102,7 +105,7 @@ class StreamedReply {
       : exchange_(std::move(exchange)),
         writer_(std::move(generation.writer)),
         lane_(size.lane_of_stream()),
-        kept_bytes_per_token_(size.of_kept_token()),
+        kept_bytes_per_token_(copies_of_kept_output * size.of_kept_token()),
         cancel_(std::move(cancel)) {}
 
   static RequestCallbacks callbacks(const std::shared_ptr<StreamedReply>& self) {
@@ -175,6 +178,7 @@ Serving serving_for(const Call& call, ToolParse::Api api) {
   return {.tokenizer = engine.tokenizer(),
           .limits = port.limits(),
           .chat = call.options.chat,
+          .max_model_len = engine.info().max_model_len,
           .style = {.model = call.options.model_names.front(),
                     .system_fingerprint = engine.info().system_fingerprint,
                     .include_metrics = call.options.per_request_metrics,

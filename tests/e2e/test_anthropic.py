@@ -30,7 +30,7 @@ TOOLS = [
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return WeatherModel(tmp_path_factory.mktemp("weather"), extra_context=1000)
+    return WeatherModel(tmp_path_factory.mktemp("weather"))
 
 
 @pytest.fixture(scope="module")
@@ -191,6 +191,10 @@ def test_a_message_cut_at_any_token_is_accepted_as_history(model, server, ask):
         results = [result(block, "Wet") for block in cut.content if block.type == "tool_use"]
         for rest in ([], user(results or "Go on")):
             server.post(PATH, messages=[*user("Hi"), reply, *rest], max_tokens=1, **WHOLE)
+
+
+def test_a_limit_above_the_context_is_only_a_ceiling(model, ask):
+    assert ask(user(model.cue(ANSWER)), max_tokens=16384).content[0].text == ANSWER
 
 
 def test_an_overflow_has_the_words_that_clients_look_for(model, ask):

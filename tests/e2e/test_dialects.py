@@ -73,7 +73,7 @@ def test_closing_the_connection_aborts_the_request(one_slot, path, stream):
 
 
 def test_what_a_responses_stream_keeps_for_its_end_is_bounded(server):
-    # 21 logprobs of 64 bytes for each token pass a megabyte before the 800th.
+    # Five copies of 21 logprobs, of 64 bytes each, pass a megabyte before the 160th token.
     body = {"input": "Hi", "stream": True, "max_output_tokens": 4000, "ignore_eos": True}
     body |= {"include": ["message.output_text.logprobs"], "top_logprobs": 20, "request_id": "big"}
     request = post_request(
@@ -83,7 +83,7 @@ def test_what_a_responses_stream_keeps_for_its_end_is_bounded(server):
         received = connection.read_until_closed()
     assert b"response.created" in received
     assert b"response.output_text.done" not in received
-    assert received.count(b"event: response.output_text.delta") < 800
+    assert received.count(b"event: response.output_text.delta") < 160
 
 
 def test_settings_too_large_to_send_back_are_refused(server):

@@ -179,12 +179,15 @@ def test_a_response_cut_at_any_token_is_incomplete_and_is_accepted_as_history(mo
             server.post(PATH, input=history + rest, tools=TOOLS, max_output_tokens=1, **WHOLE)
 
 
-def test_an_overflow_is_named_and_truncation_avoids_it(model, ask):
+def test_an_overflow_is_named_and_truncation_avoids_it(model, server, ask):
     text = model.cue(ANSWER) * 20
     with pytest.raises(openai.BadRequestError, match="context_length_exceeded") as refusal:
         ask(text)
     assert refusal.value.param == "input"
-    assert ask(text, truncation="auto").usage.output_tokens == 1
+    context = server.get("/v1/models")["data"][0]["max_model_len"]
+    for limit, room in [(20, 20), (None, context // 4), (context, context // 2)]:
+        usage = ask(text, truncation="auto", max_output_tokens=limit).usage
+        assert usage.input_tokens == context - room
     with pytest.raises(openai.BadRequestError, match="but max_output_tokens is 99999"):
         ask("Hi", max_output_tokens=99999)
 

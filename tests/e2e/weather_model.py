@@ -24,9 +24,10 @@ LONG_CALL = call("weather", json.dumps(ARGUMENTS, ensure_ascii=False))
 TWO_CALLS = thinking(f"Let me look.\n{LONG_CALL}\n{call('time', {})}")
 ONE_CALL = thinking(call("weather", AS_JSON))
 REASONED = thinking(ANSWER)
+TYPED = thinking(AS_JSON)
 BROKEN_CALL = call("weather", '{"days": 2, "city": Oslo}')
 OTHER_KINDS = call("shell", '{"input": "ls\\n"}') + "\n" + call("sky__weather", AS_JSON)
-SCRIPTS = [TWO_CALLS, ONE_CALL, REASONED, ANSWER, AS_JSON, BROKEN_CALL, OTHER_KINDS]
+SCRIPTS = [TWO_CALLS, ONE_CALL, REASONED, ANSWER, TYPED, BROKEN_CALL, OTHER_KINDS]
 
 # With `whole`, it is a strict template that writes the entire chat.
 TEMPLATE = """
@@ -45,8 +46,8 @@ class Place(pydantic.BaseModel):
 
 
 class WeatherModel(ScriptedModel):
-    def __init__(self, folder, extra_context=0):
-        super().__init__(folder, [*SCRIPTS, PAD * extra_context])
+    def __init__(self, folder):
+        super().__init__(folder, SCRIPTS)
         edit_json(folder / "tokenizer_config.json", chat_template=TEMPLATE)
 
     def cue(self, script):

@@ -15,7 +15,8 @@ TEST_CASE("the items of a response give the chat that a chat completion would") 
     "instructions": "Be brief.", "reasoning": {"effort": "low", "summary": "auto"},
     "tools": [{"type": "function", "name": "f", "parameters": {"type": "object"}, "strict": false},
               {"type": "web_search"},
-              {"type": "namespace", "name": "n", "tools": [{"type": "function", "name": "g"}]}],
+              {"type": "namespace", "name": "n", "description": "d",
+               "tools": [{"type": "function", "name": "g"}]}],
     "input": [
       {"role": "developer", "content": "A"},
       {"type": "message", "role": "user", "content": [
@@ -35,7 +36,7 @@ TEST_CASE("the items of a response give the chat that a chat completion would") 
                         R"({
     "reasoning_effort": "low", "continue_final_message": true,
     "tools": [{"function": {"name": "f", "parameters": {"type": "object"}, "strict": false}},
-              {"function": {"name": "n__g"}}],
+              {"function": {"name": "n__g", "description": "d"}}],
     "messages": [
       {"role": "system", "content": "Be brief."},
       {"role": "developer", "content": "A"},
