@@ -105,7 +105,8 @@ struct StepTotals {
   int prefix_hit_tokens = 0;
   int discarded_tokens = 0;  ///< Sampled for a choice that had already ended.
   KvUsage kv;
-  bool short_of_kv = false;  ///< What waits, waits for blocks rather than for a slot.
+  bool short_of_kv = false;     ///< What waits, waits for blocks rather than for a slot.
+  bool short_of_slots = false;  ///< Even if some are free, they are not for what waits.
 
   TimePoint time;  ///< When the scheduler made the report.
   /// The steps that went to the worker after `step` had landed. They land in this order.

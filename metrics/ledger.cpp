@@ -107,6 +107,7 @@ LedgerUpdate Ledger::apply(const StepReport& report, TimePoint now) {
     bills_.change_share(find(change.request), change.growth);
   kv_ = totals.kv;
   short_of_kv_ = totals.short_of_kv;
+  short_of_slots_ = totals.short_of_slots;
   bills_.state(stats);
   for (const RequestId id : totals.retired) {
     RequestAccount& request = find(id);
@@ -140,9 +141,10 @@ void Ledger::land(const StepWork& work, StepStats& stats) {
 }
 
 Situation Ledger::situation(const PlannedStep* step) const {
-  Shortage shortage = short_of_kv_ ? Shortage::kv : Shortage::none;
-  if (!short_of_kv_ && count_of(ChoiceStage::running) >= info_.max_num_seqs)
-    shortage = Shortage::slots;
+  // The scheduler's flags are of its last plan, and a request may have come since.
+  const bool is_full = short_of_slots_ || count_of(ChoiceStage::running) >= info_.max_num_seqs;
+  Shortage shortage = is_full ? Shortage::slots : Shortage::none;
+  if (short_of_kv_) shortage = Shortage::kv;
   return {step, shortage, num_waiting() > 0, bills_.holders()};
 }
 

@@ -100,6 +100,7 @@ class Ledger {
   WaitingRoom waiting_room_;
   KvUsage kv_;
   bool short_of_kv_ = false;
+  bool short_of_slots_ = false;
 
   std::deque<PlannedStep> steps_;  ///< In flight, the oldest first.
   CostRates rates_;

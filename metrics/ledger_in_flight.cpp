@@ -8,11 +8,15 @@
 namespace troupe {
 namespace {
 
+/// The metrics actor counts no step while it answers.
+constexpr std::size_t enough_choices = 4096;
+
 Activity activity_of(const ChoiceAccount& choice, Shortage shortage) {
   if (choice.stage == ChoiceStage::finished) return Activity::finished;
   if (choice.stage == ChoiceStage::preempted) return Activity::preempted;
   if (choice.stage == ChoiceStage::running)
     return choice.is_prefilled ? Activity::decoding : Activity::prefilling;
+  if (shortage == Shortage::none) return Activity::ready;
   return shortage == Shortage::kv ? Activity::waiting_for_kv : Activity::waiting_for_slot;
 }
 
@@ -23,11 +27,14 @@ std::vector<RequestInFlight> Ledger::in_flight(const InFlightQuery& query, TimeP
   if (!steps_.empty()) step.emplace(steps_.front()).price(rates_, info_.max_num_batched_tokens);
   const Situation present = situation(step ? &*step : nullptr);
   std::vector<RequestInFlight> found;
+  std::size_t num_choices = 0;
   for (const RequestAccount* request : open_) {
-    if (found.size() >= query.limit) break;
+    if (found.size() >= query.limit || num_choices >= enough_choices) break;
     const RequestName& name = *request->name;
-    if ((!query.tenant || name.tenant == *query.tenant) && (!query.id || name.id == *query.id))
-      found.push_back(describe(*request, present, now));
+    if ((query.tenant && name.tenant != *query.tenant) || (query.id && name.id != *query.id))
+      continue;
+    found.push_back(describe(*request, present, now));
+    num_choices += request->choices.size();
   }
   return found;
 }

@@ -1,5 +1,7 @@
 #include "actors/setup/fingerprint.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <filesystem>
 #include <memory>
@@ -74,11 +76,19 @@ std::string_view build_id_among(std::string_view notes) {
   return {};
 }
 
-/// The linker's hash of the program or library that holds this code, or failing that the code.
-std::string_view own_build() {
-  std::string_view found;
+/// They compute ropes and routers, and cut text into tokens.
+bool affects_tokens(std::string_view library) {
+  return std::ranges::any_of(
+      std::array{"/libm.so", "/libpcre2-8.so", "/libutf8proc.so"},
+      [&](const char* name) { return library.find(name) != std::string_view::npos; });
+}
+
+/// The linker's hashes of the program or library that holds this code, or failing that the code,
+/// and of the libraries that affect tokens.
+std::vector<std::string_view> find_builds() {
+  std::vector<std::string_view> found;
   const auto look = [](dl_phdr_info* object, std::size_t /*size*/, void* result) {
-    const auto here = reinterpret_cast<ElfW(Addr)>(&own_build);
+    const auto here = reinterpret_cast<ElfW(Addr)>(&find_builds);
     std::string_view code;
     std::string_view id;
     for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
@@ -88,9 +98,9 @@ std::string_view own_build() {
       if (segment.p_type == PT_NOTE && id.empty()) id = build_id_among(bytes);
       if (segment.p_type == PT_LOAD && here >= start && here < start + bytes.size()) code = bytes;
     }
-    if (code.empty()) return 0;
-    *static_cast<std::string_view*>(result) = id.empty() ? code : id;
-    return 1;
+    if (!code.empty() || affects_tokens(object->dlpi_name))
+      static_cast<std::vector<std::string_view>*>(result)->push_back(id.empty() ? code : id);
+    return 0;
   };
   dl_iterate_phdr(look, &found);
   return found;
@@ -108,7 +118,7 @@ std::string without_threads(std::string device) {
 
 Fingerprint::Fingerprint() {
   add("version", version());
-  add("build", own_build());
+  for (const std::string_view build : find_builds()) add("build", build);
 }
 
 void Fingerprint::add_weights(const ModelFolder& folder) {
@@ -124,13 +134,14 @@ void Fingerprint::add(std::string_view name, std::string_view value) {
 }
 
 void Fingerprint::add_settings(const EngineOptions& options, const EngineInfo& info,
-                               const RequestPolicy& policy) {
+                               const RequestPolicy& policy, int asked_length) {
   add("device", without_threads(info.device));
-  add("types", fmt::format("{} {} {}", options.dtype, options.quantization, info.kv_cache_dtype));
+  // The device names any rounding of the weights. Other values of --quantization only confirm.
+  add("types", fmt::format("{} {}", options.dtype, info.kv_cache_dtype));
   // The context that was asked for chooses the rope, and the one that is served ends outputs.
   add("layout",
-      fmt::format("{} {} {} {} {}", info.tensor_parallel_size, info.block_size,
-                  options.max_model_len.value_or(0), info.max_model_len, options.enforce_eager));
+      fmt::format("{} {} {} {} {}", info.tensor_parallel_size, info.block_size, asked_length,
+                  info.max_model_len, options.enforce_eager && !info.device.starts_with("cpu")));
   const SamplingRules& rules = policy.defaults;
   add("defaults",
       fmt::format("{} {} {} {} {} {} {} {} {} {} {}", rules.temperature, rules.top_p, rules.top_k,

@@ -23,7 +23,7 @@ class Fingerprint {
   void add(std::string_view name, std::string_view value);
   /// The types, the hardware, the ranks, the context and the sampling defaults.
   void add_settings(const EngineOptions& options, const EngineInfo& info,
-                    const RequestPolicy& policy);
+                    const RequestPolicy& policy, int asked_length);
 
   /// Waits for the weights. Throws SetupError if they could not be read.
   std::string finish();

@@ -318,7 +318,8 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
   load_model(options, folder, config, source, parts);
   fingerprint.add("config.json", config_json);
   fingerprint.add(modelopt_config_file, folder.read_if_present(modelopt_config_file).value_or(""));
-  fingerprint.add_settings(options, parts.info, parts.policy);
+  fingerprint.add_settings(options, parts.info, parts.policy,
+                           options.max_model_len.value_or(config.default_positions()));
   parts.info.system_fingerprint = fingerprint.finish();
   if (parts.info.device.starts_with("cpu") && options.tensor_parallel_size == 1) {
     parts.info.first_costs =

@@ -337,6 +337,7 @@ StepReport Scheduler::take_report(TimePoint now) {
   }
   report_.totals.kv = pool_.usage();
   report_.totals.short_of_kv = obstacle_ == Obstacle::kv;
+  report_.totals.short_of_slots = obstacle_ == Obstacle::slots;
   // The audit: with no request left, every block and slot is back.
   TROUPE_CHECK(report_.totals.kv.total() == config_.num_blocks);
   TROUPE_CHECK(!requests_.empty() ||

@@ -22,6 +22,7 @@ struct InFlightQuery {
 enum class Activity : std::uint8_t {
   waiting_for_slot,
   waiting_for_kv,
+  ready,  ///< It waits only for a step to end, or to have room.
   preempted,
   prefilling,
   decoding,
@@ -29,7 +30,7 @@ enum class Activity : std::uint8_t {
 };
 
 constexpr std::string_view name_of(Activity activity) {
-  constexpr std::array names{"waiting_for_slot", "waiting_for_kv", "preempted",
+  constexpr std::array names{"waiting_for_slot", "waiting_for_kv", "ready",   "preempted",
                              "prefilling",       "decoding",       "finished"};
   return names[static_cast<std::size_t>(activity)];
 }

@@ -106,5 +106,15 @@ TEST_CASE("a choice that yields its slot waits from then on, and is not preempte
   CHECK(story.shown("1").at_pointer("/metrics/num_preemptions") == 0);
 }
 
+TEST_CASE("with a slot free, a choice is ready unless the scheduler keeps that slot from it") {
+  const bool is_kept = GENERATE(false, true);
+  OneSlot story;
+  story.apply({{OneSlot::event_of(1, 40ms, event::Ended{})}, {.short_of_slots = is_kept}}, 40ms);
+  const boost::json::value waiting = story.shown("2");
+  CHECK(waiting.at("state") == (is_kept ? "waiting_for_slot" : "ready"));
+  CHECK(waiting.at_pointer("/metrics/breakdown_ms/waiting_for_slot") == (is_kept ? 80.0 : 20.0));
+  CHECK(waiting.at_pointer("/metrics/breakdown_ms/others_prefill") == (is_kept ? 0.0 : 60.0));
+}
+
 }  // namespace
 }  // namespace troupe
