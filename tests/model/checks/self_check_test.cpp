@@ -11,8 +11,8 @@ namespace {
 /// Makes one plausible mistake, which is named after the op or the feature that it is in.
 class SpoiledDevice : public GraphDevice {
  public:
-  explicit SpoiledDevice(std::string mistake)
-      : GraphDevice(exact_cpu()), mistake_(std::move(mistake)) {}
+  explicit SpoiledDevice(std::string mistake, std::unique_ptr<Device> cpu = exact_cpu())
+      : GraphDevice(std::move(cpu)), mistake_(std::move(mistake)) {}
 
   Norm load_norm(const NormSpec& spec) override {
     NormSpec loaded = spec;
@@ -134,6 +134,16 @@ TEST_CASE("a device with one op spoiled is refused by that op's name") {
   };
   CHECK_THROWS_AS(check(), SetupError);
   CHECK_THROWS_WITH(check(), contains("check of " + op + ":"));
+}
+
+TEST_CASE("the check allows for an fp8 cache's rounding, and still finds a mistake in reading it") {
+  const auto check = [](const std::string& mistake) {
+    SpoiledDevice device(mistake, make_cpu_device({.threads = 1, .kv_dtype = DType::fp8}));
+    check_device(device, *exact_cpu(), TinyModel("llama").config, DType::bf16);
+  };
+  CHECK_NOTHROW(check("none"));
+  for (const std::string op : {"attend (prefill)", "attend (decode)", "copy_blocks", "replay"})
+    CHECK_THROWS_WITH(check(op), contains("check of " + op + ":"));
 }
 
 TEST_CASE("a device that lacks what one family needs is refused for that family") {
