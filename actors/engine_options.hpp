@@ -69,6 +69,8 @@ struct EngineOptions {
   bool kv_cache_metrics = false;
   double kv_cache_metrics_sample = 0.01;
   bool enable_mfu_metrics = false;
+  /// Whatever else shapes a chat's prompt or grammar. It only goes into the fingerprint.
+  std::string chat_settings;
 };
 
 }  // namespace troupe

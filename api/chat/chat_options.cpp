@@ -2,11 +2,21 @@
 
 #include <string>
 
+#include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
 #include "core/error.hpp"
 
 namespace troupe {
+
+std::string describe(const ChatFlags& flags) {
+  const auto name = [](const auto& syntax) -> std::string_view {
+    if (!syntax) return "auto";
+    return *syntax == nullptr ? "none" : (*syntax)->names.front();
+  };
+  return fmt::format("{} {} {} {}", name(flags.calls), name(flags.reasoning),
+                     flags.enable_auto_tool_choice, flags.default_variables_json);
+}
 
 ChatOptions choose_chat_options(const ChatFlags& flags, const TokenizerConfig& config) {
   const std::string source = config.chat_template.value_or("") + config.tool_template.value_or("");

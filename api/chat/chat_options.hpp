@@ -17,6 +17,9 @@ struct ChatFlags {
   std::string default_variables_json;  ///< Empty, or a JSON object for the chat template.
 };
 
+/// Equal for flags that give the same prompts and grammars.
+std::string describe(const ChatFlags& flags);
+
 struct ChatOptions {
   bool enable_auto_tool_choice = false;
   const CallSyntax* calls = nullptr;

@@ -130,6 +130,7 @@ void serve(ServeOptions options) {
   for (std::string& name : options.api.model_names) name = to_valid_utf8(name);
   options.api.model_source = to_valid_utf8(options.engine.model);
   options.engine.served_model_name = options.api.model_names.front();
+  options.engine.chat_settings = describe(options.api.chat_flags);
   options.api.max_working_bytes = options.engine.max_working_bytes;
   options.engine.on_failure = [](const std::string&) { request_stop(); };
 
