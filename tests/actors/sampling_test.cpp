@@ -49,6 +49,7 @@ TEST_CASE("a 10-token prompt under a budget of 4 takes steps of 4, 4, 2 and 1") 
     const bool is_per_request = family.name.find("request_") != std::string::npos ||
                                 family.name.find("first_token") != std::string::npos;
     if (family.type != MetricType::histogram || !is_per_request) continue;
+    if (family.name.starts_with("http_")) continue;  // The rig has no HTTP server.
     INFO(family.name);
     CHECK(rig.count(family.name) == (family.name == "troupe_request_straggler_seconds" ? 0 : 1));
   }
