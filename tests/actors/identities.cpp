@@ -43,6 +43,18 @@ void check_breakdown(const ChoiceRecord& choice) {
   if (timeline.output_tokens > 0) TROUPE_CHECK(time[TimeCause::own] > Duration::zero());
 }
 
+/// `engine` takes whatever is left, so the sum alone would hold even if the other causes were
+/// wrong.
+void check_against_the_device(const RequestRecord& record) {
+  const Breakdown& time = record.breakdown;
+  const Duration in_steps =
+      time[TimeCause::own] + time[TimeCause::others_prefill] + time[TimeCause::others_decode];
+  TROUPE_CHECK(in_steps + 1us >= record.bill.device_time);
+  if (record.timeline.scheduled) return;
+  EXPECT_EQUAL(ms(time[TimeCause::own]), 0);
+  EXPECT_EQUAL(ms(record.bill.device_time), 0);
+}
+
 /// The positions behind the outputs that a choice's client saw.
 int positions_behind(const ChoiceRecord& choice, const Client::Choice& seen) {
   const bool is_whole = is_completed(choice.finish_reason);
@@ -64,6 +76,7 @@ void check_accounts(const Client& client) {
                       choice.breakdown == record.breakdown;
   }
   TROUPE_CHECK(is_of_the_last);
+  if (record.choices.size() == 1) check_against_the_device(record);
   const bool is_handed_over = client.is_streamed || is_completed(record.outcome);
   if (record.error_cause != ErrorCause::reply)
     EXPECT_EQUAL(record.work[Fate::delivered], is_handed_over ? num_seen : 0);

@@ -39,10 +39,11 @@ def test_a_choice_replayed_alone_on_another_server_gives_the_same_tokens(checkpo
         reply = server.complete(prompt=prompts, n=3, **REQUEST)
         first = fingerprint_in_record(server, reply)
     assert first.startswith("fp_")
+    assert reply["system_fingerprint"] == first
     assert len({tuple(choice["token_ids"]) for choice in reply["choices"]}) == 6
-    with Server(copy, "--threads", 1, "--max-num-seqs", 1) as server:
+    with Server(copy, "--threads", 1, "--max-num-seqs", 1, "--enforce-eager") as server:
         for choice, receipt in zip(reply["choices"], reply["metrics"]["choices"], strict=True):
-            seed = receipt["seed"]
+            seed = int(float(receipt["seed"]))  # As JavaScript or jq would keep it.
             again = server.complete(prompt=prompts[choice["index"] // 3], seed=seed, **REQUEST)
             assert fingerprint_in_record(server, again) == first
             assert again["choices"][0]["token_ids"] == choice["token_ids"]
