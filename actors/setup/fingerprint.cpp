@@ -135,6 +135,7 @@ void Fingerprint::add(std::string_view name, std::string_view value) {
 
 void Fingerprint::add_settings(const EngineOptions& options, const EngineInfo& info,
                                const RequestPolicy& policy, int asked_length) {
+  add("chat", options.chat_settings);
   add("device", without_threads(info.device));
   // The device names any rounding of the weights. Other values of --quantization only confirm.
   add("types", fmt::format("{} {}", options.dtype, info.kv_cache_dtype));

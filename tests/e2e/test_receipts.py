@@ -77,6 +77,8 @@ def test_the_configs_and_the_tokenizer_change_the_fingerprint(copy, fingerprint)
         ("--quantization", "int8"),
         ("--tensor-parallel-size", 2),
         ("--chat-template", "{{ messages[0].content }}"),
+        ("--tool-call-parser", "hermes"),
+        ("--default-chat-template-kwargs", '{"a": 1}'),
         ("--load-format", "dummy"),
     ],
     ids=lambda flags: flags[0],
