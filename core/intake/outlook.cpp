@@ -16,6 +16,8 @@ namespace {
 constexpr double share_to_admit = 0.8;
 /// Later ones may delay it until it needs this much of what it has left.
 constexpr double share_to_keep = 0.9;
+/// One that is gone in this part of another's remaining steps may take half its spare time instead.
+constexpr double share_that_is_brief = 0.25;
 /// A request is not refused for the sake of one that has this many times less patience.
 constexpr int patience_of_equals = 4;
 /// Lengths are remembered for so many idle tenants, since a library's caller may name any number.
@@ -50,7 +52,10 @@ bool may_end_early(const AcceptedRequest& request) {
 
 }  // namespace
 
-Outlook::Outlook(const SchedulerConfig& config) : config_(config), room_(config.max_num_seqs) {}
+Outlook::Outlook(const SchedulerConfig& config)
+    : config_(config),
+      layout_(std::make_shared<const CacheLayout>(config)),
+      room_(config.max_num_seqs) {}
 
 void Outlook::Line::set_load(Open& request, const Load& changed) {
   load.add(request.load, -1);
@@ -70,21 +75,25 @@ void Outlook::add(const AcceptedRequest& request, TimePoint now) {
             .arrival = request.arrival};
   Load& load = open.load;
   load.choices = load.assured_slots = request.num_choices();
-  if (config_.policy == SchedulingPolicy::fair)
-    load.assured_slots = std::min<std::int64_t>(load.choices, least_request_share(room_));
   for (const AcceptedPrompt& prompt : request.prompts)
     load.prompt_tokens += std::ssize(*prompt.tokens);
   load.output_tokens = load.choices * open.expected_length;
   load.unread_prompts = std::ssize(request.prompts);
   load.unread_tokens = load.prompt_tokens;
+  const Footing footing = footing_of(line, load);
+  if (config_.policy == SchedulingPolicy::fair) {
+    load.assured_slots = std::min<std::int64_t>(load.choices, least_request_share(footing.room));
+    if (load.choices <= least_request_share(config_.max_num_seqs))
+      load.small_choices = load.choices;
+  }
   if (open.patience) {
     const double seconds = share_to_admit * to_seconds(*open.patience - (now - request.arrival));
-    open.planned_length = planned_length(lengths, seconds, pace_, room_);
+    open.planned_length = planned_length(lengths, seconds, pace_, footing.room);
   }
   // A tenant with nothing open is never refused, so neither is anyone by an idle engine.
   const bool states_a_time = request.patience.first_output || request.patience.whole_reply;
   if (states_a_time && !line.open.empty() && num_steps_ > 0)
-    require_in_time(line, request, open, now);
+    require_in_time(line, footing, request, open, now);
   line.load.add(load);
   line.open.emplace(request.id, open);
   lines_by_request_.emplace(request.id, &line);
@@ -93,6 +102,7 @@ void Outlook::add(const AcceptedRequest& request, TimePoint now) {
 void Outlook::update(const QueueChange& change) {
   pace_ = change.pace;
   room_ = std::max(change.room, 1);
+  is_short_of_kv_ = change.is_short_of_kv;
   num_steps_ = change.num_steps;
   time_ = change.time;
   for (const PromptRead& read : change.read) {
@@ -114,6 +124,7 @@ void Outlook::update(const QueueChange& change) {
     load.prompt_tokens -= load.prompt_tokens / load.choices;
     load.add({.choices = 1, .output_tokens = open.expected_length}, -1);
     load.assured_slots = std::min(load.assured_slots, load.choices);
+    load.small_choices = std::min(load.small_choices, load.choices);
     line.set_load(open, load.choices > 0 ? load : Load{});
     if (load.choices > 0) continue;
     line.open.erase(end.request);
@@ -150,9 +161,9 @@ OutputLengths::Samples Outlook::lengths_of(Line& line, const AcceptedRequest& re
   return lengths;
 }
 
-void Outlook::require_in_time(const Line& line, const AcceptedRequest& request, const Open& open,
+void Outlook::require_in_time(const Line& line, const Footing& footing,
+                              const AcceptedRequest& request, const Open& open,
                               TimePoint now) const {
-  const Footing footing = footing_of(line);
   const Prospect prospect(config_, footing, open.load);
   const Prospect alone(
       config_,
@@ -168,39 +179,63 @@ void Outlook::require_in_time(const Line& line, const AcceptedRequest& request, 
   require_within(*whole_reply, waited, prospect.time_to_end(open.planned_length),
                  alone.time_to_end(open.planned_length), "the reply");
   // One that waits for a slot makes no step larger, and without a queue there are few to look at.
-  if (!prospect.waits_for_slots()) require_harmless(line, prospect, *whole_reply);
+  if (!prospect.waits_for_slots()) require_harmless(line, footing, prospect, open);
 }
 
 /// Every row makes the step slower for all, so one more can make another miss its time.
-void Outlook::require_harmless(const Line& line, const Prospect& prospect,
-                               Duration patience) const {
-  const double step_without = Prospect(config_, footing_of(line), {}).step();
+void Outlook::require_harmless(const Line& line, const Footing& footing, const Prospect& prospect,
+                               const Open& open) const {
+  const double step_without = Prospect(config_, footing, {}).step();
+  const Duration least_patience = open.patience.value_or(Duration{}) / patience_of_equals;
   for (const auto& [id, other] : line.open) {
-    if (!other.patience || *other.patience < patience / patience_of_equals) continue;
-    const auto num_left =
-        other.planned_length - (num_steps_ - other.first_step.value_or(num_steps_));
-    if (num_left <= 0) continue;
+    if (!other.patience || *other.patience < least_patience) continue;
+    const std::int64_t num_done = num_steps_ - other.first_step.value_or(num_steps_);
+    if (num_done >= other.planned_length) continue;
+    const int num_left = other.planned_length - static_cast<int>(num_done);
     const double time_left =
         to_seconds(*other.patience - std::max(time_ - other.arrival, Duration{}));
-    const double needed = prospect.time_to_generate(static_cast<int>(num_left));
-    const bool can_be_in_time = static_cast<double>(num_left) * step_without <= time_left;
-    if (can_be_in_time && needed > share_to_keep * time_left) {
+    const double needed_without = num_left * step_without;
+    if (needed_without > time_left) continue;
+    const int num_beside = std::min(num_left, open.planned_length);
+    const double needed = prospect.time_to_generate(num_left, num_beside, step_without);
+    double limit = share_to_keep * time_left;
+    if (num_beside <= share_that_is_brief * num_left)
+      limit = std::max(limit, std::midpoint(needed_without, time_left));
+    if (needed > limit) {
       refuse_as_overloaded("one more request would make an earlier one miss its time-out",
-                           needed - share_to_keep * time_left);
+                           needed - limit);
     }
   }
 }
 
 /// Under the other policies a priority is judged by its own load, which errs towards admitting.
-Footing Outlook::footing_of(const Line& line) const {
-  Footing footing{
-      .own = line.load, .uncached_share = line.uncached_share(), .pace = pace_, .room = room_};
-  if (config_.policy != SchedulingPolicy::fair) return footing;
-  for (const auto& [name, other] : lines_) {
-    if (&other != &line && !other.open.empty())
-      footing.rivals.push_back({other.load, other.weight / line.weight});
+Footing Outlook::footing_of(const Line& line, const Load& more) const {
+  Footing footing{.own = line.load, .uncached_share = line.uncached_share(), .pace = pace_};
+  if (config_.policy == SchedulingPolicy::fair) {
+    for (const auto& [name, other] : lines_) {
+      if (&other != &line && !other.open.empty())
+        footing.rivals.push_back({other.load, other.weight / line.weight});
+    }
   }
+  footing.room = room_for(footing, more);
   return footing;
+}
+
+/// What stopped the first in order need not stop this tenant: its choices may be shorter, and only
+/// the tenant that asks for the most is taken to be held back.
+int Outlook::room_for(const Footing& footing, const Load& more) const {
+  Load load = footing.own;
+  load.add(more);
+  if (is_short_of_kv_) {
+    const auto length = static_cast<int>((load.prompt_tokens + load.output_tokens) / load.choices);
+    const int num_that_fit = config_.num_blocks / layout_->blocks_for(std::max(length, 1));
+    return std::clamp(num_that_fit, room_, config_.max_num_seqs);
+  }
+  const auto asks_for_more = [&](const Footing::Rival& rival) {
+    return static_cast<double>(rival.load.choices) >
+           rival.weight * static_cast<double>(load.choices);
+  };
+  return std::ranges::any_of(footing.rivals, asks_for_more) ? config_.max_num_seqs : room_;
 }
 
 }  // namespace troupe

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -11,6 +12,7 @@
 #include "core/accepted_request.hpp"
 #include "core/intake/output_lengths.hpp"
 #include "core/intake/prospect.hpp"
+#include "core/kv/cache_layout.hpp"
 #include "core/queue_change.hpp"
 #include "core/scheduler_config.hpp"
 
@@ -52,16 +54,20 @@ class Outlook {
 
   Line& line_of(const AcceptedRequest& request);
   OutputLengths::Samples lengths_of(Line& line, const AcceptedRequest& request) const;
-  void require_in_time(const Line& line, const AcceptedRequest& request, const Open& open,
-                       TimePoint now) const;
-  void require_harmless(const Line& line, const Prospect& prospect, Duration patience) const;
-  Footing footing_of(const Line& line) const;
+  void require_in_time(const Line& line, const Footing& footing, const AcceptedRequest& request,
+                       const Open& open, TimePoint now) const;
+  void require_harmless(const Line& line, const Footing& footing, const Prospect& prospect,
+                        const Open& open) const;
+  Footing footing_of(const Line& line, const Load& more) const;
+  int room_for(const Footing& footing, const Load& more) const;
 
   SchedulerConfig config_;
+  std::shared_ptr<const CacheLayout> layout_;
   std::unordered_map<std::string, Line> lines_;
   std::unordered_map<RequestId, Line*> lines_by_request_;
   Pace pace_;
-  int room_;
+  int room_;  ///< As the replica last found it, for whoever was first in order.
+  bool is_short_of_kv_ = false;
   std::int64_t num_steps_ = 0;
   TimePoint time_;  ///< Of the last news.
 };

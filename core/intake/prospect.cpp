@@ -1,6 +1,7 @@
 #include "core/intake/prospect.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace troupe {
 namespace {
@@ -27,6 +28,11 @@ double room_in(const Footing& footing) {
   return std::max({left, footing.room / weights, 1.0});
 }
 
+/// The rounds until the last of `choices` has one of `room` slots.
+double rounds_to_start(std::int64_t choices, double room) {
+  return std::max(0.0, (static_cast<double>(choices) - room) / room);
+}
+
 double most_prompt_tokens(const SchedulerConfig& config, const Pace& pace, double rows) {
   const double budget = std::max(1.0, config.max_num_batched_tokens - rows);
   if (!config.pacing || pace.prefill <= 0) return budget;
@@ -41,6 +47,7 @@ double most_prompt_tokens(const SchedulerConfig& config, const Pace& pace, doubl
 void Load::add(const Load& other, int sign) {
   choices += sign * other.choices;
   assured_slots += sign * other.assured_slots;
+  small_choices += sign * other.small_choices;
   prompt_tokens += sign * other.prompt_tokens;
   output_tokens += sign * other.output_tokens;
   unread_prompts += sign * other.unread_prompts;
@@ -88,9 +95,15 @@ Prospect::Prospect(const SchedulerConfig& config, const Footing& footing, const 
   const bool gets_all =
       more.choices == more.assured_slots && static_cast<double>(load.assured_slots) <= room;
   waits_for_slots_ = choices > room;
-  const double rounds_before = (static_cast<double>(footing.own.choices) + 1 - room) / room;
-  first_slot_wait_ = gets_a_slot ? 0 : round * std::max(0.0, rounds_before);
-  last_slot_wait_ = gets_all ? 0 : round * std::max(0.0, (choices - room) / room);
+  double first_rounds = gets_a_slot ? 0 : rounds_to_start(footing.own.choices + 1, room);
+  double last_rounds = gets_all ? 0 : rounds_to_start(load.choices, room);
+  // Small requests have half the slots before any large one.
+  if (const double half = std::floor(room / 2); more.small_choices > 0 && half > 0) {
+    first_rounds = std::min(first_rounds, rounds_to_start(footing.own.small_choices + 1, half));
+    last_rounds = std::min(last_rounds, rounds_to_start(load.small_choices, half));
+  }
+  first_slot_wait_ = round * first_rounds;
+  last_slot_wait_ = round * last_rounds;
 }
 
 double Prospect::time_to_first_output() const {
@@ -102,9 +115,10 @@ double Prospect::time_to_end(int length) const {
                   std::max(last_slot_wait_, own_reading_) + length * step_);
 }
 
-double Prospect::time_to_generate(int num_tokens) const {
-  return std::clamp(num_tokens * step_ + all_reading_, num_tokens * mixed_step_,
-                    num_tokens * longest_step_);
+double Prospect::time_to_generate(int num_tokens, int num_beside, double step_after) const {
+  const double reading = std::clamp(all_reading_, num_beside * (mixed_step_ - step_),
+                                    num_tokens * (longest_step_ - step_));
+  return num_beside * step_ + (num_tokens - num_beside) * step_after + reading;
 }
 
 int planned_length(std::span<const int> lengths, double seconds, const Pace& pace, int room) {

@@ -14,6 +14,7 @@ namespace troupe {
 struct Load {
   std::int64_t choices = 0;
   std::int64_t assured_slots = 0;  ///< Those that the fair policy would not take from them.
+  std::int64_t small_choices = 0;  ///< Of requests that the fair policy lets pass large ones.
   std::int64_t prompt_tokens = 0;
   std::int64_t output_tokens = 0;  ///< Expected.
   std::int64_t unread_prompts = 0;
@@ -48,8 +49,9 @@ class Prospect {
   double step() const { return step_; }
   double time_to_first_output() const;
   double time_to_end(int length) const;
-  /// For a choice that is generating already.
-  double time_to_generate(int num_tokens) const;
+  /// For a choice that is generating already. After `num_beside` of its tokens the request has
+  /// ended, and a step takes `step_after`.
+  double time_to_generate(int num_tokens, int num_beside, double step_after) const;
 
  private:
   bool waits_for_slots_ = false;

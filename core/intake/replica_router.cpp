@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "core/error.hpp"
 #include "core/kv/block_pool.hpp"
 
 namespace troupe {
@@ -13,6 +14,24 @@ namespace {
 /// A choice in flight weighs as much as this many prompt tokens: a typical output's length. So a
 /// shared prefix of 1,024 tokens keeps requests on one replica until it is four choices ahead.
 constexpr int tokens_per_choice = 256;
+
+struct Offer {
+  int replica = 0;
+  std::pair<bool, std::int64_t> cost;
+};
+
+int first_to_pass(std::span<const Offer> offers, const std::function<void(int)>& check) {
+  std::optional<RequestError> first_error;
+  for (const Offer& offer : offers) {
+    try {
+      if (check) check(offer.replica);
+      return offer.replica;
+    } catch (const RequestError& error) {
+      if (!first_error) first_error = error;
+    }
+  }
+  throw RequestError(first_error.value());
+}
 
 }  // namespace
 
@@ -26,17 +45,16 @@ ReplicaRouter::ReplicaRouter(int num_replicas, const SchedulerConfig& config)
 int ReplicaRouter::route(const AcceptedRequest& request, const std::function<void(int)>& check) {
   const auto prompts = hash_prompts(request);
   const int count = static_cast<int>(replicas_.size());
-  std::optional<std::pair<bool, std::int64_t>> lowest_cost;
+  std::vector<Offer> offers;
   // Starting after the last one chosen, so that ties take turns.
   for (int first = last_routed_ + 1, i = 0; i < count; ++i) {
     const Replica& replica = replicas_[(first + i) % count];
     std::pair cost{replica.is_short_of_kv, replica.num_choices * tokens_per_choice};
     for (const auto& hashes : prompts) cost.second -= cached_tokens(replica, hashes);
-    if (lowest_cost && cost >= *lowest_cost) continue;
-    lowest_cost = cost;
-    last_routed_ = (first + i) % count;
+    offers.push_back({(first + i) % count, cost});
   }
-  if (check) check(last_routed_);
+  std::ranges::stable_sort(offers, {}, &Offer::cost);
+  last_routed_ = first_to_pass(offers, check);
   Replica& chosen = replicas_[last_routed_];
   chosen.num_choices += request.num_choices();
   for (const auto& hashes : prompts) {

@@ -18,7 +18,8 @@ class ReplicaRouter {
   ReplicaRouter(int num_replicas, const SchedulerConfig& config);
 
   /// The request counts against its replica until `update` says that its choices have ended.
-  /// `check` is told the replica first. If it throws, nothing is counted.
+  /// `check` may refuse a replica with a RequestError, and is then asked about the next best. If it
+  /// refuses all, its first error is thrown and nothing is counted.
   int route(const AcceptedRequest& request, const std::function<void(int)>& check = {});
   void update(int replica, const QueueChange& change);
   /// The replicas' prefix caches have been reset.

@@ -41,8 +41,8 @@ Obstacle Admitter::admit(const Draft& draft) {
   keep_promises(draft);
   const Obstacle obstacle = admit_in_order(draft);
   resume_yielded(draft);
-  if (obstacle == Obstacle::slots && seating_.num_free_slots() <= std::ssize(passed_))
-    ask_for_slots(draft);
+  // One that is held back asks too, since a slot that changes hands makes no step longer.
+  if (obstacle == Obstacle::slots) ask_for_slots(draft);
   for (RequestState* request : passed_) request->is_passed = request->party->is_passed = false;
   passed_.clear();
   return obstacle;
@@ -61,10 +61,11 @@ void Admitter::keep_promises(const Draft& draft) {
   }
 }
 
-/// Only a request that waits for another prompt is overtaken, and a slot is kept for it. So however
-/// much the first in order needs, room comes as the others end.
+/// Only a request that waits for another prompt or for its own party's blocks is overtaken, and a
+/// slot is kept for it. So however much the first in order needs, room comes as the others end.
 Obstacle Admitter::admit_in_order(const Draft& draft) {
   Order& order = seating_.order();
+  Obstacle of_the_passed = Obstacle::none;
   while (passed_.size() <= max_passed_requests) {
     ChoiceState* next = order.next();
     if (next == nullptr) break;
@@ -75,17 +76,40 @@ Obstacle Admitter::admit_in_order(const Draft& draft) {
     const Obstacle obstacle = start(draft, *next, order.max_wave(*next, num_slots));
     if (obstacle == Obstacle::another_prompt) {
       pass(*next->request);
+      if (of_the_passed == Obstacle::none) of_the_passed = obstacle;
+    } else if (obstacle == Obstacle::kv && waits_for_own_blocks(*next, draft.budget)) {
+      pass(*next->request);
+      next->request->party->is_passed = next->request->party->is_stuck = true;
+      of_the_passed = obstacle;
     } else if (obstacle != Obstacle::none) {
       return obstacle;
     }
   }
-  return passed_.empty() ? Obstacle::none : Obstacle::another_prompt;
+  return of_the_passed;
+}
+
+/// Whether other parties wait behind it, though it would not fit even if they held no blocks.
+bool Admitter::waits_for_own_blocks(ChoiceState& choice, const PrefillBudget& budget) {
+  const Party& party = *choice.request->party;
+  if (choice.stage == Stage::running || party.num_seated == 0 ||
+      seating_.num_waiting() == std::ssize(party.waiting))
+    return false;
+  std::int64_t num_spare = approach(choice, budget).spare_blocks;
+  const auto free_blocks_of = [&](const ChoiceState& other) {
+    if (other.request->party != &party)
+      num_spare += layout_.blocks_for(other.length()) + other.blocks_to_fork();
+  };
+  for (const ChoiceState* other : seating_.running()) free_blocks_of(*other);
+  for (const auto& [turn, other] : seating_.yielded()) free_blocks_of(*other);
+  return num_spare < 0;
 }
 
 /// Slots that the first in order cannot use go to them, since only their ends free their blocks.
 void Admitter::resume_yielded(const Draft& draft) {
   while (!seating_.yielded().empty() && seating_.num_free_slots() > std::ssize(passed_)) {
-    if (start(draft, *seating_.yielded().begin()->second, 1) != Obstacle::none) return;
+    ChoiceState& first = *seating_.yielded().begin()->second;
+    if (seating_.order().holds_back(first, seating_.running(), draft.step.num_rows())) return;
+    if (start(draft, first, 1) != Obstacle::none) return;
   }
 }
 

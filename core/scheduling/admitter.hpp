@@ -56,6 +56,7 @@ class Admitter {
 
   void keep_promises(const Draft& draft);
   Obstacle admit_in_order(const Draft& draft);
+  bool waits_for_own_blocks(ChoiceState& choice, const PrefillBudget& budget);
   void resume_yielded(const Draft& draft);
   void ask_for_slots(const Draft& draft);
   bool find_donors(ChoiceState& asker, const Approach& way);

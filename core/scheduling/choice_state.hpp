@@ -132,9 +132,12 @@ using ChoiceQueue = std::map<Turn, ChoiceState*>;
 /// Requests that queue together: those of a tenant, or all.
 struct Party {
   ChoiceQueue waiting;
+  ChoiceQueue small_waiting;  ///< Of those, the choices of requests that are not large.
   int num_requests = 0;
-  int num_seated = 0;      ///< Choices that hold a slot and are not leaving it.
-  bool is_passed = false;  ///< The step being planned looks past it.
+  int num_seated = 0;        ///< Choices that hold a slot and are not leaving it.
+  int num_large_seated = 0;  ///< Of those, the choices of large requests.
+  bool is_passed = false;    ///< The step being planned looks past it.
+  bool is_stuck = false;     ///< All that it has waiting was passed, so it cannot use its credit.
 };
 
 struct RequestState {
@@ -142,6 +145,7 @@ struct RequestState {
   std::vector<ChoiceState> choices;
   int num_live = 0;  ///< Choices that have not ended, or that a step in flight still names.
   Party* party = nullptr;
+  bool is_large = false;  ///< It has more choices than any request is sure to run at once.
   int num_waiting = 0;
   int num_seated = 0;      ///< As in Party.
   bool is_passed = false;  ///< As in Party.

@@ -1,6 +1,7 @@
 // The `fair` policy. A tenant's standing is the device time that it has used, plus what its slots
 // are about to use, over its weight. The lowest standing is served first. Within a tenant it is
-// the oldest request that holds less than its share of the tenant's slots.
+// the oldest request that holds less than its share of the tenant's slots, but a small request goes
+// first while large ones hold more than half of those that the tenant has.
 #include <map>
 #include <optional>
 #include <string>
@@ -22,8 +23,7 @@ constexpr double fixed_costs_in_full_step = 10;
 
 struct Account : Party {
   double weight = 1;
-  double used = 0;        ///< Seconds over weight, from an origin that moves with the contest.
-  bool is_stuck = false;  ///< All that it has waiting was passed, so it cannot use its credit.
+  double used = 0;  ///< Seconds over weight, from an origin that moves with the contest.
 };
 
 Account& account_of(const ChoiceState& choice) {
@@ -55,8 +55,11 @@ class FairOrder final : public Order {
 
   ChoiceState* next_of(const Party& party) const override {
     const int share = request_share(static_cast<const Account&>(party));
-    ChoiceState* needy =
-        first_waiting(party, [&](const RequestState& each) { return each.num_seated < share; });
+    const auto is_needy = [&](const RequestState& each) { return each.num_seated < share; };
+    ChoiceState* needy = nullptr;
+    if (2 * party.num_large_seated > party.num_seated)
+      needy = first_waiting(party.small_waiting, is_needy);
+    if (needy == nullptr) needy = first_waiting(party.waiting, is_needy);
     return needy != nullptr ? needy : first_waiting(party);
   }
 
@@ -86,10 +89,15 @@ class FairOrder final : public Order {
     const double per_weight = slots_per_weight();
     const bool is_short = own.num_seated < own.weight * per_weight;
     const int share = request_share(own);
+    const bool takes_from_large =
+        !asker.request->is_large && 2 * (own.num_large_seated - 1) >= own.num_seated;
     const auto owes = [&](const ChoiceState& choice) {
       const Account& other = account_of(choice);
-      if (&other == &own)
-        return asker.request->num_seated < share && choice.request->num_seated > share;
+      if (&other == &own) {
+        const RequestState& holder = *choice.request;
+        return asker.request->num_seated < share &&
+               (holder.num_seated > share || (takes_from_large && holder.is_large));
+      }
       return is_short && other.num_seated > other.weight * per_weight &&
              standing(own, 1) < standing(other, -1);
     };

@@ -46,17 +46,17 @@ std::unique_ptr<Order> make_fair_order(int num_slots);
 
 /// The first waiting choice of the first request that was not passed and that `accepts` takes.
 template <class Predicate>
-ChoiceState* first_waiting(const Party& party, Predicate accepts) {
-  for (auto next = party.waiting.begin(); next != party.waiting.end();) {
+ChoiceState* first_waiting(const ChoiceQueue& queue, Predicate accepts) {
+  for (auto next = queue.begin(); next != queue.end();) {
     const RequestState& request = *next->second->request;
     if (!request.is_passed && accepts(request)) return next->second;
-    next = party.waiting.upper_bound(request.choices.back().turn);
+    next = queue.upper_bound(request.choices.back().turn);
   }
   return nullptr;
 }
 
 inline ChoiceState* first_waiting(const Party& party) {
-  return first_waiting(party, [](const RequestState&) { return true; });
+  return first_waiting(party.waiting, [](const RequestState&) { return true; });
 }
 
 /// The choice that could give up a slot on behalf of a running one: its last follower, or itself if

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "core/admission/least_share.hpp"
+
 namespace troupe {
 namespace {
 
 void count_seats(RequestState& request, int change) {
   request.num_seated += change;
   request.party->num_seated += change;
+  if (request.is_large) request.party->num_large_seated += change;
 }
 
 }  // namespace
@@ -15,13 +18,15 @@ void count_seats(RequestState& request, int change) {
 Seating::Seating(const SchedulerConfig& config, std::vector<ChoiceEvent>& events)
     : events_(events),
       order_(config.policy == SchedulingPolicy::fair ? make_fair_order(config.max_num_seqs)
-                                                     : make_priority_order()) {
+                                                     : make_priority_order()),
+      max_small_choices_(least_request_share(config.max_num_seqs)) {
   for (int slot = config.max_num_seqs - 1; slot >= 0; --slot) free_slots_.push_back(Slot{slot});
 }
 
 void Seating::add(RequestState& request, const AcceptedRequest& accepted) {
   request.party = &order_->party_for(accepted);
   ++request.party->num_requests;
+  request.is_large = accepted.num_choices() > max_small_choices_;
   for (ChoiceState& choice : request.choices) enqueue(choice, Stage::waiting);
 }
 
@@ -108,8 +113,10 @@ void Seating::release_leavers(TimePoint now) {
 
 void Seating::enqueue(ChoiceState& choice, Stage stage) {
   choice.stage = stage;
-  ChoiceQueue& queue = choice.request->party->waiting;
-  queue.emplace_hint(queue.end(), choice.turn, &choice);
+  Party& party = *choice.request->party;
+  party.waiting.emplace_hint(party.waiting.end(), choice.turn, &choice);
+  if (!choice.request->is_large)
+    party.small_waiting.emplace_hint(party.small_waiting.end(), choice.turn, &choice);
   if (stage == Stage::yielded) yielded_.emplace(choice.turn, &choice);
   ++choice.request->num_waiting;
   ++num_waiting_;
@@ -117,6 +124,7 @@ void Seating::enqueue(ChoiceState& choice, Stage stage) {
 
 void Seating::dequeue(ChoiceState& choice) {
   choice.request->party->waiting.erase(choice.turn);
+  if (!choice.request->is_large) choice.request->party->small_waiting.erase(choice.turn);
   if (choice.stage == Stage::yielded) yielded_.erase(choice.turn);
   --choice.request->num_waiting;
   --num_waiting_;

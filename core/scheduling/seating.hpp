@@ -67,6 +67,7 @@ class Seating {
 
   std::vector<ChoiceEvent>& events_;
   std::unique_ptr<Order> order_;
+  int max_small_choices_;
   RunningChoices running_;
   ChoiceQueue yielded_;
   int num_waiting_ = 0;

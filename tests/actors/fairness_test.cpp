@@ -53,6 +53,7 @@ TEST_CASE("two busy tenants get device time within 10% of their weights") {
       {"outputs against prompts", chat, reader},
       {"a large n against n = 1", sampler, chat},
       {"short of KV", chat, reader, 64, 24, 48},
+      {"short of KV, with unlike prompts", {.prompt_tokens = 100, .sigma = 0.5}, chat, 64, 24, 64},
       {"with slots for all", chat, chat, 256, 64},
   }));
   const double weight = GENERATE(1, 3);

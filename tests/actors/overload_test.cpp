@@ -69,13 +69,14 @@ class DrillRun {
   double work_of(const Habit& habit, double num_outputs) const {
     const RigOptions& options = drill_.options;
     const int batch = drill_.batch > 0 ? drill_.batch : options.max_num_seqs;
-    return (habit.prompt_tokens + num_outputs - 1) * to_seconds(options.row_time) +
+    return (habit.prompt_tokens + num_outputs - habit.n) * to_seconds(options.row_time) +
            num_outputs * to_seconds(options.step_time) / batch;
   }
 
   void send_due(std::size_t index) {
     const Stream& stream = drill_.streams[index];
-    const std::chrono::duration<double> gap(work_of(stream.habit, stream.habit.mean_output) /
+    const Habit& habit = stream.habit;
+    const std::chrono::duration<double> gap(work_of(habit, habit.n * habit.mean_output) /
                                             stream.load);
     for (auto& [customer, next] = sources_[index]; next <= rig_.now();) {
       Request request = customer.request();
@@ -138,6 +139,9 @@ std::vector<Drill> drills() {
       {"a long tail of lengths", fcfs, {{.habit = {.sigma = 1}, .time_out = 20s}}, 0, 100s},
       {"a queue for slots", cpu_like(16), {{varied}}},
       {"a queue for KV", short_of_kv, {{.habit = {.sigma = 0.3, .max_tokens = 60}}}, 36},
+      {"a queue of large requests",
+       cpu_like(16),
+       {{.habit = {.mean_output = 10, .max_tokens = 10, .n = 24}}}},
       {"streams", cpu_like(32), {{.habit = varied, .time_out = 3s, .is_streamed = true}}},
       {"long prompts", cpu_like(256), {{reader}}},
       {"prompts and outputs", cpu_like(256), {{reader, 1}, {varied, 1}}},

@@ -1,7 +1,7 @@
 // A choice gives up its slot for another's sake, and keeps its blocks.
 #include <cmath>
 
-#include "tests/actors/rig.hpp"
+#include "tests/actors/traffic.hpp"
 #include "tests/support/catch.hpp"
 
 namespace troupe::test {
@@ -54,6 +54,56 @@ TEST_CASE(
   check_undisturbed(small, letters(4, 1), 4);
   CHECK(big.choices[255].tokens == follow(mixed_letter, letters(prompt_size), 255, 12));
   CHECK(rig.value("troupe_computed_tokens_total", {{"kind", "recompute"}}) == 0);
+  rig.check_identities();
+}
+
+TEST_CASE("a small request starts within five steps however many large ones are ahead of it") {
+  const auto [num_slots, num_large] =
+      GENERATE(std::pair(16, 2), std::pair(32, 2), std::pair(64, 4), std::pair(4, 6));
+  Rig rig({.steps_in_flight = GENERATE(1, 2),
+           .num_blocks = 1024,
+           .max_num_seqs = num_slots,
+           .policy = SchedulingPolicy::fair});
+  for (int variant = 0; variant < num_large; ++variant)
+    rig.submit(request_for(letters(8, variant), 20, 2 * num_slots));
+  rig.steps(5);
+  const Client& small = rig.submit(request_for(letters(4, 9), 4));
+  CHECK(steps_to_first_token(rig, small) <= 5);
+  rig.run();
+  check_undisturbed(small, letters(4, 9), 4);
+  CHECK(rig.value("troupe_computed_tokens_total", {{"kind", "recompute"}}) == 0);
+  rig.check_identities();
+}
+
+TEST_CASE("small requests take only half the slots from large ones that are older") {
+  Rig rig({.num_blocks = 1024, .max_num_seqs = 64, .policy = SchedulingPolicy::fair});
+  std::vector<const Client*> large(4);
+  for (const Client*& client : large) client = &rig.submit(request_for(letters(8), 50, 32));
+  rig.steps(5);
+  std::vector<const Client*> small(64);
+  for (const Client*& client : small) client = &rig.submit(request_for(letters(4, 1), 50));
+  rig.steps(40);
+  const auto has_started = [](const Client* client) { return !client->first_seen.empty(); };
+  CHECK(std::ranges::count_if(small, has_started) == 32);
+  rig.run();
+  rig.check_identities();
+}
+
+TEST_CASE("a tenant that is held back swaps a choice of its large request for a small request") {
+  RigOptions options = cpu_like(256);
+  options.script = mixed_letter;
+  options.steps_in_flight = GENERATE(1, 2);
+  Rig rig(options);
+  const int n = GENERATE(100, 200);
+  rig.submit(of_tenant("big", request_for(letters(8), 60, n)));
+  rig.submit(of_tenant("other", request_for(letters(8, 1), 60)));
+  rig.steps(20);
+  REQUIRE(rig.value("vllm:num_requests_running") == n + 1);
+  const Client& small = rig.submit(of_tenant("big", request_for(letters(4, 2), 4)));
+  CHECK(steps_to_first_token(rig, small) <= 5);
+  CHECK(rig.value("vllm:num_requests_running") == n + 1);  // The other's steps are no longer.
+  rig.run();
+  check_undisturbed(small, letters(4, 2), 4);
   rig.check_identities();
 }
 

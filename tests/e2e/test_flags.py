@@ -100,6 +100,7 @@ def test_harmless_vllm_flags_are_each_logged(tiny_server):
         (["--logits-processors=sesame"], "does not take --logits-processors;"),
         (["--enable-auto-tool-choice", "--load-format", "dummy"], "requires --tool-call-parser"),
         (["--api-key", ""], "--api-key: cannot be empty"),
+        (["--tenants", ""], "--tenants: cannot be empty"),
         (["--host", ""], "--host: cannot be empty"),
         (["--port", ""], "--port: cannot be empty"),
         (["--ssl-certfile", ""], "--ssl-certfile: cannot be empty"),

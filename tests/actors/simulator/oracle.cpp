@@ -200,6 +200,9 @@ int check_turns(const std::vector<const Client*>& clients, const std::vector<Req
                         std::move(tokens)});
     }
   }
+  const auto is_large = [&](const Start& start) {
+    return requests[start.request].num_choices() > std::clamp(options.max_num_seqs / 2, 1, 16);
+  };
   int num_overtaking = 0;
   for (const Start& behind : starts) {
     bool overtakes = false;
@@ -210,6 +213,7 @@ int check_turns(const std::vector<const Client*>& clients, const std::vector<Req
       TROUPE_CHECK(ahead.request != behind.request);
       // Under fair, only a tenant's requests that hold no slot yet are sure of their order.
       if (ahead.tenant != nullptr && (*ahead.tenant != *behind.tenant || ahead.index > 0)) continue;
+      if (ahead.tenant != nullptr && is_large(ahead) && !is_large(behind)) continue;
       TROUPE_CHECK(awaits_a_prompt(ahead, behind.scheduled, starts, options));
       overtakes = true;
     }

@@ -157,6 +157,12 @@ class Simulation {
 
   void submit(const Request& request) {
     if (tracing_ == Tracing::on) note("request {}: {}", clients_.size(), describe(request));
+    std::vector<std::size_t>& beside = contemporaries_.emplace_back();
+    for (std::size_t other = 0; other < clients_.size(); ++other) {
+      if (clients_[other]->is_answered()) continue;
+      beside.push_back(other);
+      contemporaries_[other].push_back(clients_.size());
+    }
     sent_.push_back(request);
     clients_.push_back(&rig_.submit(request));
   }
@@ -341,16 +347,38 @@ class Simulation {
     EXPECT_EQUAL(num_in_flight, num_unanswered(clients_.size()));
   }
 
+  int queue_bound() const {
+    int bound = options_.queue.max_choices * (options_.policy == SchedulingPolicy::fair ? 2 : 1);
+    for (const Request& request : sent_)  // An empty queue takes any.
+      bound = std::max(bound, static_cast<int>(request.num_choices()));
+    return bound;
+  }
+
   void check_queue_bound() {
-    // Under the other policies, choices that gave up their slots wait too.
+    // Under the other policies, the gauge also counts choices that gave up their slots.
     if (hold_ || has_lost_metrics_ || options_.policy != SchedulingPolicy::fcfs) return;
     note("settle");
-    int bound = options_.queue.max_choices;
-    for (const Request& request : sent_)  // An empty queue takes any.
-      bound = std::max(bound, request.n * static_cast<int>(request.prompts.size()));
     const MetricsSnapshot snapshot = rig_.metrics();
     TROUPE_CHECK(snapshot.total("vllm:num_requests_waiting").value <=
-                 bound + snapshot.total("vllm:num_requests_preempted").value);
+                 queue_bound() + snapshot.total("vllm:num_requests_preempted").value);
+  }
+
+  /// By the records, under every policy and at every moment.
+  void check_longest_queue() const {
+    std::map<TimePoint, int> changes;
+    for (const Client* client : clients_) {
+      if (!client->record) continue;
+      for (const ChoiceRecord& choice : client->record->choices) {
+        if (!choice.timeline.scheduled) continue;
+        ++changes[choice.timeline.queued.value()];
+        --changes[*choice.timeline.scheduled];
+      }
+    }
+    const int bound = queue_bound();
+    for (int length = 0; const auto& [time, change] : changes) {
+      length += change;
+      TROUPE_CHECK(length <= bound);
+    }
   }
 
   /// Only a queue that counts exactly nothing takes a request that is over its limits.
@@ -395,15 +423,21 @@ class Simulation {
     }
   }
 
-  /// Only one that states a time is refused, and under `fair` only for its own tenant's load.
+  /// Only one that states a time is refused, and only while every replica has one of its kind.
   void check_overload(std::size_t index) {
     const Request& request = sent_[index];
     TROUPE_CHECK(request.patience.first_output || request.patience.whole_reply);
     TROUPE_CHECK(clients_[index]->error->retry_after >= 1s);
-    const auto is_alike = [&](const Request& other) {
-      return options_.policy != SchedulingPolicy::fair || other.tenant == request.tenant;
+    const auto is_in_its_way = [&](std::size_t other) {
+      const Client& client = *clients_[other];
+      if (client.error && !client.has_expired()) return false;
+      return options_.policy == SchedulingPolicy::fair ? sent_[other].tenant == request.tenant
+                                                       : sent_[other].priority == request.priority;
     };
-    TROUPE_CHECK(std::ranges::count_if(sent_, is_alike) > 1);
+    // Intake does not hear of the requests that a failure ends.
+    TROUPE_CHECK(!rig_.exit_cause().empty() ||
+                 std::ranges::count_if(contemporaries_[index], is_in_its_way) >=
+                     options_.num_replicas);
     result_.hazards.add(Hazard::overload);
   }
 
@@ -466,6 +500,7 @@ class Simulation {
       EXPECT_EQUAL(clients_[index]->num_faults, 0);
       clients_[index]->error ? check_refusal(index) : check_reply(index);
     }
+    check_longest_queue();
     result_.hazards.add(Hazard::overtaking, check_turns(clients_, sent_, options_));
     count_hazards(rig_.cache_counts(), result_.hazards);
     if (!has_lost_metrics_) rig_.check_identities();
@@ -493,6 +528,8 @@ class Simulation {
 
   std::vector<const Client*> clients_;  ///< Those of the requests sent so far.
   std::vector<Request> sent_;
+  /// For each request, those that were unanswered at some time when it was.
+  std::vector<std::vector<std::size_t>> contemporaries_;
   std::vector<std::size_t> planned_;  ///< The indices of those that are no part of the flood.
   bool is_flooding_ = workload_.flood.has_value();
   std::map<std::size_t, bool> aborted_;   ///< For each, whether it was still at intake.
