@@ -2,31 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "core/support/utf8.hpp"
 #include "tools/bench/report.hpp"
+#include "tools/text_table.hpp"
 
 namespace troupe::bench {
 namespace {
-
-using Row = std::vector<std::string>;
-
-/// The first column is set to the left and the rest to the right.
-std::string table_of(const std::vector<Row>& rows) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(widths[i], count_characters(row[i]));
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - count_characters(row[i]), ' ');
-      text += i == 0 ? "  " + row[i] + padding : "   " + padding + row[i];
-    }
-    text += '\n';
-  }
-  return text;
-}
 
 /// With three significant digits or more.
 std::string figure(double value) {
@@ -35,8 +15,8 @@ std::string figure(double value) {
 
 std::string heading_of(const WorkloadResults& part) {
   const Workload& workload = part.workload;
-  Row facts{fmt::format("{} {}", workload.num_prompts,
-                        workload.num_prompts == 1 ? "request" : "requests")};
+  TableRow facts{fmt::format("{} {}", workload.num_prompts,
+                             workload.num_prompts == 1 ? "request" : "requests")};
   if (workload.request_rate) facts.push_back(fmt::format("{} a second", *workload.request_rate));
   if (workload.max_concurrency)
     facts.push_back(fmt::format("{} at a time", *workload.max_concurrency));
@@ -51,9 +31,9 @@ std::string heading_of(const WorkloadResults& part) {
 /// A column for each server, and a row for each figure that any of them has.
 std::string figures_table(const WorkloadResults& part, const Results& results) {
   const std::vector<Summary> summaries = summarize(part);
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   const auto add = [&](std::string name, const auto& cell) {
-    Row row{std::move(name)};
+    TableRow row{std::move(name)};
     for (std::size_t server = 0; server < summaries.size(); ++server)
       row.push_back(cell(summaries[server], server));
     if (std::ranges::count(row, "-") < std::ssize(summaries)) rows.push_back(std::move(row));
@@ -89,7 +69,7 @@ std::string figures_table(const WorkloadResults& part, const Results& results) {
                        : "-";
         });
   }
-  return table_of(rows);
+  return table_text(rows, '<' + std::string(rows.front().size() - 1, '>'));
 }
 
 /// What a reader must know before trusting one server's figures.

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "tools/report/wording.hpp"
+#include "tools/text_table.hpp"
 
 namespace troupe::report {
 namespace {
@@ -35,7 +36,7 @@ std::string tenant_text(const std::string& tenant) {
 }
 
 std::string heading(const Run& run) {
-  Row models;
+  TableRow models;
   for (const auto& [model, count] : run.starts)
     models.push_back(count == 1 ? model : fmt::format("{} (started {} times)", model, count));
   return fmt::format("{}{}{} to {}\n", fmt::join(models, ", "), models.empty() ? "" : "\n",
@@ -43,7 +44,7 @@ std::string heading(const Run& run) {
 }
 
 std::string requests_section(const Run& run) {
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   std::int64_t num_rejected = 0;
   for (const auto& [outcome, count] : run.outcomes)
     rows.push_back({std::string(name_of(outcome)), count_text(count)});
@@ -56,7 +57,7 @@ std::string requests_section(const Run& run) {
 }
 
 std::string latency_section(const Run& run) {
-  std::vector<Row> rows{{"", "samples", "p50", "p90", "p99", "max"}};
+  std::vector<TableRow> rows{{"", "samples", "p50", "p90", "p99", "max"}};
   const auto add = [&](const char* name, const Sketch& samples) {
     if (samples.count() == 0) return;
     rows.push_back({name, count_text(samples.count()), time_text(samples.quantile(0.5)),
@@ -74,7 +75,7 @@ std::string latency_section(const Run& run) {
 std::string work_section(const Run& run) {
   const std::int64_t total = run.work.total();
   if (total == 0) return "";
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   for (const Fate fate : WorkTokens::keys()) {
     if (run.work[fate] == 0) continue;
     rows.push_back({std::string(name_of(fate)), count_text(run.work[fate]),
@@ -87,7 +88,7 @@ std::string work_section(const Run& run) {
 /// As much as a log with no accounts tells of the waste.
 std::string rough_work_section(const Run& run) {
   if (run.num_accounted == run.num_requests) return "";
-  std::vector<Row> rows{
+  std::vector<TableRow> rows{
       {"output of aborted or failed requests", count_text(run.unfinished_output_tokens),
        share_text(run.unfinished_output_tokens, run.output_tokens), "of output tokens"}};
   const auto add = [&](const char* name, std::int64_t count) {
@@ -112,7 +113,7 @@ std::vector<TimeCause> main_causes(const Times& times) {
 
 std::string causes_section(const Run& run) {
   const auto& seconds = run.seconds_by_cause;
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   for (const TimeCause cause : main_causes(seconds)) {
     rows.push_back({std::string(name_of(cause)), fmt::format("{:.3f} s", seconds[cause]),
                     share_text(seconds[cause], seconds.total()), words_for(cause)});
@@ -122,8 +123,8 @@ std::string causes_section(const Run& run) {
 
 std::string bills_section(const Run& run) {
   if (run.tenants.empty()) return "";
-  std::vector<Row> rows{{"tenant", "requests", "rejected", "prompt tokens", "output tokens",
-                         "device s", "KV block s"}};
+  std::vector<TableRow> rows{{"tenant", "requests", "rejected", "prompt tokens", "output tokens",
+                              "device s", "KV block s"}};
   const auto seconds = [&](double value) {
     return run.steps_have_bills || run.num_accounted > 0 ? fmt::format("{:.3f}", value) : "-";
   };
@@ -137,18 +138,18 @@ std::string bills_section(const Run& run) {
 }
 
 /// Lines that say why a request took as long as it did.
-Row reasons_for(const RequestEntry& request) {
+TableRow reasons_for(const RequestEntry& request) {
   if (!request.accounts) {
     return {fmt::format("queued for {}, preempted for {}", time_text(request.queue_time),
                         time_text(request.preempted_time))};
   }
   const Breakdown& breakdown = request.accounts->breakdown;
-  Row causes;
+  TableRow causes;
   for (const TimeCause cause : main_causes(breakdown)) {
     if (breakdown[cause] * 100 < breakdown.total()) break;
     causes.push_back(fmt::format("{} {}", words_for(cause), time_text(breakdown[cause])));
   }
-  Row lines{fmt::format("{}", fmt::join(causes, ", "))};
+  TableRow lines{fmt::format("{}", fmt::join(causes, ", "))};
   for (const Delay& delay : request.accounts->delayed_by) {
     lines.push_back(fmt::format("delayed {} by {}{}", time_text(delay.time), delay.id,
                                 delay.tenant.empty() ? "" : " of " + delay.tenant));
@@ -160,7 +161,7 @@ std::string slowest_section(const Run& run) {
   std::string text;
   for (const RequestEntry& request : run.slowest) {
     text += fmt::format("  {:>8}  {}\n", time_text(request.e2e_time), request.id);
-    Row lines = reasons_for(request);
+    TableRow lines = reasons_for(request);
     lines.insert(
         lines.begin(),
         fmt::format("{}, {} in, {} out, tenant {}, arrived {}", name_of(request.outcome),
@@ -171,7 +172,7 @@ std::string slowest_section(const Run& run) {
   return text.empty() ? "" : "Slowest requests\n" + text;
 }
 
-std::string notes_section(const Run& run, Row notes) {
+std::string notes_section(const Run& run, TableRow notes) {
   if (run.num_accounted < run.num_requests) {
     notes.push_back(fmt::format(
         "{} of {} came from a release that kept no accounts. For those, the log cannot tell time "
@@ -186,9 +187,10 @@ std::string notes_section(const Run& run, Row notes) {
 }  // namespace
 
 std::string text_of(const Run& run, std::vector<std::string> notes) {
-  Row sections{heading(run),       requests_section(run),   latency_section(run),
-               work_section(run),  rough_work_section(run), causes_section(run),
-               bills_section(run), slowest_section(run),    notes_section(run, std::move(notes))};
+  TableRow sections{
+      heading(run),       requests_section(run),   latency_section(run),
+      work_section(run),  rough_work_section(run), causes_section(run),
+      bills_section(run), slowest_section(run),    notes_section(run, std::move(notes))};
   std::erase(sections, "");
   return fmt::format("{}", fmt::join(sections, "\n"));
 }

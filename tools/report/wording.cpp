@@ -1,6 +1,5 @@
 #include "tools/report/wording.hpp"
 
-#include <algorithm>
 #include <ctime>
 
 #include <fmt/chrono.h>
@@ -55,25 +54,6 @@ std::string share_text(double part, double whole) {
 
 std::string date_text(double unix_time) {
   return fmt::format("{:%F %T} UTC", fmt::gmtime(static_cast<std::time_t>(unix_time)));
-}
-
-std::string table_text(const std::vector<Row>& rows, std::string_view alignments) {
-  std::vector<std::size_t> widths(alignments.size());
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(widths[i], count_characters(row[i]));
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - count_characters(row[i]), ' ');
-      text += i == 0 ? "  " : "   ";
-      text += alignments[i] == '<' ? row[i] + padding : padding + row[i];
-    }
-    text.erase(text.find_last_not_of(' ') + 1);
-    text += '\n';
-  }
-  return text;
 }
 
 }  // namespace troupe::report

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "core/time.hpp"
 
@@ -18,10 +17,5 @@ std::string counted(std::int64_t count, std::string_view noun);  ///< 1 request,
 std::string time_text(Duration time);                            ///< 3.21 ms, 45.6 s
 std::string share_text(double part, double whole);               ///< 12.5%
 std::string date_text(double unix_time);                         ///< 2026-12-25 19:57:04 UTC
-
-using Row = std::vector<std::string>;
-
-/// `alignments` has `<` or `>` for each column.
-std::string table_text(const std::vector<Row>& rows, std::string_view alignments);
 
 }  // namespace troupe::report
