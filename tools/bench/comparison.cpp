@@ -84,7 +84,7 @@ std::vector<Workload> workloads_of(const ComparisonOptions& options) {
 
 void add_ceiling(WorkloadResults& part, const Roofline& roofline, const CeilingOptions& options) {
   show_status("measuring the ceilings");
-  const Ceilings machine = measure_ceilings(options.threads, options.weight_bits);
+  const Ceilings machine = options.measure();
   part.ceilings.push_back({machine, roofline.tokens_per_second(part.workload, machine)});
 }
 

@@ -12,7 +12,7 @@ void report_ceilings(const CeilingOptions& options, const std::string& output_js
   std::optional<Roofline> roofline;
   if (!options.model.empty()) roofline = Roofline::load(options);
   show_status("measuring the ceilings");
-  const Ceilings ceilings = measure_ceilings(options.threads, options.weight_bits);
+  const Ceilings ceilings = options.measure();
   show_status("");
   fmt::print("memory    {:6.1f} GB/s sustained, {:.1f} in the fastest pass\n",
              ceilings.bandwidth.sustained / 1e9, ceilings.bandwidth.burst / 1e9);

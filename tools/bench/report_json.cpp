@@ -138,7 +138,8 @@ json::object to_json(const CeilingOptions& options) {
   return {{"model", options.model.empty() ? json::value() : json::value(options.model)},
           {"threads", options.threads},
           {"weight_bits", options.weight_bits},
-          {"kv_bits", options.kv_bits}};
+          {"kv_bits", options.kv_bits},
+          {"float_products", options.float_products}};
 }
 
 json::object to_json(const Results& results) {

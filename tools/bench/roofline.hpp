@@ -18,6 +18,9 @@ struct CeilingOptions {
   int threads = 0;
   double weight_bits = 16;  ///< With the scales.
   int kv_bits = 16;
+  bool float_products = false;  ///< The weights are multiplied in float32, whatever their size.
+
+  Ceilings measure() const { return measure_ceilings(threads, float_products ? 32 : weight_bits); }
 };
 
 /// The least that a model must read and compute.

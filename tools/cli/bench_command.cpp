@@ -51,7 +51,9 @@ std::vector<CLI::Option*> add_ceiling_flags(CLI::App& command, CeilingOptions& o
               ->capture_default_str()
               ->check(between(1, 32)),
           add_count(command, "--kv-bits", options.kv_bits, 1, 32,
-                    "The size of a number in the KV cache, for the ceilings.")};
+                    "The size of a number in the KV cache, for the ceilings."),
+          command.add_flag("--float-products", options.float_products,
+                           "For the ceilings: weights are multiplied in float32, as FP8 is.")};
 }
 
 void add_target_flags(CLI::App& command, ComparisonOptions& options) {
