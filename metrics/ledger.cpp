@@ -134,6 +134,10 @@ void Ledger::land(const StepWork& work, StepStats& stats) {
   step.price(rates_, info_.max_num_batched_tokens);
   time_books_.advance(work.start, situation(nullptr));
   time_books_.advance(work.start + work.duration, situation(&step));
+  if (steps_.size() > 1) {
+    steps_[1].price(rates_, info_.max_num_batched_tokens);
+    time_books_.rebook(step, work.start + work.duration, steps_[1]);
+  }
   bills_.charge_step(step, rates_, work.duration);
   note_computed(step, stats);
   if (info_.model_work) stats.estimated = info_.model_work->of(step.parts());

@@ -9,10 +9,9 @@ namespace {
 /// Nothing unless it is a number above 0. Envoy's 0 means no limit, and so does a year.
 std::optional<Duration> parse_time_out(std::string_view text, double seconds_per_unit) {
   double count = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, count);
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
   const std::chrono::duration<double> time(count * seconds_per_unit);
-  if (error != std::errc{} || end != last || !(count > 0 && time < std::chrono::years(1)))
+  if (error != std::errc{} || end != text.end() || !(count > 0 && time < std::chrono::years(1)))
     return std::nullopt;
   return std::chrono::round<Duration>(time);
 }

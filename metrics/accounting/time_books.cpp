@@ -19,6 +19,12 @@ void add_split(CauseSeconds& clock, const StepSplit& split, double seconds) {
   clock[TimeCause::others_decode] += split.others_decode * seconds;
 }
 
+StepSplit split_of(const PlannedStep& step, const RequestAccount& request) {
+  const auto members = step.members();
+  const auto own = std::ranges::find(members, &request, &PlannedStep::Member::request);
+  return own == members.end() ? step.split_for_others() : step.split_for(*own);
+}
+
 /// The timeline gives two causes and the clocks five, and the rest is the engine's.
 Breakdown round_off(const CauseSeconds& seconds, const Timeline& timeline) {
   Breakdown parts;
@@ -54,6 +60,21 @@ void TimeBooks::advance(TimePoint time, const Situation& situation) {
   running_delays_.commit(time_, time);
   waiting_delays_.commit(time_, time);
   time_ = time;
+}
+
+void TimeBooks::rebook(const PlannedStep& ended, TimePoint end, const PlannedStep& next) const {
+  if (end >= time_) return;
+  for (const PlannedStep::Member& member : next.members()) {
+    RequestAccount& request = *member.request;
+    TimePoint running_since = time_;
+    for (const ChoiceAccount& choice : request.choices) {
+      if (choice.stage == ChoiceStage::running)
+        running_since = std::min(running_since, choice.stage_began);
+    }
+    const double seconds = to_seconds(time_ - std::max(end, running_since));
+    add_split(request.running_offset, split_of(ended, request), -seconds);
+    add_split(request.running_offset, next.split_for(member), seconds);
+  }
 }
 
 void TimeBooks::run_step(const PlannedStep& step, double seconds, bool are_waiting_ready) {
@@ -121,10 +142,7 @@ Breakdown TimeBooks::breakdown_so_far(const RequestAccount& request, const Choic
   if (is_queued(choice.stage) && situation.shortage != Shortage::none) {
     seconds[cause_of(situation.shortage)] += unreported;
   } else if (step != nullptr && (is_queued(choice.stage) || choice.stage == ChoiceStage::running)) {
-    const auto members = step->members();
-    const auto own = std::ranges::find(members, &request, &PlannedStep::Member::request);
-    add_split(seconds, own == members.end() ? step->split_for_others() : step->split_for(*own),
-              unreported);
+    add_split(seconds, split_of(*step, request), unreported);
   }
   return round_off(seconds, timeline);
 }

@@ -34,6 +34,9 @@ class TimeBooks {
  public:
   /// Does nothing if `time` has passed already.
   void advance(TimePoint time, const Situation& situation);
+  /// A busy scheduler may report other news before it hears that a step has ended. The time since
+  /// `end` then went to that step, though `next` was running. This mends it for the latter's rows.
+  void rebook(const PlannedStep& ended, TimePoint end, const PlannedStep& next) const;
 
   /// Call these two just before and just after a choice's stage changes.
   void end_stage(const RequestAccount& request, ChoiceAccount& choice) const;

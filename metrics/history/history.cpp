@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 
 #include "metrics/objectives.hpp"
 #include "metrics/sample_runs.hpp"
@@ -169,14 +170,14 @@ void History::add_samples(Latency latency, std::span<const Duration> samples,
 void History::keep_if_slowest(const std::shared_ptr<const RequestRecord>& record) {
   const TimePoint arrival = record->timeline.arrival;
   NumberedRecord numbered{num_finished_};
-  for (auto slot = slots_.rbegin(); slot != slots_.rend(); ++slot) {
-    for (std::size_t i = 0; i < slot->slowest.size(); ++i) {
-      const std::optional<SlowestRequest>& slowest = slot->period->latencies[i].slowest;
+  for (auto& slot : std::views::reverse(slots_)) {
+    for (std::size_t i = 0; i < slot.slowest.size(); ++i) {
+      const std::optional<SlowestRequest>& slowest = slot.period->latencies[i].slowest;
       if (!slowest || slowest->arrival != arrival || slowest->id != record->id) continue;
       if (!numbered.kept.record) numbered.kept = abridge(record);
-      slot->slowest[i] = numbered;
+      slot.slowest[i] = numbered;
     }
-    if (slot->period->start <= arrival) return;
+    if (slot.period->start <= arrival) return;
   }
 }
 

@@ -221,6 +221,12 @@ def test_the_engines_cost_is_measured_without_weights(bench, tiny_model):
         assert report[name] > 0
 
 
+def test_float_products_are_held_to_the_ceiling_of_float32(bench):
+    report = bench("ceilings", "--threads", 1, "--weight-bits", 4.5, "--float-products").report
+    assert report["ceiling_options"]["weight_bits"] == 4.5
+    assert report["product_flops_per_second"] == report["flops_per_second"] > 0
+
+
 def test_the_chart_draws_bars_in_proportion_and_names_as_text(bench, tmp_path):
     with MockOpenAI() as a, MockOpenAI(gap_s=0.01) as b, MockOpenAI("short") as c:
         run = bench("serve", f"<a&>={a.url}", b.url, f"c={c.url}", *SMALL, status=1)

@@ -116,5 +116,34 @@ TEST_CASE("moments are whole microseconds, and a preemption never precedes the t
   CHECK(story.metrics["preempted_time_ms"] == 1.999);
 }
 
+TEST_CASE("a step is its request's own, though the scheduler hears late of the one before") {
+  Ledger ledger(0, {.max_num_seqs = 2, .max_num_batched_tokens = 10, .num_blocks = 8});
+  const AcceptedPrompt prompt{std::make_shared<const std::vector<TokenId>>(10),
+                              std::make_shared<const SamplingRules>()};
+  const std::array choices{ChoiceId{RequestId{1}}, ChoiceId{RequestId{2}}};
+  StepReport start;
+  for (const ChoiceId choice : choices) {
+    ledger.open({.id = choice.request, .prompts = {prompt}}, {}, {});
+    start.events.push_back({choice, {}, event::Queued{}});
+    start.events.push_back({choice, {}, event::Scheduled{}});
+    const StepPart part{.choice = choice, .num_rows = 10, .num_logits = 1, .is_prefill = true};
+    start.totals.planned.push_back(std::make_shared<const StepParts>(StepParts{part}));
+  }
+  ledger.apply(start, {});
+
+  // The steps run from 0 to 10 ms and from 10 to 30. At 30 the scheduler first reports other news.
+  const TimePoint now(30ms);
+  ledger.apply({.totals = {.time = now}}, now);
+  const auto land = [&](ChoiceId choice, Duration from, Duration length) {
+    const StepWork work{.duration = length, .start = TimePoint(from)};
+    const StepReport report{{{choice, now, last_token}}, {.step = work, .time = now}};
+    return ledger.apply(report, now).finished.at(0).record->breakdown;
+  };
+  land(choices[0], 0ms, 10ms);
+  const Breakdown second = land(choices[1], 10ms, 20ms);
+  CHECK(second[TimeCause::own] == 20ms);
+  CHECK(second[TimeCause::others_prefill] == 10ms);
+}
+
 }  // namespace
 }  // namespace troupe

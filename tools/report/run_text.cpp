@@ -45,6 +45,7 @@ std::string heading(const Run& run) {
 
 std::string requests_section(const Run& run) {
   std::vector<TableRow> rows;
+  rows.reserve(run.outcomes.size() + run.rejections.size());
   std::int64_t num_rejected = 0;
   for (const auto& [outcome, count] : run.outcomes)
     rows.push_back({std::string(name_of(outcome)), count_text(count)});
