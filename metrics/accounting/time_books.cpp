@@ -65,15 +65,14 @@ void TimeBooks::advance(TimePoint time, const Situation& situation) {
 void TimeBooks::rebook(const PlannedStep& ended, TimePoint end, const PlannedStep& next) const {
   if (end >= time_) return;
   for (const PlannedStep::Member& member : next.members()) {
-    RequestAccount& request = *member.request;
-    TimePoint running_since = time_;
-    for (const ChoiceAccount& choice : request.choices) {
-      if (choice.stage == ChoiceStage::running)
-        running_since = std::min(running_since, choice.stage_began);
+    const StepSplit booked = split_of(ended, *member.request);
+    const StepSplit actual = next.split_for(member);
+    for (ChoiceAccount& choice : member.request->choices) {
+      if (choice.stage != ChoiceStage::running) continue;
+      const double seconds = to_seconds(time_ - std::max(end, choice.stage_began));
+      add_split(choice.seconds, booked, -seconds);
+      add_split(choice.seconds, actual, seconds);
     }
-    const double seconds = to_seconds(time_ - std::max(end, running_since));
-    add_split(request.running_offset, split_of(ended, request), -seconds);
-    add_split(request.running_offset, next.split_for(member), seconds);
   }
 }
 
