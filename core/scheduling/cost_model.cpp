@@ -13,6 +13,8 @@ constexpr double share_remembered = 1 - 1.0 / 32;
 /// Where steps cannot tell two terms apart, this gives the time to the step and the row. It is
 /// measured against the row's term: contexts must differ by tens of positions to say anything.
 constexpr Terms ridge{0, 0, 1e-3, 1e3, 1e3};
+/// A size's only step may be one in which the process was suspended.
+constexpr double max_correction = 10;
 
 double dot(const Terms& left, const Terms& right) {
   return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
@@ -121,7 +123,8 @@ void CostModel::fit() {
     if (sums.count == 0) continue;
     double squares = 0;
     for (std::size_t i = 0; i < num_terms; ++i) squares += rates[i] * dot(sums.products[i], rates);
-    if (squares > 0) rates_.excess[size] = dot(sums.terms, rates) / squares - 1;
+    if (squares > 0)
+      rates_.excess[size] = std::min(dot(sums.terms, rates) / squares, max_correction) - 1;
   }
 }
 

@@ -42,6 +42,15 @@ TEST_CASE("a small step keeps its cost through any number of large ones on anoth
   CHECK(model.rates().of(streams_at(32, 20)) == Approx(48e-3));
 }
 
+TEST_CASE("a step in which the process was suspended makes its size at most ten times as dear") {
+  const CostRates device{.step = 5e-3, .row = 1e-3};
+  CostModel model;
+  for (const int count : {1, 2, 16, 64})
+    model.note(streams_at(count, 0), of_seconds(device.of(streams_at(count, 0))));
+  model.note(streams_at(8, 0), of_seconds(140));
+  CHECK(model.rates().of(streams_at(8, 0)) == Approx(10 * 13e-3).epsilon(0.05));
+}
+
 TEST_CASE("no rate is negative, even if the larger step was the faster") {
   CostModel model;
   model.note(streams_at(1, 0), of_seconds(0.5));
