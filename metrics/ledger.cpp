@@ -131,13 +131,13 @@ void Ledger::pass_time(TimePoint time, const std::optional<StepWork>& landed, St
 
 void Ledger::land(const StepWork& work, StepStats& stats) {
   PlannedStep& step = steps_.front();
-  step.price(rates_, info_.max_num_batched_tokens);
-  time_books_.advance(work.start, situation(nullptr));
-  time_books_.advance(work.start + work.duration, situation(&step));
-  if (steps_.size() > 1) {
+  if (steps_.size() > 1) {  // While `step` still has the prices at which its time was booked.
     steps_[1].price(rates_, info_.max_num_batched_tokens);
     time_books_.rebook(step, work.start + work.duration, steps_[1]);
   }
+  step.price(rates_, info_.max_num_batched_tokens);
+  time_books_.advance(work.start, situation(nullptr));
+  time_books_.advance(work.start + work.duration, situation(&step));
   bills_.charge_step(step, rates_, work.duration);
   note_computed(step, stats);
   if (info_.model_work) stats.estimated = info_.model_work->of(step.parts());
