@@ -30,8 +30,8 @@ constexpr std::uint32_t correction_for(const InputForm& form, int low, int high)
   // NEON's codes are signed, and so 128 less.
   const int bias = HWY_TARGET == HWY_NEON ? 128 : 0;
   if (form.method == Method::fused) return (bias - form.centre) * (low + high);
-  if (form.method == Method::wide) return -form.centre * (low + high);
-  const std::uint32_t factor = -form.centre;
+  const std::uint32_t factor = -form.centre;  // Inputs that are not finite have any sum.
+  if (form.method == Method::wide) return factor * (low + high);
   return (factor * low & 0xffff) | factor * high << 16;
 }
 
