@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "core/adapter.hpp"
 #include "core/ids.hpp"
 #include "core/request.hpp"
 #include "core/sampling.hpp"
@@ -19,6 +21,7 @@ struct AcceptedPrompt {
   std::shared_ptr<const std::vector<TokenId>> tokens;
   std::shared_ptr<const SamplingRules> rules;  ///< The same for all the request's prompts.
   int max_tokens = 0;                          ///< May depend on the room that this one leaves.
+  int second_start = 0;                        ///< The first position of token type 1; 0 is none.
 };
 
 /// A request that is valid, tokenized and sure to fit. All actors share one unchanging copy.
@@ -45,6 +48,11 @@ struct AcceptedRequest {
   bool skip_special_tokens = true;
   std::shared_ptr<const ReplyFormat> reply_format;  ///< May be null.
 
+  std::optional<Pooling> pooling;  ///< Then `n` is 1, and each `max_tokens` is 0.
+  AdapterPtr adapter;              ///< Null for the base model.
+  std::shared_ptr<const std::vector<TokenId>> prediction;  ///< May be null.
+  std::optional<int> replica;
+
   int num_choices() const { return static_cast<int>(prompts.size()) * n; }
   const AcceptedPrompt& prompt_of(int choice_index) const { return prompts[choice_index / n]; }
 
@@ -52,7 +60,8 @@ struct AcceptedRequest {
   /// for a part of a tenant's name.
   std::string prefix_key() const {
     const std::string owner = cache_group.empty() ? "tenant " + tenant : "group " + cache_group;
-    return std::to_string(owner.size()) + ':' + owner + cache_salt;
+    return std::to_string(adapter ? adapter->id : 0) + ':' + std::to_string(owner.size()) + ':' +
+           owner + cache_salt;
   }
 };
 

@@ -10,6 +10,7 @@
 #include "core/finish_reason.hpp"
 #include "core/ids.hpp"
 #include "core/logprobs.hpp"
+#include "core/pooling.hpp"
 
 namespace troupe {
 
@@ -27,6 +28,7 @@ struct ChoiceOutput {
   std::optional<FinishReason> finish_reason;
   StopReason stop_reason;
   int reasoning_bytes = 0;  ///< At the start of `text`. Always 0 without a `reply_format`.
+  std::shared_ptr<const Pooled> pooled;  ///< In the only output of a request with `pooling`.
 };
 
 }  // namespace troupe

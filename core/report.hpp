@@ -11,6 +11,7 @@
 #include "core/finish_reason.hpp"
 #include "core/ids.hpp"
 #include "core/logprobs.hpp"
+#include "core/pooling.hpp"
 #include "core/step_work.hpp"
 #include "core/time.hpp"
 
@@ -40,6 +41,14 @@ struct Prefilled {
   int cached_tokens = 0;  ///< Found from earlier prompts.
   int shared_tokens = 0;  ///< Had from a sibling.
   std::shared_ptr<const std::vector<Logprobs>> prompt_logprobs;
+  int stored_tokens = 0;  ///< Newly put in the prefix cache.
+  std::shared_ptr<const Pooled> pooled;
+};
+
+/// A step has checked drafts. The Sampled events of its run come next, with none between.
+struct Verified {
+  int num_drafted = 0;
+  int num_accepted = 0;
 };
 
 struct Sampled {
@@ -64,7 +73,7 @@ struct ChoiceEvent {
   /// Sampled and Ended.
   TimePoint time;
   std::variant<event::Queued, event::Scheduled, event::Preempted, event::Recomputed,
-               event::Prefilled, event::Sampled, event::Ended, event::Yielded>
+               event::Prefilled, event::Sampled, event::Ended, event::Yielded, event::Verified>
       what;
 };
 
@@ -77,6 +86,7 @@ struct StepPart {
   int num_logits = 0;         ///< The rows that are drawn from or scored.
   bool is_prefill = false;    ///< They are of a prompt, or are being computed again.
   bool is_cut_short = false;  ///< More rows were ready than the step had room for.
+  int num_drafts = 0;         ///< Of its rows, the last so many.
 };
 
 /// A request's choices are mostly neighbours here, but need not be.
@@ -115,6 +125,9 @@ struct StepTotals {
   std::vector<KvShareChange> kv_shares;
   std::vector<RequestId> retired;  ///< They hold nothing, and no later report names them.
   std::vector<BlockStay> evicted;  ///< Those of the blocks that were sampled.
+
+  std::int64_t weights_version = 0;  ///< Of the weights that ran `step`, or that now serve.
+  int num_deferred = 0;              ///< Choices that wait for room for their adapter.
 };
 
 /// All that has changed since the report before.

@@ -11,6 +11,7 @@
 
 #include "core/chat.hpp"
 #include "core/ids.hpp"
+#include "core/pooling.hpp"
 #include "core/time.hpp"
 
 namespace troupe {
@@ -22,6 +23,10 @@ struct Prompt {
   std::variant<std::string, std::vector<TokenId>, Chat> content;
   /// Unset adds them to text but not to a chat, whose template has them.
   std::optional<bool> add_special_tokens;
+  /// Makes a pair of a text prompt, as a cross-encoder reads a query and a document.
+  std::optional<std::string> second_text;
+  int second_start =
+      0;  ///< Of a pair given as tokens: the first position of the second. 0 is none.
 
   std::int64_t size_bytes() const;
 };
@@ -55,6 +60,8 @@ struct Patience {
   std::optional<Duration> first_output;
   std::optional<Duration> whole_reply;
 };
+
+enum class Side : std::uint8_t { left, right };
 
 /// The fields mean what they do in the HTTP API. An unset one takes the model's default.
 struct Request {
@@ -106,6 +113,17 @@ struct Request {
   std::string cache_group;
   Patience patience;        ///< An overloaded engine refuses what it cannot serve within this.
   bool is_streamed = true;  ///< False if its outputs reach the client only once all are done.
+
+  /// If set, each prompt gets one output, which has `pooled` and no token.
+  std::optional<Pooling> pooling;
+  /// Where `truncate_prompt_tokens` cuts. Unset is the right with `pooling`, and else the left.
+  std::optional<Side> truncation_side;
+  std::string adapter;  ///< The name of a LoRA adapter. Empty is the base model.
+  std::vector<std::string> bad_words;
+  std::optional<int> thinking_token_budget;
+  std::vector<TokenId> logprob_token_ids;  ///< Unless empty, these are a token's alternatives.
+  std::string prediction;      ///< Text that the output may resemble. It changes no token.
+  std::optional<int> replica;  ///< Unset lets the engine pick.
 
   std::int64_t num_choices() const { return std::ssize(prompts) * n; }
 };

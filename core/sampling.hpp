@@ -1,6 +1,7 @@
 // How a choice's tokens are drawn.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -11,6 +12,21 @@
 namespace troupe {
 
 class Grammar;
+
+/// What is reported as a token's logprob. "Processed" is after all that shapes the draw.
+enum class LogprobsMode : std::uint8_t {
+  raw_logprobs,
+  raw_logits,
+  processed_logprobs,
+  processed_logits,
+};
+
+/// Once `max_tokens` have been drawn while reasoning, the next ones are `end`.
+struct ThinkingBudget {
+  int max_tokens = 0;
+  std::vector<TokenId> start;
+  std::vector<TokenId> end;
+};
 
 /// A request's sampling rules, validated and with the model's defaults filled in. They apply in
 /// this order: raw logprobs, masks, bias, penalties, temperature, min-p, top-k, top-p, draw.
@@ -29,6 +45,11 @@ struct SamplingRules {
   int min_tokens = 0;
   std::optional<int> logprobs;         ///< Alternatives to report per output token; unset for none.
   std::optional<int> prompt_logprobs;  ///< The same for the prompt's tokens.
+  LogprobsMode logprobs_mode = LogprobsMode::raw_logprobs;
+  std::vector<TokenId> logprob_tokens;  ///< Unless empty, they are the alternatives, in this order.
+  /// The last token of each is banned where the output ends in the others.
+  std::vector<std::vector<TokenId>> bad_words;
+  std::optional<ThinkingBudget> thinking_budget;
 };
 
 }  // namespace troupe

@@ -42,7 +42,9 @@ struct SchedulerConfig {
   CacheGroups cache_groups{CacheGroup{}};
   int snapshot_interval = 256;  ///< Positions between the rolling snapshots of a recurrent state.
   SchedulingPolicy policy = SchedulingPolicy::fair;
-  double kv_sample_share = 0;  ///< Of the blocks, those whose stay in the cache is measured.
+  double kv_sample_share = 0;        ///< Of the blocks, those whose stay in the cache is measured.
+  bool reads_prompts_whole = false;  ///< None is cut, and none is cached.
+  int max_loras = 0;                 ///< Adapters among the choices that hold a slot.
 };
 
 }  // namespace troupe

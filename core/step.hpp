@@ -6,9 +6,11 @@
 #include <optional>
 #include <vector>
 
+#include "core/adapter.hpp"
 #include "core/dead_end.hpp"
 #include "core/ids.hpp"
 #include "core/logprobs.hpp"
+#include "core/pooling.hpp"
 #include "core/sampling.hpp"
 
 namespace troupe {
@@ -22,6 +24,9 @@ struct Segment {
   /// every position from 0 to the segment's last. Its state is that before `first_position`, and is
   /// advanced in place. At position 0 it is not read.
   std::int32_t table_offset = 0;
+  /// In a plan, an index into its adapters; on a device, a slot. -1 is the base model.
+  std::int32_t adapter = -1;
+  std::int32_t second_start = 0;  ///< The first position of token type 1; 0 is none.
 };
 
 struct BlockCopy {
@@ -66,9 +71,17 @@ struct Score {
   int num_top = 0;
 };
 
+/// Asks what the model makes of a prompt. The rows are those of its last segment.
+struct ReadOut {
+  int first_row = 0;
+  int num_rows = 0;
+  Pooling pooling;
+};
+
 /// A worker carries out the members in the order given here.
 struct StepPlan {
   std::vector<SlotStart> starts;
+  std::vector<AdapterPtr> adapters;  ///< Those that the segments name, each once.
   std::vector<PendingInput> pending_inputs;
   std::vector<BlockCopy> restores;  ///< Before the forward pass: the state of a prefix hit.
   std::vector<TokenId> tokens;      ///< One per row.
@@ -77,8 +90,9 @@ struct StepPlan {
   std::vector<StateSnapshot> snapshots;  ///< At most one for a row.
   /// After the forward pass: a forked prompt's partial blocks and state.
   std::vector<BlockCopy> copies;
-  std::vector<Draw> draws;    ///< In row order.
-  std::vector<Score> scores;  ///< In row order.
+  std::vector<Draw> draws;         ///< In row order.
+  std::vector<Score> scores;       ///< In row order.
+  std::vector<ReadOut> read_outs;  ///< In row order.
 };
 
 struct DrawnToken {
@@ -93,6 +107,8 @@ struct StepResult {
   std::vector<Logprobs> scored;   ///< One per score.
   /// The indices, ascending, of the scores whose logits were not finite. Their logprobs are empty.
   std::vector<int> failed_scores;
+  /// One per read-out, and null where it was not finite.
+  std::vector<std::shared_ptr<const Pooled>> pooled;
 };
 
 }  // namespace troupe

@@ -43,6 +43,7 @@ set(public_headers
     core/ids.hpp
     core/logprobs.hpp
     core/output.hpp
+    core/pooling.hpp
     core/request.hpp
     core/request_limits.hpp
     core/step_work.hpp

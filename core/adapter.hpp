@@ -1,0 +1,23 @@
+// A LoRA adapter, as one load of it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace troupe {
+
+struct AdapterWeights;
+
+/// It never changes, and lasts while any request uses it.
+struct Adapter {
+  std::uint64_t id = 0;  ///< Above 0, and new for each load, even of the same name and path.
+  std::string name;
+  std::string path;
+  std::string digest;  ///< Of its files, in hex.
+  std::shared_ptr<const AdapterWeights> weights;
+};
+
+using AdapterPtr = std::shared_ptr<const Adapter>;
+
+}  // namespace troupe
