@@ -16,6 +16,12 @@ struct EncodeOptions {
   bool add_special_tokens = true;  ///< Those that the model expects around a text, such as "<s>".
 };
 
+/// The tokens of two texts as one prompt.
+struct TokenPair {
+  std::vector<TokenId> tokens;
+  int second_start = 0;  ///< The first position of token type 1; 0 if there is none.
+};
+
 /// Every const method is thread-safe.
 class Tokenizer {
  public:
@@ -52,6 +58,15 @@ class Tokenizer {
 
   /// The length of the longest `token_bytes`.
   int max_token_bytes() const;
+
+  /// A text's tokens, with the special ones that the model expects around them.
+  std::vector<TokenId> framed(std::span<const TokenId> text) const;
+
+  /// The same for two texts, as a cross-encoder reads them.
+  TokenPair framed(std::span<const TokenId> first, std::span<const TokenId> second) const;
+
+  /// False if one token may stand for any length of text, as WordPiece's for an unknown word does.
+  bool spells_all_text() const;
 
  private:
   struct Pipeline;
