@@ -1,5 +1,6 @@
 #include "gpu/cuda_backend.hpp"
 
+#include <array>
 #include <filesystem>
 #include <optional>
 
@@ -22,6 +23,26 @@ constexpr int success = 0;
 constexpr int stub_library = 34;
 constexpr int no_device = 100;
 
+/// Leaves the probe as it is if the driver will not say, since these only choose defaults.
+void describe_first_gpu(const cuda::SharedLibrary& driver, CudaProbe& probe) {
+  int (*get_gpu)(int* gpu, int ordinal) = nullptr;
+  int (*get_name)(char* name, int size, int gpu) = nullptr;
+  int (*get_memory)(std::size_t* bytes, int gpu) = nullptr;
+  driver.find("cuDeviceGet", get_gpu);
+  driver.find("cuDeviceGetName", get_name);
+  driver.find("cuDeviceTotalMem_v2", get_memory);
+
+  int gpu = 0;
+  std::array<char, 256> name{};
+  std::size_t bytes = 0;
+  if (get_gpu(&gpu, 0) != success || get_name(name.data(), name.size() - 1, gpu) != success ||
+      get_memory(&bytes, gpu) != success) {
+    return;
+  }
+  probe.name = name.data();
+  probe.memory_bytes = static_cast<std::int64_t>(bytes);
+}
+
 CudaProbe ask(const cuda::SharedLibrary& driver) {
   int (*init)(unsigned flags) = nullptr;
   int (*get_count)(int* count) = nullptr;
@@ -33,7 +54,12 @@ CudaProbe ask(const cuda::SharedLibrary& driver) {
   int count = 0;
   int result = init(0);
   if (result == success) result = get_count(&count);
-  if (result == success) return {count, count > 0 ? "" : "the NVIDIA driver sees no GPU"};
+  if (result == success) {
+    if (count == 0) return {0, "the NVIDIA driver sees no GPU"};
+    CudaProbe probe{count};
+    describe_first_gpu(driver, probe);
+    return probe;
+  }
   const char* text = nullptr;
   if (describe(result, &text) != success) text = "unknown error";
   const std::string report = fmt::format("the NVIDIA driver reports: {} (error {})", text, result);

@@ -10,6 +10,7 @@
 #include "gpu/kv_cache.hpp"
 #include "gpu/matrices.hpp"
 #include "gpu/row_ops.hpp"
+#include "gpu/runtime/fast_paths.hpp"
 #include "gpu/sampler.hpp"
 #include "gpu/stacks.hpp"
 #include "gpu/state_cache.hpp"
@@ -57,6 +58,7 @@ class CudaDevice final : public Device {
         replays_graphs_(options.replays_graphs()),
         int4_(options.int4),
         queue_(gpu.index, std::move(communicator)),
+        fast_paths_(options, gpu.index, queue_),
         buffers_(dtype_, queue_),
         matrices_(buffers_, queue_),
         row_ops_(buffers_, queue_),
@@ -303,6 +305,7 @@ class CudaDevice final : public Device {
   bool replays_graphs_;
   bool int4_;
   Queue queue_;
+  FastPaths fast_paths_;
   Buffers buffers_;
   Matrices matrices_;
   RowOps row_ops_;

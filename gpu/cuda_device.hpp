@@ -13,6 +13,7 @@ struct Gpu {
   int index = 0;
   std::string name;
   int num_multiprocessors = 0;
+  int capability = 0;  ///< As in 90 for compute capability 9.0.
 };
 
 /// A lone rank has no communicator.

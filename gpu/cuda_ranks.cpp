@@ -44,7 +44,8 @@ void check_gpu_count(int needed) {
 Gpu usable_gpu(int index) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "asking about a GPU");
-  Gpu gpu{index, properties.name, properties.multiProcessorCount};
+  Gpu gpu{index, properties.name, properties.multiProcessorCount,
+          10 * properties.major + properties.minor};
   if (properties.major < 8) {
     throw SetupError(
         fmt::format("GPU {} ({}) has compute capability {}.{}, but 8.0 is the least; choose "

@@ -2,6 +2,7 @@
 // replica.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +21,10 @@ struct Devices {
   int steps_in_flight = 1;
   int default_token_budget = 0;
   std::optional<std::int64_t> weight_room_bytes;  ///< For each replica, if it is known.
+  int default_max_seqs = 256;
+  /// Each fast path that has been met, and whether it serves on every GPU. Loading fills it in.
+  std::shared_ptr<std::map<std::string, bool>> fast_paths =
+      std::make_shared<std::map<std::string, bool>>();
 };
 
 /// Throws a SetupError that says what to change.

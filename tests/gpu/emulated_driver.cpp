@@ -22,10 +22,13 @@ int setting(const char* name, int fallback) {
   return text != nullptr ? std::stoi(text) : fallback;
 }
 
+std::size_t memory_bytes() {
+  return std::size_t(setting("EMULATED_GPU_MIB", 2048)) << 20;
+}
+
 int num_gpus() {
   static const int count = [] {
-    const MachineSpec spec{.num_gpus = setting("EMULATED_GPUS", 2),
-                           .memory_bytes = std::size_t(setting("EMULATED_GPU_MIB", 2048)) << 20};
+    const MachineSpec spec{.num_gpus = setting("EMULATED_GPUS", 2), .memory_bytes = memory_bytes()};
     install(spec);
     return spec.num_gpus;
   }();
@@ -51,12 +54,23 @@ int cuGetErrorString(int result, const char** text) {
   return success;
 }
 
-// The rest is what the benchmark measures bandwidth with.
-
 int cuDeviceGet(int* device, int ordinal) {
   *device = ordinal;
   return success;
 }
+
+int cuDeviceGetName(char* name, int size, int /*device*/) {
+  const char* given = std::getenv("EMULATED_GPU_NAME");
+  std::strncpy(name, given != nullptr ? given : "Emulated GPU", size);
+  return success;
+}
+
+int cuDeviceTotalMem_v2(std::size_t* bytes, int /*device*/) {
+  *bytes = memory_bytes();
+  return success;
+}
+
+// The rest is what the benchmark measures bandwidth with.
 
 int cuDevicePrimaryCtxRetain(void** context, int /*device*/) {
   *context = nullptr;
