@@ -19,6 +19,8 @@ struct RowInput {
   std::int32_t position = 0;
   std::int32_t table_offset = 0;
   std::int32_t snapshot = -1;  ///< As in `Batch::snapshots`.
+  std::int32_t kept_at = -1;   ///< As in `Batch::kept_inputs`.
+  std::int32_t token_type = 0;
 };
 
 /// A matrix whose rows are looked up. It is plain, coded or, with both null, absent.
