@@ -6,6 +6,7 @@
 #include <numeric>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/time.hpp"
 
@@ -62,6 +63,23 @@ constexpr std::string_view name_of(Fate fate) {
 }
 
 using WorkTokens = Split<Fate, std::int64_t, 5>;
+
+/// A step that checked a choice's drafts.
+struct DraftCheck {
+  int num_drafted = 0;
+  int num_accepted = 0;  ///< Never the token that follows them.
+};
+
+/// The sum of such steps.
+struct DraftCounts {
+  std::int64_t num_drafted = 0;
+  std::vector<std::int64_t> steps_by_accepted;  ///< It ends at the most that any step accepted.
+
+  void add(DraftCheck check);
+  DraftCounts& operator+=(const DraftCounts& other);
+  std::int64_t num_steps() const;
+  std::int64_t num_accepted() const;
+};
 
 /// The time that another request cost this one.
 struct Delay {

@@ -31,6 +31,24 @@ void add_block_samples(const std::vector<BlockStay>& stays, StepSamples& samples
   }
 }
 
+struct RunLength {
+  int num_tokens = 0;
+  int num_outputs = 0;  ///< A grammar's end is one more, without a token.
+};
+
+/// Of the run that follows a Verified event, which is the first of `events`.
+RunLength run_after(std::span<const ChoiceEvent> events) {
+  RunLength run;
+  for (const ChoiceEvent& event : events.subspan(1)) {
+    if (event.choice != events.front().choice) break;
+    if (std::holds_alternative<event::Ended>(event.what)) ++run.num_outputs;
+    if (!std::holds_alternative<event::Sampled>(event.what)) break;
+    ++run.num_tokens;
+    ++run.num_outputs;
+  }
+  return run;
+}
+
 }  // namespace
 
 Ledger::Ledger(int engine, const EngineInfo& info)
@@ -75,6 +93,8 @@ LedgerUpdate Ledger::open(const AcceptedRequest& request, TimePoint now,
   account.record.arrival_time = calendar_now - (now - arrival);
   account.record.engine = engine_;
   account.record.system_fingerprint = info_.system_fingerprint;
+  account.record.max_draft_tokens = info_.max_draft_tokens;
+  adapters_.change(account.record.adapter, 0, account.num_open);
   count_of(ChoiceStage::accepted) += account.num_open;
   waiting_room_.enter(arrival, account.num_open);
   bills_.add(account);
@@ -96,9 +116,11 @@ LedgerUpdate Ledger::apply(const StepReport& report, TimePoint now) {
   pass_time(totals.time, totals.step, stats);
 
   if (totals.step) stats.samples.itl.reserve(report.events.size());
-  for (const ChoiceEvent& event : report.events) apply(event, update);
-  if (const RequestName* sender = std::exchange(longest_gap_sender_, nullptr))
-    stats.samples.longest_gap_sender = *sender;
+  weights_version_ = totals.weights_version;
+  TokenTimes times(stats.samples);
+  for (std::span events(report.events); !events.empty(); events = events.subspan(1))
+    apply(events, times, update);
+  times.name_longest_gap();
   add_block_samples(totals.evicted, stats.samples);
 
   const auto find = [this](RequestId id) -> RequestAccount& { return requests_.at(id); };
@@ -108,6 +130,7 @@ LedgerUpdate Ledger::apply(const StepReport& report, TimePoint now) {
   kv_ = totals.kv;
   short_of_kv_ = totals.short_of_kv;
   short_of_slots_ = totals.short_of_slots;
+  num_deferred_ = totals.num_deferred;
   bills_.state(stats);
   for (const RequestId id : totals.retired) {
     RequestAccount& request = find(id);
@@ -185,7 +208,8 @@ Ledger::Choice Ledger::choice_of(RequestAccount& request, int index) {
   return {request, request.record.choices.at(index), request.choices.at(index)};
 }
 
-void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
+void Ledger::apply(std::span<const ChoiceEvent> events, TokenTimes& times, LedgerUpdate& update) {
+  const ChoiceEvent& event = events.front();
   const Choice choice = choice_of(requests_.at(event.choice.request), event.choice.index);
   TROUPE_CHECK(choice.account.stage != ChoiceStage::finished);
   Timeline& timeline = choice.record.timeline;
@@ -204,16 +228,16 @@ void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
           [&](const event::Preempted&) { enter(choice, ChoiceStage::preempted, time, stats); },
           [&](const event::Yielded&) { enter(choice, ChoiceStage::yielded, time, stats); },
           [&](const event::Recomputed& work) { timeline.recomputed_tokens += work.num_tokens; },
-          [&](const event::Prefilled& prefill) {
-            choice.account.is_prefilled = true;
-            choice.record.cached_tokens = prefill.cached_tokens;
-            choice.record.shared_prompt_tokens = prefill.shared_tokens;
-            stats.prefilled_tokens += choice.record.prompt_tokens;
-            stats.cached_tokens += prefill.cached_tokens;
-            stats.shared_prompt_tokens += prefill.shared_tokens;
+          [&](const event::Prefilled& prefill) { count_prefill(choice, prefill, stats); },
+          [&](const event::Verified& verified) {
+            const RunLength run = run_after(events);
+            times.begin_run(run.num_tokens);
+            count_check(choice, {verified.num_drafted, verified.num_accepted}, run.num_outputs, stats);
           },
           [&](const event::Sampled& token) {
-            count_token(choice, time, stats);
+            note_weights(choice);
+            times.add(timeline, time, *choice.request.name);
+            count_token(choice, stats);
             if (token.finish_reason) finish(choice, *token.finish_reason, time, update);
           },
           [&](const event::Ended& end) {
@@ -226,25 +250,31 @@ void Ledger::apply(const ChoiceEvent& event, LedgerUpdate& update) {
       event.what);
 }
 
-void Ledger::count_token(const Choice& choice, TimePoint time, StepStats& stats) {
-  Timeline& timeline = choice.record.timeline;
-  if (timeline.last_token) {
-    const Duration gap = time - *timeline.last_token;
-    ++timeline.num_gaps;
-    timeline.gap_total += gap;
-    timeline.max_itl = std::max(timeline.max_itl.value_or(gap), gap);
-    stats.samples.itl.push_back(gap);
-    if (longest_gap_sender_ == nullptr || gap > longest_gap_) {
-      longest_gap_ = gap;
-      longest_gap_sender_ = choice.request.name.get();
-    }
-  } else {
-    timeline.first_token = time;
-    stats.samples.arrival_to_first_token.push_back(time - timeline.arrival);
-    stats.samples.first_token_senders.push_back(*choice.request.name);
-  }
-  timeline.last_token = time;
-  ++timeline.output_tokens;
+void Ledger::count_prefill(const Choice& choice, const event::Prefilled& prefill, StepStats& stats) {
+  note_weights(choice);
+  choice.account.is_prefilled = true;
+  choice.record.cached_tokens = prefill.cached_tokens;
+  choice.record.shared_prompt_tokens = prefill.shared_tokens;
+  choice.record.stored_tokens = prefill.stored_tokens;
+  stats.prefilled_tokens += choice.record.prompt_tokens;
+  stats.cached_tokens += prefill.cached_tokens;
+  stats.shared_prompt_tokens += prefill.shared_tokens;
+}
+
+void Ledger::count_check(const Choice& choice, DraftCheck check, int num_outputs, StepStats& stats) const {
+  choice.record.drafts.add(check);
+  if (info_.keeps_draft_checks) choice.record.draft_checks.push_back(check);
+  stats.drafts.add(check);
+  note_checked(choice.request, choice.account, check, num_outputs);
+}
+
+void Ledger::note_weights(const Choice& choice) const {
+  std::vector<WeightsSpan>& spans = choice.record.weights;
+  if (!spans.empty() && spans.back().version == weights_version_) return;
+  spans.push_back({weights_version_, choice.record.timeline.output_tokens});
+}
+
+void Ledger::count_token(const Choice& choice, StepStats& stats) {
   ++stats.output_tokens;
   bills_.charge_token(choice.request);
   note_output(choice.request, choice.account);
@@ -265,8 +295,9 @@ void Ledger::enter(const Choice& choice, ChoiceStage stage, TimePoint time, Step
   }
   if (is_waiting(before) && !is_waiting(stage)) waiting_room_.leave(account.waiting_since);
   if (is_waiting(stage) && !is_waiting(before)) waiting_room_.enter(account.waiting_since = time);
-  if (before == ChoiceStage::running) --choice.request.num_running;
-  if (stage == ChoiceStage::running) ++choice.request.num_running;
+  const int more_running = int{stage == ChoiceStage::running} - int{before == ChoiceStage::running};
+  choice.request.num_running += more_running;
+  adapters_.change(choice.request.record.adapter, more_running, int{is_waiting(stage)} - int{is_waiting(before)});
   --count_of(before);
   if (stage != ChoiceStage::finished) ++count_of(stage);
 
@@ -319,7 +350,8 @@ Gauges Ledger::gauges() const {
           .waiting_for_kv = short_of_kv_ ? num_never_scheduled : 0,
           .kv = kv_,
           .waiting_for_intake = num_choices_at_intake_,
-          .waiting_since = waiting_room_.oldest()};
+          .waiting_since = waiting_room_.oldest(),
+          .deferred = std::min(num_deferred_, num_waiting())};
 }
 
 }  // namespace troupe

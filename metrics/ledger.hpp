@@ -5,15 +5,18 @@
 #include <deque>
 #include <list>
 #include <memory>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "core/accepted_request.hpp"
 #include "core/report.hpp"
+#include "metrics/accounting/adapter_use.hpp"
 #include "metrics/accounting/bills.hpp"
 #include "metrics/accounting/in_flight.hpp"
 #include "metrics/accounting/time_books.hpp"
+#include "metrics/accounting/token_times.hpp"
 #include "metrics/accounting/waiting_room.hpp"
 #include "metrics/record.hpp"
 #include "metrics/stat_logger.hpp"
@@ -39,6 +42,7 @@ class Ledger {
   Ledger(Ledger&&) = default;
 
   Gauges gauges() const;
+  const AdapterUse& adapters() const { return adapters_; }
   /// The oldest first. It leaves out those whose prompts are still to be tokenized.
   std::vector<RequestInFlight> in_flight(const InFlightQuery& query, TimePoint now) const;
 
@@ -80,8 +84,12 @@ class Ledger {
                            TimePoint now) const;
 
   static Choice choice_of(RequestAccount& request, int index);
-  void apply(const ChoiceEvent& event, LedgerUpdate& update);
-  void count_token(const Choice& choice, TimePoint time, StepStats& stats);
+  /// Applies the first of them.
+  void apply(std::span<const ChoiceEvent> events, TokenTimes& times, LedgerUpdate& update);
+  void count_prefill(const Choice& choice, const event::Prefilled& prefill, StepStats& stats);
+  void count_check(const Choice& choice, DraftCheck check, int num_outputs, StepStats& stats) const;
+  void count_token(const Choice& choice, StepStats& stats);
+  void note_weights(const Choice& choice) const;
   void enter(const Choice& choice, ChoiceStage stage, TimePoint time, StepStats& stats);
   void finish(const Choice& choice, FinishReason reason, TimePoint time, LedgerUpdate& update);
   int count_of(ChoiceStage stage) const { return counts_[static_cast<std::size_t>(stage)]; }
@@ -101,15 +109,14 @@ class Ledger {
   KvUsage kv_;
   bool short_of_kv_ = false;
   bool short_of_slots_ = false;
+  AdapterUse adapters_;
+  int num_deferred_ = 0;
+  std::int64_t weights_version_ = 0;
 
   std::deque<PlannedStep> steps_;  ///< In flight, the oldest first.
   CostRates rates_;
   TimeBooks time_books_;
   Bills bills_;
-
-  // Of the report that is being applied.
-  Duration longest_gap_{};
-  const RequestName* longest_gap_sender_ = nullptr;
 };
 
 }  // namespace troupe

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "metrics/feature_metrics.hpp"
 #include "metrics/objectives.hpp"
 #include "metrics/record_json.hpp"
 #include "metrics/tenant_label.hpp"
@@ -53,6 +54,7 @@ void PrometheusLogger::on_start(const EngineInfo& info) {
   registry_.set(Metric::build_info, 1, {info.version, info.device});
   registry_.set(Metric::sleep_state, 1, {"awake"});
   set_cache_config(registry_, info);
+  start_feature_metrics(registry_, info);
   for (int rank = 0; rank < info.tensor_parallel_size; ++rank)
     registry_.set(Metric::worker_busy, 0, {std::to_string(rank)});
   gauges_.kv.free = info.num_blocks;
@@ -64,6 +66,7 @@ void PrometheusLogger::on_step(const StepStats& stats) {
   count_tokens(stats);
   registry_.add(Metric::preemptions, stats.num_preemptions);
   count_accounts(stats);
+  count_drafts(registry_, stats.drafts);
   observe_samples(stats.samples);
 }
 
@@ -114,7 +117,8 @@ void PrometheusLogger::set_state(const Gauges& gauges) {
   registry_.set(Metric::requests_in_flight, gauges.requests_in_flight);
   registry_.set(Metric::running, gauges.running);
   registry_.set(Metric::waiting, gauges.waiting);
-  registry_.set(Metric::waiting_by_vllm_reason, gauges.waiting, {"capacity"});
+  registry_.set(Metric::waiting_by_vllm_reason, gauges.waiting - gauges.deferred, {"capacity"});
+  registry_.set(Metric::waiting_by_vllm_reason, gauges.deferred, {"deferred"});
   registry_.set(Metric::preempted, gauges.preempted);
   registry_.set(Metric::waiting_by_reason, gauges.preempted, {"preempted"});
   registry_.set(Metric::waiting_by_reason, gauges.waiting_for_kv, {"kv"});

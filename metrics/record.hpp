@@ -15,6 +15,14 @@
 
 namespace troupe {
 
+/// One version of the weights wrote a choice's output from this token on.
+struct WeightsSpan {
+  std::int64_t version = 0;  ///< 0 is what the engine started with.
+  int first_token = 0;
+
+  bool operator==(const WeightsSpan&) const = default;
+};
+
 struct ChoiceRecord {
   int index = 0;
   FinishReason finish_reason = FinishReason::stop;
@@ -27,6 +35,10 @@ struct ChoiceRecord {
   Breakdown breakdown;
   /// As the `seed` of a request for this choice alone, it gives the same tokens again.
   std::int64_t seed = 0;
+  int stored_tokens = 0;             ///< Of the prompt, newly put in the prefix cache.
+  std::vector<WeightsSpan> weights;  ///< Empty until its prompt has been read.
+  DraftCounts drafts;
+  std::vector<DraftCheck> draft_checks;  ///< Each step, if the engine was told to keep them.
 };
 
 /// Where the fault lies when an accepted request ends as an error. Of several, the last counts.
@@ -66,6 +78,10 @@ struct RequestRecord {
   WorkTokens work;
   Bill bill;
   std::string system_fingerprint;
+  std::int64_t stored_tokens = 0;
+  std::string adapter;       ///< Empty for the base model.
+  int max_draft_tokens = 0;  ///< In one step. 0 if the engine does not speculate.
+  DraftCounts drafts;
 };
 
 /// A request that was refused before it was queued. The error's words are left out, since they may

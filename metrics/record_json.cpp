@@ -1,6 +1,7 @@
 #include "metrics/record_json.hpp"
 
 #include <cmath>
+#include <span>
 
 #include <boost/json/value.hpp>
 
@@ -60,6 +61,43 @@ void add_accounts(json::object& out, const RequestRecord& record, const Viewer& 
   out["kv_block_seconds"] = std::round(record.bill.kv_block_seconds * 1e6) / 1e6;
 }
 
+/// vLLM's figures. Null if the engine does not speculate.
+json::value drafts_value(const DraftCounts& drafts, int max_draft_tokens,
+                         std::span<const DraftCheck> checks) {
+  if (max_draft_tokens == 0) return nullptr;
+  const auto per = [&](std::int64_t count) {
+    return count == 0 ? 0 : static_cast<double>(drafts.num_accepted()) / static_cast<double>(count);
+  };
+  json::array histogram(drafts.steps_by_accepted.begin(), drafts.steps_by_accepted.end());
+  histogram.resize(max_draft_tokens + 1, 0);
+  json::object out(9);
+  out["mean_acceptance_length"] = 1 + per(drafts.num_steps());
+  out["draft_acceptance_rate"] = per(drafts.num_drafted);
+  out["acceptance_histogram"] = std::move(histogram);
+  out["num_spec_steps"] = drafts.num_steps();
+  out["num_accepted_draft_tokens"] = drafts.num_accepted();
+  out["num_draft_tokens"] = drafts.num_drafted;
+  out["num_spec_tokens"] = max_draft_tokens;
+  if (checks.empty()) return out;
+  json::array& accepted = out["per_step_accepted"].emplace_array();
+  for (const DraftCheck& check : checks) accepted.emplace_back(check.num_accepted);
+  json::array& drafted = out["per_step_drafted"].emplace_array();
+  for (const DraftCheck& check : checks) drafted.emplace_back(check.num_drafted);
+  return out;
+}
+
+json::object choice_object(const ChoiceRecord& choice, int max_draft_tokens) {
+  json::object out{{"index", choice.index}, {"finish_reason", name_of(choice.finish_reason)}};
+  add_figures(out, choice.timeline);
+  out["breakdown_ms"] = breakdown_object(choice.breakdown);
+  out["seed"] = choice.seed;
+  json::array& versions = out["weight_versions"].emplace_array();
+  for (const WeightsSpan& span : choice.weights)
+    versions.push_back({{"version", span.version}, {"first_token", span.first_token}});
+  out["speculative_decoding"] = drafts_value(choice.drafts, max_draft_tokens, choice.draft_checks);
+  return out;
+}
+
 json::object moments_object(const ChoiceRecord& choice) {
   const Timeline& timeline = choice.timeline;
   const auto since_arrival = [&](std::optional<TimePoint> moment) {
@@ -105,15 +143,12 @@ json::object metrics_object(const RequestRecord& record, const Viewer& viewer) {
   out["shared_prompt_tokens"] = record.shared_prompt_tokens;
   out["straggler_time_ms"] = milliseconds(record.straggler_time);
   add_accounts(out, record, viewer);
+  std::span<const DraftCheck> checks;
+  if (record.choices.size() == 1) checks = record.choices[0].draft_checks;
+  out["speculative_decoding"] = drafts_value(record.drafts, record.max_draft_tokens, checks);
   json::array& choices = out["choices"].emplace_array();
-  for (const ChoiceRecord& choice : record.choices) {
-    json::object& entry = choices.emplace_back(nullptr).emplace_object();
-    entry["index"] = choice.index;
-    entry["finish_reason"] = name_of(choice.finish_reason);
-    add_figures(entry, choice.timeline);
-    entry["breakdown_ms"] = breakdown_object(choice.breakdown);
-    entry["seed"] = choice.seed;
-  }
+  for (const ChoiceRecord& choice : record.choices)
+    choices.push_back(choice_object(choice, record.max_draft_tokens));
   return out;
 }
 
@@ -126,6 +161,7 @@ json::object record_object(const RequestRecord& record, const Viewer& viewer) {
                    {"error", text_or_null(record.error)},
                    {"tenant", text_or_null(record.tenant)},
                    {"system_fingerprint", text_or_null(record.system_fingerprint)}};
+  out["adapter"] = text_or_null(record.adapter);
   out["metrics"] = metrics_object(record, viewer);
   json::array& timelines = out["timelines"].emplace_array();
   for (const ChoiceRecord& choice : record.choices) timelines.push_back(moments_object(choice));

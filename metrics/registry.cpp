@@ -10,7 +10,8 @@ namespace troupe {
 
 Registry::Registry(std::string_view model_name, int max_model_len, int num_engines,
                    const RegistryOptions& options)
-    : model_name_(to_valid_utf8(model_name)), has_kv_cache_metrics_(options.kv_cache_metrics) {
+    : model_name_(to_valid_utf8(model_name)) {
+  if (options.kv_cache_metrics) features_.insert(Needs::kv_cache_metrics);
   for (const MetricSpec& spec : catalogue()) {
     Family& family = families_.emplace_back();
     if (spec.type == MetricType::histogram || spec.type == MetricType::summary) {
@@ -30,6 +31,10 @@ Registry::Registry(std::string_view model_name, int max_model_len, int num_engin
 
 void Registry::Writer::set(Metric metric, double value, LabelValues values) {
   registry_.cell_of(metric, engine_, values).value = value;
+}
+
+void Registry::Writer::clear(Metric metric) {
+  for (auto& cells : registry_.family_of(metric).cells) cells.clear();
 }
 
 void Registry::Writer::add(Metric metric, double increment, LabelValues values) {
@@ -66,7 +71,7 @@ MetricsSnapshot Registry::snapshot(bool with_legacy_names,
   MetricsSnapshot snapshot;
   for (const MetricSpec& spec : catalogue()) {
     if (spec.is_legacy && !with_legacy_names) continue;
-    if (spec.needs_kv_cache_metrics && !has_kv_cache_metrics_) continue;
+    if (!features_.contains(spec.needs)) continue;
     const std::string name(spec.name);
     snapshot.families.push_back(
         {name, std::string(spec.help), spec.type, series_of(spec, exemplar_labels)});

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -43,6 +44,10 @@ class Registry {
 
     int engine() const { return engine_; }
     void set(Metric metric, double value, LabelValues values = {});
+    /// Forgets its series, for a gauge whose labels are its news.
+    void clear(Metric metric);
+    /// Exports the metrics that need this.
+    void turn_on(Needs feature) { registry_.features_.insert(feature); }
     void add(Metric metric, double increment, LabelValues values = {});
     /// A sample that has an origin becomes the exemplar of its bucket.
     void observe(Metric metric, double sample, LabelValues values = {},
@@ -103,7 +108,7 @@ class Registry {
                                 const ExemplarLabels& exemplar_labels) const;
 
   std::string model_name_;
-  bool has_kv_cache_metrics_;
+  std::set<Needs> features_{Needs::nothing};
   std::vector<Family> families_;
 };
 

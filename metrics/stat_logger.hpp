@@ -23,6 +23,12 @@ struct ServiceObjectives {
   std::optional<Duration> time_per_output_token;
 };
 
+/// A faster way to do one of a device's ops, which was compared with the simple way at the start.
+struct FastPath {
+  std::string name;
+  bool is_in_use = false;  ///< Or else it failed, and the simple way serves.
+};
+
 /// The engine's configuration, as it stands once the model is loaded.
 struct EngineInfo {
   std::string model_name;
@@ -52,6 +58,10 @@ struct EngineInfo {
   std::optional<int> sliding_window;                  ///< Set if some layer has one.
   std::shared_ptr<const ModelWork> model_work;        ///< Null without `enable_mfu_metrics`.
   std::shared_ptr<const CostModel> first_costs;       ///< As measured at the start. May be null.
+  int max_draft_tokens = 0;         ///< For a choice in one step. 0 if it does not speculate.
+  bool keeps_draft_checks = false;  ///< Whether records list each step that checked drafts.
+  int max_loras = 0;                ///< Adapters in one step. 0 if it serves none.
+  std::vector<FastPath> fast_paths;
 
   /// How many times `block_size` tokens the KV cache holds, in sequences of that length. The addend
   /// keeps a whole quotient from rounding down.
@@ -73,6 +83,7 @@ struct Gauges {
   int waiting_for_intake = 0;
   /// When the choice that has waited longest began to. Unset if none waits.
   std::optional<TimePoint> waiting_since;
+  int deferred = 0;  ///< Of `waiting`, those that wait for room for their adapter.
 
   Gauges& operator+=(const Gauges& other) {
     requests_in_flight += other.requests_in_flight;
@@ -81,6 +92,7 @@ struct Gauges {
     preempted += other.preempted;
     waiting_for_kv += other.waiting_for_kv;
     waiting_for_intake += other.waiting_for_intake;
+    deferred += other.deferred;
     if (other.waiting_since && (!waiting_since || *other.waiting_since < *waiting_since))
       waiting_since = other.waiting_since;
     kv = {kv.used + other.kv.used, kv.cached + other.kv.cached, kv.free + other.kv.free};
@@ -144,6 +156,7 @@ struct StepStats {
   /// Of the above, what is in no record: steps that were in flight when their request ended.
   WorkTokens late_work;
   Bill late_bill;
+  DraftCounts drafts;
 };
 
 /// Calls come in order and one at a time. A logger that is added to an engine gets them on a thread

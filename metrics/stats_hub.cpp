@@ -9,6 +9,7 @@
 
 #include "core/support/json.hpp"
 #include "metrics/exemplar.hpp"
+#include "metrics/feature_metrics.hpp"
 #include "metrics/log_fields.hpp"
 #include "metrics/process_stats.hpp"
 #include "metrics/record_json.hpp"
@@ -40,6 +41,7 @@ void log_outcome(const RequestRecord& record) {
 
 StatsHub::StatsHub(const EngineInfo& info, const StatsOptions& options, TimePoint now)
     : options_(options),
+      max_loras_(info.max_loras),
       registry_(info.model_name, info.max_model_len, info.data_parallel_size, options.registry),
       history_(info.objectives, now) {
   for (int replica = 0; replica < info.data_parallel_size; ++replica) {
@@ -92,6 +94,9 @@ void StatsHub::count_http_reply(const HttpReplyEvent& reply) {
 
 MetricsSnapshot StatsHub::snapshot(TimePoint now, const MaySee& exemplars) {
   for (PrometheusLogger& logger : prometheus_) logger.set_gauges(now);
+  AdapterNames adapters;
+  for (const Ledger& ledger : ledgers_) ledger.adapters().add_to(adapters);
+  set_adapters_in_use(registry_.writer(), max_loras_, adapters);
   set_process_metrics(registry_.writer());
   options_.tool_parses->copy_to(registry_.writer());
   for (const auto& [logger, count] : options_.loggers->drop_counts())

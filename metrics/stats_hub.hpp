@@ -67,6 +67,7 @@ class StatsHub {
   std::vector<FinishedRequest> publish(LedgerUpdate update);
 
   StatsOptions options_;
+  int max_loras_;
   Registry registry_;
   std::vector<Ledger> ledgers_;               ///< One for each replica.
   std::vector<PrometheusLogger> prometheus_;  ///< Likewise.

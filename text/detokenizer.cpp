@@ -47,6 +47,7 @@ void Detokenizer::process(const ChoiceEvent& event, TimePoint now, DetokenizedRe
           },
           [&](const event::Prefilled& prefill) {
             choice.prompt_logprobs = prefill.prompt_logprobs;
+            choice.pooled = prefill.pooled;
             events.push_back(event);
           },
           [&](const event::Sampled& sampled) {
@@ -142,6 +143,7 @@ void Detokenizer::deliver(OpenRequest& request, ChoiceId id, ChoiceOutput&& outp
   choice.has_ended = output.finish_reason.has_value();
   output.index = id.index;
   output.prompt_logprobs = std::exchange(choice.prompt_logprobs, nullptr);
+  output.pooled = std::exchange(choice.pooled, nullptr);
 
   // A request's choices are neighbours in a step, so this groups them.
   if (result.requests.empty() || result.requests.back().id != id.request)

@@ -72,6 +72,7 @@ RequestRecord first_record(const AcceptedRequest& request, TimePoint arrival) {
                        .tracestate = request.tracestate,
                        .temperature = request.prompts.at(0).rules->temperature,
                        .top_p = request.prompts.at(0).rules->top_p};
+  if (request.adapter) record.adapter = request.adapter->name;
   for (const AcceptedPrompt& prompt : request.prompts)
     record.prompt_tokens += std::ssize(*prompt.tokens);
   record.choices.reserve(request.num_choices());
@@ -97,6 +98,8 @@ void sum_up(RequestRecord& record, int last_index, const Culprits& culprits) {
     record.outcome = std::max(record.outcome, choice.finish_reason);
     record.cached_tokens += choice.cached_tokens;
     record.shared_prompt_tokens += choice.shared_prompt_tokens;
+    record.stored_tokens += choice.stored_tokens;
+    record.drafts += choice.drafts;
   }
   record.timeline = merge(record.choices);
   generate_until_finished(record.timeline, record.outcome);

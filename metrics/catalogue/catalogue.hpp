@@ -64,6 +64,15 @@ enum class Metric : std::uint8_t {
   block_idle_time,
   block_reuse_gap,
 
+  // feature_rows.cpp
+  draft_steps,
+  draft_tokens,
+  accepted_tokens,
+  accepted_tokens_by_position,
+  adapters_in_use,
+  weights_version,
+  fast_paths,
+
   // engine_rows.cpp
   requests_in_flight,
   waiting_by_reason,
@@ -121,6 +130,9 @@ enum class Scope : std::uint8_t {
   process,  ///< None
 };
 
+/// What must be on for a metric to be exported.
+enum class Needs : std::uint8_t { nothing, kv_cache_metrics, speculation, lora, fast_paths };
+
 struct MetricSpec {
   Metric id;
   MetricType type;
@@ -134,7 +146,7 @@ struct MetricSpec {
   /// A second name, which vLLM has dropped and dashboards still read.
   std::string_view legacy_alias;
   bool is_legacy = false;
-  bool needs_kv_cache_metrics = false;
+  Needs needs = Needs::nothing;
 };
 
 std::span<const MetricSpec> catalogue();

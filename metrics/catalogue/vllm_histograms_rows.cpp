@@ -94,19 +94,19 @@ std::vector<MetricSpec> vllm_histograms_rows() {
        .name = "vllm:kv_block_lifetime_seconds",
        .help = "Allocation to eviction, for each sampled KV block.",
        .buckets = Buckets::residency,
-       .needs_kv_cache_metrics = true},
+       .needs = Needs::kv_cache_metrics},
       {.id = Metric::block_idle_time,
        .type = histogram,
        .name = "vllm:kv_block_idle_before_evict_seconds",
        .help = "Last use to eviction, for each sampled KV block.",
        .buckets = Buckets::residency,
-       .needs_kv_cache_metrics = true},
+       .needs = Needs::kv_cache_metrics},
       {.id = Metric::block_reuse_gap,
        .type = histogram,
        .name = "vllm:kv_block_reuse_gap_seconds",
        .help = "Each gap among the last four uses of a sampled KV block, observed at its eviction.",
        .buckets = Buckets::residency,
-       .needs_kv_cache_metrics = true},
+       .needs = Needs::kv_cache_metrics},
   };
 }
 

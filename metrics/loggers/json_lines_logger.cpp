@@ -95,6 +95,11 @@ void add_accounts(json::object& out, const StepStats& stats) {
     late["work_tokens"] = fates_object(stats.late_work);
     out["late"] = std::move(late);
   }
+  if (stats.drafts.num_drafted > 0) {
+    out["drafts"] = json::object{{"num_spec_steps", stats.drafts.num_steps()},
+                                 {"num_draft_tokens", stats.drafts.num_drafted},
+                                 {"num_accepted_draft_tokens", stats.drafts.num_accepted()}};
+  }
   if (stats.estimated.flops > 0) {
     out["estimated"] = json::object{{"flops", stats.estimated.flops},
                                     {"read_bytes", stats.estimated.read_bytes},

@@ -34,7 +34,9 @@ std::string row_of(const MetricSpec& spec) {
   if (!spec.label_values.empty()) labels += fmt::format(": {}", fmt::join(spec.label_values, ", "));
   std::string help(spec.help);
   if (!spec.legacy_alias.empty()) help += fmt::format(" Legacy name: `{}`.", spec.legacy_alias);
-  if (spec.needs_kv_cache_metrics) help += " Only with `--kv-cache-metrics`.";
+  constexpr std::array conditions{"", " Only with `--kv-cache-metrics`.", " Only with speculation.",
+                                  " Only with `--enable-lora`.", " Only on a GPU."};
+  help += conditions.at(static_cast<std::size_t>(spec.needs));
   if (spec.is_legacy) help += " Legacy.";
   return fmt::format("| `{}` | {} | {} | {} |\n", spec.name, type, labels, help);
 }
