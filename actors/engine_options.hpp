@@ -36,7 +36,7 @@ struct EngineOptions {
   int data_parallel_size = 1;
 
   std::optional<int> max_model_len;
-  int max_num_seqs = 256;
+  int max_num_seqs = 0;                       ///< 0 takes the device's default.
   std::optional<int> max_num_batched_tokens;  ///< Unset takes the device's default.
   int max_num_queued_reqs = 16384;
   std::int64_t max_num_queued_tokens = 64'000'000;
@@ -71,6 +71,28 @@ struct EngineOptions {
   bool enable_mfu_metrics = false;
   /// Whatever else shapes a chat's prompt or grammar. It only goes into the fingerprint.
   std::string chat_settings;
+
+  bool enable_lora = false;
+  std::vector<std::string> lora_modules;  ///< Each is NAME=PATH, or JSON with `name` and `path`.
+  int max_loras = 8;                      ///< Adapters in one step.
+  /// Unset is 512 on the CPU. On a GPU it is the greatest in `lora_modules`, and at least 16.
+  std::optional<int> max_lora_rank;
+  std::vector<std::string> lora_target_modules;  ///< Ends of names, such as q_proj. Empty is all.
+
+  std::string runner = "auto";   ///< auto, generate or pooling.
+  std::string convert = "auto";  ///< auto, none, embed or classify.
+  std::string logprobs_mode = "raw_logprobs";
+  bool speculation = true;          ///< False turns all drafting off.
+  bool keeps_draft_checks = false;  ///< Records list each step that checked drafts.
+  bool simple_kernels = false;
+  std::string hf_token;  ///< Empty takes the environment's.
+
+  // Each of these is empty, or a JSON object with vLLM's keys.
+  std::string pooler_config;
+  std::string speculative_config;
+  std::string hf_overrides;
+  std::string override_generation_config;
+  std::string kv_events_config;
 };
 
 }  // namespace troupe

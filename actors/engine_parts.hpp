@@ -21,6 +21,8 @@ inline Duration bounded(Duration limit) {
   return std::min<Duration>(limit, std::chrono::years(100));
 }
 
+class AdapterRegistry;
+
 /// The runners of one replica, in rank order.
 using Ranks = std::vector<std::shared_ptr<ModelRunner>>;
 
@@ -33,8 +35,9 @@ struct EngineParts {
   StatsOptions stats;
   QueueOptions queue;
   Duration step_timeout{};
-  std::uint64_t seed = 0;                    ///< Gives a seed to each request that has none.
-  std::int64_t max_working_bytes = 1 << 30;  ///< Of each preparer.
+  std::uint64_t seed = 0;                     ///< Gives a seed to each request that has none.
+  std::int64_t max_working_bytes = 1 << 30;   ///< Of each preparer.
+  std::shared_ptr<AdapterRegistry> adapters;  ///< Null without `enable_lora`.
 };
 
 }  // namespace troupe

@@ -52,6 +52,7 @@ struct AcceptedRequest {
   AdapterPtr adapter;              ///< Null for the base model.
   std::shared_ptr<const std::vector<TokenId>> prediction;  ///< May be null.
   std::optional<int> replica;
+  bool speculation = true;
 
   int num_choices() const { return static_cast<int>(prompts.size()) * n; }
   const AcceptedPrompt& prompt_of(int choice_index) const { return prompts[choice_index / n]; }
@@ -62,6 +63,10 @@ struct AcceptedRequest {
     const std::string owner = cache_group.empty() ? "tenant " + tenant : "group " + cache_group;
     return std::to_string(adapter ? adapter->id : 0) + ':' + std::to_string(owner.size()) + ':' +
            owner + cache_salt;
+  }
+  /// The same for drafts from outputs, which not even the tenants of a cache group share.
+  std::string draft_key() const {
+    return std::to_string(tenant.size()) + ':' + tenant + cache_salt;
   }
 };
 

@@ -16,6 +16,11 @@ struct Adapter {
   std::string path;
   std::string digest;  ///< Of its files, in hex.
   std::shared_ptr<const AdapterWeights> weights;
+
+  /// That of a reply which it helped to write, on a server whose own is `base`.
+  std::string fingerprint_on(const std::string& base) const {
+    return base.empty() ? base : base + '-' + digest.substr(0, 16);
+  }
 };
 
 using AdapterPtr = std::shared_ptr<const Adapter>;

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "core/ids.hpp"
 
@@ -22,6 +24,13 @@ class GrammarState {
   virtual void advance(TokenId token) = 0;
   /// Whether the text may end here.
   virtual bool is_complete() const = 0;
+
+  /// For drafts: the usual tokens of the only text that may follow if `tokens` come next, which is
+  /// empty where there is a choice. Nothing if they cannot come next, or if it is costly to tell.
+  /// It never throws, and spends none of the choice's work.
+  virtual std::optional<std::vector<TokenId>> forced_after(std::span<const TokenId> /*tokens*/) {
+    return std::nullopt;
+  }
 };
 
 /// A compiled `StructuredOutput`. Any number of requests and threads may share it.

@@ -16,12 +16,12 @@ struct Candidate {
 
 inline constexpr float min_logprob = -9999;
 
-/// From the raw logits, before any mask, penalty or temperature. Finite, and at least
-/// `min_logprob`.
+/// From the raw logits, before any mask, penalty or temperature, unless a LogprobsMode says
+/// otherwise. Finite, and at least `min_logprob`.
 struct Logprobs {
   Candidate chosen;
   int rank = 0;                ///< Of the chosen token; the likeliest is 1.
-  std::vector<Candidate> top;  ///< Likeliest first; ties go to the lower id.
+  std::vector<Candidate> top;  ///< As listed, or else likeliest first and then by id.
 
   bool operator==(const Logprobs&) const = default;
 };

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace troupe {
@@ -14,6 +15,15 @@ struct Pooling {
   std::optional<int> dimensions;  ///< Keeps the first so many of an embedding.
   /// Normalizes an embedding, and makes probabilities of class scores. Unset is as the model says.
   std::optional<bool> use_activation;
+};
+
+/// What a model that does not generate can be asked for.
+struct PoolingOffer {
+  std::vector<PoolingTask> tasks;   ///< The first is the usual one.
+  int width = 0;                    ///< Of a whole embedding, or the number of classes.
+  std::vector<std::string> labels;  ///< Of the classes.
+  bool is_matryoshka = false;       ///< Only then may a request give `dimensions`.
+  std::vector<int> dimensions;      ///< Those that it may give. Empty is any up to `width`.
 };
 
 /// One row for a prompt, or one for each of its tokens.

@@ -108,6 +108,12 @@ struct BlockStay {
   std::vector<Duration> reuse_gaps;
 };
 
+/// One load of the model's weights.
+struct WeightsVersion {
+  std::string name = "default";
+  std::string fingerprint;
+};
+
 /// What belongs to the replica rather than to any one choice.
 struct StepTotals {
   std::optional<StepWork> step;  ///< Unset where a change came without a step.
@@ -126,8 +132,10 @@ struct StepTotals {
   std::vector<RequestId> retired;  ///< They hold nothing, and no later report names them.
   std::vector<BlockStay> evicted;  ///< Those of the blocks that were sampled.
 
-  std::int64_t weights_version = 0;  ///< Of the weights that ran `step`, or that now serve.
-  int num_deferred = 0;              ///< Choices that wait for room for their adapter.
+  /// Those that ran `step`, or that now serve. Null is those of the start.
+  std::shared_ptr<const WeightsVersion> weights;
+  std::optional<int> sleep_level;  ///< Unset while awake.
+  int num_deferred = 0;            ///< Choices that wait for room for their adapter.
 };
 
 /// All that has changed since the report before.

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/adapter.hpp"
 #include "core/chat.hpp"
 #include "core/ids.hpp"
 #include "core/pooling.hpp"
@@ -27,6 +28,11 @@ struct Prompt {
   std::optional<std::string> second_text;
   int second_start =
       0;  ///< Of a pair given as tokens: the first position of the second. 0 is none.
+  /// Unless 0, only the first so many tokens of each text are kept, special tokens apart.
+  int max_text_tokens = 0;
+  int max_second_tokens = 0;
+  std::string pair_variables_json;     ///< As a chat's, for a template that joins a pair.
+  std::shared_ptr<const Prompt> next;  ///< Unless null, it is encoded apart and appended.
 
   std::int64_t size_bytes() const;
 };
@@ -62,6 +68,12 @@ struct Patience {
 };
 
 enum class Side : std::uint8_t { left, right };
+
+/// How many tokens a prompt may have.
+struct PromptRoom {
+  int max_tokens = 0;
+  std::optional<Side> cut;  ///< Where a longer one loses the rest. Unset leaves it whole.
+};
 
 /// The fields mean what they do in the HTTP API. An unset one takes the model's default.
 struct Request {
@@ -118,12 +130,13 @@ struct Request {
   std::optional<Pooling> pooling;
   /// Where `truncate_prompt_tokens` cuts. Unset is the right with `pooling`, and else the left.
   std::optional<Side> truncation_side;
-  std::string adapter;  ///< The name of a LoRA adapter. Empty is the base model.
+  AdapterPtr adapter;  ///< From `Engine::find_adapter`. Null is the base model.
   std::vector<std::string> bad_words;
   std::optional<int> thinking_token_budget;
   std::vector<TokenId> logprob_token_ids;  ///< Unless empty, these are a token's alternatives.
   std::string prediction;      ///< Text that the output may resemble. It changes no token.
   std::optional<int> replica;  ///< Unset lets the engine pick.
+  bool speculation = true;     ///< False checks no drafts for it.
 
   std::int64_t num_choices() const { return std::ssize(prompts) * n; }
 };

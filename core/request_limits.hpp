@@ -4,7 +4,7 @@
 namespace troupe {
 
 struct RequestLimits {
-  int max_choices = 1024;  ///< Prompts times n.
+  int max_choices = 8192;  ///< Prompts times n.
   int max_stop_strings = 64;
   int max_stop_string_bytes = 1024;
   /// The worker goes through each of these two lists for every token of every choice.

@@ -21,7 +21,8 @@ enum class LogprobsMode : std::uint8_t {
   processed_logits,
 };
 
-/// Once `max_tokens` have been drawn while reasoning, the next ones are `end`.
+/// Once `max_tokens` have followed a `start` with no `end`, the next ones are `end`. Those in the
+/// prompt count too.
 struct ThinkingBudget {
   int max_tokens = 0;
   std::vector<TokenId> start;

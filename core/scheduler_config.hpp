@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "core/cache_groups.hpp"
 #include "core/time.hpp"
@@ -26,6 +27,20 @@ struct Pacing {
   int min_tokens = 32;                                ///< Matrix products run poorly on fewer rows.
 };
 
+/// While from `first` to `last` choices decode, each gets at most `max_drafts`.
+struct DraftCap {
+  int first = 0;
+  int last = 0;
+  int max_drafts = 0;
+};
+
+struct Speculation {
+  int max_drafts = 0;  ///< For a choice in a step.
+  /// All that are offered are checked, if there is room. Otherwise only those that save time are.
+  bool is_fixed = false;
+  std::vector<DraftCap> caps;
+};
+
 struct SchedulerConfig {
   int num_blocks = 0;
   int block_size = 16;
@@ -45,6 +60,8 @@ struct SchedulerConfig {
   double kv_sample_share = 0;        ///< Of the blocks, those whose stay in the cache is measured.
   bool reads_prompts_whole = false;  ///< None is cut, and none is cached.
   int max_loras = 0;                 ///< Adapters among the choices that hold a slot.
+  bool kv_events = false;            ///< Whether changes to the prefix cache are noted.
+  std::optional<Speculation> speculation;  ///< It needs `max_steps_in_flight` to be 1.
 };
 
 }  // namespace troupe

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/adapter.hpp"
@@ -40,7 +41,7 @@ struct StateSnapshot {
   std::int32_t table_offset = 0;  ///< Where the blocks that take it start in the block tables.
 };
 
-inline constexpr int max_segment_snapshots = 4;
+inline constexpr int max_segment_snapshots = 8;
 
 /// Seats a new or resumed choice. The worker rebuilds its penalty counts from the tokens.
 struct SlotStart {
@@ -49,7 +50,9 @@ struct SlotStart {
   std::uint64_t seed = 0;
   std::shared_ptr<const std::vector<TokenId>> prompt;
   std::vector<TokenId> output;
-  int max_tokens = 0;  ///< The most that `output` will come to.
+  int max_tokens = 0;     ///< The most that `output` will come to.
+  std::string draft_key;  ///< Only choices with the same key draft from each other's output.
+  std::shared_ptr<const std::vector<TokenId>> prediction;  ///< May be null.
 };
 
 /// A row whose input was still in flight at planning: it is the token last drawn in `slot`.
@@ -62,6 +65,15 @@ struct PendingInput {
 struct Draw {
   int row = 0;
   Slot slot{};
+  /// The rest of its segment: rows whose inputs the worker guesses. It draws from each in turn for
+  /// as long as the token before was the guess, and ended nothing.
+  int num_drafts = 0;
+};
+
+/// The known token after the last row of a segment that does not draw.
+struct Sequel {
+  int row = 0;
+  TokenId token = 0;
 };
 
 /// Asks for the logprobs of a known next token, which is how a prompt is scored.
@@ -69,6 +81,7 @@ struct Score {
   int row = 0;
   TokenId token = 0;
   int num_top = 0;
+  LogprobsMode mode = LogprobsMode::raw_logprobs;
 };
 
 /// Asks what the model makes of a prompt. The rows are those of its last segment.
@@ -93,6 +106,8 @@ struct StepPlan {
   std::vector<Draw> draws;         ///< In row order.
   std::vector<Score> scores;       ///< In row order.
   std::vector<ReadOut> read_outs;  ///< In row order.
+  std::vector<Sequel> sequels;     ///< Only with speculation.
+  bool forgets_outputs = false;    ///< No later draft comes from another choice's earlier output.
 };
 
 struct DrawnToken {
@@ -102,13 +117,22 @@ struct DrawnToken {
   std::optional<DeadEnd> dead_end;
 };
 
+/// An offer of drafts for a slot's next draw. It holds for the next step only.
+struct Proposal {
+  Slot slot{};
+  std::vector<float> chances;  ///< For each draft, that it and all before it will be accepted.
+};
+
 struct StepResult {
-  std::vector<DrawnToken> drawn;  ///< One per draw.
+  std::vector<DrawnToken> drawn;  ///< Each draw's run of tokens, one after another.
   std::vector<Logprobs> scored;   ///< One per score.
   /// The indices, ascending, of the scores whose logits were not finite. Their logprobs are empty.
   std::vector<int> failed_scores;
   /// One per read-out, and null where it was not finite.
   std::vector<std::shared_ptr<const Pooled>> pooled;
+  /// One per draw: its accepted drafts plus 1. Empty if no draw has drafts, and so each run is 1.
+  std::vector<int> run_lengths;
+  std::vector<Proposal> proposals;  ///< In the order of the draws, for some of them.
 };
 
 }  // namespace troupe

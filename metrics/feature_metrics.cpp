@@ -11,9 +11,9 @@ void start_feature_metrics(Registry::Writer registry, const EngineInfo& info) {
   for (int position = 0; position < info.max_draft_tokens; ++position)
     registry.set(Metric::accepted_tokens_by_position, 0, {std::to_string(position)});
   if (info.max_loras > 0) registry.turn_on(Needs::lora);
-  for (const FastPath& path : info.fast_paths) {
+  for (const auto& [name, is_in_use] : info.fast_paths) {
     registry.turn_on(Needs::fast_paths);
-    registry.set(Metric::fast_paths, path.is_in_use ? 1 : 0, {path.name});
+    registry.set(Metric::fast_paths, is_in_use ? 1 : 0, {name});
   }
 }
 

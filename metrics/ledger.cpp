@@ -55,6 +55,8 @@ Ledger::Ledger(int engine, const EngineInfo& info)
     : engine_(engine),
       info_(info),
       kv_{.free = info.num_blocks},
+      weights_(std::make_shared<const WeightsVersion>(
+          WeightsVersion{.fingerprint = info.system_fingerprint})),
       rates_(info.first_costs ? info.first_costs->rates() : CostRates{}) {}
 
 LedgerUpdate Ledger::restate(TimePoint now) const {
@@ -92,7 +94,8 @@ LedgerUpdate Ledger::open(const AcceptedRequest& request, TimePoint now,
   account.record = first_record(request, arrival);
   account.record.arrival_time = calendar_now - (now - arrival);
   account.record.engine = engine_;
-  account.record.system_fingerprint = info_.system_fingerprint;
+  account.adapter = request.adapter;
+  stamp_fingerprint(account);
   account.record.max_draft_tokens = info_.max_draft_tokens;
   adapters_.change(account.record.adapter, 0, account.num_open);
   count_of(ChoiceStage::accepted) += account.num_open;
@@ -116,7 +119,11 @@ LedgerUpdate Ledger::apply(const StepReport& report, TimePoint now) {
   pass_time(totals.time, totals.step, stats);
 
   if (totals.step) stats.samples.itl.reserve(report.events.size());
-  weights_version_ = totals.weights_version;
+  if (totals.weights && totals.weights != weights_) {
+    weights_ = totals.weights;
+    ++weights_load_;
+  }
+  sleep_level_ = totals.sleep_level;
   TokenTimes times(stats.samples);
   for (std::span events(report.events); !events.empty(); events = events.subspan(1))
     apply(events, times, update);
@@ -232,7 +239,8 @@ void Ledger::apply(std::span<const ChoiceEvent> events, TokenTimes& times, Ledge
           [&](const event::Verified& verified) {
             const RunLength run = run_after(events);
             times.begin_run(run.num_tokens);
-            count_check(choice, {verified.num_drafted, verified.num_accepted}, run.num_outputs, stats);
+            count_check(choice, {verified.num_drafted, verified.num_accepted}, run.num_outputs,
+                        stats);
           },
           [&](const event::Sampled& token) {
             note_weights(choice);
@@ -250,7 +258,8 @@ void Ledger::apply(std::span<const ChoiceEvent> events, TokenTimes& times, Ledge
       event.what);
 }
 
-void Ledger::count_prefill(const Choice& choice, const event::Prefilled& prefill, StepStats& stats) {
+void Ledger::count_prefill(const Choice& choice, const event::Prefilled& prefill,
+                           StepStats& stats) {
   note_weights(choice);
   choice.account.is_prefilled = true;
   choice.record.cached_tokens = prefill.cached_tokens;
@@ -261,7 +270,8 @@ void Ledger::count_prefill(const Choice& choice, const event::Prefilled& prefill
   stats.shared_prompt_tokens += prefill.shared_tokens;
 }
 
-void Ledger::count_check(const Choice& choice, DraftCheck check, int num_outputs, StepStats& stats) const {
+void Ledger::count_check(const Choice& choice, DraftCheck check, int num_outputs,
+                         StepStats& stats) const {
   choice.record.drafts.add(check);
   if (info_.keeps_draft_checks) choice.record.draft_checks.push_back(check);
   stats.drafts.add(check);
@@ -269,9 +279,15 @@ void Ledger::count_check(const Choice& choice, DraftCheck check, int num_outputs
 }
 
 void Ledger::note_weights(const Choice& choice) const {
-  std::vector<WeightsSpan>& spans = choice.record.weights;
-  if (!spans.empty() && spans.back().version == weights_version_) return;
-  spans.push_back({weights_version_, choice.record.timeline.output_tokens});
+  if (std::exchange(choice.account.weights_load, weights_load_) == weights_load_) return;
+  choice.record.weights.push_back({weights_->name, choice.record.timeline.output_tokens});
+  stamp_fingerprint(choice.request);
+}
+
+void Ledger::stamp_fingerprint(RequestAccount& request) const {
+  const std::string& base = weights_->fingerprint;
+  request.record.system_fingerprint =
+      request.adapter ? request.adapter->fingerprint_on(base) : base;
 }
 
 void Ledger::count_token(const Choice& choice, StepStats& stats) {
@@ -297,7 +313,8 @@ void Ledger::enter(const Choice& choice, ChoiceStage stage, TimePoint time, Step
   if (is_waiting(stage) && !is_waiting(before)) waiting_room_.enter(account.waiting_since = time);
   const int more_running = int{stage == ChoiceStage::running} - int{before == ChoiceStage::running};
   choice.request.num_running += more_running;
-  adapters_.change(choice.request.record.adapter, more_running, int{is_waiting(stage)} - int{is_waiting(before)});
+  adapters_.change(choice.request.record.adapter, more_running,
+                   int{is_waiting(stage)} - int{is_waiting(before)});
   --count_of(before);
   if (stage != ChoiceStage::finished) ++count_of(stage);
 
@@ -351,7 +368,8 @@ Gauges Ledger::gauges() const {
           .kv = kv_,
           .waiting_for_intake = num_choices_at_intake_,
           .waiting_since = waiting_room_.oldest(),
-          .deferred = std::min(num_deferred_, num_waiting())};
+          .deferred = std::min(num_deferred_, num_waiting()),
+          .sleep_level = sleep_level_};
 }
 
 }  // namespace troupe

@@ -89,6 +89,7 @@ class Ledger {
   void count_prefill(const Choice& choice, const event::Prefilled& prefill, StepStats& stats);
   void count_check(const Choice& choice, DraftCheck check, int num_outputs, StepStats& stats) const;
   void count_token(const Choice& choice, StepStats& stats);
+  void stamp_fingerprint(RequestAccount& request) const;
   void note_weights(const Choice& choice) const;
   void enter(const Choice& choice, ChoiceStage stage, TimePoint time, StepStats& stats);
   void finish(const Choice& choice, FinishReason reason, TimePoint time, LedgerUpdate& update);
@@ -111,7 +112,9 @@ class Ledger {
   bool short_of_slots_ = false;
   AdapterUse adapters_;
   int num_deferred_ = 0;
-  std::int64_t weights_version_ = 0;
+  std::optional<int> sleep_level_;
+  std::shared_ptr<const WeightsVersion> weights_;
+  int weights_load_ = 0;  ///< Counts the changes of `weights_`.
 
   std::deque<PlannedStep> steps_;  ///< In flight, the oldest first.
   CostRates rates_;

@@ -52,7 +52,6 @@ PrometheusLogger::PrometheusLogger(Registry::Writer registry, TimePoint start)
 void PrometheusLogger::on_start(const EngineInfo& info) {
   objectives_ = info.objectives;
   registry_.set(Metric::build_info, 1, {info.version, info.device});
-  registry_.set(Metric::sleep_state, 1, {"awake"});
   set_cache_config(registry_, info);
   start_feature_metrics(registry_, info);
   for (int rank = 0; rank < info.tensor_parallel_size; ++rank)
@@ -126,6 +125,9 @@ void PrometheusLogger::set_state(const Gauges& gauges) {
   const int waiting_for_slots =
       gauges.waiting - gauges.preempted - gauges.waiting_for_kv - gauges.waiting_for_intake;
   registry_.set(Metric::waiting_by_reason, waiting_for_slots, {"slots"});
+  registry_.set(Metric::sleep_state, gauges.sleep_level ? 0 : 1, {"awake"});
+  registry_.set(Metric::sleep_state, gauges.sleep_level == 1 ? 1 : 0, {"weights_offloaded"});
+  registry_.set(Metric::sleep_state, gauges.sleep_level == 2 ? 1 : 0, {"discard_all"});
   registry_.set(Metric::kv_usage, gauges.kv.fraction());
   registry_.set(Metric::kv_blocks, gauges.kv.used, {"used"});
   registry_.set(Metric::kv_blocks, gauges.kv.cached, {"cached"});

@@ -17,7 +17,7 @@ namespace troupe {
 
 /// One version of the weights wrote a choice's output from this token on.
 struct WeightsSpan {
-  std::int64_t version = 0;  ///< 0 is what the engine started with.
+  std::string version;
   int first_token = 0;
 
   bool operator==(const WeightsSpan&) const = default;

@@ -91,9 +91,7 @@ json::object choice_object(const ChoiceRecord& choice, int max_draft_tokens) {
   add_figures(out, choice.timeline);
   out["breakdown_ms"] = breakdown_object(choice.breakdown);
   out["seed"] = choice.seed;
-  json::array& versions = out["weight_versions"].emplace_array();
-  for (const WeightsSpan& span : choice.weights)
-    versions.push_back({{"version", span.version}, {"first_token", span.first_token}});
+  out["weight_versions"] = weight_versions_array(choice);
   out["speculative_decoding"] = drafts_value(choice.drafts, max_draft_tokens, choice.draft_checks);
   return out;
 }
@@ -129,6 +127,18 @@ double unix_time(std::chrono::system_clock::time_point time) {
   return static_cast<double>(
              std::chrono::floor<std::chrono::microseconds>(time.time_since_epoch()).count()) /
          1e6;
+}
+
+json::array weight_versions_array(const ChoiceRecord& choice) {
+  json::array out;
+  const std::vector<WeightsSpan>& spans = choice.weights;
+  for (std::size_t i = 0; i < spans.size(); ++i) {
+    const int end = i + 1 < spans.size() ? spans[i + 1].first_token : choice.timeline.output_tokens;
+    out.push_back({{"version", to_valid_utf8(spans[i].version)},
+                   {"start", spans[i].first_token},
+                   {"end", end}});
+  }
+  return out;
 }
 
 json::object metrics_object(const RequestRecord& record) {

@@ -35,4 +35,7 @@ void hide_cached_tokens(boost::json::object& metrics);
 
 boost::json::object rejection_object(const RejectionRecord& record);
 
+/// Which versions of the weights wrote which of a choice's tokens.
+boost::json::array weight_versions_array(const ChoiceRecord& choice);
+
 }  // namespace troupe

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/pooling.hpp"
 #include "core/step_work.hpp"
 #include "core/time.hpp"
 #include "metrics/record.hpp"
@@ -21,12 +23,6 @@ struct ModelWork;
 struct ServiceObjectives {
   std::optional<Duration> time_to_first_token;  ///< From arrival.
   std::optional<Duration> time_per_output_token;
-};
-
-/// A faster way to do one of a device's ops, which was compared with the simple way at the start.
-struct FastPath {
-  std::string name;
-  bool is_in_use = false;  ///< Or else it failed, and the simple way serves.
 };
 
 /// The engine's configuration, as it stands once the model is loaded.
@@ -61,7 +57,9 @@ struct EngineInfo {
   int max_draft_tokens = 0;         ///< For a choice in one step. 0 if it does not speculate.
   bool keeps_draft_checks = false;  ///< Whether records list each step that checked drafts.
   int max_loras = 0;                ///< Adapters in one step. 0 if it serves none.
-  std::vector<FastPath> fast_paths;
+  /// Each that the model could use on a GPU, and whether it serves.
+  std::map<std::string, bool> fast_paths;
+  std::optional<PoolingOffer> pooling;  ///< Unset if the model generates.
 
   /// How many times `block_size` tokens the KV cache holds, in sequences of that length. The addend
   /// keeps a whole quotient from rounding down.
@@ -83,7 +81,8 @@ struct Gauges {
   int waiting_for_intake = 0;
   /// When the choice that has waited longest began to. Unset if none waits.
   std::optional<TimePoint> waiting_since;
-  int deferred = 0;  ///< Of `waiting`, those that wait for room for their adapter.
+  int deferred = 0;                ///< Of `waiting`, those that wait for room for their adapter.
+  std::optional<int> sleep_level;  ///< Unset while awake.
 
   Gauges& operator+=(const Gauges& other) {
     requests_in_flight += other.requests_in_flight;
@@ -93,6 +92,7 @@ struct Gauges {
     waiting_for_kv += other.waiting_for_kv;
     waiting_for_intake += other.waiting_for_intake;
     deferred += other.deferred;
+    if (other.sleep_level) sleep_level = other.sleep_level;
     if (other.waiting_since && (!waiting_since || *other.waiting_since < *waiting_since))
       waiting_since = other.waiting_since;
     kv = {kv.used + other.kv.used, kv.cached + other.kv.cached, kv.free + other.kv.free};

@@ -5,4 +5,4 @@ troupe_library(model)
 target_link_libraries(
   troupe_model
   PUBLIC troupe_core
-  PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::xxhash spdlog::spdlog)
+  PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::xxhash spdlog::spdlog)

@@ -221,7 +221,7 @@ void load_model(const EngineOptions& options, const ModelFolder& folder, const M
   const std::string description = devices.replicas[0][0]->description();
   const int budget = options.max_num_batched_tokens.value_or(devices.default_token_budget);
   // Every running choice must be able to decode in every step.
-  const int num_slots = std::min(options.max_num_seqs, budget);
+  const int num_slots = std::min(options.max_num_seqs > 0 ? options.max_num_seqs : 256, budget);
   const auto weights = open_weights(options, folder, config, quantization, devices.weight_dtype);
   const std::int64_t weight_bytes =
       least_weight_bytes(*weights, config, devices.weight_dtype, options.quantization);

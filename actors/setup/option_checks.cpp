@@ -78,11 +78,13 @@ void check_options(const EngineOptions& options) {
   check_kv_dtype(options.kv_cache_dtype);
   require_one_of("--admission-policy", options.admission_policy, {"forecast", "optimistic"});
   require_one_of("--scheduling-policy", options.scheduling_policy, {"fair", "fcfs", "priority"});
+  require_one_of("--logprobs-mode", options.logprobs_mode,
+                 {"raw_logprobs", "raw_logits", "processed_logprobs", "processed_logits"});
   check_quantization(options.quantization);
   require_at_least(1, "--tensor-parallel-size", options.tensor_parallel_size);
   require_at_least(1, "--data-parallel-size", options.data_parallel_size);
   require_at_least(1, "--max-model-len", options.max_model_len);
-  require_at_least(1, "--max-num-seqs", options.max_num_seqs);
+  require_at_least(0, "--max-num-seqs", options.max_num_seqs);
   require_at_least(1, "--max-num-batched-tokens", options.max_num_batched_tokens);
   require_at_least(0, "--long-prefill-token-threshold", options.long_prefill_token_threshold);
   require_at_least(1, "--max-num-queued-reqs", options.max_num_queued_reqs);

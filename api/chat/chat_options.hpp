@@ -15,6 +15,7 @@ struct ChatFlags {
   std::optional<const CallSyntax*> calls;
   std::optional<const ReasoningSyntax*> reasoning;
   std::string default_variables_json;  ///< Empty, or a JSON object for the chat template.
+  std::string disabled_thinking_effort = "auto";  ///< Or none, or low.
 };
 
 /// Equal for flags that give the same prompts and grammars.
@@ -27,6 +28,7 @@ struct ChatOptions {
   Unopened unopened = Unopened::content;
   bool is_reasoning_picked = false;
   std::string default_variables_json;
+  std::string disabled_thinking_effort = "auto";
 };
 
 /// Logs what it picks from the templates. Throws a SetupError if the flags need a syntax of calls

@@ -22,6 +22,9 @@
 
 namespace troupe {
 
+struct EngineInfo;
+struct TokenizerConfig;
+
 /// Writes one request's reply, by `whole` alone or by the other three in order. Each gives the
 /// bytes to send.
 class ReplyWriter {
@@ -35,6 +38,8 @@ class ReplyWriter {
   virtual std::string whole(const PromptTokens& prompts,
                             std::vector<std::vector<ChoiceOutput>> choices,
                             const RequestRecord& record) = 0;
+  virtual std::string content_type() const { return "application/json"; }  ///< Of `whole`.
+  virtual Headers headers() const { return {}; }  ///< Asked for after `whole`.
 
   virtual std::string begin(const PromptTokens& prompts) = 0;
   /// The outputs of one step.
@@ -66,6 +71,8 @@ struct Serving {
   bool tokens_as_ids = false;  ///< Unless the request says otherwise.
   std::function<bool(const Request&)> skips_special_tokens;
   OnToolParse on_tool_parse;
+  const EngineInfo* info = nullptr;  ///< A server always gives these two.
+  const TokenizerConfig* tokenizer_config = nullptr;
 };
 
 struct Generation {

@@ -19,6 +19,8 @@ struct RequestRecord;
 
 /// About what a JSON value takes in a reply.
 inline constexpr int bytes_per_value = 8;
+/// What a number of a pooled vector takes, as it is held and then written.
+inline constexpr int bytes_per_pooled_value = 20;
 /// About how many a choice has apart from its tokens.
 inline constexpr int values_per_choice = 25;
 

@@ -91,7 +91,7 @@ void Exchange::send_json(const json::value& body, int status) {
   send(status, "application/json", to_json_text(body));
 }
 
-void Exchange::send_written(const std::function<std::string()>& write) {
+void Exchange::send_written(const std::function<std::string()>& write, std::string content_type) {
   std::string body;
   try {
     const WorkingMemory memory(WorkingMemory::no_limit);  // The model's work is not to be wasted.
@@ -99,7 +99,7 @@ void Exchange::send_written(const std::function<std::string()>& write) {
   } catch (const std::bad_alloc&) {
     return send_error(no_memory_for_reply());
   }
-  send(200, "application/json", std::move(body));
+  send(200, std::move(content_type), std::move(body));
 }
 
 void Exchange::send_json_later(std::int64_t num_bytes, std::function<std::string()> write) {

@@ -49,8 +49,9 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void add_header(std::string name, std::string value);
   void send(int status, std::string content_type, std::string body);
   void send_json(const boost::json::value& body, int status = 200);
-  /// Sends the JSON that `write` makes, or 503 if the system has no memory for it.
-  void send_written(const std::function<std::string()>& write);
+  /// Sends what `write` makes, or 503 if the system has no memory for it.
+  void send_written(const std::function<std::string()>& write,
+                    std::string content_type = "application/json");
   /// Writes a JSON reply on the lane that suits about `num_bytes`, and not on the caller's thread.
   /// Sends an error instead if there is no room to hold it.
   void send_json_later(std::int64_t num_bytes, std::function<std::string()> write);

@@ -13,7 +13,8 @@ namespace troupe {
 struct HttpOptions {
   std::string host = "127.0.0.1";
   std::uint16_t port = 8000;  ///< 0 takes any free port.
-  std::string ssl_certfile;   ///< Empty serves plain HTTP.
+  std::string uds;  ///< Unless empty, the path of a Unix socket, in place of the host and port.
+  std::string ssl_certfile;  ///< Empty serves plain HTTP.
   std::string ssl_keyfile;
   std::uint64_t max_body_bytes = 16 << 20;
   std::uint32_t max_header_bytes = 64 << 10;

@@ -24,6 +24,7 @@ struct ReplyOptions {
   std::vector<std::optional<std::string>> prompt_texts;
   bool return_token_ids = false;
   bool return_prompt_text = false;
+  bool return_weight_versions = false;
   std::optional<bool> tokens_as_ids;  ///< In logprobs. Unset leaves it to the server.
   bool skip_special_tokens = true;
   std::optional<int> logprobs;

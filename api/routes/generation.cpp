@@ -41,12 +41,17 @@ class WholeReply {
   void gather(std::vector<ChoiceOutput> outputs) {
     if (overflow_) return;
     const std::int64_t bytes_per_token = std::int64_t{sizeof(ChoiceOutput)} + size_.of_token();
-    gathered_bytes_ += std::ssize(outputs) * bytes_per_token;
+    std::int64_t vector_bytes = 0;
+    for (const ChoiceOutput& output : outputs) {
+      if (output.pooled) vector_bytes += std::ssize(output.pooled->values) * bytes_per_pooled_value;
+    }
+    const std::int64_t num_bytes = std::ssize(outputs) * bytes_per_token + vector_bytes;
+    vector_bytes_ += vector_bytes;
+    gathered_bytes_ += num_bytes;
     try {
       // The engine's threads allocate what is gathered here, so they would meet the refusal.
       if (gathered_bytes_ > large_reply_bytes && memory_reserve::is_short()) throw std::bad_alloc();
-      exchange_->responder().share().grow(std::ssize(outputs) * bytes_per_token,
-                                          "a reply that is not streamed");
+      exchange_->responder().share().grow(num_bytes, "a reply that is not streamed");
       for (ChoiceOutput& output : outputs) choices_[output.index].push_back(std::move(output));
     } catch (const RequestError& error) {
       give_up(error);
@@ -70,16 +75,23 @@ class WholeReply {
     } else if (record.outcome == FinishReason::error) {
       exchange->send_json(self->error_form_(500, failure_message(record), {}), 500);
     } else if (record.outcome != FinishReason::abort) {  // Or else its client has left.
-      const Lane lane = lane_for(self->size_.of_whole(record));
+      const Lane lane = lane_for(self->size_.of_whole(record) + self->vector_bytes_);
       exchange->responder().post(lane, [self, record = std::move(record)] {
         if (const auto eviction = self->exchange_->responder().share().eviction())
           return self->exchange_->send_error(*eviction);
-        self->exchange_->send_written([&] {
-          return std::exchange(self->writer_, nullptr)
-              ->whole(self->prompts_, std::move(self->choices_), record);
-        });
+        self->send(record);
       });
     }
+  }
+
+  void send(const RequestRecord& record) {
+    const auto write = [&] {
+      const std::unique_ptr<ReplyWriter> writer = std::move(writer_);
+      std::string body = writer->whole(prompts_, std::move(choices_), record);
+      for (const auto& [name, value] : writer->headers()) exchange_->add_header(name, value);
+      return body;
+    };
+    exchange_->send_written(write, writer_->content_type());
   }
 
   std::shared_ptr<Exchange> exchange_;
@@ -91,6 +103,7 @@ class WholeReply {
   PromptTokens prompts_;
   std::vector<std::vector<ChoiceOutput>> choices_;
   std::int64_t gathered_bytes_ = 0;
+  std::int64_t vector_bytes_ = 0;  ///< Of those, for pooled vectors.
   std::optional<RequestError> overflow_;
 };
 
@@ -191,7 +204,9 @@ Serving serving_for(const Call& call, ToolParse::Api api) {
           .on_tool_parse =
               [port, api](bool is_streamed, bool found_call) {
                 port.count_tool_parse({is_streamed, found_call, api});
-              }};
+              },
+          .info = &engine.info(),
+          .tokenizer_config = &port.tokenizer_config()};
 }
 
 }  // namespace

@@ -26,6 +26,9 @@ struct ApiOptions {
   ChatFlags chat_flags;
   ChatOptions chat;  ///< Set once the model has loaded, and not to be read before.
   CorsOptions cors;
+  bool updates_adapters = false;  ///< The routes that load and unload them are on.
+  bool control_routes = false;
+  std::string root_path;                     ///< A prefix that a proxy may leave on a path.
   std::int64_t max_working_bytes = 1 << 30;  ///< To parse a body, or to detokenize.
 };
 

@@ -30,6 +30,7 @@ struct RequestPolicy {
   std::optional<int> default_max_tokens;
   std::optional<int> max_output_tokens;  ///< A ceiling that no request can lift.
   bool skips_special_tokens = true;      ///< By default.
+  std::optional<PoolingOffer> pooling;   ///< Unset if the model generates.
 };
 
 // Each of these throws a RequestError that names the field, the value and the limit.

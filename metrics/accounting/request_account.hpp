@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/adapter.hpp"
 #include "core/report.hpp"
 #include "metrics/accounting/delay_log.hpp"
 #include "metrics/record.hpp"
@@ -28,8 +29,9 @@ struct ChoiceAccount {
   ChoiceStage stage = ChoiceStage::accepted;
   bool is_prefilled = false;
   bool is_completed = false;
-  int num_sent = 0;    ///< Positions whose output has gone to the sender.
-  int num_unsent = 0;  ///< Positions that have given no output yet.
+  int weights_load = -1;  ///< The last that wrote for it.
+  int num_sent = 0;       ///< Positions whose output has gone to the sender.
+  int num_unsent = 0;     ///< Positions that have given no output yet.
   TimePoint waiting_since;
 
   TimePoint stage_began;  ///< By the scheduler's clock.
@@ -43,6 +45,7 @@ struct RequestAccount {
   RequestId id{};
   std::shared_ptr<const RequestName> name;
   TenantTab* tenant = nullptr;
+  AdapterPtr adapter;
   bool is_streamed = true;
   bool is_reply_lost = false;
   int num_open = 0;  ///< At 0 its record has been handed over.

@@ -70,7 +70,6 @@ enum class Metric : std::uint8_t {
   accepted_tokens,
   accepted_tokens_by_position,
   adapters_in_use,
-  weights_version,
   fast_paths,
 
   // engine_rows.cpp

@@ -1,4 +1,4 @@
-// The metrics of speculation, adapters, reloaded weights and fast paths.
+// The metrics of speculation, adapters and fast paths.
 #include "metrics/catalogue/rows.hpp"
 
 namespace troupe {
@@ -35,15 +35,12 @@ std::vector<MetricSpec> feature_rows() {
        .labels = {"max_lora", "running_lora_adapters", "waiting_lora_adapters"},
        .scope = Scope::process,
        .needs = Needs::lora},
-      {.id = Metric::weights_version,
-       .type = gauge,
-       .name = "troupe_weights_version",
-       .help = "The version of the weights that are served. It starts at 0."},
       {.id = Metric::fast_paths,
        .type = gauge,
        .name = "troupe_fast_path_in_use",
-       .help = "1 if a fast path of the device matched the simple kernel at the start, and 0 if the "
-               "simple kernel serves in its place.",
+       .help = "1 if a fast path serves. 0 if a simple kernel does, since the fast path failed its "
+               "check "
+               "at the start or --simple-kernels is set.",
        .labels = {"path"},
        .scope = Scope::model,
        .needs = Needs::fast_paths},

@@ -23,6 +23,8 @@ struct Chunk {
   int first_position = 0;
   int rows = 1;
   std::optional<Snapshot> snapshot;
+  int adapter = -1;
+  int second_start = 0;
 };
 
 /// A sequence's contents are `token_at(sequence, position)`, and `block_at(sequence, index)` for
@@ -40,9 +42,10 @@ int upload_chunks(Device& device, std::span<const Chunk> chunks, int block_size,
     for (int i = 0; i < table.size(table_rows); ++i) tables.push_back(block_at(sequence, i));
     return offset;
   };
-  for (const auto& [sequence, first, rows, snapshot] : chunks) {
+  for (const auto& [sequence, first, rows, snapshot, adapter, second_start] : chunks) {
     segments.push_back({static_cast<int>(tokens.size()), rows, first,
-                        add_table(sequence, divide_up(first + rows, block_size))});
+                        add_table(sequence, divide_up(first + rows, block_size)), adapter,
+                        second_start});
     for (int position = first; position < first + rows; ++position) {
       tokens.push_back(token_at(sequence, position));
       positions.push_back(position);

@@ -53,6 +53,17 @@ enum class Activation : std::uint8_t {
   /// Only with a gate. For the gate g and the other product u, and in place of the usual formula:
   /// g = min(g, limit); y = g * sigmoid(slope * g) * (clamp(u, -limit, limit) + 1).
   clamped_silu,
+  gelu,  ///< x * (1 + erf(x / sqrt(2))) / 2
+};
+
+/// Where in a checkpoint's linear module a piece of a matrix was cut from. Adapters go by it.
+struct Origin {
+  std::string module;  ///< Without ".weight". Empty if the piece is no module's.
+  int outputs = 0;     ///< Of the whole module, as is the next.
+  int inputs = 0;
+  int first_output = 0;
+  int output_step = 1;
+  int first_input = 0;
 };
 
 /// y = activation(W x + bias); with a gate, y = activation(G x + gate_bias) * (W x + bias).
@@ -71,6 +82,7 @@ struct MatrixSpec {
   /// For a small matrix that steers much, such as a router: a device that would quantize the
   /// weights, or round the inputs for speed, keeps both in its usual float type.
   bool is_exact = false;
+  std::vector<Origin> origins;  ///< Empty, or one for each part and then one for any gate.
 };
 
 /// Gives a stack's matrices in order. A spec's views need last only until the next call.
@@ -90,6 +102,7 @@ struct NormSpec {
   float residual_scale = 1;  ///< In `add_norm`, multiplies the residual once the delta is added.
   int group_size =
       0;  ///< In `normalize`, each run of this many elements is normed by itself; 0 is all.
+  bool replaces_residual = false;  ///< In `add_norm`, the residual ends as a copy of `out`.
 };
 
 /// RMS norms without bias, as wide as one head.
@@ -136,6 +149,9 @@ struct Batch {
   /// Empty if no row saves its state. Else [rows]: where the blocks that take the state just after
   /// that row start in `block_tables`, or -1.
   std::span<const std::int32_t> snapshots;
+  /// Empty, unless the device `keeps_tokens`. Else [rows]: -1, or the place whose kept token is the
+  /// row's input, instead of the one in `tokens`.
+  std::span<const std::int32_t> kept_inputs;
 };
 
 struct AttentionOptions {
@@ -143,6 +159,15 @@ struct AttentionOptions {
   int window = 0;   ///< A row sees this many positions, its own included; 0 is all.
   /// [heads]: one more score in each head's softmax. It is not scaled, and has no value.
   std::optional<Vector> sinks;
+  /// A row sees the later rows of its segment too. Every segment then starts at position 0, and
+  /// there is no window and no sink.
+  bool is_bidirectional = false;
+};
+
+/// Consecutive rows of a buffer.
+struct RowRun {
+  std::int32_t first = 0;
+  std::int32_t count = 0;
 };
 
 /// How `combine` joins two buffers.
@@ -165,6 +190,10 @@ struct LogitSlice {
   int max_rows = 64;
   std::int64_t max_bytes = 16 << 20;
 };
+
+// See low_rank.hpp.
+struct AdapterRoom;
+struct LowRankUpdate;
 
 class Device {
  public:
@@ -204,6 +233,8 @@ class Device {
   virtual void upload(const Batch& batch) = 0;
   /// out = tokens[token] + positions[position]. `tokens` may also serve as the output head.
   virtual void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) = 0;
+  /// out += types[1] in a segment's rows from its `second_start` on, and types[0] in all others.
+  virtual void add_token_types(Matrix /*types*/, Buffer /*out*/, int /*rows*/) {}
   /// residual += delta, if there is one; out = norm(residual). `out` may be `delta`.
   virtual void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
                         int rows) = 0;
@@ -240,6 +271,14 @@ class Device {
   /// Sums a buffer over the ranks of a tensor-parallel group. A lone rank has nothing to add.
   virtual void all_reduce(Buffer buffer, int rows) = 0;
 
+  // Adapters. In `linear`, a row whose segment names a slot gets that slot's update of the matrix,
+  // if it has one, added to W x and G x. The buffers must then hold the uploaded batch's rows.
+
+  /// Called at most once, after the matrices are loaded and before `default_kv_bytes`.
+  virtual void reserve_adapters(const AdapterRoom& /*room*/) {}
+  /// Between steps. Replaces all that the slot held. It may allocate.
+  virtual void load_adapter(int /*slot*/, const std::vector<LowRankUpdate>& /*updates*/) {}
+
   // Graphs. Only forward ops are recorded, and recording does not run them.
 
   /// The row counts, ascending, that decode steps are padded to and replayed at. Empty for none.
@@ -256,11 +295,20 @@ class Device {
   virtual void discard_blocks(std::span<const BlockId> blocks) = 0;
   /// out[i] = in[rows[i]]
   virtual void gather(Buffer in, std::span<const std::int32_t> rows, Buffer out) = 0;
+  /// out[i] = the mean of the rows runs[i] of `in`, summed in float32. `out` has either precision.
+  virtual void average(Buffer /*in*/, std::span<const RowRun> /*runs*/, Buffer /*out*/) {}
   /// Leaves `logits` as they are. `results`, one per task, is filled by the next `synchronize`.
   virtual void sample(Buffer logits, const SampleJob& job, std::span<DrawnToken> results) = 0;
+  /// Whether it has `SampleTask::keep_at` and `Batch::kept_inputs`, with which a forward pass can
+  /// be enqueued before the host has seen its inputs.
+  virtual bool keeps_tokens() const { return false; }
+  /// Fills the results of every `sample` so far. Work that was enqueued after them may still run.
+  virtual void finish_sampling() { synchronize(); }
+  /// Whether `finish_sampling` would return at once.
+  virtual bool has_sampled() { return true; }
   /// Waits for all enqueued work, and throws if any of it failed.
   virtual void synchronize() = 0;
-  /// Waits, then returns a buffer's first rows as [rows, width]. For checks, not for steps.
+  /// Waits, then returns a buffer's first rows as [rows, width]. For checks and read-outs.
   virtual std::vector<float> read(Buffer buffer, int rows) = 0;
 
   /// Says that a rank of the group has gone, so that a call which waits for it throws rather than

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/ids.hpp"
+#include "core/sampling.hpp"
 
 namespace troupe {
 
@@ -31,6 +32,13 @@ struct SampleTask {
   std::int32_t top_k = 0;  ///< 0 is off. Exactly k are kept: ties go to the lower id.
   float top_p = 1;         ///< Keeps the fewest likeliest tokens that hold this share of the rest.
   float uniform = 0;       ///< The random number that picks the token, in [0, 1).
+  /// Unless -1, the device keeps the token at this place, below `StepLimits::max_segments`.
+  std::int32_t keep_at = -1;
+  /// Processed logits are those that the draw is made from: edited, divided by a temperature other
+  /// than 0, and `min_logprob` for a token that is banned or cut. At 0 nothing is cut.
+  LogprobsMode mode = LogprobsMode::raw_logprobs;
+  /// Unless -1, the alternatives are `num_top` of the job's `listed`, from here on.
+  std::int32_t first_listed = -1;
 };
 
 /// A task whose row holds NaN or infinity anywhere gets a dead end, token 0 and no logprobs. One
@@ -43,6 +51,7 @@ struct SampleJob {
   /// Logits past this count belong to no token. They count in the softmax behind logprobs, but are
   /// never drawn or listed as alternatives.
   std::int32_t num_tokens = 0;
+  std::span<const TokenId> listed;  ///< Each is below `num_tokens`.
 };
 
 }  // namespace troupe

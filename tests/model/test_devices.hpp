@@ -70,6 +70,16 @@ class WrappedDevice : public Device {
   void normalize(Buffer buffer, Norm norm, int rows) override {
     enqueue([=, this] { inner->normalize(buffer, norm, rows); });
   }
+  void add_token_types(Matrix types, Buffer out, int rows) override {
+    enqueue([=, this] { inner->add_token_types(types, out, rows); });
+  }
+  void average(Buffer in, std::span<const RowRun> runs, Buffer out) override {
+    inner->average(in, runs, out);
+  }
+  void reserve_adapters(const AdapterRoom& room) override { inner->reserve_adapters(room); }
+  void load_adapter(int slot, const std::vector<LowRankUpdate>& updates) override {
+    inner->load_adapter(slot, updates);
+  }
   void combine(Buffer into, Buffer other, const Combination& how, int rows) override {
     enqueue([=, this] { inner->combine(into, other, how, rows); });
   }

@@ -37,6 +37,7 @@ set(public_headers
     actors/callbacks.hpp
     actors/engine.hpp
     actors/engine_options.hpp
+    core/adapter.hpp
     core/chat.hpp
     core/error.hpp
     core/finish_reason.hpp
