@@ -19,11 +19,16 @@ struct PromptEncoder {
   Tokenizer tokenizer;
   std::optional<ChatTemplate> chat_template;
   std::string why_no_template = "this model has no chat template";
-  TokenizerConfig config;  ///< With the source of the template in use.
+  TokenizerConfig config;                ///< With the source of the template in use.
+  bool joins_pairs_by_template = false;  ///< As a chat of a "query" and a "document".
 
-  /// Thread-safe. Throws RequestError. It may refuse early a text that is sure to pass
-  /// `max_tokens`.
+  /// Thread-safe, as is the next. Throws RequestError.
   std::vector<TokenId> encode(const Prompt& prompt, std::optional<int> max_tokens = {}) const;
+
+  /// The same prompt as tokens. A cut spares the special tokens that are added here, and takes from
+  /// the longer text of a pair first. With no cut the tokens may not fit, but a text that is far
+  /// too long is refused.
+  Prompt encode_within(const Prompt& prompt, PromptRoom room) const;
 
   /// The config's `eos_token`, if the tokenizer has it.
   std::optional<TokenId> end_token() const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <initializer_list>
 #include <utility>
 
 #include <boost/json/value.hpp>
@@ -11,27 +12,42 @@
 #include "core/support/json_file.hpp"
 #include "core/support/utf8.hpp"
 #include "text/tokenizing/added_tokens.hpp"
-#include "text/tokenizing/bpe.hpp"
 #include "text/tokenizing/decoder.hpp"
 #include "text/tokenizing/normalizer.hpp"
 #include "text/tokenizing/post_processor.hpp"
 #include "text/tokenizing/pre_tokenizer.hpp"
+#include "text/tokenizing/word_model.hpp"
 
 namespace troupe {
 
 using namespace tokenizing;
 
+namespace {
+
+std::vector<TokenId> concatenated(std::initializer_list<std::span<const TokenId>> parts) {
+  std::size_t size = 0;
+  for (const std::span<const TokenId> part : parts) size += part.size();
+  std::vector<TokenId> tokens;
+  tokens.reserve(size);
+  for (const std::span<const TokenId> part : parts)
+    tokens.insert(tokens.end(), part.begin(), part.end());
+  return tokens;
+}
+
+}  // namespace
+
 struct Tokenizer::Pipeline {
   explicit Pipeline(const Spec& file)
-      : model(file["model"]),
+      : model(read_word_model(file["model"])),
+        is_bpe(word_model_kind(file["model"]) == WordModelKind::bpe),
         normalizer(file["normalizer"]),
         pre_tokenizer(file["pre_tokenizer"]),
         frame(read_post_processor(file["post_processor"])),
         decoder(file["decoder"]),
-        added(read_added_tokens(file["added_tokens"], model.vocabulary(), normalizer)),
+        added(read_added_tokens(file["added_tokens"], model->vocabulary(), normalizer)),
         in_raw_text(added, /*normalized=*/false, file["encode_special_tokens"].flag(false)),
         in_normalized_text(added, /*normalized=*/true, file["encode_special_tokens"].flag(false)),
-        added_by_id(model.vocabulary().spellings().size()) {
+        added_by_id(model->vocabulary().spellings().size()) {
     for (const AddedToken& token : added) {
       added_by_id.resize(std::max<std::size_t>(added_by_id.size(), token.id + 1));
       added_by_id[token.id] = &token;
@@ -50,7 +66,7 @@ struct Tokenizer::Pipeline {
   /// Empty for an id with no token.
   std::string_view spelling(TokenId id) const {
     const AddedToken* token = added_token(id);
-    return token ? token->spelling : model.vocabulary().spellings()[id];
+    return token ? token->spelling : model->vocabulary().spellings()[id];
   }
 
   std::string compute_bytes(TokenId id) const {
@@ -59,7 +75,9 @@ struct Tokenizer::Pipeline {
   }
 
   void check_frame(const Spec& spec) const {
-    for (const auto* side : {&frame.before, &frame.after}) {
+    const PairFrame pair = frame.pair.value_or(PairFrame{});
+    for (const auto* side :
+         {&frame.before, &frame.after, &pair.before, &pair.between, &pair.after}) {
       for (const TokenId id : *side) {
         if (spelling(id).empty()) spec.fail(fmt::format("adds id {}, which has no token", id));
       }
@@ -68,14 +86,15 @@ struct Tokenizer::Pipeline {
 
   void encode(std::string_view text, std::vector<TokenId>& tokens) const {
     const OnPiece on_plain_text =
-        pre_tokenizer.feeding([&](Piece word) { model.encode(word.text, tokens); });
+        pre_tokenizer.feeding([&](Piece word) { model->encode(word.text, tokens); });
     in_raw_text.split({text, true}, tokens, [&](Piece raw) {
       in_normalized_text.split({normalizer.apply(raw.text), raw.starts_prompt}, tokens,
                                on_plain_text);
     });
   }
 
-  Bpe model;
+  std::unique_ptr<const WordModel> model;
+  bool is_bpe;
   Normalizer normalizer;
   PreTokenizer pre_tokenizer;
   Frame frame;
@@ -138,7 +157,7 @@ std::optional<TokenId> Tokenizer::find(std::string_view token) const {
   const std::vector<AddedToken>& added = pipeline_->added;
   const auto found = std::ranges::lower_bound(added, token, std::less{}, &AddedToken::content);
   if (found != added.end() && found->content == token) return found->id;
-  return pipeline_->model.vocabulary().find(token);
+  return pipeline_->model->vocabulary().find(token);
 }
 
 std::string_view Tokenizer::spelling(TokenId token) const {
@@ -151,6 +170,26 @@ int Tokenizer::size() const {
 
 int Tokenizer::max_token_bytes() const {
   return pipeline_->max_bytes;
+}
+
+std::vector<TokenId> Tokenizer::framed(std::span<const TokenId> text) const {
+  return concatenated({pipeline_->frame.before, text, pipeline_->frame.after});
+}
+
+TokenPair Tokenizer::framed(std::span<const TokenId> first, std::span<const TokenId> second) const {
+  const std::optional<PairFrame>& frame = pipeline_->frame.pair;
+  if (!frame)
+    throw RequestError("prompt", "the tokenizer's template for a pair of texts is not supported");
+  TokenPair pair{concatenated({frame->before, first, frame->between, second, frame->after})};
+  if (frame->num_of_first_type) {
+    const std::size_t start = frame->before.size() + first.size() + *frame->num_of_first_type;
+    if (start < pair.tokens.size()) pair.second_start = static_cast<int>(start);
+  }
+  return pair;
+}
+
+bool Tokenizer::spells_all_text() const {
+  return pipeline_->is_bpe;
 }
 
 }  // namespace troupe

@@ -51,6 +51,17 @@ TokenizerConfig read_templates(const Settings& settings, const ReadFile& read) {
   return templates_in(read_object(read, processor_file), processor_file);
 }
 
+std::map<std::string, std::string> read_task_prompts(const ReadFile& read) {
+  const json::object file = read_object(read, "config_sentence_transformers.json");
+  const json::value* listed = find_member(file, "prompts");
+  std::map<std::string, std::string> prompts;
+  if (listed == nullptr || !listed->is_object()) return prompts;
+  for (const auto& member : listed->get_object()) {
+    if (const auto* text = member.value().if_string()) prompts.emplace(member.key(), *text);
+  }
+  return prompts;
+}
+
 }  // namespace
 
 TokenizerConfig read_tokenizer_config(const ReadFile& read) {
@@ -61,6 +72,7 @@ TokenizerConfig read_tokenizer_config(const ReadFile& read) {
   for (const auto& [name, fields] : settings.special_tokens) {
     if (!name.empty()) config.special_tokens[name] = *text_of(fields, "content");
   }
+  config.task_prompts = read_task_prompts(read);
   return config;
 }
 

@@ -11,6 +11,7 @@
 #include "core/support/json_file.hpp"
 #include "core/support/utf8.hpp"
 #include "text/tokenizing/class_stages.hpp"
+#include "text/tokenizing/encoder_stages.hpp"
 #include "text/tokenizing/settings.hpp"
 #include "text/tokenizing/token_list.hpp"
 
@@ -60,7 +61,10 @@ json::object frame_of(const Settings& settings, const TokenList& tokens) {
   return {{"type", "TemplateProcessing"}, {"single", items}, {"special_tokens", ids}};
 }
 
-std::string with_tokens(json::value& file, const Settings& settings, const TokenList& tokens) {
+std::string with_tokens(json::value& file, const Settings& settings, const TokenList& tokens,
+                        const ReadFile& read) {
+  add_encoder_frame(settings, tokens, file.get_object());
+  lower_sentences(read, file.get_object());
   file.get_object()["added_tokens"] = tokens.entries();
   file.get_object()["encode_special_tokens"] = settings.flag("split_special_tokens");
   return to_json_text(file);
@@ -69,25 +73,37 @@ std::string with_tokens(json::value& file, const Settings& settings, const Token
 /// The tokenizer.json with all that the files beside it change.
 std::string complete_file(std::string_view text, const ReadFile& read) {
   json::value file(parse_json_file(text, "tokenizer.json"));
-  // Other models have no table of tokens to add to, and the tokenizer names their fault.
-  if (!Spec(&file, "")["model"]["merges"].present()) return std::string(text);
   const Settings settings = read_settings(read);
   adjust_stages(settings, file.get_object());
   const TokenList tokens(settings, read, Spec(&file, ""));
   fix_mistral_words(settings, read_object(read, "config.json"), tokens.num_ids(),
                     file.get_object());
-  return with_tokens(file, settings, tokens);
+  return with_tokens(file, settings, tokens, read);
 }
 
-/// The tokenizer.json that stands for the older files.
-std::string assemble_file(std::string_view merges, const ReadFile& read) {
+[[noreturn]] void refuse_class(const Settings& settings, std::string_view supported) {
+  const std::string name = text_of(settings.members, "tokenizer_class").value_or("");
+  fail(config_file, fmt::format("tokenizer_class is {}, but without a tokenizer.json it must be {}",
+                                name.empty() ? "missing" : quote(name), supported));
+}
+
+/// The tokenizer.json that stands for vocab.txt.
+std::string assemble_pieces(std::string_view lines, const ReadFile& read) {
   const Settings settings = read_settings(read);
+  if (settings.tokenizer_class != TokenizerClass::bert) refuse_class(settings, "BertTokenizer");
+  json::value file;
+  file.emplace_object()["model"] = word_piece_model(lines, settings);
+  use_bert_stages(settings, file.get_object());
+  return with_tokens(file, settings, TokenList(settings, read, Spec(&file, "")), read);
+}
+
+/// The tokenizer.json that stands for vocab.json and merges.txt.
+std::string assemble_pairs(std::string_view merges, const ReadFile& read) {
+  const Settings settings = read_settings(read);
+  const bool is_roberta = settings.tokenizer_class == TokenizerClass::roberta;
   if (settings.tokenizer_class != TokenizerClass::gpt2 &&
-      settings.tokenizer_class != TokenizerClass::qwen2) {
-    const std::string name = text_of(settings.members, "tokenizer_class").value_or("");
-    fail(config_file, fmt::format("tokenizer_class is {}, but without a tokenizer.json it must be "
-                                  "GPT2Tokenizer or Qwen2Tokenizer",
-                                  name.empty() ? "missing" : quote(name)));
+      settings.tokenizer_class != TokenizerClass::qwen2 && !is_roberta) {
+    refuse_class(settings, "GPT2Tokenizer, Qwen2Tokenizer or RobertaTokenizer");
   }
   json::value file;
   json::object& stages = file.emplace_object();
@@ -95,28 +111,32 @@ std::string assemble_file(std::string_view merges, const ReadFile& read) {
       json::object{{"vocab", read_object(read, "vocab.json")}, {"merges", parse_merges(merges)}};
   add_byte_stages(settings, stages);
   const TokenList tokens(settings, read, Spec(&file, ""));
-  stages["post_processor"] = frame_of(settings, tokens);
-  return with_tokens(file, settings, tokens);
+  if (!is_roberta) stages["post_processor"] = frame_of(settings, tokens);
+  return with_tokens(file, settings, tokens, read);
+}
+
+/// `subject` names the files that it was assembled from.
+Tokenizer from_assembled(const std::string& file, std::string_view subject) {
+  try {
+    return Tokenizer(file);
+  } catch (const SetupError& error) {
+    throw SetupError(fmt::format("{} not make a valid {}", subject, error.what()));
+  }
 }
 
 }  // namespace
 
 Tokenizer read_tokenizer(std::string_view folder, const ReadFile& read) {
   if (const auto file = read("tokenizer.json")) return Tokenizer(complete_file(*file, read));
-  const std::optional<std::string> merges = read("merges.txt");
-  if (!merges || !read("vocab.json")) {
-    throw SetupError(fmt::format(
-        "the model folder {} has no tokenizer.json, nor both vocab.json and merges.txt. To convert "
-        "another format, such as tokenizer.model, load it with AutoTokenizer of transformers and "
-        "call save_pretrained",
-        folder));
-  }
-  const std::string file = assemble_file(*merges, read);
-  try {
-    return Tokenizer(file);
-  } catch (const SetupError& error) {
-    throw SetupError(fmt::format("vocab.json and merges.txt do not make a valid {}", error.what()));
-  }
+  if (const auto merges = read("merges.txt"); merges && read("vocab.json"))
+    return from_assembled(assemble_pairs(*merges, read), "vocab.json and merges.txt do");
+  if (const auto lines = read("vocab.txt"))
+    return from_assembled(assemble_pieces(*lines, read), "vocab.txt does");
+  throw SetupError(fmt::format(
+      "the model folder {} has no tokenizer.json, nor both vocab.json and merges.txt, nor "
+      "vocab.txt. To convert another format, such as tokenizer.model, load it with AutoTokenizer "
+      "of transformers and call save_pretrained",
+      folder));
 }
 
 }  // namespace troupe

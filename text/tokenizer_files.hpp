@@ -8,8 +8,9 @@
 
 namespace troupe {
 
-/// Reads tokenizer.json, or else vocab.json and merges.txt, with the tokens and settings that
-/// AutoTokenizer takes from the files beside them. `folder` is for messages. Throws SetupError.
+/// Reads tokenizer.json, or else vocab.json and merges.txt, or else vocab.txt, with the tokens and
+/// settings that AutoTokenizer takes from the files beside them. `folder` is for messages. Throws
+/// SetupError.
 Tokenizer read_tokenizer(std::string_view folder, const ReadFile& read);
 
 }  // namespace troupe

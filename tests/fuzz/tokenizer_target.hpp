@@ -43,6 +43,17 @@ inline void check_decoding(const Tokenizer& tokenizer, const std::vector<TokenId
   TROUPE_CHECK(is_valid_utf8(tokenizer.decode(tokens)));
 }
 
+inline void check_frames(const Tokenizer& tokenizer, std::string_view text,
+                         const std::vector<TokenId>& tokens) {
+  const std::vector<TokenId> bare = tokenizer.encode(text, {.add_special_tokens = false});
+  TROUPE_CHECK(tokenizer.framed(bare) == tokens);
+  const TokenPair pair = tokenizer.framed(bare, bare);
+  TROUPE_CHECK(pair.tokens.size() == 2 * bare.size() + tokenizer.framed({}, {}).tokens.size());
+  TROUPE_CHECK(pair.second_start == 0 || (pair.second_start >= std::ssize(bare) &&
+                                          pair.second_start < std::ssize(pair.tokens)));
+  for (const TokenId token : pair.tokens) TROUPE_CHECK(token >= 0 && token < tokenizer.size());
+}
+
 inline void check_texts(const Tokenizer& tokenizer, Random& random) try {
   std::string text = " The cat's 1234\r\n\n  e\u0323\u0301 한 😀\U000105C0 ";
   std::vector<TokenId> drawn{-1, tokenizer.size()};
@@ -57,6 +68,7 @@ inline void check_texts(const Tokenizer& tokenizer, Random& random) try {
   for (const TokenId token : tokens) TROUPE_CHECK(token >= 0 && token < tokenizer.size());
   check_decoding(tokenizer, tokens);
   check_decoding(tokenizer, drawn);
+  check_frames(tokenizer, text, tokens);
 } catch (const RequestError& error) {
   require(std::string_view(error.what()).starts_with("the tokenizer"), "blames the text",
           error.what());
@@ -88,9 +100,12 @@ inline Target tokenizer_target() {
           MergedWithNext MergedWithPrevious invert lstrip rstrip single_word normalized special split
           ignore_merges fuse_unk start stop chat_template merges.txt vocab.json Qwen2Tokenizer
           GemmaTokenizer NaN -Infinity \ud800 add_prefix_space model_type auto_map
+          WordPiece Unigram BertNormalizer BertPreTokenizer WhitespaceSplit Precompiled Lowercase
+          BertProcessing RobertaProcessing type_id unk_id vocab.txt BertTokenizer XLMRobertaTokenizer
           extra_special_tokens <0xC3> ▁ Ġ \p{Han} \K (?=.) (?<=.) (*ACCEPT) * + | ( ) [ ] \X)")};
-  for (const char* name : {"gemma", "llama2", "llama3", "metaspace", "phi3", "qwen2", "smollm2",
-                           "splits", "gpt2_extended.files", "opt.files", "qwen2_listed.files"}) {
+  for (const char* name :
+       {"gemma", "llama2", "llama3", "metaspace", "phi3", "qwen2", "smollm2", "splits",
+        "gpt2_extended.files", "opt.files", "qwen2_listed.files", "bert", "xlmr"}) {
     target.seeds.push_back(test::read_tokenizer_fixture(name));
   }
   target.seeds.emplace_back(R"({"config.json": {"model_type": "llama", "vocab_size": 9},
@@ -99,6 +114,9 @@ inline Target tokenizer_target() {
       "tokenizer_config.json": {"tokenizer_class": "LlamaTokenizer", "legacy": true,
         "added_tokens_decoder": {"4": {"content": "t", "rstrip": true}}, "pad_token": "p",
         "split_special_tokens": false, "chat_template": {"default": "a"}}})");
+  target.seeds.emplace_back(R"({"config.json": {"model_type": "bert"},
+      "vocab.txt": "[UNK]\n[CLS]\n[SEP]\nthe\ne\n##e", "tokenizer_config.json": {"strip_accents": false},
+      "sentence_bert_config.json": {"do_lower_case": true}})");
   return target;
 }
 

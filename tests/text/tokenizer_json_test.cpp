@@ -45,7 +45,7 @@ TEST_CASE("an unknown component is refused by name and place") {
   CHECK_THAT(refusal(file_with(R"("decoder": {"type": "Sequence",
                                   "decoders": [{"type": "Fuse"}, {"type": "CTC"}]})")),
              contains(R"(decoder.decoders[1].type is "CTC")"));
-  CHECK_THAT(refusal(file_with_model(R"("type": "Unigram")")), contains("Unigram"));
+  CHECK_THAT(refusal(file_with_model(R"("type": "WordLevel")")), contains("WordLevel"));
 }
 
 TEST_CASE("a setting that would change the tokens and is not implemented is refused") {
@@ -91,6 +91,15 @@ TEST_CASE("a damaged file is refused with its fault") {
       {file_with(R"-("added_tokens": [{"content": "ababab"}], "normalizer": {"type": "Replace",
            "pattern": {"Regex": "(*LIMIT_MATCH=1)(a|b)+(c|d)"}, "content": ""})-"),
        "gives up on one of the file's tokens"},
+      {file_with_model(R"("vocab": [["a", 0], ["b"]], "unk_id": 0)"), "entry 1 must be a string"},
+      {file_with_model(R"("vocab": [["a", 0]], "unk_id": 1)"), "unk_id is the id of no token"},
+      {file_with_model(R"("vocab": {"a": 0}, "unk_token": "?", "continuing_subword_prefix": "",
+           "max_input_chars_per_word": 9)"),
+       R"(unk_token is "?", which the vocabulary lacks)"},
+      {file_with(R"("normalizer": {"type": "Precompiled", "precompiled_charsmap": "a?a="})"),
+       "is not base64"},
+      {file_with(R"("normalizer": {"type": "Precompiled", "precompiled_charsmap": "CAAAAAAA"})"),
+       "its trie does not fit"},
       {file_with_regex("(a"), "missing closing parenthesis"},
   }));
   CHECK_THAT(refusal(file), contains(fault));

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::array pipelines{"gpt2",         "smollm2", "llama3", "qwen2",     "llama2",
                                "phi3",         "mistral", "gemma",  "metaspace", "splits",
-                               "prefix_space", "tekken",  "phi4"};
+                               "prefix_space", "tekken",  "phi4",   "bert",      "xlmr"};
 
 std::string join_bytes(const Tokenizer& tokenizer, const Tokens& tokens) {
   std::string bytes;

@@ -26,20 +26,8 @@ bool touches_word(std::string_view before, std::string_view after) {
          (!after.empty() && is_word_character(first_character(after).code_point));
 }
 
-std::string_view without_final_space(std::string_view text) {
-  while (!text.empty() && is_white_space(last_character(text).code_point)) {
-    text.remove_suffix(last_character(text).size);
-  }
-  return text;
-}
-
 std::size_t skip_space(std::string_view text, std::size_t at) {
-  while (at < text.size()) {
-    const Utf8Character character = first_character(text.substr(at));
-    if (!is_white_space(character.code_point)) break;
-    at += character.size;
-  }
-  return at;
+  return text.size() - without_leading_space(text.substr(at)).size();
 }
 
 }  // namespace

@@ -11,9 +11,6 @@ namespace troupe::tokenizing {
 namespace {
 
 Spec checked_vocabulary(const Spec& model) {
-  // The oldest files, GPT-2's among them, name no type.
-  if (const Spec type = model["type"]; type.present() && type.string() != "BPE") type.refuse("BPE");
-  if (!model["merges"].present()) model.fail("has no merges, and only BPE is supported");
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (model[key].present() && !model[key].string().empty()) model[key].fail("is not supported");
   }

@@ -1,4 +1,4 @@
-// The third stage of encoding: turns one word into tokens by byte-pair encoding.
+// Turns one word into tokens by byte-pair encoding.
 #pragma once
 
 #include <array>
@@ -8,19 +8,16 @@
 
 #include "core/ids.hpp"
 #include "text/tokenizing/merges.hpp"
-#include "text/tokenizing/spec.hpp"
-#include "text/tokenizing/vocabulary.hpp"
+#include "text/tokenizing/word_model.hpp"
 
 namespace troupe::tokenizing {
 
-class Bpe {
+class Bpe final : public WordModel {
  public:
   explicit Bpe(const Spec& spec);
 
-  /// Appends to `tokens`.
-  void encode(std::string_view word, std::vector<TokenId>& tokens) const;
-
-  const Vocabulary& vocabulary() const { return vocabulary_; }
+  void encode(std::string_view word, std::vector<TokenId>& tokens) const override;
+  const Vocabulary& vocabulary() const override { return vocabulary_; }
 
  private:
   void append_characters(std::string_view word, std::vector<TokenId>& tokens) const;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/support/json.hpp"
+#include "text/tokenizing/encoder_stages.hpp"
 
 namespace troupe::tokenizing {
 namespace {
@@ -91,7 +92,7 @@ void add_byte_stages(const Settings& settings, json::object& file) {
   }
   steps.push_back(json::object{{"type", "ByteLevel"},
                                {"add_prefix_space", settings.flag("add_prefix_space")},
-                               {"use_regex", settings.tokenizer_class == TokenizerClass::gpt2}});
+                               {"use_regex", settings.tokenizer_class != TokenizerClass::qwen2}});
   file["pre_tokenizer"] = json::object{{"type", "Sequence"}, {"pretokenizers", std::move(steps)}};
   file["decoder"] = json::object{{"type", "ByteLevel"}};
 }
@@ -100,12 +101,17 @@ void adjust_stages(const Settings& settings, json::object& file) {
   switch (settings.tokenizer_class) {
     case TokenizerClass::gpt2:
     case TokenizerClass::qwen2:
+    case TokenizerClass::roberta:
       return set_prefix_space(file["pre_tokenizer"], settings.flag("add_prefix_space"));
     case TokenizerClass::llama:
     case TokenizerClass::code_llama:
       return use_llama_stages(settings, file);
     case TokenizerClass::gemma:
       return use_gemma_stages(file);
+    case TokenizerClass::bert:
+      return use_bert_stages(settings, file);
+    case TokenizerClass::xlm_roberta:
+      return use_xlm_roberta_stages(settings, file);
     case TokenizerClass::other:
       return;
   }

@@ -9,7 +9,7 @@
 
 namespace troupe::tokenizing {
 
-/// Gives a file that has only a model the stages of GPT2Tokenizer or Qwen2Tokenizer.
+/// Gives a file that has only a model the stages of the classes of GPT-2, RoBERTa or Qwen2.
 void add_byte_stages(const Settings& settings, boost::json::object& file);
 
 /// Changes a whole tokenizer.json as `legacy` and `add_prefix_space` ask. A vocabulary of bytes

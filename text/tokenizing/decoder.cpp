@@ -1,5 +1,6 @@
 #include "text/tokenizing/decoder.hpp"
 
+#include <array>
 #include <cstddef>
 #include <utility>
 
@@ -104,6 +105,39 @@ Decoder::Step spaces_between_step() {
           [](std::string& part) { part.insert(0, " "); }};
 }
 
+/// Takes back the spaces that parting words from punctuation put in.
+void close_up(std::string& part) {
+  static constexpr auto changes =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{" .", "."},
+                                                                    {" ?", "?"},
+                                                                    {" !", "!"},
+                                                                    {" ,", ","},
+                                                                    {" ' ", "'"},
+                                                                    {" n't", "n't"},
+                                                                    {" 'm", "'m"},
+                                                                    {" do not", " don't"},
+                                                                    {" 's", "'s"},
+                                                                    {" 've", "'ve"},
+                                                                    {" 're", "'re"}});
+  for (const auto& [from, to] : changes) {
+    if (part.find(from) != part.npos) part = Pattern::literal(from).replace(part, to);
+  }
+}
+
+Decoder::Step word_piece_step(const Spec& spec) {
+  const bool closes_up = spec["cleanup"].flag(true);
+  const auto follow = [prefix = std::string(spec["prefix"].string()),
+                       closes_up](std::string& part) {
+    part = part.starts_with(prefix) ? part.substr(prefix.size()) : ' ' + part;
+    if (closes_up) close_up(part);
+  };
+  return {[follow, closes_up](Parts& parts) {
+            if (closes_up && !parts.empty()) close_up(parts.front());
+            for (std::size_t i = 1; i < parts.size(); ++i) follow(parts[i]);
+          },
+          follow};
+}
+
 Decoder::Step read_decoder_step(const Spec& spec, bool fused, Growth& growth) {
   const std::string_view type = spec["type"].string();
   if (type == "ByteLevel") return {decode_alphabet, unspell_alphabet, true};
@@ -112,7 +146,9 @@ Decoder::Step read_decoder_step(const Spec& spec, bool fused, Growth& growth) {
   if (type == "Metaspace") return metaspace_step(spec);
   if (type == "Replace") return replace_step(spec, growth);
   if (type == "Strip") return strip_step(spec, fused);
-  spec["type"].refuse("ByteFallback, ByteLevel, Fuse, Metaspace, Replace, Sequence, Strip");
+  if (type == "WordPiece") return word_piece_step(spec);
+  spec["type"].refuse(
+      "ByteFallback, ByteLevel, Fuse, Metaspace, Replace, Sequence, Strip, WordPiece");
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "text/tokenizing/normalizer.hpp"
 
+#include "text/tokenizing/bert_text.hpp"
+#include "text/tokenizing/character_map.hpp"
 #include "text/tokenizing/growth.hpp"
 #include "text/tokenizing/pattern.hpp"
 #include "text/tokenizing/unicode.hpp"
@@ -7,9 +9,25 @@
 namespace troupe::tokenizing {
 namespace {
 
+Normalizer::Step trimming_step(const Spec& spec) {
+  return [left = spec["strip_left"].flag(true),
+          right = spec["strip_right"].flag(true)](std::string_view text) {
+    if (left) text = without_leading_space(text);
+    return std::string(right ? without_final_space(text) : text);
+  };
+}
+
 Normalizer::Step read_normalizer_step(const Spec& spec, Growth& growth) {
   const std::string_view type = spec["type"].string();
   if (type == "NFC") return to_nfc;
+  if (type == "Lowercase") return to_lowercase;
+  if (type == "Strip") return trimming_step(spec);
+  if (type == "BertNormalizer") return BertNormalizer(spec);
+  if (type == "Precompiled") {
+    CharacterMap map(spec["precompiled_charsmap"]);
+    growth.add(spec, static_cast<double>(map.max_replacement_bytes()));
+    return map;
+  }
   if (type == "Prepend") {
     const std::string prefix(spec["prepend"].string());
     growth.add(spec, 1 + prefix.size());
@@ -23,7 +41,8 @@ Normalizer::Step read_normalizer_step(const Spec& spec, Growth& growth) {
     growth.add_replacement(spec, pattern, content);
     return [pattern, content](std::string_view text) { return pattern.replace(text, content); };
   }
-  spec["type"].refuse("NFC, Prepend, Replace, Sequence");
+  spec["type"].refuse(
+      "BertNormalizer, Lowercase, NFC, Precompiled, Prepend, Replace, Sequence, Strip");
 }
 
 }  // namespace

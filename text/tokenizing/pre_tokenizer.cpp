@@ -5,10 +5,13 @@
 #include <string>
 #include <utility>
 
+#include "core/support/utf8.hpp"
+#include "text/tokenizing/bert_text.hpp"
 #include "text/tokenizing/byte_spelling.hpp"
 #include "text/tokenizing/growth.hpp"
 #include "text/tokenizing/metaspace.hpp"
 #include "text/tokenizing/pattern.hpp"
+#include "text/tokenizing/unicode.hpp"
 
 namespace troupe::tokenizing {
 namespace {
@@ -86,6 +89,26 @@ struct Split {
   }
 };
 
+/// Each character of a class is a delimiter.
+struct SplitAtCharacters {
+  bool (*is_delimiter)(char32_t);
+  Behavior behavior;
+
+  void operator()(Piece piece, const OnPiece& emit) const {
+    Cutter cutter(piece, behavior, emit);
+    for (std::size_t at = 0; at < piece.text.size();) {
+      const Utf8Character character = first_character(piece.text.substr(at));
+      if (is_delimiter(character.code_point)) {
+        if (cutter.position() < at) cutter.add_span(at, false);
+        cutter.add_span(at + character.size, true);
+      }
+      at += character.size;
+    }
+    if (cutter.position() < piece.text.size()) cutter.add_span(piece.text.size(), false);
+    cutter.cut();
+  }
+};
+
 void add_prefix_space(Piece piece, const OnPiece& emit) {
   if (piece.text.starts_with(' ')) return emit(piece);
   emit({std::string(" ").append(piece.text), piece.starts_prompt});
@@ -128,8 +151,14 @@ void add_steps(const Spec& spec, std::vector<Step>& steps, Growth& growth) {
     steps.emplace_back(MarkSpaces{settings});
     if (spec["split"].flag(true))
       steps.emplace_back(Split{Pattern::literal(settings.mark), Behavior::with_next});
+  } else if (type == "WhitespaceSplit") {
+    steps.emplace_back(SplitAtCharacters{is_white_space, Behavior::removed});
+  } else if (type == "BertPreTokenizer") {
+    steps.emplace_back(SplitAtCharacters{is_white_space, Behavior::removed});
+    steps.emplace_back(SplitAtCharacters{is_bert_punctuation, Behavior::isolated});
   } else {
-    spec["type"].refuse("ByteLevel, Digits, Metaspace, Sequence, Split");
+    spec["type"].refuse(
+        "BertPreTokenizer, ByteLevel, Digits, Metaspace, Sequence, Split, WhitespaceSplit");
   }
 }
 

@@ -7,6 +7,8 @@
 #include <fmt/core.h>
 
 #include "core/support/json.hpp"
+#include "text/tokenizing/scored_pieces.hpp"
+#include "text/tokenizing/word_model.hpp"
 
 namespace troupe::tokenizing {
 namespace {
@@ -82,12 +84,21 @@ TokensById read_listed_tokens(const Settings& settings, const ReadFile& read, To
   return tokens;
 }
 
+json::object ids_of_pieces(const Spec& list) {
+  json::object ids;
+  for (int id = 0; const std::string_view spelling : read_piece_spellings(list))
+    ids[spelling] = id++;
+  return ids;
+}
+
 }  // namespace
 
 TokenList::TokenList(const Settings& settings, const ReadFile& read, const Spec& file) {
   const Spec table = file["model"]["vocab"];
-  const json::object& vocabulary = table.object();
-  next_id_ = std::ssize(vocabulary);
+  const bool is_list = word_model_kind(file["model"]) == WordModelKind::unigram;
+  const json::object pieces = is_list ? ids_of_pieces(table) : json::object();
+  const json::object& vocabulary = is_list ? pieces : table.object();
+  next_id_ = is_list ? std::ssize(table.array()) : std::ssize(vocabulary);
   const Spec own_list = file["added_tokens"];
   TokensById listed = read_listed_tokens(settings, read, read_own_tokens(own_list));
   if (settings.tokenizer_class == TokenizerClass::other && own_list.present()) {

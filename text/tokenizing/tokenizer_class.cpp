@@ -20,12 +20,18 @@ TokenizerClass class_named(std::string_view name) {
   if (name == "Qwen2Tokenizer") return TokenizerClass::qwen2;
   if (name == "LlamaTokenizer") return TokenizerClass::llama;
   if (name == "CodeLlamaTokenizer") return TokenizerClass::code_llama;
+  if (name == "BertTokenizer" || name == "DistilBertTokenizer") return TokenizerClass::bert;
+  if (name == "RobertaTokenizer") return TokenizerClass::roberta;
+  if (name == "XLMRobertaTokenizer") return TokenizerClass::xlm_roberta;
   return name == "GemmaTokenizer" ? TokenizerClass::gemma : TokenizerClass::other;
 }
 
 TokenizerClass class_of_family(std::string_view type) {
   if (type == "gpt2" || type == "opt") return TokenizerClass::gpt2;
   if (type.starts_with("qwen")) return TokenizerClass::qwen2;
+  if (type == "bert" || type == "distilbert") return TokenizerClass::bert;
+  if (type == "roberta") return TokenizerClass::roberta;
+  if (type == "xlm-roberta") return TokenizerClass::xlm_roberta;
   return type == "gemma3" || type == "gemma3_text" ? TokenizerClass::gemma : TokenizerClass::other;
 }
 
@@ -59,11 +65,11 @@ TokenizerClass find_class(const json::object& config, const json::object& model,
       return read("tokenizer.json") ? TokenizerClass::qwen2 : TokenizerClass::other;
     if (has_no_class(type) && read("tokenizer.json")) return TokenizerClass::other;
   }
-  if (chosen == TokenizerClass::gpt2 || chosen == TokenizerClass::qwen2 ||
-      chosen == TokenizerClass::other) {
+  if (chosen != TokenizerClass::llama && chosen != TokenizerClass::code_llama &&
+      chosen != TokenizerClass::gemma) {
     return chosen;
   }
-  // The others mark spaces as SentencePiece does, which a vocabulary of bytes cannot spell.
+  // These mark spaces as SentencePiece does, which a vocabulary of bytes cannot spell.
   const bool has_bytes =
       read("tokenizer.json").value_or("").find(R"("ByteLevel")") != std::string::npos;
   return has_bytes ? TokenizerClass::other : chosen;
@@ -88,6 +94,14 @@ void add_default_tokens(TokenizerClass tokenizer_class, json::object& config) {
     case TokenizerClass::gemma:
       add({{"unk_token", "<unk>"}, {"bos_token", "<bos>"}, {"eos_token", "<eos>"}});
       return add({{"pad_token", "<pad>"}, {"mask_token", "<mask>"}});
+    case TokenizerClass::bert:
+      add({{"unk_token", "[UNK]"}, {"sep_token", "[SEP]"}, {"pad_token", "[PAD]"}});
+      return add({{"cls_token", "[CLS]"}, {"mask_token", "[MASK]"}});
+    case TokenizerClass::roberta:
+    case TokenizerClass::xlm_roberta:
+      add({{"bos_token", "<s>"}, {"eos_token", "</s>"}, {"unk_token", "<unk>"}});
+      add({{"sep_token", "</s>"}, {"pad_token", "<pad>"}, {"cls_token", "<s>"}});
+      return add({{"mask_token", "<mask>"}});
     case TokenizerClass::other:
       return;
   }

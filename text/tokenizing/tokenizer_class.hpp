@@ -10,7 +10,17 @@
 namespace troupe::tokenizing {
 
 /// With `other`, the stages in tokenizer.json stand as they are.
-enum class TokenizerClass : std::uint8_t { gpt2, qwen2, llama, code_llama, gemma, other };
+enum class TokenizerClass : std::uint8_t {
+  gpt2,
+  qwen2,
+  llama,
+  code_llama,
+  gemma,
+  bert,
+  roberta,
+  xlm_roberta,
+  other
+};
 
 /// The class that AutoTokenizer picks, from tokenizer_config.json and the model's config.json.
 TokenizerClass find_class(const boost::json::object& config, const boost::json::object& model,

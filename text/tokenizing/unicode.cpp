@@ -15,11 +15,6 @@
 namespace troupe::tokenizing {
 namespace {
 
-struct Range {
-  char32_t first;
-  char32_t last;
-};
-
 // Added in Unicode 15 and 16, which Oniguruma knows and PCRE2 10.42 does not.
 constexpr auto new_letters = std::to_array<Range>({
     {0x1C89, 0x1C8A},   {0xA7CB, 0xA7CD},   {0xA7DA, 0xA7DC},   {0x105C0, 0x105F3},
@@ -61,11 +56,6 @@ constexpr auto white_space = std::to_array<Range>({
     {0x205F, 0x205F},
     {0x3000, 0x3000},
 });
-
-bool contains(std::span<const Range> sorted, char32_t code_point) {
-  const auto range = std::ranges::lower_bound(sorted, code_point, {}, &Range::last);
-  return range != sorted.end() && range->first <= code_point;
-}
 
 bool is_ascii(char byte) {
   return (byte & 0x80) == 0;
@@ -129,8 +119,27 @@ void append_composed(CodePoints& all, std::string& out) {
 
 }  // namespace
 
+bool contains(std::span<const Range> sorted, char32_t code_point) {
+  const auto range = std::ranges::lower_bound(sorted, code_point, {}, &Range::last);
+  return range != sorted.end() && range->first <= code_point;
+}
+
 bool is_white_space(char32_t code_point) {
   return contains(white_space, code_point);
+}
+
+std::string_view without_leading_space(std::string_view text) {
+  while (!text.empty() && is_white_space(first_character(text).code_point)) {
+    text.remove_prefix(first_character(text).size);
+  }
+  return text;
+}
+
+std::string_view without_final_space(std::string_view text) {
+  while (!text.empty() && is_white_space(last_character(text).code_point)) {
+    text.remove_suffix(last_character(text).size);
+  }
+  return text;
 }
 
 bool is_word_character(char32_t code_point) {
@@ -157,6 +166,26 @@ std::string to_nfc(std::string_view text) {
     text.remove_prefix(end);
   }
   out += text;
+  return out;
+}
+
+std::string to_nfd(std::string_view text) {
+  if (std::ranges::all_of(text, is_ascii)) return std::string(text);
+  CodePoints all = decompose(text);
+  order_marks(all);
+  std::string out;
+  for (const utf8proc_int32_t code_point : all) out += to_utf8(code_point);
+  return out;
+}
+
+std::string to_lowercase(std::string_view text) {
+  constexpr char32_t dotted_capital_i = 0x130;  // The only one that becomes two.
+  std::string out;
+  out.reserve(text.size());
+  while (!text.empty()) {
+    const char32_t code_point = take_character(text);
+    out += code_point == dotted_capital_i ? "i\u0307" : to_utf8(utf8proc_tolower(code_point));
+  }
   return out;
 }
 

@@ -1,5 +1,6 @@
 #include "text/tokenizing/vocabulary.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include <boost/json/value.hpp>
@@ -28,9 +29,24 @@ Vocabulary::Vocabulary(const Spec& spec)
     by_id[id] = spelling;
   }
   for (const auto& spelling : by_id) {
-    if (spelling) slots_[probe(*spelling)] = spellings_.size();
-    spellings_.push_back(spelling.value_or(""));
+    if (spelling) {
+      add(*spelling);
+    } else {
+      spellings_.push_back("");
+    }
   }
+}
+
+Vocabulary::Vocabulary(const std::vector<std::string_view>& spellings)
+    : num_tokens_(static_cast<int>(spellings.size())),
+      slots_(std::bit_ceil(2 * spellings.size() + 1), free_slot) {
+  for (const std::string_view spelling : spellings) add(spelling);
+}
+
+void Vocabulary::add(std::string_view spelling) {
+  slots_[probe(spelling)] = spellings_.size();
+  spellings_.push_back(spelling);
+  max_spelling_bytes_ = std::max(max_spelling_bytes_, spelling.size());
 }
 
 std::optional<TokenId> Vocabulary::find(std::string_view spelling) const {

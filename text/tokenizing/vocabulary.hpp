@@ -36,21 +36,29 @@ class StringTable {
 
 class Vocabulary {
  public:
+  /// From an object of ids by spelling.
   explicit Vocabulary(const Spec& spec);
+  /// From spellings in order of id. One that comes twice is found at its later id.
+  explicit Vocabulary(const std::vector<std::string_view>& spellings);
 
   std::optional<TokenId> find(std::string_view spelling) const;
   const StringTable& spellings() const { return spellings_; }
 
   /// Less than `spellings().size()` if the ids have gaps.
   int num_tokens() const { return num_tokens_; }
+  std::size_t max_spelling_bytes() const { return max_spelling_bytes_; }
 
  private:
   static constexpr TokenId free_slot = -1;
+
+  /// Gives the next id to `spelling`.
+  void add(std::string_view spelling);
 
   /// The slot that holds `spelling`, or the free one where it belongs.
   std::size_t probe(std::string_view spelling) const;
 
   int num_tokens_;
+  std::size_t max_spelling_bytes_ = 0;
   StringTable spellings_;
   std::vector<TokenId> slots_;  ///< Open addressing, at most half full.
 };
