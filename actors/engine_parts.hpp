@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "actors/weight_source.hpp"
 #include "core/intake/queue_policy.hpp"
 #include "core/intake/validation.hpp"
 #include "core/scheduler_config.hpp"
@@ -22,9 +23,7 @@ inline Duration bounded(Duration limit) {
 }
 
 class AdapterRegistry;
-
-/// The runners of one replica, in rank order.
-using Ranks = std::vector<std::shared_ptr<ModelRunner>>;
+class KvPublisher;
 
 struct EngineParts {
   std::shared_ptr<const PromptEncoder> encoder;
@@ -38,6 +37,8 @@ struct EngineParts {
   std::uint64_t seed = 0;                     ///< Gives a seed to each request that has none.
   std::int64_t max_working_bytes = 1 << 30;   ///< Of each preparer.
   std::shared_ptr<AdapterRegistry> adapters;  ///< Null without `enable_lora`.
+  WeightSource weight_source;
+  std::vector<std::shared_ptr<KvPublisher>> kv_publishers;  ///< By replica, or none.
 };
 
 }  // namespace troupe

@@ -45,7 +45,7 @@ SUB_FOLDERS: dict[str, Rows] = {
         ["experts"],
     ],
     "gpu": [["runtime"], ["kernels"], ["attention"]],
-    "actors": [["setup"], ["control", "kv_events"]],
+    "actors": [["kv_events"], ["setup"]],
     "api": [
         ["http", "chat"],
         ["dialect"],

@@ -19,7 +19,7 @@ build_packages=(
   ca-certificates ccache cmake curl g++ ninja-build pkg-config
   libboost1.81-dev libboost-json1.81-dev libcaf-dev libcli11-dev libcurl4-openssl-dev
   libfmt-dev libhwy-dev libpcre2-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev
-  libprotozero-dev libyaml-cpp-dev zlib1g-dev
+  libprotozero-dev libyaml-cpp-dev libzmq3-dev nlohmann-json3-dev zlib1g-dev
 )
 cpack_packages=(dpkg-dev file)
 # shellcheck disable=SC2034

@@ -143,6 +143,8 @@ void Fingerprint::add_settings(const EngineOptions& options, const EngineInfo& i
   add("layout",
       fmt::format("{} {} {} {} {}", info.tensor_parallel_size, info.block_size, asked_length,
                   info.max_model_len, options.enforce_eager && !info.device.starts_with("cpu")));
+  add("logprobs", options.logprobs_mode);
+  if (options.simple_kernels && !info.device.starts_with("cpu")) add("kernels", "simple");
   const SamplingRules& rules = policy.defaults;
   add("defaults",
       fmt::format("{} {} {} {} {} {} {} {} {} {} {}", rules.temperature, rules.top_p, rules.top_k,

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <utility>
 
 #include "actors/engine_options.hpp"
 #include "core/intake/validation.hpp"
@@ -17,6 +18,8 @@ class Fingerprint {
  public:
   /// It starts out with the build of this program.
   Fingerprint();
+  /// Goes on from the `digests` of another.
+  explicit Fingerprint(std::string digests) : digests_(std::move(digests)) {}
 
   /// Reads every byte of the weights on a thread of its own, beside whoever loads them.
   void add_weights(const ModelFolder& folder);
@@ -25,6 +28,8 @@ class Fingerprint {
   void add_settings(const EngineOptions& options, const EngineInfo& info,
                     const RequestPolicy& policy, int asked_length);
 
+  /// Before `finish`, of all but the weights.
+  const std::string& digests() const { return digests_; }
   /// Waits for the weights. Throws SetupError if they could not be read.
   std::string finish();
 

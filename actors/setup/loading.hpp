@@ -1,19 +1,15 @@
 // From options to a loaded model.
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "actors/engine_options.hpp"
 #include "actors/engine_parts.hpp"
-#include "actors/setup/devices.hpp"
+#include "actors/setup/runners.hpp"
 
 namespace troupe {
 
 class Engine;
-
-/// `make_devices`, or a benchmark's stand-in for it.
-using DeviceSource = std::function<Devices(const EngineOptions&, const ModelConfig&)>;
 
 /// Throws a SetupError that names the option or the file at fault.
 EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& source);

@@ -48,6 +48,7 @@ int ReplicaRouter::route(const AcceptedRequest& request, const std::function<voi
   std::vector<Offer> offers;
   // Starting after the last one chosen, so that ties take turns.
   for (int first = last_routed_ + 1, i = 0; i < count; ++i) {
+    if (request.replica && *request.replica != (first + i) % count) continue;
     const Replica& replica = replicas_[(first + i) % count];
     std::pair cost{replica.is_short_of_kv, replica.num_choices * tokens_per_choice};
     for (const auto& hashes : prompts) cost.second -= cached_tokens(replica, hashes);

@@ -13,6 +13,7 @@ namespace troupe {
 
 /// A replica that is short of KV comes last. Among the others it takes the one with the least to
 /// do, counting the choices that it has and the prompt tokens that it is unlikely to have cached.
+/// A request that names its replica, which must exist, goes there.
 class ReplicaRouter {
  public:
   ReplicaRouter(int num_replicas, const SchedulerConfig& config);
