@@ -9,6 +9,7 @@
 #include "core/support/working_memory.hpp"
 #include "text/grammar/compiler.hpp"
 #include "text/prompt_tail.hpp"
+#include "text/text_rules.hpp"
 
 namespace troupe {
 namespace {
@@ -54,22 +55,22 @@ class Preparer : public PreparerActor::base {
     try {
       const WorkingMemory memory(max_working_bytes_);
       if (!submit.is_cancelled) require_in_time(clock().now() - submit.queued, max_queue_time_);
-      const auto encode = [this](const Prompt& prompt, std::optional<int> max_tokens) {
-        return encoder_->encode(prompt, max_tokens);
+      const auto encode = [this](const Prompt& prompt, PromptRoom room) {
+        return encoder_->encode_within(prompt, room);
       };
       encode_prompts(request, encode, policy_);
       settle_reasoning(request, encoder_->tokenizer);
-      std::shared_ptr<const Grammar> grammar;
+      TextRules rules = encode_text_rules(request, encoder_->tokenizer, policy_);
       if (const auto& output = request.structured_output; output && !submit.is_cancelled) {
         const ReplyFormat* format = request.reply_format.get();
-        grammar = lane_ == PreparerLane::slow_grammars
-                      ? grammars_->compile(*output, format)
-                      : grammars_->compile_if_quick(*output, format);
-        if (!grammar) return {.is_slow = true};
+        rules.grammar = lane_ == PreparerLane::slow_grammars
+                            ? grammars_->compile(*output, format)
+                            : grammars_->compile_if_quick(*output, format);
+        if (!rules.grammar) return {.is_slow = true};
       }
       auto stops = std::make_shared<const StopStrings>(request.stop);
       return {std::make_shared<const AcceptedRequest>(
-                  accept(submit.id, std::move(request), policy_, std::move(grammar))),
+                  accept(submit.id, std::move(request), policy_, std::move(rules))),
               std::move(stops)};
     } catch (const std::exception&) {
       return {.error = refusal_for(std::current_exception())};

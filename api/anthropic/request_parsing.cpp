@@ -23,6 +23,8 @@ Thinking parse_thinking(const Field& body, const ChatOptions& options) {
   if (type == "disabled") {
     // A model that writes on channels always reasons, and knows no effort below this.
     const bool must_reason = options.reasoning != nullptr && options.reasoning->channels;
+    const std::string& effort = options.disabled_thinking_effort;
+    if (effort != "auto") return {effort, false};
     return {must_reason ? "low" : "none", false};
   }
   if (type == "enabled") {
@@ -66,6 +68,8 @@ Parsed parse_request(const Field& body, std::string_view id_header, const Reques
 
   ToolUse use = parse_tool_use(body);
   request.prompts.push_back(prompt_with(body, use.tools, limits, chat));
+  if (chat.reasoning != nullptr && body["thinking"].type_or("") == "enabled")
+    request.thinking_token_budget = body["thinking"]["budget_tokens"].integer();
   Options options{request.id, body["stream"].boolean().value_or(false),
                   parse_message_format(body, std::move(use), chat, request)};
   return {std::move(request), std::move(options)};

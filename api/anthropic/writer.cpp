@@ -112,8 +112,9 @@ std::string Writer::write(std::span<const ChoiceOutput> outputs) {
 
 std::string Writer::end(const RequestRecord& record) {
   std::string events;
-  if (record.outcome == FinishReason::error) {
-    add_typed_event(events, error_body(500, failure_message(record), {}));
+  if (!is_completed(record.outcome)) {
+    add_typed_event(events, error_body(record.outcome == FinishReason::abort ? 503 : 500,
+                                       failure_message(record), {}));
     return events;
   }
   json::object last{{"type", "message_delta"}};
@@ -186,14 +187,14 @@ void Writer::add_stop(json::object& out) const {
   }
 }
 
-/// The three counts of input add up to the prompt. What the cache gains counts as plain input.
+/// The three counts of input add up to the prompt.
 json::object Writer::usage(const RequestRecord& record) const {
   json::object out{{"input_tokens", record.prompt_tokens},
                    {"output_tokens", record.timeline.output_tokens}};
   if (style_.include_cached_tokens) {
-    out["input_tokens"] = record.prompt_tokens - record.cached_tokens;
+    out["input_tokens"] = record.prompt_tokens - record.cached_tokens - record.stored_tokens;
     out["cache_read_input_tokens"] = record.cached_tokens;
-    out["cache_creation_input_tokens"] = 0;
+    out["cache_creation_input_tokens"] = record.stored_tokens;
   }
   out["output_tokens_details"].emplace_object()["thinking_tokens"] = reasoning_.count();
   return out;

@@ -14,8 +14,9 @@ std::string describe(const ChatFlags& flags) {
     if (!syntax) return "auto";
     return *syntax == nullptr ? "none" : (*syntax)->names.front();
   };
-  return fmt::format("{} {} {} {}", name(flags.calls), name(flags.reasoning),
-                     flags.enable_auto_tool_choice, flags.default_variables_json);
+  return fmt::format("{} {} {} {} {}", name(flags.calls), name(flags.reasoning),
+                     flags.enable_auto_tool_choice, flags.default_variables_json,
+                     flags.disabled_thinking_effort);
 }
 
 ChatOptions choose_chat_options(const ChatFlags& flags, const TokenizerConfig& config) {
@@ -23,7 +24,8 @@ ChatOptions choose_chat_options(const ChatFlags& flags, const TokenizerConfig& c
   ChatOptions options{.enable_auto_tool_choice = flags.enable_auto_tool_choice,
                       .calls = flags.calls.value_or(detect_call_syntax(source)),
                       .reasoning = flags.reasoning.value_or(detect_reasoning_syntax(source)),
-                      .default_variables_json = flags.default_variables_json};
+                      .default_variables_json = flags.default_variables_json,
+                      .disabled_thinking_effort = flags.disabled_thinking_effort};
   if (options.calls == nullptr && flags.enable_auto_tool_choice) {
     throw SetupError(
         "--enable-auto-tool-choice requires --tool-call-parser, unless the chat template shows how "

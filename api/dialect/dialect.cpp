@@ -16,6 +16,7 @@ void ReplyStyle::add_metrics(boost::json::object& reply, const RequestRecord& re
 }
 
 std::string failure_message(const RequestRecord& record) {
+  if (record.outcome == FinishReason::abort) return "the request was aborted by an admin";
   return "the request could not be finished: " + record.error;
 }
 

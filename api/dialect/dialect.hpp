@@ -40,6 +40,8 @@ class ReplyWriter {
                             const RequestRecord& record) = 0;
   virtual std::string content_type() const { return "application/json"; }  ///< Of `whole`.
   virtual Headers headers() const { return {}; }  ///< Asked for after `whole`.
+  /// Whether a reply can say that its choices were aborted. If not, the client gets an error.
+  virtual bool can_tell_abort() const { return false; }
 
   virtual std::string begin(const PromptTokens& prompts) = 0;
   /// The outputs of one step.
@@ -51,7 +53,6 @@ class ReplyWriter {
 /// What the server puts in every reply.
 struct ReplyStyle {
   std::string model;
-  std::string system_fingerprint;  ///< May be empty.
   bool include_metrics = true;
   bool include_cached_tokens = true;
 
@@ -91,7 +92,7 @@ struct Dialect {
   ToolParse::Api counts_as = ToolParse::Api::chat_completions;
 };
 
-/// What a client is told of a request that ended as an error.
+/// What a client is told of a request that ended as an error, or was aborted.
 std::string failure_message(const RequestRecord& record);
 
 /// The same error in other words.

@@ -21,12 +21,12 @@ constexpr std::chrono::seconds long_grace{1};
 
 }  // namespace
 
-void Connection::serve(boost::asio::ip::tcp::socket socket, Site& site, Seat seat) {
+void Connection::serve(Socket socket, Site& site, Seat seat) {
   const auto connection = std::make_shared<Connection>(std::move(socket), site, seat);
   connection->guard([&] { connection->read_request(); });
 }
 
-Connection::Connection(boost::asio::ip::tcp::socket socket, Site& site, Seat seat)
+Connection::Connection(Socket socket, Site& site, Seat seat)
     : transport_(std::move(socket), site.tls),
       deadline_(transport_.executor()),
       recount_(transport_.executor()),

@@ -7,8 +7,6 @@
 #include <string>
 #include <string_view>
 
-#include <boost/asio/ip/tcp.hpp>
-
 #include "api/http/deadline.hpp"
 #include "api/http/http_codec.hpp"
 #include "api/http/outbox.hpp"
@@ -20,9 +18,9 @@ namespace troupe {
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   /// Returns at once. The connection keeps itself alive until it closes.
-  static void serve(boost::asio::ip::tcp::socket socket, Site& site, Seat seat);
+  static void serve(Socket socket, Site& site, Seat seat);
 
-  Connection(boost::asio::ip::tcp::socket socket, Site& site, Seat seat);
+  Connection(Socket socket, Site& site, Seat seat);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() { stop_counting(); }

@@ -1,17 +1,17 @@
 #include "api/http/http_server.hpp"
 
 #include <algorithm>
-#include <sstream>
 #include <thread>
 
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <fmt/core.h>
 #include <spdlog/spdlog.h>
 
 #include "api/http/http_connection.hpp"
-#include "core/error.hpp"
+#include "api/http/listener.hpp"
 
 namespace troupe {
 
@@ -21,16 +21,12 @@ using ErrorCode = boost::system::error_code;
 
 class HttpServer::Impl {
  public:
-  Impl(const HttpOptions& options, HttpHandler& handler) : site_{options, handler} {
-    listen(options);
+  Impl(const HttpOptions& options, HttpHandler& handler)
+      : site_{options, handler}, authority_(start_listening(acceptor_, options)) {
     asio::post(context_, [this] { accept(); });
   }
 
-  std::string url() const {
-    std::ostringstream text;
-    text << (site_.tls ? "https://" : "http://") << endpoint_;
-    return text.str();
-  }
+  std::string url() const { return (site_.tls ? "https://" : "http://") + authority_; }
 
   void stop(Duration grace) {
     const TimePoint deadline = std::chrono::steady_clock::now() + grace;
@@ -41,30 +37,8 @@ class HttpServer::Impl {
   }
 
  private:
-  void listen(const HttpOptions& options) {
-    try {
-      const auto found = Tcp::resolver(context_).resolve(options.host, std::to_string(options.port),
-                                                         Tcp::resolver::passive);
-      const Tcp::endpoint wanted = found.begin()->endpoint();
-      acceptor_.open(wanted.protocol());
-      acceptor_.set_option(Tcp::acceptor::reuse_address(true));
-      acceptor_.bind(wanted);
-      acceptor_.listen();
-      // So that `accept` never waits, not even for the client after one that has given up.
-      acceptor_.non_blocking(true);
-      acceptor_.set_option(Tcp::acceptor::enable_connection_aborted(true));
-      endpoint_ = acceptor_.local_endpoint();
-    } catch (const boost::system::system_error& error) {
-      const bool is_port =
-          error.code() == asio::error::address_in_use || error.code() == asio::error::access_denied;
-      throw SetupError(fmt::format("cannot listen on {} port {}: {}; choose another with {}",
-                                   options.host, options.port, error.code().message(),
-                                   is_port ? "--port" : "--host"));
-    }
-  }
-
   void accept() {
-    acceptor_.async_wait(Tcp::acceptor::wait_read, [this](ErrorCode error) {
+    acceptor_.async_wait(Acceptor::wait_read, [this](ErrorCode error) {
       if (!error) error = seat_client();
       if (!error || error == asio::error::would_block) return accept();
       warn_of(error);
@@ -86,7 +60,7 @@ class HttpServer::Impl {
     if (seat == Seat::reserve) warn_of(asio::error::no_descriptors);
     try {
       ErrorCode error;
-      Tcp::socket socket = acceptor_.accept(error);
+      Socket socket = acceptor_.accept(error);
       if (error) return error;
       std::ignore = socket.set_option(Tcp::no_delay(true), error);  // A token is sent at once.
       Connection::serve(std::move(socket), site_, seat);
@@ -112,10 +86,10 @@ class HttpServer::Impl {
 
   Site site_;
   asio::io_context& context_ = site_.lanes.context();
-  Tcp::acceptor acceptor_{context_};
+  Acceptor acceptor_{context_};
   asio::steady_timer retry_timer_{context_};
   TimePoint next_warning_;
-  Tcp::endpoint endpoint_;
+  std::string authority_;
 };
 
 HttpServer::HttpServer(const HttpOptions& options, HttpHandler& handler)

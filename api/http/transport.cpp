@@ -15,7 +15,6 @@ namespace troupe {
 namespace {
 
 namespace asio = boost::asio;
-using Tcp = asio::ip::tcp;
 using ErrorCode = boost::system::error_code;
 
 /// Of the earliest error on this thread, which is the root of the others.
@@ -59,7 +58,7 @@ TlsContext load_tls_context(const std::string& certificate_file, const std::stri
   return context;
 }
 
-Transport::Transport(Tcp::socket socket, const TlsContext& tls)
+Transport::Transport(Socket socket, const TlsContext& tls)
     : socket_(std::move(socket)), tls_(tls ? SSL_new(tls.get()) : nullptr, SSL_free) {
   if (!tls) return;
   if (!tls_ || SSL_set_fd(tls_.get(), socket_.native_handle()) != 1)
@@ -93,18 +92,17 @@ void Transport::run_tls(const std::function<int()>& call, Handler handler) {
   if (cause == SSL_ERROR_SSL) spdlog::debug("closing a TLS connection: {}", openssl_reason());
   if (cause != SSL_ERROR_WANT_READ && cause != SSL_ERROR_WANT_WRITE)
     return finish(asio::error::eof, 0);
-  socket_.async_wait(
-      cause == SSL_ERROR_WANT_READ ? Tcp::socket::wait_read : Tcp::socket::wait_write,
-      [this, call, handler = std::move(handler)](ErrorCode error) {
-        if (error) return handler(error, 0);
-        run_tls(call, handler);
-      });
+  socket_.async_wait(cause == SSL_ERROR_WANT_READ ? Socket::wait_read : Socket::wait_write,
+                     [this, call, handler = std::move(handler)](ErrorCode error) {
+                       if (error) return handler(error, 0);
+                       run_tls(call, handler);
+                     });
 }
 
 void Transport::end_output() {
   if (tls_) SSL_shutdown(tls_.get());  // If the socket is full, the end of the stream must do.
   ErrorCode ignored;
-  std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
+  std::ignore = socket_.shutdown(Socket::shutdown_send, ignored);
 }
 
 void Transport::close() {

@@ -5,11 +5,12 @@
 #include <memory>
 #include <string>
 
-#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/generic/stream_protocol.hpp>
 #include <openssl/types.h>
 
 namespace troupe {
 
+using Socket = boost::asio::generic::stream_protocol::socket;  ///< TCP or Unix.
 using TlsContext = std::shared_ptr<SSL_CTX>;
 
 /// Null if neither file is named. The key may be in the certificate's file. Throws SetupError.
@@ -25,7 +26,7 @@ class Transport {
   using Handler = std::function<void(boost::system::error_code, std::size_t)>;
 
   /// Plain if `tls` is null. Otherwise the handshake is part of the first read.
-  Transport(boost::asio::ip::tcp::socket socket, const TlsContext& tls);
+  Transport(Socket socket, const TlsContext& tls);
 
   boost::asio::any_io_executor executor() { return socket_.get_executor(); }
   void read_some(boost::asio::mutable_buffer buffer, Handler handler);
@@ -38,7 +39,7 @@ class Transport {
   /// Repeats an OpenSSL call, which gives a count of bytes, until it need not wait for the socket.
   void run_tls(const std::function<int()>& call, Handler handler);
 
-  boost::asio::ip::tcp::socket socket_;
+  Socket socket_;
   std::unique_ptr<SSL, void (*)(SSL*)> tls_;
 };
 

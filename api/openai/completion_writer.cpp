@@ -8,6 +8,7 @@
 #include "api/openai/text_offsets.hpp"
 #include "core/support/overloaded.hpp"
 #include "core/support/utf8.hpp"
+#include "metrics/record_json.hpp"
 
 namespace troupe {
 namespace {
@@ -62,8 +63,12 @@ std::string CompletionWriter::whole(const PromptTokens& prompts,
     details[key] = nullptr;
 
   JsonObjectWriter reply = envelope_;
-  reply.add_array("choices", choices.size(),
-                  [&](std::size_t index) { return choice(std::exchange(choices[index], {})); });
+  reply.add_array("choices", choices.size(), [&](std::size_t index) {
+    json::object out = choice(std::exchange(choices[index], {}));
+    if (options_.return_weight_versions)
+      out["weight_versions"] = weight_versions_array(record.choices.at(index));
+    return out;
+  });
   reply.add_members(details);
   reply.add_members(closing_members(record, true));
   return std::move(reply).finish();
@@ -131,7 +136,7 @@ JsonObjectWriter CompletionWriter::chunk(const ChoiceOutput& output) {
 /// What a whole reply or the last chunk ends with.
 json::object CompletionWriter::closing_members(const RequestRecord& record, bool with_usage) const {
   json::object members{{"system_fingerprint", nullptr}};
-  if (!style_.system_fingerprint.empty()) members["system_fingerprint"] = style_.system_fingerprint;
+  if (!record.system_fingerprint.empty()) members["system_fingerprint"] = record.system_fingerprint;
   if (with_usage) members["usage"] = usage(record);
   style_.add_metrics(members, record);
   return members;
@@ -139,8 +144,10 @@ json::object CompletionWriter::closing_members(const RequestRecord& record, bool
 
 json::object CompletionWriter::usage(const RequestRecord& record) const {
   json::object out = token_counts(record.prompt_tokens, record.timeline.output_tokens);
-  if (style_.include_cached_tokens)
-    out["prompt_tokens_details"].emplace_object()["cached_tokens"] = record.cached_tokens;
+  if (style_.include_cached_tokens) {
+    out["prompt_tokens_details"] = {{"cached_tokens", record.cached_tokens},
+                                    {"created_cache_tokens", record.stored_tokens}};
+  }
   add_reasoning_tokens(out, progress_);
   if (options_.stream) return out;
   for (const char* key : {"prompt_tokens_details", "completion_tokens_details"})

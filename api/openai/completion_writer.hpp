@@ -27,6 +27,7 @@ class CompletionWriter final : public ReplyWriter {
   std::string begin(const PromptTokens& prompts) override;
   std::string write(std::span<const ChoiceOutput> outputs) override;
   std::string end(const RequestRecord& record) override;
+  bool can_tell_abort() const override { return true; }
 
  private:
   /// How much of a choice has been written.

@@ -69,6 +69,13 @@ void parse_chat_fields(const Field& body, const RequestLimits& limits, const Cha
   if (echoes && last.role == "assistant") reply.message.echo = last.content.value();
 }
 
+void parse_listed_tokens(const Field& field, Request& request) {
+  if (!field.is_on()) return;
+  if (!request.logprobs) field.fail("needs logprobs to be set");
+  request.logprob_token_ids = *field.integers();
+  request.logprobs = static_cast<int>(request.logprob_token_ids.size());
+}
+
 /// The engine would refuse too many as well, but only after they were converted.
 void check_num_choices(Endpoint endpoint, const Field& body, const RequestLimits& limits) {
   const int n = body["n"].integer().value_or(1);
@@ -83,6 +90,7 @@ ReplyOptions parse_reply_options(Endpoint endpoint, const Field& body,
                      .return_token_ids = body["return_token_ids"].boolean().value_or(false),
                      .tokens_as_ids = body["return_tokens_as_token_ids"].boolean(),
                      .prompt_logprobs = parse_num_alternatives(body["prompt_logprobs"], limits)};
+  reply.return_weight_versions = body["return_weight_versions"].boolean().value_or(false);
   const Field options = body["stream_options"];
   if (options.is_on() && !reply.stream) options.fail("needs stream to be true");
   if (reply.prompt_logprobs > 0 && reply.stream)
@@ -107,6 +115,7 @@ GenerationRequest parse_generation_request(Endpoint endpoint, const Field& body,
   } else {
     parse_completion_fields(body, limits, request, reply);
   }
+  parse_listed_tokens(body["logprob_token_ids"], request);
   request.id =
       parse_request_id(endpoint == Endpoint::chat ? "chatcmpl-" : "cmpl-", body, id_header);
   reply.id = request.id;

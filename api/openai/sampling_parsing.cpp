@@ -39,6 +39,32 @@ std::optional<std::int64_t> parse_seed(const Field& field) {
   return seed == -1 ? std::nullopt : seed;
 }
 
+std::vector<std::string> strings_of(const Field& list) {
+  std::vector<std::string> strings;
+  for (const Field& element : list.elements()) strings.push_back(*element.required().string());
+  return strings;
+}
+
+std::vector<std::string> parse_bad_words(const Field& field) {
+  validate_num_bad_words(field.size());
+  return strings_of(field);
+}
+
+std::optional<int> parse_thinking_budget(const Field& field) {
+  const std::optional<int> budget = field.integer();
+  return budget == -1 ? std::nullopt : budget;
+}
+
+std::string parse_prediction(const Field& field) {
+  if (field.type_or("content") != "content") field["type"].expect("\"content\"");
+  if (!field) return "";
+  const Field content = field["content"].required();
+  if (!content.json().is_array()) return *content.string();
+  std::string text;
+  for (const Field& part : content.elements()) text += *part["text"].required().string();
+  return text;
+}
+
 }  // namespace
 
 Request parse_sampling(const Field& body, const RequestLimits& limits) {
@@ -71,13 +97,26 @@ Request parse_sampling(const Field& body, const RequestLimits& limits) {
       .model_defaults = {.max_tokens = true,
                          .presence_penalty = !body["presence_penalty"],
                          .frequency_penalty = !body["frequency_penalty"],
-                         .skip_special_tokens = !body["skip_special_tokens"]}};
+                         .skip_special_tokens = !body["skip_special_tokens"]},
+      .truncation_side = parse_truncation_side(body),
+      .bad_words = parse_bad_words(body["bad_words"].if_on()),
+      .thinking_token_budget = parse_thinking_budget(body["thinking_token_budget"]),
+      .prediction = parse_prediction(body["prediction"].if_on()),
+      .speculation = body["speculation"].boolean().value_or(true)};
+}
+
+std::optional<Side> parse_truncation_side(const Field& body) {
+  const std::optional<std::string> side = body["truncation_side"].string();
+  if (!side) return std::nullopt;
+  if (side != "left" && side != "right") body["truncation_side"].expect(R"("left" or "right")");
+  return side == "left" ? Side::left : Side::right;
 }
 
 Request parse_sampling_of_one(const Field& body, const RequestLimits& limits) {
   Request request = parse_sampling(body, limits);
   if (request.n != 1) body["n"].expect("1 on this route");
   if (request.prompt_logprobs) body["prompt_logprobs"].fail("is not supported on this route");
+  body["logprob_token_ids"].refuse_if_on();
   return request;
 }
 
@@ -85,9 +124,7 @@ std::vector<std::string> parse_stop(const Field& field, const RequestLimits& lim
   if (field && field.json().is_string()) return {*field.string()};
   if (field && !field.json().is_array()) field.expect("a string or a list of strings");
   validate_num_stop_strings(field.size(), limits);
-  std::vector<std::string> strings;
-  for (const Field& element : field.elements()) strings.push_back(*element.required().string());
-  return strings;
+  return strings_of(field);
 }
 
 std::optional<int> parse_num_alternatives(const Field& field, const RequestLimits& limits) {
@@ -105,18 +142,12 @@ std::string parse_request_id(std::string_view prefix, const Field& body,
 }
 
 void refuse_unsupported_fields(const Field& body) {
-  for (const char* name : {"suffix", "functions", "chat_template", "guided_whitespace_pattern",
-                           "guided_grammar", "bad_words", "logits_processors", "prompt_embeds",
-                           "audio", "logprob_token_ids", "repetition_detection"}) {
+  for (const char* name :
+       {"suffix", "functions", "chat_template", "guided_whitespace_pattern", "guided_grammar",
+        "logits_processors", "prompt_embeds", "audio", "repetition_detection"}) {
     body[name].refuse_if_on();
   }
   body["use_beam_search"].refuse_if_true();
-  if (const Field budget = body["thinking_token_budget"]; budget && budget.json() != -1)
-    budget.refuse_if_on();  // -1 is no limit.
-  if (body["truncate_prompt_tokens"] &&
-      body["truncation_side"].string().value_or("left") != "left") {
-    body["truncation_side"].expect("\"left\", the only side that is supported");
-  }
   if (const auto best_of = body["best_of"].integer();
       best_of && *best_of != body["n"].integer().value_or(1)) {
     body["best_of"].expect("equal to n");

@@ -30,4 +30,6 @@ std::string parse_request_id(std::string_view prefix, const Field& body,
 /// Throws a RequestError for a known field that would change the result and is not supported.
 void refuse_unsupported_fields(const Field& body);
 
+std::optional<Side> parse_truncation_side(const Field& body);
+
 }  // namespace troupe

@@ -25,6 +25,7 @@ json::value shortest(float number) {
 
 std::string_view status_of(const RequestRecord& record) {
   if (record.outcome == FinishReason::error) return "failed";
+  if (record.outcome == FinishReason::abort) return "cancelled";
   return record.outcome == FinishReason::stop ? "completed" : "incomplete";
 }
 
@@ -197,7 +198,7 @@ void Writer::add_outcome(json::object& out, const RequestRecord& record) const {
   usage["input_tokens"] = record.prompt_tokens;
   usage["input_tokens_details"] = {
       {"cached_tokens", style_.include_cached_tokens ? record.cached_tokens : 0},
-      {"cache_write_tokens", 0}};
+      {"cache_write_tokens", style_.include_cached_tokens ? record.stored_tokens : 0}};
   usage["output_tokens"] = record.timeline.output_tokens;
   usage["output_tokens_details"].emplace_object()["reasoning_tokens"] = reasoning_.count();
   usage["total_tokens"] = record.prompt_tokens + record.timeline.output_tokens;

@@ -26,6 +26,7 @@ class Writer final : public ReplyWriter {
   std::string begin(const PromptTokens& prompts) override;
   std::string write(std::span<const ChoiceOutput> outputs) override;
   std::string end(const RequestRecord& record) override;
+  bool can_tell_abort() const override { return true; }
 
  private:
   void read(const ChoiceOutput& output);

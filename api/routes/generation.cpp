@@ -1,5 +1,6 @@
 #include "api/routes/generation.hpp"
 
+#include <atomic>
 #include <future>
 
 #include <boost/json/value.hpp>
@@ -18,13 +19,15 @@ constexpr std::int64_t large_reply_bytes = 1 << 20;
 class WholeReply {
  public:
   WholeReply(std::shared_ptr<Exchange> exchange, Generation& generation, ReplySize size,
-             ErrorForm error_form, OnDisconnect cancel)
+             ErrorForm error_form, OnDisconnect cancel,
+             std::shared_ptr<const std::atomic<bool>> has_left)
       : exchange_(std::move(exchange)),
         writer_(std::move(generation.writer)),
         n_(generation.request.n),
         size_(size),
         error_form_(error_form),
-        cancel_(std::move(cancel)) {}
+        cancel_(std::move(cancel)),
+        has_left_(std::move(has_left)) {}
 
   static RequestCallbacks callbacks(const std::shared_ptr<WholeReply>& self) {
     return {.on_accepted =
@@ -74,7 +77,11 @@ class WholeReply {
       exchange->send_error(*self->overflow_);
     } else if (record.outcome == FinishReason::error) {
       exchange->send_json(self->error_form_(500, failure_message(record), {}), 500);
-    } else if (record.outcome != FinishReason::abort) {  // Or else its client has left.
+    } else if (record.outcome == FinishReason::abort && *self->has_left_) {
+      return;
+    } else if (record.outcome == FinishReason::abort && !self->writer_->can_tell_abort()) {
+      exchange->send_json(self->error_form_(503, failure_message(record), {}), 503);
+    } else {
       const Lane lane = lane_for(self->size_.of_whole(record) + self->vector_bytes_);
       exchange->responder().post(lane, [self, record = std::move(record)] {
         if (const auto eviction = self->exchange_->responder().share().eviction())
@@ -100,6 +107,7 @@ class WholeReply {
   ReplySize size_;
   ErrorForm error_form_;
   OnDisconnect cancel_;
+  std::shared_ptr<const std::atomic<bool>> has_left_;  ///< Its client.
   PromptTokens prompts_;
   std::vector<std::vector<ChoiceOutput>> choices_;
   std::int64_t gathered_bytes_ = 0;
@@ -185,6 +193,8 @@ class StreamedReply {
   bool has_gap_ = false;
 };
 
+}  // namespace
+
 Serving serving_for(const Call& call, ToolParse::Api api) {
   Engine& engine = call.engine();
   const ServerPort port(engine);
@@ -193,7 +203,6 @@ Serving serving_for(const Call& call, ToolParse::Api api) {
           .chat = call.options.chat,
           .max_model_len = engine.info().max_model_len,
           .style = {.model = call.options.model_names.front(),
-                    .system_fingerprint = engine.info().system_fingerprint,
                     .include_metrics = call.options.per_request_metrics,
                     .include_cached_tokens = call.options.prompt_tokens_details},
           .id_header = call.exchange->request().header("x-request-id"),
@@ -209,8 +218,6 @@ Serving serving_for(const Call& call, ToolParse::Api api) {
           .tokenizer_config = &port.tokenizer_config()};
 }
 
-}  // namespace
-
 void generate(const Call& call, const Dialect& dialect) {
   const Serving serving = serving_for(call, dialect.counts_as);
   Generation parsed =
@@ -224,15 +231,18 @@ void generate(Engine& engine, const Dialect& dialect, Generation parsed,
   const ReplySize size(parsed.request, parsed.extras, engine.tokenizer());
   claim_room(parsed.request, size, ServerPort(engine).limits(), exchange->responder().share());
   std::promise<RequestId> id;  // An output may come before `submit` has returned.
-  const auto cancel = [&engine, known = id.get_future().share()](const std::string& cause) {
+  const auto has_left = std::make_shared<std::atomic<bool>>(false);
+  const auto cancel = [&engine, has_left,
+                       known = id.get_future().share()](const std::string& cause) {
+    *has_left = true;
     if (cause.empty()) return engine.cancel(known.get());
     ServerPort(engine).lose_reply(known.get(), cause);
   };
-  RequestCallbacks callbacks = parsed.is_streamed
-                                   ? StreamedReply::callbacks(std::make_shared<StreamedReply>(
-                                         exchange, parsed, size, cancel))
-                                   : WholeReply::callbacks(std::make_shared<WholeReply>(
-                                         exchange, parsed, size, dialect.error_form, cancel));
+  RequestCallbacks callbacks =
+      parsed.is_streamed ? StreamedReply::callbacks(
+                               std::make_shared<StreamedReply>(exchange, parsed, size, cancel))
+                         : WholeReply::callbacks(std::make_shared<WholeReply>(
+                               exchange, parsed, size, dialect.error_form, cancel, has_left));
   callbacks.on_rejected = [exchange, reword = dialect.reword](const RequestError& error) {
     exchange->send_error(reword(error));
   };

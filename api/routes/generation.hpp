@@ -9,6 +9,8 @@
 
 namespace troupe {
 
+Serving serving_for(const Call& call, ToolParse::Api api);
+
 /// Returns at once. The request is cancelled if the client leaves. Throws RequestError.
 void generate(const Call& call, const Dialect& dialect);
 

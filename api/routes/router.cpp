@@ -70,6 +70,14 @@ std::string methods_at(std::string_view pattern) {
   return methods;
 }
 
+/// A proxy may strip the prefix of --root-path, or leave it on.
+HttpRequest below_root(HttpRequest request, std::string_view root_path) {
+  const std::string root(without_last_slashes(root_path));
+  if (!root.empty() && request.path.starts_with(root + '/') && find_route(request) == nullptr)
+    request.path.erase(0, root.size());
+  return request;
+}
+
 /// The `handler` label of a request that matches no route.
 constexpr std::string_view no_handler = "none";
 
@@ -95,12 +103,14 @@ void Router::attach(Engine& engine) {
 }
 
 bool Router::wants_body(const HttpRequest& head) const {
-  const Route* route = find_route(head);
+  const Route* route =
+      find_route(below_root({.method = head.method, .path = head.path}, options_.root_path));
   return route != nullptr && allows(*route, head.method) && head.method == "POST" &&
          !is_from_unwelcome_page(head) && admits(*route, tenant_of(head));
 }
 
 void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
+  request = below_root(std::move(request), options_.root_path);
   const Route* route = find_route(request);
   const auto exchange = make_exchange(std::move(request), std::move(responder));
   if (answer_preflight(options_.cors, *exchange)) return;
@@ -159,7 +169,7 @@ void Router::handle(HttpRequest request, std::shared_ptr<Responder> responder) {
 void Router::refuse(HttpRequest head, int status, const std::string& message,
                     std::shared_ptr<Responder> responder) {
   const RejectReason reason = status == 503 ? RejectReason::queue_full : RejectReason::invalid;
-  make_exchange(std::move(head), std::move(responder))
+  make_exchange(below_root(std::move(head), options_.root_path), std::move(responder))
       ->send_error(status, RequestError("", message, reason));
 }
 

@@ -16,6 +16,14 @@ std::optional<Duration> parse_time_out(std::string_view text, double seconds_per
   return std::chrono::round<Duration>(time);
 }
 
+/// As in vLLM, a header that is no whole number is ignored.
+template <class Integer>
+std::optional<Integer> parse_integer(std::string_view text) {
+  Integer value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
 }  // namespace
 
 Patience patience_of(const HttpRequest& head, bool is_streamed) {
@@ -34,6 +42,9 @@ void describe_sender(const Call& call, bool is_streamed, Request& request) {
   request.is_streamed = is_streamed;
   request.patience = patience_of(head, is_streamed);
   request.arrival = head.arrival;
+  request.replica = parse_integer<int>(head.header("x-data-parallel-rank"));
+  request.priority =
+      parse_integer<std::int64_t>(head.header("x-vllm-priority")).value_or(request.priority);
   request.traceparent = head.header("traceparent");
   request.tracestate = head.list_header("tracestate");
 }

@@ -9,12 +9,16 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
+#include "core/intake/task_checks.hpp"
 
 namespace troupe {
 namespace {
 
 constexpr double max_float = std::numeric_limits<float>::max();
 constexpr std::size_t max_id_bytes = 256;
+/// As in vLLM. The worker goes through each list for every token.
+constexpr int max_logprob_tokens = 128;
+constexpr int max_bad_words = 128;
 
 /// W3C asks that 512 bytes of a `tracestate` be passed on, and that no entry be cut.
 std::string leading_entries(const std::string& tracestate) {
@@ -53,6 +57,9 @@ void validate_counts(const Request& request, const RequestLimits& limits) {
   if (const auto count = request.truncate_prompt_tokens) {
     require(*count >= 1 || *count == -1, "truncate_prompt_tokens", *count, "-1 or at least 1");
   }
+  if (const auto count = request.thinking_token_budget)
+    require(*count >= 0, "thinking_token_budget", *count, "-1 or at least 0");
+  validate_num_bad_words(std::ssize(request.bad_words));
   require(request.id.size() <= max_id_bytes, "request_id", request.id.size(),
           fmt::format("at most {} bytes long", max_id_bytes));
 }
@@ -82,6 +89,11 @@ void validate_token_lists(const Request& request, const RequestLimits& limits, i
     require(!std::isnan(bias), "logit_bias", bias, "a number");
   }
   validate_token_ids("stop_token_ids", request.stop_token_ids, num_tokens);
+  const std::vector<TokenId>& listed = request.logprob_token_ids;
+  const int most_listed = std::min(max_logprob_tokens, num_tokens);
+  require(std::ssize(listed) <= most_listed, "logprob_token_ids", listed.size(),
+          fmt::format("at most {} tokens long", most_listed));
+  validate_token_ids("logprob_token_ids", listed, num_tokens);
   if (!request.allowed_token_ids) return;
   if (request.allowed_token_ids->empty()) {
     throw RequestError("allowed_token_ids", "allowed_token_ids must not be an empty list");
@@ -115,19 +127,19 @@ void require_within_context(const char* field, std::optional<int> count, int max
 
 /// The least of the context that the prompt must leave.
 int least_output(const Request& request) {
-  return request.max_tokens == 0 ? 0 : 1;
+  return request.max_tokens == 0 || request.pooling ? 0 : 1;
 }
 
-void truncate(std::vector<TokenId>& tokens, const Request& request, int max_model_len) {
-  if (!request.truncate_prompt_tokens) return;
+PromptRoom room_for(const Request& request, int max_model_len) {
+  if (!request.truncate_prompt_tokens) return {max_model_len};
   const int fitting = std::max(1, max_model_len - least_output(request));
-  const int kept =
-      *request.truncate_prompt_tokens == -1 ? fitting : *request.truncate_prompt_tokens;
-  if (std::ssize(tokens) > kept) tokens = std::vector(tokens.end() - kept, tokens.end());
+  return {*request.truncate_prompt_tokens == -1 ? fitting : *request.truncate_prompt_tokens,
+          request.truncation_side.value_or(request.pooling ? Side::right : Side::left)};
 }
 
 /// The number of tokens that a choice may draw, of a prompt that fits.
 int output_limit(const Request& request, std::int64_t prompt_size, const RequestPolicy& policy) {
+  if (request.pooling) return 0;
   const int room = static_cast<int>(policy.max_model_len - prompt_size);
   const int usual =
       request.model_defaults.max_tokens ? policy.default_max_tokens.value_or(room) : room;
@@ -188,7 +200,9 @@ SamplingRules resolve_rules(const Request& request, const RequestPolicy& policy)
                           request.stop_token_ids.end());
   sort_unique(rules.end_tokens);
   rules.min_tokens = request.min_tokens;
-  rules.logprobs = request.logprobs;
+  rules.logprob_tokens = request.logprob_token_ids;
+  rules.logprobs = rules.logprob_tokens.empty() ? request.logprobs
+                                                : static_cast<int>(rules.logprob_tokens.size());
   rules.prompt_logprobs = request.prompt_logprobs;
   const bool must_end = rules.allowed_tokens.empty()
                             ? std::ssize(rules.end_tokens) >= policy.num_tokens
@@ -203,6 +217,7 @@ SamplingRules resolve_rules(const Request& request, const RequestPolicy& policy)
 }  // namespace
 
 void validate(const Request& request, const RequestPolicy& policy) {
+  validate_task(request, policy.pooling);
   validate_counts(request, policy.limits);
   require_within_context("max_tokens", request.max_tokens, policy.max_model_len);
   require_within_context("truncate_prompt_tokens", request.truncate_prompt_tokens,
@@ -238,6 +253,11 @@ void validate_num_logit_biases(std::int64_t count, const RequestLimits& limits) 
   require_at_most("logit_bias", count, limits.max_logit_biases, "--max-logit-biases");
 }
 
+void validate_num_bad_words(std::int64_t count) {
+  require(count <= max_bad_words, "bad_words", count,
+          fmt::format("at most {} strings", max_bad_words));
+}
+
 void validate_num_alternatives(std::string_view field, std::optional<int> count,
                                const RequestLimits& limits) {
   if (!count || (*count >= 0 && *count <= limits.max_logprobs)) return;
@@ -255,28 +275,27 @@ void validate_token_ids(std::string_view field, std::span<const TokenId> tokens,
 }
 
 void encode_prompts(Request& request, const Encode& encode, const RequestPolicy& policy) {
-  const auto max_tokens =
-      request.truncate_prompt_tokens ? std::nullopt : std::optional(policy.max_model_len);
   for (Prompt& prompt : request.prompts) {
-    std::vector<TokenId> tokens = encode(prompt, max_tokens);
-    truncate(tokens, request, policy.max_model_len);
-    check_fit(request, std::holds_alternative<Chat>(prompt.content) ? "messages" : "prompt",
-              std::ssize(tokens), policy);
+    const char* field = std::holds_alternative<Chat>(prompt.content) ? "messages" : "prompt";
+    prompt = encode(prompt, room_for(request, policy.max_model_len));
+    const auto& tokens = std::get<std::vector<TokenId>>(prompt.content);
+    check_fit(request, field, std::ssize(tokens), policy);
     validate_token_ids("prompt", tokens, policy.num_tokens);
-    prompt = {.content = std::move(tokens), .add_special_tokens = false};
   }
 }
 
 AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& policy,
-                       std::shared_ptr<const Grammar> grammar) {
+                       TextRules from_text) {
   const auto rules = std::make_shared<SamplingRules>(resolve_rules(request, policy));
-  rules->grammar = std::move(grammar);
+  rules->grammar = std::move(from_text.grammar);
+  rules->bad_words = std::move(from_text.bad_words);
+  rules->thinking_budget = std::move(from_text.thinking_budget);
   AcceptedRequest accepted{.id = id, .arrival = request.arrival.value(), .n = request.n};
   for (Prompt& prompt : request.prompts) {
     auto tokens = std::make_shared<const std::vector<TokenId>>(
         std::move(std::get<std::vector<TokenId>>(prompt.content)));
     const int max_tokens = output_limit(request, std::ssize(*tokens), policy);
-    accepted.prompts.push_back({std::move(tokens), rules, max_tokens});
+    accepted.prompts.push_back({std::move(tokens), rules, max_tokens, prompt.second_start});
   }
   check_prompt_logprobs(accepted, request.prompt_logprobs, policy.limits);
   accepted.name = std::move(request.id);
@@ -297,6 +316,11 @@ AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& polic
   accepted.include_stop_str_in_output = request.include_stop_str_in_output;
   accepted.skip_special_tokens = skips_special_tokens(request, policy);
   accepted.reply_format = std::move(request.reply_format);
+  accepted.pooling = request.pooling;
+  accepted.adapter = std::move(request.adapter);
+  accepted.prediction = std::move(from_text.prediction);
+  accepted.replica = request.replica;
+  accepted.speculation = request.speculation;
   return accepted;
 }
 

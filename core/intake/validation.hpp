@@ -42,21 +42,29 @@ void validate_num_choices(std::int64_t count, const RequestLimits& limits);
 void validate_num_stop_strings(std::int64_t count, const RequestLimits& limits);
 void validate_num_stop_token_ids(std::int64_t count, const RequestLimits& limits);
 void validate_num_logit_biases(std::int64_t count, const RequestLimits& limits);
+void validate_num_bad_words(std::int64_t count);
 void validate_num_alternatives(std::string_view field, std::optional<int> count,
                                const RequestLimits& limits);
 void validate_token_ids(std::string_view field, std::span<const TokenId> tokens, int num_tokens);
 
-/// It may refuse a prompt that is sure to have more than `max_tokens`, without tokenizing it.
-using Encode = std::function<std::vector<TokenId>(const Prompt&, std::optional<int> max_tokens)>;
+/// Gives a prompt as tokens. It may refuse one that is sure not to fit, without tokenizing it.
+using Encode = std::function<Prompt(const Prompt&, PromptRoom)>;
+
+/// What the fields that hold text come to, by the model's tokenizer.
+struct TextRules {
+  std::shared_ptr<const Grammar> grammar;
+  std::vector<std::vector<TokenId>> bad_words;
+  std::optional<ThinkingBudget> thinking_budget;
+  std::shared_ptr<const std::vector<TokenId>> prediction;
+};
 
 /// Replaces each prompt of a validated request by its tokens, truncated if asked, and checks that
 /// they fit.
 void encode_prompts(Request& request, const Encode& encode, const RequestPolicy& policy);
 
-/// Takes a request that has its tokens, arrival and seed. `grammar` is its structured output,
-/// compiled.
+/// Takes a request that has its tokens, arrival and seed.
 AcceptedRequest accept(RequestId id, Request request, const RequestPolicy& policy,
-                       std::shared_ptr<const Grammar> grammar = {});
+                       TextRules from_text = {});
 
 /// By the request's own field, or else by the model's default.
 bool skips_special_tokens(const Request& request, const RequestPolicy& policy);

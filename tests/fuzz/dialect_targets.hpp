@@ -18,11 +18,12 @@ inline void submit_one_chat(Request request, const RequestPolicy& policy) {
     require(message.role != "tool" || !fields.empty(), "a result has no call", *message.content);
   }
   validate(request, policy);
-  const auto encode = [](const Prompt& prompt, std::optional<int> max_tokens) {
-    return encoder().encode(prompt, max_tokens);
+  const auto encode = [](const Prompt& prompt, PromptRoom room) {
+    return encoder().encode_within(prompt, room);
   };
   encode_prompts(request, encode, policy);
   settle_reasoning(request, encoder().tokenizer);
+  encode_text_rules(request, encoder().tokenizer, policy);
   if (request.structured_output)
     speller().compiler.compile(*request.structured_output, request.reply_format.get());
   request.arrival.emplace();

@@ -10,6 +10,7 @@
 #include "text/prompt_encoder.hpp"
 #include "text/prompt_tail.hpp"
 #include "text/stop_matcher.hpp"
+#include "text/text_rules.hpp"
 
 namespace troupe::fuzz {
 
@@ -56,11 +57,12 @@ inline void submit(const json::value& body, Random& random) {
   Request request =
       parse_generation_request(endpoint, Field(body), "", policy.limits, options).request;
   validate(request, policy);
-  const auto encode = [](const Prompt& prompt, std::optional<int> max_tokens) {
-    return encoder().encode(prompt, max_tokens);
+  const auto encode = [](const Prompt& prompt, PromptRoom room) {
+    return encoder().encode_within(prompt, room);
   };
   encode_prompts(request, encode, policy);
   settle_reasoning(request, encoder().tokenizer);
+  encode_text_rules(request, encoder().tokenizer, policy);
   if (const auto& output = request.structured_output) {
     const ReplyFormat* format = request.reply_format.get();
     speller().compiler.compile(*output, format);

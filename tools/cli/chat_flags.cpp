@@ -25,8 +25,8 @@ void add_parser_flag(Section section, const std::string& flag, std::optional<con
 
 std::string check_variables(const std::string& text) try {
   const boost::json::value variables = parse_json(text);
-  if (!variables.is_object()) return R"(must be a JSON object, such as {"enable_thinking": false})";
-  return variables.get_object().contains("messages") ? "cannot replace \"messages\"" : "";
+  const bool has_messages = variables.is_object() && variables.get_object().contains("messages");
+  return has_messages ? "cannot replace \"messages\"" : "";
 } catch (const JsonError& error) {
   return std::string("is not valid JSON: ") + error.what();
 }
@@ -42,11 +42,15 @@ void add_chat_flags(Section section, ChatFlags& chat) {
   add_parser_flag(section, "--reasoning-parser", chat.reasoning, reasoning_syntaxes(),
                   "How the model marks its reasoning, which is given apart from the content:");
   section
-      .value(
+      .object(
           "--default-chat-template-kwargs", chat.default_variables_json,
           R"(Variables for the chat template, such as {"enable_thinking": false}. A request's own win.)")
-      ->type_name("JSON")
       ->check(CLI::Validator(check_variables, ""));
+  section
+      .value("--anthropic-disabled-thinking-effort", chat.disabled_thinking_effort,
+             "The reasoning effort of a request to /v1/messages that disables thinking. auto is "
+             "low for a model that always reasons, and else none.")
+      ->check(CLI::IsMember({"auto", "none", "low"}));
 }
 
 }  // namespace troupe

@@ -13,6 +13,7 @@
 
 #include "core/error.hpp"
 #include "core/support/json.hpp"
+#include "tools/cli/json_flags.hpp"
 #include "tools/cli/yaml_file.hpp"
 
 namespace troupe {
@@ -51,6 +52,7 @@ std::vector<std::string> values_for(const CLI::Option& option, const Setting& se
     if (!YAML::convert<bool>::decode(value, is_on)) throw fault("must be true or false");
     return {option.get_flag_value(setting.name, is_on ? "true" : "false")};
   }
+  if (value.IsMap() && option.get_type_name().starts_with("JSON")) return {json_of_yaml(value)};
   const bool is_ours = !option.get_group().empty();
   if (!value.IsSequence()) {
     if (is_ours && value.IsMap()) throw fault("takes no mapping; put a text with { in quotes");

@@ -9,6 +9,12 @@ void add_engine_flags(Section section, EngineOptions& engine) {
   section.value("--gpu-memory-utilization", engine.gpu_memory_utilization,
                 "The share of each GPU's memory to fill; the KV cache gets what the model leaves.");
   section.flag("--enforce-eager", engine.enforce_eager, "Replay no CUDA graphs.");
+  section.flag(
+      "--simple-kernels", engine.simple_kernels,
+      "On a GPU, use no fast path, but only the simple kernels that those are checked against.");
+  section.value("--logprobs-mode", engine.logprobs_mode,
+                "What logprobs are: raw_logprobs, raw_logits, or after penalties, temperature and "
+                "cuts, processed_logprobs or processed_logits.");
   section.value("--threads", engine.threads,
                 "Compute threads, shared among the ranks; 0 takes the cores that affinity and the "
                 "cgroup allow.");
@@ -16,12 +22,16 @@ void add_engine_flags(Section section, EngineOptions& engine) {
                 "The ranks that share each layer's heads and MLP columns.");
   section.value("--data-parallel-size", engine.data_parallel_size,
                 "Replicas of the model, each with its own scheduler and KV cache.");
-  section.value("--max-num-seqs", engine.max_num_seqs,
-                "The most choices that run at once on a replica.");
+  section
+      .value(
+          "--max-num-seqs", engine.max_num_seqs,
+          "The most choices that run at once on a replica. Default: 256, or 1024 on a large GPU.")
+      ->default_str("")
+      ->check(between(1));
   section
       .value("--max-num-batched-tokens", engine.max_num_batched_tokens,
              "The most tokens in a step. A step takes fewer if they would stall streams. "
-             "Default: 512 on the CPU, 2048 on a GPU.")
+             "Default: 512 on the CPU, 2048 on a GPU, 8192 on a large one.")
       ->transform(with_suffix());
   section.value("--long-prefill-token-threshold", engine.long_prefill_token_threshold,
                 "The most tokens of one prompt in a step, unless it is alone; 0 is no limit.");

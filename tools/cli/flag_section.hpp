@@ -8,11 +8,14 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
 
+#include "core/support/json.hpp"
 #include "core/time.hpp"
+#include "tools/cli/json_flags.hpp"
 
 namespace troupe {
 
@@ -54,6 +57,33 @@ class Section {
     return command_
         .add_flag(fmt::format("{},!--no-{}", name, name.substr(2)), target,
                   target ? help + " On by default." : help)
+        ->group(heading_);
+  }
+
+  /// A JSON object. Each time that it is given adds keys.
+  CLI::Option* object(const std::string& name, std::string& target, const std::string& help) {
+    const auto add = [&target, name](const std::vector<std::string>& texts) {
+      try {
+        for (const std::string& text : texts) merge_json(target, text);
+      } catch (const JsonError& error) {
+        throw CLI::ValidationError(name, std::string("must be a JSON object: ") + error.what());
+      }
+    };
+    return command_.add_option_function<std::vector<std::string>>(name, add, help)
+        ->allow_extra_args(false)
+        ->take_all()
+        ->type_name("JSON")
+        ->group(heading_);
+  }
+
+  /// One key of such an object, as a flag of its own.
+  CLI::Option* key_of(const std::string& name, std::string& target, const std::string& key,
+                      const std::string& help) {
+    const auto add = [&target, key](const std::string& text) {
+      merge_json(target, json_at_path(key, text));
+    };
+    return command_.add_option_function<std::string>(name, add, help)
+        ->check(not_empty())
         ->group(heading_);
   }
 

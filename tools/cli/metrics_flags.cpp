@@ -9,10 +9,14 @@ void add_metrics_flags(Section section, ServeOptions& options) {
                "Put a metrics object in each reply.");
   section.flag("--enable-prompt-tokens-details", options.api.prompt_tokens_details,
                "Tell clients how many of their prompt's tokens were cached.");
+  section.one_of(
+      "--per-request-spec-decode-metrics", engine.keeps_draft_checks,
+      {{"none", false}, {"summary", false}, {"detailed", true}},
+      "detailed lists each step's drafts in a reply's metrics. The summary is always there.");
   section.flag("--legacy-metrics", engine.legacy_metrics,
                "Also export the names that vLLM has dropped.");
-  section.value("--custom-histogram-buckets", engine.custom_histogram_buckets,
-                R"(Other bounds for vLLM's histograms, such as {"request_latency": [1, 5, 30]}.)");
+  section.object("--custom-histogram-buckets", engine.custom_histogram_buckets,
+                 R"(Other bounds for vLLM's histograms, such as {"request_latency": [1, 5, 30]}.)");
   section.flag("--kv-cache-metrics", engine.kv_cache_metrics,
                "Export how long KV blocks stay cached, and how soon they are used again.");
   section.value("--kv-cache-metrics-sample", engine.kv_cache_metrics_sample,

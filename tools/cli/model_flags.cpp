@@ -25,6 +25,20 @@ void add_model_flags(Section section, ServeOptions& options) {
   section.value("--generation-config", engine.generation_config,
                 "Where default sampling settings come from: auto (the model), vllm (neutral "
                 "values) or a folder.");
+  section.object("--override-generation-config", engine.override_generation_config,
+                 R"(Sampling defaults that replace those, such as {"temperature": 0.5}.)");
+  section.object("--hf-overrides", engine.hf_overrides,
+                 "Keys that replace those of the model's config.json.");
+  section.value("--hf-token", engine.hf_token,
+                "The token for downloads. Other users of the machine can read a command line, so "
+                "prefer HF_TOKEN.");
+  section.value("--runner", engine.runner,
+                "generate, pooling for embeddings and class scores, or auto, which goes by the "
+                "model's files.");
+  section.value("--convert", engine.convert,
+                "embed or classify serves a generating model for that task. Or auto, or none.");
+  section.object("--pooler-config,--override-pooler-config", engine.pooler_config,
+                 R"(How a prompt becomes one vector, such as {"pooling_type": "MEAN"}.)");
   section.value("--load-format", engine.load_format,
                 "auto, safetensors, gguf, or dummy for random weights.");
   section.value("--dtype", engine.dtype,

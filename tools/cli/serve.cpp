@@ -116,14 +116,7 @@ void announce(const Engine& engine, const std::string& url, bool has_api_key) {
 
 }  // namespace
 
-void serve(ServeOptions options) {
-  limit_malloc_arenas();
-  memory_reserve::create();
-  watch_signals(options);
-  start_logging(options.log_level, options.log_format);
-  if (options.exit_on_stdin_close) watch_stdin();
-  raise_descriptor_limit();
-  hold_process_files();
+void settle_options(ServeOptions& options) {
   for (const std::string& flag : options.ignored_flags) spdlog::info("{} has no effect here", flag);
   if (options.api.model_names.empty()) options.api.model_names = {options.engine.model};
   // A path can hold any bytes, but JSON and metric labels cannot.
@@ -132,12 +125,25 @@ void serve(ServeOptions options) {
   options.engine.served_model_name = options.api.model_names.front();
   options.engine.chat_settings = describe(options.api.chat_flags);
   options.api.max_working_bytes = options.engine.max_working_bytes;
+}
+
+void serve(ServeOptions options) {
+  limit_malloc_arenas();
+  memory_reserve::create();
+  watch_signals(options);
+  start_logging(options.log_level, options.log_format);
+  if (options.exit_on_stdin_close) watch_stdin();
+  raise_descriptor_limit();
+  hold_process_files();
+  settle_options(options);
   options.engine.on_failure = [](const std::string&) { request_stop(); };
 
   Router router(options.api);
   HttpServer server(options.http, router);
-  spdlog::info("troupe {} is listening on {} (set by --host and --port); loading {}", version(),
-               server.url(), options.engine.model);
+  const std::string& uds = options.http.uds;
+  spdlog::info("troupe {} is listening on {} (set by {}); loading {}", version(),
+               uds.empty() ? server.url() : uds, uds.empty() ? "--host and --port" : "--uds",
+               options.engine.model);
   Engine engine(options.engine);
   loaded_engine = &engine;
   if (has_had_sighup) engine.reopen_stat_files();  // They were opened before the model loaded.
@@ -146,7 +152,9 @@ void serve(ServeOptions options) {
   router.attach(engine);  // Only now, so that a signal drains whatever has been accepted.
   spdlog::info("requests may hold {} MiB together, and each may take {} MiB to parse or prepare",
                options.http.max_buffered_bytes >> 20, options.engine.max_working_bytes >> 20);
-  announce(engine, server.url(), options.api.tenants->has_keys());
+  announce(engine,
+           uds.empty() ? server.url() : fmt::format("--unix-socket {} {}", uds, server.url()),
+           options.api.tenants->has_keys());
   trim_heap_when_idle([&engine] { return ServerPort(engine).gauges().requests_in_flight == 0; });
 
   phase.wait(Phase::serving);

@@ -11,6 +11,8 @@ void add_server_flags(Section section, ServeOptions& options);
 void add_chat_flags(Section section, ChatFlags& chat);
 void add_reply_flags(Section section, ApiOptions& api);
 void add_engine_flags(Section section, EngineOptions& engine);
+void add_adapter_flags(Section section, ServeOptions& options);
+void add_speculation_flags(Section section, EngineOptions& engine);
 void add_metrics_flags(Section section, ServeOptions& options);
 void add_limit_flags(Section section, ServeOptions& options);
 

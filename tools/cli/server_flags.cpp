@@ -27,6 +27,20 @@ void add_server_flags(Section section, ServeOptions& options) {
                 "The address to listen on; 0.0.0.0 serves other machines.");
   section.value("--port", options.http.port, "The port to listen on; 0 takes a free one.");
   section
+      .value("--uds", options.http.uds, "Listen on this Unix socket, instead of a host and port.")
+      ->type_name("PATH");
+  section.value_or_empty("--root-path", options.api.root_path,
+                         "A prefix, such as /llm, that a proxy may leave on each path.");
+  section.flag(
+      "--dry-run", options.dry_run,
+      "Check the flags and the model's configuration, and exit without reading any weights.");
+  section.flag(
+      "--enable-control-routes", options.api.control_routes,
+      "Let an admin pause the engine, put it to sleep, abort requests and reload its weights.");
+  section.object(
+      "--kv-events-config", options.engine.kv_events_config,
+      "Publish changes to the prefix cache over ZeroMQ. Subscribers can read every prompt.");
+  section
       .value("--api-key", options.api_keys,
              "Keys, one of which a client must send as a bearer token or in x-api-key. Default: "
              "VLLM_API_KEY, or "

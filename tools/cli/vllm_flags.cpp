@@ -5,9 +5,12 @@
 #include <deque>
 #include <map>
 #include <string_view>
+#include <utility>
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
+
+#include "tools/cli/json_flags.hpp"
 
 namespace troupe {
 namespace {
@@ -25,8 +28,11 @@ constexpr std::array harmless_switches{"async-scheduling",
                                        "enable-expert-parallel",
                                        "enable-log-outputs",
                                        "enable-log-requests",
+                                       "enable-scale-out",
                                        "enable-server-load-tracking",
+                                       "enable-sleep-mode",
                                        "enable-tokenizer-info-endpoint",
+                                       "fully-sharded-loras",
                                        "language-model-only",
                                        "log-error-stack",
                                        "trust-remote-code",
@@ -42,6 +48,8 @@ constexpr std::array harmless_values{"api-server-count",
                                      "distributed-executor-backend",
                                      "guided-decoding-backend",
                                      "limit-mm-per-prompt",
+                                     "lora-dtype",
+                                     "max-cpu-loras",
                                      "max-cudagraph-capture-size",
                                      "max-log-len",
                                      "max-parallel-loading-workers",
@@ -52,10 +60,10 @@ constexpr std::array harmless_values{"api-server-count",
                                      "prefix-caching-hash-algo",
                                      "safetensors-load-strategy",
                                      "show-hidden-metrics-for-version",
-                                     "speculative-config",
                                      "stream-interval",
                                      "swap-space",
-                                     "uvicorn-log-level"};
+                                     "uvicorn-log-level",
+                                     "weight-transfer-config"};
 
 constexpr std::array harmless_lists{"cudagraph-capture-sizes", "ignore-patterns"};
 
@@ -66,13 +74,10 @@ const std::map<std::string, std::vector<std::string>>& fixed_values() {
       {"allowed-methods", {R"(["*"])", "*"}},
       {"chat-template-content-format", {"auto", "string"}},
       {"config-format", {"auto", "hf"}},
-      {"convert", {"auto", "none"}},
-      {"logprobs-mode", {"raw_logprobs"}},
       {"model-impl", {"auto", "vllm"}},
       {"nnodes", {"1"}},
       {"pipeline-parallel-size", {"1"}},
       {"response-role", {"assistant"}},
-      {"runner", {"auto", "generate"}},
       {"ssl-cert-reqs", {"0"}},
       {"task", {"auto", "generate"}},
       {"tokenizer-mode", {"auto", "hf"}}};
@@ -85,20 +90,12 @@ struct Refusal {
 };
 
 constexpr std::array refused_switches{
-    Refusal{"enable-lora", "merge the adapter into the checkpoint"},
     Refusal{"enable-ssl-refresh", "restart the server to change its certificate"},
     Refusal{"trust-request-chat-template", "give the template with --chat-template"}};
 
 constexpr std::array refused_values{
-    Refusal{"hf-overrides", "edit config.json in a copy of the model's folder"},
-    Refusal{"hf-token", "set HF_TOKEN"},
-    Refusal{"lora-modules", "merge the adapter into the checkpoint"},
-    Refusal{"override-generation-config",
-            "give --generation-config a folder with a generation_config.json"},
-    Refusal{"root-path", "have the proxy strip the prefix"},
     Refusal{"ssl-ca-certs", "check clients' certificates in a proxy"},
-    Refusal{"tokenizer-revision", "give --tokenizer a folder"},
-    Refusal{"uds", "use --host and --port"}};
+    Refusal{"tokenizer-revision", "give --tokenizer a folder"}};
 
 using Values = std::vector<std::string>;
 
@@ -116,23 +113,22 @@ CLI::Option* add_values(CLI::App& command, const std::string& name,
       ->group("");
 }
 
-[[noreturn]] void refuse(const Refusal& refusal) {
-  throw CLI::ValidationError(
-      fmt::format("--{} is not supported; {}", refusal.name, refusal.advice));
+std::string complaint_of(const Refusal& refusal) {
+  return fmt::format("--{} is not supported; {}", refusal.name, refusal.advice);
 }
 
-void require_fixed(const std::string& name, const Values& given) {
+/// Empty if every value is supported.
+std::string complaint_of(const std::string& name, const Values& given) {
   const Values& supported = fixed_values().at(name);
   for (const std::string& value : given) {
     if (std::ranges::count(supported, value) > 0) continue;
-    throw CLI::ValidationError(fmt::format("--{} {} is not supported; it can only be {}", name,
-                                           value, fmt::join(supported, " or ")));
+    return fmt::format("--{} {} is not supported; it can only be {}", name, value,
+                       fmt::join(supported, " or "));
   }
+  return "";
 }
 
-}  // namespace
-
-void respell_flags(std::span<char*> arguments) {
+std::string long_name(std::string name) {
   static const std::map<std::string, std::string> long_names{
       {"-asc", "--api-server-count"},      {"-cc", "--compilation-config"},
       {"-dp", "--data-parallel-size"},     {"-ep", "--enable-expert-parallel"},
@@ -140,14 +136,31 @@ void respell_flags(std::span<char*> arguments) {
       {"-tp", "--tensor-parallel-size"},   {"-O0", "--optimization-level=0"},
       {"-O1", "--optimization-level=1"},   {"-O2", "--optimization-level=2"},
       {"-O3", "--optimization-level=3"}};
+  if (name.starts_with("--")) std::ranges::replace(name, '_', '-');
+  const auto found = long_names.find(name);
+  return found != long_names.end() ? found->second : name;
+}
+
+}  // namespace
+
+void respell_flags(std::span<char*> arguments) {
   static std::deque<std::string> respelled;
   std::string_view previous;
+  std::string path;  // Of a dotted name whose value is the next argument.
   for (char*& argument : arguments) {
     std::string text = argument;
-    const std::size_t name_size = std::min(text.find('='), text.size());
-    if (text.starts_with("--")) std::replace(text.data(), text.data() + name_size, '_', '-');
-    if (const auto found = long_names.find(text.substr(0, name_size)); found != long_names.end())
-      text = fmt::format("{}{}", found->second, text.substr(name_size));
+    const std::size_t sign = std::min(text.find('='), text.size());
+    const std::size_t dot = std::min(text.find('.'), sign);
+    const std::string name = long_name(text.substr(0, dot));
+    if (!path.empty()) {
+      text = json_at_path(std::exchange(path, {}), text);
+    } else if (dot == sign || !name.starts_with("--")) {
+      text = name + text.substr(dot);
+    } else if (sign < text.size()) {
+      text = name + '=' + json_at_path(text.substr(dot + 1, sign - dot - 1), text.substr(sign + 1));
+    } else {
+      path = std::exchange(text, name).substr(dot + 1);
+    }
     // CLI11 finds no value in [], and would take the next argument for one. It finds one in [ ].
     if (text == "--allowed-origins=[]" || (previous == "--allowed-origins" && text == "[]")) {
       text.back() = ' ';
@@ -158,7 +171,8 @@ void respell_flags(std::span<char*> arguments) {
   }
 }
 
-void add_vllm_flags(CLI::App& command, std::vector<std::string>& ignored) {
+void add_vllm_flags(CLI::App& command, std::vector<std::string>& ignored,
+                    std::vector<std::string>& complaints) {
   const auto note = [&ignored](const std::string& name) {
     return [&ignored, name](const auto&) { ignored.push_back("--" + name); };
   };
@@ -166,18 +180,22 @@ void add_vllm_flags(CLI::App& command, std::vector<std::string>& ignored) {
   for (const char* name : harmless_values) add_values(command, name, note(name));
   for (const char* name : harmless_lists) add_values(command, name, note(name))->allow_extra_args();
   for (const auto& fixed : fixed_values()) {
-    add_values(command, fixed.first, [name = fixed.first, note](const Values& given) {
-      require_fixed(name, given);
+    add_values(command, fixed.first, [name = fixed.first, note, &complaints](const Values& given) {
+      if (std::string complaint = complaint_of(name, given); !complaint.empty())
+        complaints.push_back(std::move(complaint));
       note(name)(given);
     });
   }
   for (const Refusal& refusal : refused_switches) {
-    add_switch(command, refusal.name, [refusal](bool is_on) {
-      if (is_on) refuse(refusal);
+    add_switch(command, refusal.name, [refusal, &complaints](bool is_on) {
+      if (is_on) complaints.push_back(complaint_of(refusal));
     });
   }
-  for (const Refusal& refusal : refused_values)
-    add_values(command, refusal.name, [refusal](const Values&) { refuse(refusal); });
+  for (const Refusal& refusal : refused_values) {
+    add_values(command, refusal.name, [refusal, &complaints](const Values&) {
+      complaints.push_back(complaint_of(refusal));
+    });
+  }
 }
 
 }  // namespace troupe

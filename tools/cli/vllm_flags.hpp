@@ -15,6 +15,8 @@ namespace troupe {
 void respell_flags(std::span<char*> arguments);
 
 /// Those that cannot change a result are noted in `ignored`. The others fail the parse.
-void add_vllm_flags(CLI::App& command, std::vector<std::string>& ignored);
+/// One that cannot be honoured adds to `complaints`.
+void add_vllm_flags(CLI::App& command, std::vector<std::string>& ignored,
+                    std::vector<std::string>& complaints);
 
 }  // namespace troupe

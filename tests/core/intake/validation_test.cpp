@@ -26,7 +26,12 @@ AcceptedRequest admit(Request request, const Tokens& prompt = {1, 2, 3},
   validate(request, policy);
   encode_prompts(
       request,
-      [](const Prompt& given, std::optional<int>) { return std::get<Tokens>(given.content); },
+      [](const Prompt& given, PromptRoom room) {
+        Tokens tokens = std::get<Tokens>(given.content);
+        while (room.cut && std::ssize(tokens) > room.max_tokens)
+          tokens.erase(room.cut == Side::left ? tokens.begin() : tokens.end() - 1);
+        return Prompt{tokens};
+      },
       policy);
   return accept({}, request, policy);
 }
@@ -107,6 +112,29 @@ TEST_CASE("a prompt must leave room for a token, and is never cut unasked") {
   CHECK(*admit({.truncate_prompt_tokens = 2}).prompts[0].tokens == Tokens{2, 3});
   CHECK_THROWS_WITH(admit({.truncate_prompt_tokens = 11}),
                     contains("truncate_prompt_tokens is 11"));
+}
+
+TEST_CASE("a model does only its own task, and shortens only a Matryoshka embedding") {
+  RequestPolicy embedder = usual_policy();
+  embedder.pooling = PoolingOffer{.tasks = {PoolingTask::embed}, .width = 8};
+  const auto pool = [&](Pooling pooling) { return admit({.pooling = pooling}, {1}, embedder); };
+  CHECK_THROWS_WITH(admit({.pooling = Pooling{}}), contains("this model generates text"));
+  CHECK_THROWS_WITH(admit({}, {1}, embedder), contains("cannot generate text"));
+  CHECK_THROWS_WITH(pool({PoolingTask::classify}), contains("cannot classify texts"));
+  CHECK_THROWS_WITH(pool({.dimensions = 4}), contains("not Matryoshka"));
+  CHECK(pool({.dimensions = 8}).prompts[0].max_tokens == 0);
+  embedder.pooling->is_matryoshka = true;
+  CHECK(pool({.dimensions = 4}).pooling->dimensions == 4);
+  CHECK_THROWS_WITH(pool({.dimensions = 9}), contains("from 1 to 8"));
+}
+
+TEST_CASE("a text to be pooled may fill the context, and is cut on the right") {
+  RequestPolicy embedder = usual_policy();
+  embedder.pooling = PoolingOffer{.tasks = {PoolingTask::embed}, .width = 8};
+  const Tokens full(embedder.max_model_len, 1);
+  CHECK(*admit({.pooling = Pooling{}}, full, embedder).prompts[0].tokens == full);
+  const Request cut{.truncate_prompt_tokens = 2, .pooling = Pooling{}};
+  CHECK(*admit(cut, {1, 2, 3}, embedder).prompts[0].tokens == Tokens{1, 2});
 }
 
 TEST_CASE("truncation to -1 keeps the context less one, whatever max_tokens is") {
