@@ -92,6 +92,10 @@ class HttpServer::Impl {
   std::string authority_;
 };
 
+void check_http_options(const HttpOptions& options) {
+  load_tls_context(options.ssl_certfile, options.ssl_keyfile);
+}
+
 HttpServer::HttpServer(const HttpOptions& options, HttpHandler& handler)
     : impl_(std::make_unique<Impl>(options, handler)) {}
 

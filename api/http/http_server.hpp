@@ -27,6 +27,9 @@ struct HttpOptions {
   Duration sse_keep_alive_interval = std::chrono::seconds(10);
 };
 
+/// Checks what it can without listening. Throws SetupError.
+void check_http_options(const HttpOptions& options);
+
 class HttpServer {
  public:
   /// Binds the port and starts serving. Throws SetupError. With TLS the program must ignore

@@ -14,6 +14,7 @@
 
 #include "actors/engine.hpp"
 #include "actors/server_port.hpp"
+#include "actors/setup/dry_run.hpp"
 #include "api/routes/router.hpp"
 #include "core/support/memory_reserve.hpp"
 #include "core/support/utf8.hpp"
@@ -114,6 +115,14 @@ void announce(const Engine& engine, const std::string& url, bool has_api_key) {
                has_api_key ? R"( -H "Authorization: Bearer $VLLM_API_KEY")" : "");
 }
 
+[[noreturn]] void finish_dry_run(const ServeOptions& options) {
+  check_http_options(options.http);
+  check_engine_setup(options.engine);
+  spdlog::info(
+      "the flags and the model's configuration are in order; nothing was started (--dry-run)");
+  exit_now(EXIT_SUCCESS);
+}
+
 }  // namespace
 
 void settle_options(ServeOptions& options) {
@@ -136,6 +145,7 @@ void serve(ServeOptions options) {
   raise_descriptor_limit();
   hold_process_files();
   settle_options(options);
+  if (options.dry_run) finish_dry_run(options);
   options.engine.on_failure = [](const std::string&) { request_stop(); };
 
   Router router(options.api);
