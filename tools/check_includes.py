@@ -54,7 +54,7 @@ SUB_FOLDERS: dict[str, Rows] = {
         ["routes"],
         ["dashboard"],
     ],
-    "tools": [["batch", "bench", "packaging", "report"], ["cli"]],
+    "tools": [["bench", "packaging", "report"], ["batch"], ["cli"]],
 }
 # The folders whose files may see each library, directly or through other headers.
 HOMES = {
