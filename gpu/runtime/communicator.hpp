@@ -1,8 +1,13 @@
 // One rank's end of an NCCL group, whose every wait ends in a result or an exception.
+//
+// Its calls are of the blocking kind, since NCCL starts a thread for each of the others. With every
+// link made at the start, a blocking sum only launches a kernel, and waits for no other rank.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,13 +15,14 @@
 #include <cuda_runtime.h>
 
 #include "gpu/cuda_backend.hpp"
+#include "gpu/runtime/memory.hpp"
 #include "gpu/runtime/nccl_library.hpp"
 
 namespace troupe::cuda {
 
 class Communicator {
  public:
-  /// One for each rank, made together on the calling thread.
+  /// One for each rank.
   static std::vector<std::unique_ptr<Communicator>> connect(const CudaOptions& options);
 
   Communicator(std::shared_ptr<std::atomic<bool>> abandoned, Duration timeout);
@@ -35,11 +41,13 @@ class Communicator {
   void close() noexcept;
 
  private:
-  /// Waits for the last call, and for `stream` too unless it is null.
-  void poll(cudaStream_t stream);
+  /// Returns when NCCL does, which may be never.
+  static std::vector<std::unique_ptr<Communicator>> start_ranks(const CudaOptions& options);
+
+  /// Calls `query` until it gives success.
+  void poll(const std::function<cudaError_t()>& query);
   void check_alive();
-  /// Returns false for a call that is still in progress.
-  bool finished(ncclResult_t result);
+  void check_result(ncclResult_t result);
   [[noreturn]] void fail(const std::string& why);
 
   const NcclLibrary& nccl_;
@@ -47,6 +55,7 @@ class Communicator {
   Duration timeout_;
   ncclComm_t comm_ = nullptr;
   int sums_since_wait_ = 0;
+  std::array<Event, 2> milestones_;  ///< Recorded in turn, between runs of sums.
 };
 
 }  // namespace troupe::cuda

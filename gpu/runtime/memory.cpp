@@ -36,6 +36,12 @@ bool ran_out(cudaError_t status) {
 
 }  // namespace
 
+Event make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "making an event");
+  return Event(event);
+}
+
 void* allocate_device_bytes(std::int64_t bytes) {
   if (bytes == 0) return nullptr;
   void* address = nullptr;

@@ -26,6 +26,10 @@ template <class T>
 using DeviceArray = Owned<T*, cudaFree>;
 template <class T>
 using PinnedArray = Owned<T*, cudaFreeHost>;
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+
+/// It keeps no time, which makes it cheaper to record.
+Event make_event();
 
 // These throw a SetupError if there is too little memory, and give null for no bytes.
 void* allocate_device_bytes(std::int64_t bytes);

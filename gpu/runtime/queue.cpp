@@ -41,6 +41,7 @@ Queue::Queue(int gpu, std::unique_ptr<Communicator> communicator)
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
   stream_.reset(stream);
+  mark_ = make_event();
   staging_ = pinned_array<std::byte>(staging_bytes);
 }
 
@@ -82,6 +83,20 @@ void Queue::wait() {
     communicator_->wait(live_stream());
   }
   staged_bytes_ = 0;
+}
+
+void Queue::mark() {
+  check(cudaEventRecord(mark_.get(), live_stream()), "marking a step");
+}
+
+/// An error counts, so that the wait which follows reports it.
+bool Queue::has_reached_mark() {
+  return !is_alone() || cudaEventQuery(mark_.get()) != cudaErrorNotReady;
+}
+
+void Queue::wait_for_mark() {
+  if (!is_alone()) return wait();
+  check(cudaEventSynchronize(mark_.get()), "running a step");
 }
 
 void Queue::abandon() noexcept {

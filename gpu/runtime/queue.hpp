@@ -80,6 +80,11 @@ class Queue {
   void replay(const GraphExec& graph);
 
   void wait();
+  /// Marks the work so far. In a group, waiting for the mark waits for later work too.
+  void mark();
+  bool has_reached_mark();
+  void wait_for_mark();
+
   void abandon() noexcept;
   /// Ends all work, so that memory can be freed.
   void close() noexcept;
@@ -94,6 +99,7 @@ class Queue {
   int gpu_;
   std::unique_ptr<Communicator> communicator_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Event mark_;
   PinnedArray<std::byte> staging_;
   std::size_t staged_bytes_ = 0;  ///< Copies may still be reading these, until the next wait.
   std::set<std::pair<std::type_index, int>> kinds_run_;

@@ -204,22 +204,28 @@ TEST_CASE("the emulated cuBLASLt is column-major, and refuses bad types and addr
   CHECK_THAT(cublasLtGetStatusString(square(rig, CUDA_R_32F, 0)), contains("overwrites"));
 }
 
-TEST_CASE("an emulated communicator refuses calls while it is busy and once it is aborted") {
+TEST_CASE("an emulated communicator refuses what would hang, start threads or follow an abort") {
   const Rig rig;
   ncclUniqueId id{};
   ncclGetUniqueId(&id);
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
   ncclComm_t communicator = nullptr;
-  REQUIRE(ncclCommInitRankConfig(&communicator, 2, id, 0, &config) == ncclInProgress);
+  const auto init = [&](int rank, int blocking) {
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = blocking;
+    return ncclGetErrorString(ncclCommInitRankConfig(&communicator, 2, id, rank, &config));
+  };
   const auto sum = [&] {
     return ncclGetErrorString(
         ncclAllReduce(rig.on_gpu, rig.on_gpu, 1, ncclFloat32, ncclSum, communicator, rig.stream));
   };
-  CHECK_THAT(sum(), contains("in progress"));
-  ncclComm_t second = nullptr;
-  CHECK_THAT(ncclGetErrorString(ncclCommInitRankConfig(&second, 2, id, 1, &config)),
-             contains("share a GPU"));
+  CHECK_THAT(init(0, 1), contains("outside a group"));
+  ncclGroupStart();
+  CHECK_THAT(init(0, 0), contains("starts a thread"));
+  CHECK_THAT(init(0, 1), contains("success"));
+  CHECK_THAT(init(1, 1), contains("share a GPU"));
+  ncclGroupEnd();
+  unsetenv("NCCL_RUNTIME_CONNECT");
+  CHECK_THAT(sum(), contains("to link the ranks"));
   ncclCommAbort(communicator);
   CHECK_THAT(sum(), contains("no such communicator"));
 }

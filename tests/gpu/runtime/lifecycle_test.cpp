@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "core/error.hpp"
 #include "model/device/group_check.hpp"
 #include "tests/gpu/bench.hpp"
@@ -67,6 +69,17 @@ TEST_CASE("a machine that cannot run the model gives a message that says what to
   }
 }
 
+TEST_CASE("a group whose links never come up is refused at the time-out") {
+  const Emulation emulation({.fault = "links"});
+  CHECK_THROWS_WITH(make_gpus({.num_ranks = 2, .collective_timeout = 200ms}),
+                    contains("could not be connected: timed out"));
+  // NCCL's call was left to its thread, which frees the ranks if it ever returns.
+  while (shim::live_resources() < 2) std::this_thread::sleep_for(1ms);
+  shim::set_fault("");
+  while (shim::live_resources() > 0) std::this_thread::sleep_for(1ms);
+  check_left_clean();
+}
+
 TEST_CASE("the KV cache fills the GPU to the share that it is given") {
   constexpr std::size_t total = 128 << 20;
   const Emulation emulation({.memory_bytes = total});
@@ -133,7 +146,6 @@ struct Pair {
 TEST_CASE("a rank that is left waiting in a collective throws") {
   const Emulation emulation;
   const std::string mishap = GENERATE("abandoned", "abandoned by itself", "failed", "cut off");
-  // A group's first collective waits on the host, to connect; later ones wait in the stream.
   const bool connected = GENERATE(false, true);
   CAPTURE(mishap, connected);
   {
@@ -148,6 +160,24 @@ TEST_CASE("a rank that is left waiting in a collective throws") {
       CHECK_THROWS(pair.ranks[1]->synchronize());
     }
     CHECK_THROWS_WITH(waiting.get(), contains(mishap == "cut off" ? "NCCL failed" : "has gone"));
+  }
+  check_left_clean();
+}
+
+TEST_CASE("a long step's sums wait in the stream, but only 32 at once") {
+  const Emulation emulation;
+  {
+    Pair pair(1min);
+    const auto sum_often = [&](int rank) {
+      Device& device = *pair.ranks[rank];
+      const Buffer buffer = feed(device, pair.inputs[rank]);
+      for (int sum = 0; sum < 100; ++sum) device.all_reduce(buffer, 1);
+      return device.read(buffer, 1);
+    };
+    std::future<Values> other = std::async(std::launch::async, sum_often, 1);
+    CHECK(sum_often(0) == Values{0x1p100F, 0x1p101F, 0x1p99F});
+    other.get();
+    CHECK(shim::most_sums_in_flight() == 32);
   }
   check_left_clean();
 }

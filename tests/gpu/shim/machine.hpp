@@ -21,6 +21,8 @@ struct MachineSpec {
   std::size_t memory_bytes = std::size_t{2} << 30;
   std::uint64_t seed = 0;  ///< Of the order in which threads run.
   std::optional<BarrierSite> skipped_barrier;
+  /// A word that makes one part go wrong. Each part that calls `has_fault` says how.
+  std::string fault;
 };
 
 /// Starts afresh. Whatever used the GPUs before must be gone.
@@ -30,6 +32,7 @@ void install(const MachineSpec& spec);
 void fail_gpu(int gpu);
 /// Collectives never finish, and every communicator reports an error when asked.
 void cut_links();
+void set_fault(const std::string& fault);
 
 /// The rules broken so far, even by calls whose status was ignored.
 std::vector<std::string> violations();
@@ -37,6 +40,11 @@ std::vector<std::string> violations();
 std::size_t live_resources();
 std::size_t used_bytes(int gpu);
 std::size_t graph_launches();
+std::size_t fp8_products();
+/// On one stream.
+std::size_t most_sums_in_flight();
+/// Kernels and copies that have been enqueued and have not run.
+std::size_t work_pending();
 std::set<DType> types_summed();
 std::set<BarrierSite> barriers_reached();
 

@@ -1,7 +1,11 @@
-// NCCL's non-blocking communicators. As on one real host, no rank notices that another has gone.
+// NCCL's blocking communicators. As on one real host, no rank notices that another has gone.
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <cstdlib>
 #include <deque>
+#include <string_view>
+#include <thread>
 #include <utility>
 
 #include <nccl.h>
@@ -25,43 +29,31 @@ struct Communicator {
   Ranks* ranks = nullptr;
   int gpu = 0;
   bool aborted = false;
-  bool connecting = false;  ///< Has asked for a collective, which the first time needs all ranks.
-  int num_sums = 0;
-  int polls_left = 0;  ///< Until the call in progress may finish.
-  std::function<void()> on_finish;
   std::optional<Reduction> offered;  ///< By the stream that has come to it.
   bool reduced = false;              ///< By the last rank to come.
 };
 
 namespace {
 
-constexpr int polls_per_call = 2;
-/// NCCL may enqueue a sum before the call returns, or leave that to a thread. Most are left here.
-constexpr int sums_per_direct_one = 3;
-
 // Never freed, so that the use of an aborted communicator is reported rather than undefined.
 std::deque<Ranks> groups;
 std::deque<Communicator> communicators;
 
 thread_local int group_depth = 0;
-thread_local bool group_in_progress = false;
 
 ncclResult_t refuse(const char* rule) {
   violate(rule);
   return ncclInvalidUsage;
 }
 
-ncclResult_t begin_background_call(Communicator& communicator) {
-  communicator.polls_left = polls_per_call;
-  if (group_depth == 0) return ncclInProgress;
-  group_in_progress = true;
-  return ncclSuccess;
+bool links_stall() {
+  const Call call;
+  return has_fault("links");
 }
 
-bool peers_have_called(const Communicator& own) {
-  return std::ranges::all_of(*own.ranks, [&](const Communicator* peer) {
-    return peer != nullptr && (!own.connecting || peer->connecting);
-  });
+bool links_at_start() {
+  const char* setting = std::getenv("NCCL_RUNTIME_CONNECT");
+  return setting != nullptr && std::string_view(setting) == "0";
 }
 
 void reduce(const Ranks& ranks) {
@@ -110,7 +102,7 @@ using namespace troupe::shim;
 
 const char* ncclGetErrorString(ncclResult_t result) {
   const Call call;
-  return explain(std::array{"success", "GPU fault", "misuse", "link down", "busy"}.at(result));
+  return explain(std::array{"success", "GPU fault", "misuse", "link down"}.at(result));
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
@@ -126,19 +118,20 @@ ncclResult_t ncclGroupStart() {
 }
 
 ncclResult_t ncclGroupEnd() {
+  while (links_stall()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   const Call call;
   if (group_depth == 0) return refuse("no group was started");
   --group_depth;
-  return group_depth == 0 && std::exchange(group_in_progress, false) ? ncclInProgress : ncclSuccess;
+  return state().links_cut ? ncclRemoteError : ncclSuccess;
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int num_ranks, ncclUniqueId id,
                                     int rank, ncclConfig_t* config) {
   const Call call;
   if (call.gpu_status() != cudaSuccess) return ncclUnhandledCudaError;
-  if (config == nullptr || !config->shim_initialized || config->blocking != 0) {
-    return refuse("a communicator needs an initialized, non-blocking configuration");
-  }
+  if (config == nullptr || !config->shim_initialized) return refuse("a bad configuration");
+  if (config->blocking != 1) return refuse("a non-blocking communicator starts a thread a call");
+  if (group_depth == 0) return refuse("outside a group, the first rank waits for ever");
   if (id.shim_number == 0 || id.shim_number > groups.size()) return refuse("an unknown id");
   Ranks& ranks = groups[id.shim_number - 1];
   if (ranks.empty()) ranks.resize(num_ranks);
@@ -150,20 +143,13 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int num_ranks, ncc
   }
   *communicator = ranks[rank] = &communicators.emplace_back(&ranks, host_thread().gpu);
   ++state().library_objects;
-  return begin_background_call(**communicator);
+  return ncclSuccess;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* status) {
   const Call call;
   if (communicator == nullptr || communicator->aborted) return refuse("no such communicator");
-  if (state().links_cut) {
-    *status = ncclRemoteError;
-    return ncclSuccess;
-  }
-  int& polls_left = communicator->polls_left;
-  if (polls_left > 0 && group_depth == 0 && peers_have_called(*communicator)) --polls_left;
-  if (polls_left == 0 && communicator->on_finish) std::exchange(communicator->on_finish, {})();
-  *status = polls_left > 0 ? ncclInProgress : ncclSuccess;
+  *status = state().links_cut ? ncclRemoteError : ncclSuccess;
   return ncclSuccess;
 }
 
@@ -185,7 +171,7 @@ ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDa
   using troupe::DType;
   const Call call;
   if (communicator == nullptr || communicator->aborted) return refuse("no such communicator");
-  if (communicator->polls_left > 0) return refuse("the communicator's last call is in progress");
+  if (!links_at_start()) return refuse("a sum may wait for ever on the host, to link the ranks");
   const int gpu = communicator->gpu;
   if (!state().streams.contains(stream) || stream->gpu != gpu) {
     return refuse("the stream is not on the communicator's GPU");
@@ -199,13 +185,10 @@ ncclResult_t ncclAllReduce(const void* from, void* to, std::size_t count, ncclDa
   const Work work{[=] { return attempt_reduction(*communicator, {from, to, count, dtype}); },
                   communicator};
   state().types_summed.insert(dtype);
-  communicator->connecting = true;
-  if (++communicator->num_sums % sums_per_direct_one == 0) {
-    enqueue(*stream, work);
-    return ncclSuccess;
-  }
-  communicator->on_finish = [=] { enqueue(*stream, work); };
-  return begin_background_call(*communicator);
+  enqueue(*stream, work);
+  const auto in_flight = std::ranges::count(stream->queue, communicator, &Work::communicator);
+  state().most_sums_in_flight = std::max<std::size_t>(state().most_sums_in_flight, in_flight);
+  return ncclSuccess;
 }
 
 const troupe::cuda::NcclLibrary& troupe::cuda::nccl_library() {

@@ -36,6 +36,10 @@ State& state() {
   return machine;
 }
 
+bool has_fault(std::string_view fault) {
+  return state().spec.fault == fault;
+}
+
 Call::Call() : lock_(mutex) {}
 
 Call::~Call() {
@@ -142,6 +146,11 @@ void cut_links() {
   state().links_cut = true;
 }
 
+void set_fault(const std::string& fault) {
+  const Call call;
+  state().spec.fault = fault;
+}
+
 std::vector<std::string> violations() {
   const Call call;
   return state().violations;
@@ -151,12 +160,29 @@ std::size_t live_resources() {
   const Call call;
   const State& machine = state();
   return machine.allocations.size() + machine.streams.size() + machine.graphs.size() +
-         machine.graph_execs.size() + machine.library_objects;
+         machine.graph_execs.size() + machine.events.size() + machine.library_objects;
 }
 
 std::size_t graph_launches() {
   const Call call;
   return state().graph_launches;
+}
+
+std::size_t fp8_products() {
+  const Call call;
+  return state().fp8_products;
+}
+
+std::size_t most_sums_in_flight() {
+  const Call call;
+  return state().most_sums_in_flight;
+}
+
+std::size_t work_pending() {
+  const Call call;
+  std::size_t count = 0;
+  for (const auto& [handle, stream] : state().streams) count += stream->queue.size();
+  return count;
 }
 
 std::set<DType> types_summed() {

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <cuda_runtime.h>
@@ -29,6 +30,13 @@ struct Stream {
   std::optional<std::vector<Work>> capture;
   bool capture_spoiled = false;
   bool queried = false;  ///< Since work was last added.
+};
+
+struct Event {
+  int gpu = 0;
+  Stream* stream = nullptr;  ///< Where it was last recorded.
+  std::shared_ptr<bool> is_reached = std::make_shared<bool>(true);
+  bool queried = false;
 };
 
 struct Graph {
@@ -69,10 +77,13 @@ struct State {
   Schedule schedule{spec.seed, spec.skipped_barrier};
   std::map<const unsigned char*, Allocation> allocations;
   Handles<Stream> streams;
+  Handles<Event> events;
   Handles<Graph> graphs;
   Handles<GraphExec> graph_execs;
   std::size_t library_objects = 0;
   std::size_t graph_launches = 0;
+  std::size_t fp8_products = 0;
+  std::size_t most_sums_in_flight = 0;
   std::set<DType> types_summed;
   bool links_cut = false;
   std::vector<std::string> violations;
@@ -111,6 +122,7 @@ class Call {
 // The rest need a `Call`.
 
 State& state();
+bool has_fault(std::string_view fault);
 /// Notes the error for `cudaGetLastError`, and returns it.
 cudaError_t fail(cudaError_t error);
 /// Notes a broken rule, and fails.

@@ -17,7 +17,6 @@ enum ncclResult_t {
   ncclUnhandledCudaError,
   ncclInvalidUsage,
   ncclRemoteError,
-  ncclInProgress,
 };
 enum ncclDataType_t { ncclFloat32, ncclFloat16, ncclBfloat16 };
 enum ncclRedOp_t { ncclSum };
