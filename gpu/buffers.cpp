@@ -10,7 +10,7 @@ namespace troupe::cuda {
 
 Buffer Buffers::allocate(int max_rows, int width, Precision precision) {
   TROUPE_CHECK(max_rows >= 0 && width > 0);
-  const std::int64_t count = std::int64_t{max_rows} * stride_for(width);
+  const std::int64_t count = std::int64_t{round_up(max_rows, padded_row_unit)} * stride_for(width);
   const Buffer buffer = storage_.add({max_rows, width, precision,
                                       queue_.zeros<std::byte>(count * size_of(narrow_dtype_)),
                                       queue_.zeros<std::byte>(count * size_of(DType::f32))});

@@ -39,6 +39,8 @@ RowLayout lay_out(const Codec& codec, int inputs, int spans, int groups) {
   layout.sub_scales = append(has_sub_scales, groups);
   layout.sub_minimums = append(has_sub_scales && codec.has_minimums, groups);
   layout.zero_points = append(codec.has_zero_points, groups);
+  // The fast kernels load 16 bytes at once, and memory moves in sectors of 32.
+  if (codec.bits == 4 || codec.kind == CodeKind::e4m3) layout.bytes = round_up(layout.bytes, 32);
   return layout;
 }
 
@@ -46,7 +48,9 @@ RowLayout lay_out(const Codec& codec, int inputs, int spans, int groups) {
 void write_codes(std::span<const std::uint8_t> codes, int bits, std::byte* to) {
   for (std::size_t first = 0; first < codes.size(); first += pack_size) {
     std::uint64_t word = 0;
-    for (int i = 0; i < pack_size; ++i) word |= std::uint64_t{codes[first + i]} << i * bits;
+    for (int i = 0; i < pack_size; ++i) {
+      word |= std::uint64_t{codes[first + i]} << (bits == 4 ? i / 2 * 4 + i % 2 * 16 : i * bits);
+    }
     for (int byte = 0; byte < bits; ++byte) *to++ = static_cast<std::byte>(word >> 8 * byte);
   }
 }
@@ -87,7 +91,11 @@ CodedPiece describe_piece(const TensorView& view) {
     piece.layout.bytes = static_cast<int>(stride_for(inputs) * size_of(DType::f16));
     return piece;
   }
-  const Codec& codec = view.coded->codec();
+  Codec codec = view.coded->codec();
+  // These have few scales, and the fast kernels then need no case for each type.
+  if (codec.kind == CodeKind::e4m3 || codec.sub_scale_type == SubScaleType::e4m3) {
+    codec.scale_type = ScaleType::f32;
+  }
   TROUPE_CHECK((codec.bits >= 2 && codec.bits <= 6) || codec.bits == 8);
   TROUPE_CHECK(codec.span_size % pack_size == 0 && codec.group_size % pack_size == 0);
   piece.kind = codec.kind;

@@ -20,6 +20,8 @@ class CodedStack {
   void add(const MatrixSpec& spec, int remaining, DType dtype, Queue& queue);
   /// Null until the last matrix is added.
   CodedWeights weights() const { return {pieces_on_gpu_.get(), starts_on_gpu_.get()}; }
+  /// Those of all the matrices, on the host.
+  const std::vector<CodedPiece>& pieces() const { return pieces_; }
 
  private:
   std::byte* take(std::int64_t bytes, int remaining);

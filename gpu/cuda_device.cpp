@@ -60,9 +60,9 @@ class CudaDevice final : public Device {
         queue_(gpu.index, std::move(communicator)),
         fast_paths_(options, gpu.index, queue_),
         buffers_(dtype_, queue_),
-        matrices_(buffers_, queue_),
+        matrices_(gpu.capability, buffers_, fast_paths_, queue_),
         row_ops_(buffers_, queue_),
-        stacks_(buffers_, queue_),
+        stacks_(buffers_, fast_paths_, queue_),
         sampler_(queue_) {}
 
   ~CudaDevice() override { queue_.close(); }
@@ -120,7 +120,7 @@ class CudaDevice final : public Device {
     return buffers_.allocate(max_rows, width, precision);
   }
 
-  /// The largest graph's rows, for a vocabulary as large as Llama 3's.
+  /// It has room for 256 rows of a vocabulary as large as Llama 3's.
   LogitSlice logit_slice() const override { return {.max_rows = 256, .max_bytes = 128 << 20}; }
 
   DType kv_dtype() const override { return kv_dtype_; }
@@ -217,7 +217,7 @@ class CudaDevice final : public Device {
 
   std::vector<int> graph_sizes() const override {
     if (!replays_graphs_) return {};
-    return {1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256};
+    return {1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512};
   }
 
   void begin_graph() override {

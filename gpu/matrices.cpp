@@ -12,8 +12,13 @@ namespace troupe::cuda {
 Matrix Matrices::load_matrix(const StackSource& source) {
   LoadedMatrix matrix = load(1, source, dtype_, queue_);
   if (matrix.gated) reserve_gate_scratch(gate_rows_, matrix.stacked_outputs);
-  if (!matrix.weights) coded_products_.reserve(matrix);
+  if (!matrix.weights) coded_products_.prepare(matrix);
   return matrices_.add(std::move(matrix));
+}
+
+void Matrices::reserve_rows(int rows) {
+  reserve_gate_scratch(round_up(rows, padded_row_unit), gate_width_);
+  coded_products_.reserve_rows(rows);
 }
 
 void Matrices::embed(Matrix tokens, std::optional<Matrix> positions, const StepInputs& inputs,
@@ -49,9 +54,9 @@ void Matrices::linear(Buffer in, Matrix matrix, Buffer out, int rows) {
       loaded.gated ? gate_scratch_.take(size_of(dtype_) * rows * loaded.stacked_outputs) : output;
   const ProductShape shape{rows, loaded.inputs, loaded.stacked_outputs, out_dtype};
   if (loaded.weights) {
-    matmul_.run(shape, loaded.weights.get(), input, products, queue_);
+    matmul_.run(shape, {loaded.weights.get(), input}, products, queue_);
   } else {
-    coded_products_.run(shape, loaded.coded.weights(), input, products);
+    coded_products_.run(shape, loaded, input, products);
   }
   if (!loaded.gated && !loaded.bias && loaded.activation.kind == Activation::none) return;
   queue_.run(ActivateArgs{.dtype = out_dtype,

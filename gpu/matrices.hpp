@@ -17,17 +17,17 @@ namespace troupe::cuda {
 
 class Matrices {
  public:
-  Matrices(Buffers& buffers, Queue& queue)
+  Matrices(int capability, Buffers& buffers, FastPaths& fast_paths, Queue& queue)
       : dtype_(buffers.narrow_dtype()),
         buffers_(buffers),
         queue_(queue),
         matmul_(dtype_),
-        coded_products_(dtype_, matmul_, queue) {}
+        coded_products_(dtype_, capability, matmul_, fast_paths, queue) {}
 
   /// Takes the source's first.
   Matrix load_matrix(const StackSource& source);
   /// Makes room for products of so many rows.
-  void reserve_rows(int rows) { reserve_gate_scratch(rows, gate_width_); }
+  void reserve_rows(int rows);
 
   void embed(Matrix tokens, std::optional<Matrix> positions, const StepInputs& inputs, Buffer out,
              int rows);

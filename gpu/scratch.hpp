@@ -25,6 +25,9 @@ class Scratch {
     return array_.get();
   }
 
+  /// Says that all who took it have finished, and that no graph was among them.
+  void release() { is_in_use_ = false; }
+
  private:
   DeviceArray<T> array_;
   std::int64_t count_ = 0;

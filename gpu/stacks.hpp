@@ -7,6 +7,7 @@
 
 #include "gpu/buffers.hpp"
 #include "gpu/kernels/stack_kernels.hpp"
+#include "gpu/runtime/fast_paths.hpp"
 #include "gpu/runtime/queue.hpp"
 #include "gpu/scratch.hpp"
 #include "gpu/weights.hpp"
@@ -16,8 +17,8 @@ namespace troupe::cuda {
 
 class Stacks {
  public:
-  Stacks(Buffers& buffers, Queue& queue)
-      : dtype_(buffers.narrow_dtype()), buffers_(buffers), queue_(queue) {}
+  Stacks(Buffers& buffers, FastPaths& fast_paths, Queue& queue)
+      : dtype_(buffers.narrow_dtype()), buffers_(buffers), fast_paths_(fast_paths), queue_(queue) {}
 
   Stack load_stack(int count, const StackSource& source);
   Mixture load_mixture(const Routing& routing, Stack up, Stack down, int max_rows);
@@ -33,12 +34,17 @@ class Stacks {
   };
 
   /// Leaves each pick's weight in `weights_`.
-  SortedPicks route(Buffer logits, const LoadedRouter& router, int rows);
+  SortedPicks route(Buffer logits, const LoadedRouter& router, int rows, int tile_rows);
+  /// The size of the tiles says which kernel: `stack_tile_rows` is the simple one's.
+  void multiply(const LoadedMatrix& stack, const SortedPicks& sorted, int tile_rows,
+                int picks_per_row, const void* in, void* out);
+  void compare_kernels(const LoadedMatrix& stack);
   /// With rows as wide as one matrix takes and gives.
   StackProduct product(const LoadedMatrix& stack, const void* in, void* out) const;
 
   DType dtype_;
   Buffers& buffers_;
+  FastPaths& fast_paths_;
   Queue& queue_;
   HandleTable<Stack, LoadedMatrix> stacks_;
   HandleTable<ExpertRouter, LoadedRouter> routers_;

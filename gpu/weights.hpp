@@ -2,7 +2,10 @@
 // whole packs.
 #pragma once
 
+#include <optional>
+
 #include "gpu/coded_stack.hpp"
+#include "gpu/fast_weights.hpp"
 #include "gpu/kernels/row_kernels.hpp"
 #include "gpu/runtime/queue.hpp"
 #include "model/device/device.hpp"
@@ -21,6 +24,7 @@ struct LoadedMatrix {
   DeviceArray<std::byte> weights;  ///< [count, stacked outputs, inputs padded with zeros]
   DeviceArray<float> bias;         ///< [count, stacked outputs], or null.
   CodedStack coded;                ///< Holds the weights if `weights` is null.
+  std::optional<FastMatrix> fast;  ///< Set by its user, if the fast kernels can read it.
 };
 
 struct LoadedNorm {

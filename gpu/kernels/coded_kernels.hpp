@@ -18,7 +18,9 @@ inline constexpr int exponent_bias = 128;
 inline constexpr int max_direct_rows = 8;
 
 /// A row opens with its codes, in the inputs' own order, as a stream of bits that starts at the
-/// lowest. These are where its other fields start, in bytes. One that the codec lacks is at 0.
+/// lowest. But a word of 4-bit codes has the even ones in its low half and the odd ones in its high
+/// half, so that one mask gives a pair of neighbours. These are where its other fields start, in
+/// bytes. One that the codec lacks is at 0.
 struct RowLayout {
   int scales = 0;
   int minimums = 0;
@@ -26,6 +28,8 @@ struct RowLayout {
   int sub_minimums = 0;
   int zero_points = 0;
   int bytes = 0;  ///< Of the whole row, in whole 32-bit words.
+
+  bool operator==(const RowLayout&) const = default;
 };
 
 /// Consecutive outputs of a matrix that share a codec.

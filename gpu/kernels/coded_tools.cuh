@@ -1,5 +1,5 @@
-// Decodes packed weights by the formula of model/device/codec.hpp. Every kernel that reads codes
-// does it through `decode_pack`.
+// Decodes packed weights by the formula of model/device/codec.hpp. Every simple kernel that reads
+// codes does it through `decode_pack`.
 #pragma once
 
 #include "gpu/kernels/coded_kernels.hpp"
@@ -101,7 +101,8 @@ __device__ __forceinline__ Pack decode_pack(const PackedRow& row, int column) {
 #pragma unroll
   for (int i = 0; i < pack_size; ++i) {
     if (piece.columns != nullptr) terms = terms_at(row, piece.columns[column + i]);
-    const unsigned code = static_cast<unsigned>(codes >> i * piece.bits) & ((1U << piece.bits) - 1);
+    const int shift = piece.bits == 4 ? i / 2 * 4 + i % 2 * 16 : i * piece.bits;
+    const unsigned code = static_cast<unsigned>(codes >> shift) & ((1U << piece.bits) - 1);
     pack.at[i] = terms.scale * (code_value(piece, code) - terms.zero_point) - terms.minimum;
   }
   return pack;

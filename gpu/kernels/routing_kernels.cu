@@ -8,6 +8,7 @@ namespace troupe::cuda {
 namespace {
 
 constexpr int threads = 128;
+constexpr int sort_threads = 256;
 
 /// A row's arrays in shared memory. Each has room for every expert.
 struct Ballot {
@@ -104,37 +105,44 @@ __global__ void __launch_bounds__(threads) route(RouteArgs args) {
   }
 }
 
-__device__ __forceinline__ int own_expert() {
-  return static_cast<int>(blockIdx.x) * threads + thread_index();
-}
-
-/// A thread for each expert, as in the next.
-__global__ void count_picks(SortPicksArgs args) {
-  const int expert = own_expert();
-  if (expert >= args.num_experts) return;
+/// A block for each expert, as in the next.
+__global__ void __launch_bounds__(sort_threads) count_picks(SortPicksArgs args) {
+  const int expert = static_cast<int>(blockIdx.x);
   int count = 0;
-  for (int pick = 0; pick < args.num_picks; ++pick) count += args.experts[pick] == expert ? 1 : 0;
-  args.counts[expert] = count;
+#pragma unroll 8
+  for (int pick = thread_index(); pick < args.num_picks; pick += sort_threads) {
+    count += args.experts[pick] == expert ? 1 : 0;
+  }
+  count = reduce_block<sort_threads>(count, Sum());
+  if (thread_index() == 0) args.counts[expert] = count;
 }
 
-__global__ void place_picks(SortPicksArgs args) {
-  const int expert = own_expert();
-  if (expert >= args.num_experts) return;
+__global__ void __launch_bounds__(sort_threads) place_picks(SortPicksArgs args) {
+  __shared__ int placed;
+  const int expert = static_cast<int>(blockIdx.x);
+  const int count = args.counts[expert];
+  const bool is_last = expert == args.num_experts - 1;
+  if (count == 0 && !is_last) return;
+  const int size = args.tile_rows;
+  if (thread_index() == 0) placed = 0;  // The reductions' barriers publish this.
   int first = 0;
-  int tile = 0;
-  for (int earlier = 0; earlier < expert; ++earlier) {
+  int first_tile = 0;
+  for (int earlier = thread_index(); earlier < expert; earlier += sort_threads) {
     first += args.counts[earlier];
-    tile += (args.counts[earlier] + stack_tile_rows - 1) / stack_tile_rows;
+    first_tile += (args.counts[earlier] + size - 1) / size;
   }
-  int end = first;
-  for (int pick = 0; pick < args.num_picks; ++pick) {
-    if (args.experts[pick] == expert) args.sorted.order[end++] = pick;
+  first = reduce_block<sort_threads>(first, Sum());
+  first_tile = reduce_block<sort_threads>(first_tile, Sum());
+#pragma unroll 8
+  for (int pick = thread_index(); pick < args.num_picks; pick += sort_threads) {
+    if (args.experts[pick] == expert) args.sorted.order[first + atomicAdd(&placed, 1)] = pick;
   }
-  for (; first < end; first += stack_tile_rows) {
-    args.sorted.tiles[tile++] = {expert, first, min(end - first, stack_tile_rows)};
+  // The last expert also empties the tiles that are left over.
+  const int tiles = is_last ? args.sorted.max_tiles - first_tile : (count + size - 1) / size;
+  for (int tile = thread_index(); tile < tiles; tile += sort_threads) {
+    args.sorted.tiles[first_tile + tile] = {expert, first + tile * size,
+                                            max(min(count - tile * size, size), 0)};
   }
-  if (expert < args.num_experts - 1) return;
-  for (; tile < args.sorted.max_tiles; ++tile) args.sorted.tiles[tile] = {0, 0, 0};
 }
 
 /// A thread for each pack of each row.
@@ -160,7 +168,7 @@ void enqueue(const RouteArgs& args, cudaStream_t stream) {
 }
 
 void enqueue(const SortPicksArgs& args, cudaStream_t stream) {
-  const Geometry geometry{dim3(divide_up(args.num_experts, threads)), threads};
+  const Geometry geometry{dim3(args.num_experts), sort_threads};
   launch(count_picks, geometry, args, stream);
   launch(place_picks, geometry, args, stream);
 }

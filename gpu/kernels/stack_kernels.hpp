@@ -13,7 +13,7 @@
 
 namespace troupe::cuda {
 
-/// The most rows that share one reading of a matrix.
+/// The most rows that share one reading of a matrix, in the simple kernel.
 inline constexpr int stack_tile_rows = 32;
 /// The router keeps four numbers for each in the 48 KiB of shared memory that any kernel may have.
 inline constexpr int max_experts = 3000;
@@ -29,14 +29,14 @@ struct RouteArgs {
   float* weights;         ///< [picks]. For such a row they are NaN.
 };
 
-/// Up to `stack_tile_rows` picks of one expert, which are consecutive in the sorted order.
+/// Some picks of one expert, which are consecutive in the sorted order.
 struct PickTile {
   std::int32_t expert;
   std::int32_t first;
   std::int32_t count;
 };
 
-/// The picks sorted by expert, and cut into tiles.
+/// The picks sorted by expert, and cut into tiles. An expert's own picks are in no order.
 struct SortedPicks {
   int max_tiles;  ///< A bound that holds for any routing. The tiles left over have no picks.
   std::int32_t* order;
@@ -46,6 +46,7 @@ struct SortedPicks {
 struct SortPicksArgs {
   int num_picks;
   int num_experts;
+  int tile_rows;
   const std::int32_t* experts;
   std::int32_t* counts;  ///< Scratch, [experts].
   SortedPicks sorted;

@@ -58,6 +58,6 @@ add_library(troupe_nccl_on_host OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/gp
 
 troupe_test(
   gpu
-  SOURCES barrier_test.cpp emulated_gpus.cpp lifecycle_test.cpp quantized_test.cpp shim_test.cpp
-          ${tests_with_fixtures}
+  SOURCES barrier_test.cpp emulated_gpus.cpp fast_paths_test.cpp lifecycle_test.cpp
+          quantized_test.cpp shim_test.cpp ${tests_with_fixtures}
   LIBRARIES troupe_gpu_tests troupe_cuda_on_host)

@@ -1,12 +1,40 @@
 #include "tests/gpu/bench.hpp"
 
+#include <stdexcept>
+
 #include "core/support/arithmetic.hpp"
 #include "cpu/cpu_device.hpp"
 
 namespace troupe::test {
 
 std::unique_ptr<Device> make_gpu(DType dtype, bool fp8_cache) {
-  return std::move(make_gpus({.dtype = dtype, .fp8_cache = fp8_cache}).at(0));
+  // Falling back would hide a fault of a fast path from the test.
+  const auto refuse_failure = [](const FastPathVerdict& verdict) {
+    if (verdict.kind == FastPathVerdict::Kind::failed) throw std::runtime_error(verdict.detail);
+  };
+  return std::move(
+      make_gpus({.dtype = dtype, .fp8_cache = fp8_cache, .on_fast_path = refuse_failure}).at(0));
+}
+
+WatchedGpu::WatchedGpu(CudaOptions options) {
+  options.on_fast_path = [this](const FastPathVerdict& verdict) { verdicts.push_back(verdict); };
+  device = std::move(make_gpus(options).at(0));
+}
+
+std::set<std::string> WatchedGpu::paths(FastPathVerdict::Kind kind) const {
+  std::set<std::string> found;
+  for (const FastPathVerdict& verdict : verdicts) {
+    if (verdict.kind == kind) found.insert(verdict.path);
+  }
+  return found;
+}
+
+std::string WatchedGpu::causes() const {
+  std::string text;
+  for (const FastPathVerdict& verdict : verdicts) {
+    if (verdict.kind == FastPathVerdict::Kind::failed) text += verdict.detail + '\n';
+  }
+  return text;
 }
 
 Values exact_values(std::size_t count, unsigned seed, float bound) {

@@ -3,7 +3,9 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "gpu/cuda_backend.hpp"
@@ -16,6 +18,21 @@ namespace troupe::test {
 std::vector<std::unique_ptr<Device>> make_gpus(const CudaOptions& options);
 
 std::unique_ptr<Device> make_gpu(DType dtype, bool fp8_cache = false);
+
+/// A lone GPU, and what became of its fast paths.
+struct WatchedGpu {
+  explicit WatchedGpu(CudaOptions options);
+  WatchedGpu(const WatchedGpu&) = delete;
+  WatchedGpu& operator=(const WatchedGpu&) = delete;
+
+  /// The paths that have had such a verdict.
+  std::set<std::string> paths(FastPathVerdict::Kind kind) const;
+  /// Of the failures, a line each.
+  std::string causes() const;
+
+  std::vector<FastPathVerdict> verdicts;
+  std::unique_ptr<Device> device;
+};
 
 /// Multiples of `bound` / 128. With a power of two for `bound`, both 16-bit types hold them.
 Values exact_values(std::size_t count, unsigned seed, float bound = 1);

@@ -1,6 +1,7 @@
-// Stands in for libcuda.so.1, so that a whole program runs on the shim's GPUs. EMULATED_GPUS and
-// EMULATED_GPU_MIB give their number and size, and EMULATED_INIT_ERROR makes the driver fail to
-// start. At exit the server reports how the GPUs were used.
+// Stands in for libcuda.so.1, so that a whole program runs on the shim's GPUs. EMULATED_GPUS,
+// EMULATED_GPU_MIB, EMULATED_GPU_NAME and EMULATED_CAPABILITY, such as 90, describe them.
+// EMULATED_INIT_ERROR makes the driver fail to start, and EMULATED_FAULT is the machine's `fault`.
+// At exit the server reports how the GPUs were used.
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -22,13 +23,23 @@ int setting(const char* name, int fallback) {
   return text != nullptr ? std::stoi(text) : fallback;
 }
 
+const char* text_setting(const char* name, const char* fallback) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? text : fallback;
+}
+
 std::size_t memory_bytes() {
   return std::size_t(setting("EMULATED_GPU_MIB", 2048)) << 20;
 }
 
 int num_gpus() {
   static const int count = [] {
-    const MachineSpec spec{.num_gpus = setting("EMULATED_GPUS", 2), .memory_bytes = memory_bytes()};
+    const int capability = setting("EMULATED_CAPABILITY", 86);
+    const MachineSpec spec{.num_gpus = setting("EMULATED_GPUS", 2),
+                           .major = capability / 10,
+                           .minor = capability % 10,
+                           .memory_bytes = memory_bytes(),
+                           .fault = text_setting("EMULATED_FAULT", "")};
     install(spec);
     return spec.num_gpus;
   }();
@@ -60,8 +71,7 @@ int cuDeviceGet(int* device, int ordinal) {
 }
 
 int cuDeviceGetName(char* name, int size, int /*device*/) {
-  const char* given = std::getenv("EMULATED_GPU_NAME");
-  std::strncpy(name, given != nullptr ? given : "Emulated GPU", size);
+  std::strncpy(name, text_setting("EMULATED_GPU_NAME", "Emulated GPU"), size);
   return success;
 }
 

@@ -10,16 +10,17 @@ namespace troupe::test {
 namespace {
 
 TEST_CASE("a stack of quantized experts takes about its stored size on the GPU") {
-  // The bits for each weight in a checkpoint, and how many more a byte for each field takes.
+  // The bits for each weight in a checkpoint, and how many more a byte for each field takes, with
+  // a row of 4-bit or FP8 codes in whole sectors of 32 bytes.
   const auto [name, stored_bits, more_bits] = GENERATE(table<std::string, double, double>({
       {"MXFP4", 4.25, 0},
-      {"NVFP4", 4.5, 0},
-      {"FP8 by row", 8, 0},
+      {"NVFP4", 4.5, 0.125},
+      {"FP8 by row", 8, 0.125},
       {"Q8_0", 8.5, 0},
       {"Q6_K", 6.5625, 0},
       {"Q4_K", 4.5, 0.125},
       {"Q2_K", 2.625, 0.5},
-      {"int4 with zero points", 4.15625, 0.03125},
+      {"int4 with zero points", 4.15625, 0.09375},
   }));
   CAPTURE(name);
   constexpr int count = 3;

@@ -9,6 +9,10 @@ struct __half {
   std::uint16_t shim_bits;
 };
 
+inline __half __ushort_as_half(unsigned short bits) {
+  return {bits};
+}
+
 inline float __half2float(__half value) {
   return troupe::from_f16(value.shim_bits);
 }

@@ -73,6 +73,19 @@ T atomicAdd(T* address, std::type_identity_t<T> value) {
   return before;
 }
 
+template <class T>
+T __ldg(const T* address) {
+  return *address;
+}
+
+/// Each nibble of `selector` names one of the eight bytes, `a`'s first.
+inline unsigned __byte_perm(unsigned a, unsigned b, unsigned selector) {
+  const std::uint64_t bytes = std::uint64_t{b} << 32 | a;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xFF) << 8 * i;
+  return result;
+}
+
 inline unsigned __float_as_uint(float value) {
   return std::bit_cast<unsigned>(value);
 }

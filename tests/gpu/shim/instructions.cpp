@@ -1,0 +1,97 @@
+#include "tests/gpu/shim/instructions.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "model/device/convert.hpp"
+#include "tests/gpu/shim/state.hpp"
+
+namespace troupe::shim {
+namespace {
+
+constexpr std::size_t copy_bytes = 16;
+
+struct PendingCopy {
+  void* to;
+  const void* from;
+};
+
+/// The kernels that copy have blocks of one dimension.
+std::vector<PendingCopy>& own_copies() {
+  static std::array<std::vector<PendingCopy>, max_block_threads> of_thread;
+  return of_thread.at(coordinates.thread.x);
+}
+
+std::array<float, 2> unpack_pair(DType dtype, unsigned pair) {
+  const auto widened = [dtype](unsigned half) {
+    const auto bits = static_cast<std::uint16_t>(half);
+    return dtype == DType::f16 ? from_f16(bits) : from_bf16(bits);
+  };
+  return {widened(pair), widened(pair >> 16)};
+}
+
+}  // namespace
+
+unsigned pack_pair(DType dtype, std::array<float, 2> values) {
+  unsigned pair = 0;
+  narrow(values, dtype, reinterpret_cast<std::byte*>(&pair));
+  return pair;
+}
+
+unsigned multiply_add_pairs(DType dtype, unsigned a, unsigned b, unsigned c) {
+  const auto x = unpack_pair(dtype, a);
+  const auto y = unpack_pair(dtype, b);
+  const auto z = unpack_pair(dtype, c);
+  return pack_pair(dtype, {x[0] * y[0] + z[0], x[1] * y[1] + z[1]});
+}
+
+unsigned nearest_e4m3(float value) {
+  if (std::isnan(value)) return 0x7F;
+  const float size = std::min(std::abs(value), 448.0F);
+  const int exponent = size < 0x1p-6F ? -6 : std::ilogb(size);
+  const auto eighths = static_cast<unsigned>(std::nearbyint(std::ldexp(size, 3 - exponent)));
+  return (8 * (exponent + 6) + eighths) | (std::signbit(value) ? 0x80 : 0);
+}
+
+void multiply_add_tile(DType dtype, float* sums, std::array<unsigned, 4> a,
+                       std::array<unsigned, 2> b, std::source_location site) {
+  constexpr int depth = 16;
+  const int group = lane() / 4;
+  const int first = lane() % 4 * 2;
+  Exchange& tiles = next_exchange();  // It holds b transposed.
+  for (int i = 0; i < 4; ++i) {
+    std::ranges::copy(unpack_pair(dtype, a[i]),
+                      &tiles.a[(group + i % 2 * 8) * depth + first + i / 2 * 8]);
+  }
+  for (int i = 0; i < 2; ++i) {
+    std::ranges::copy(unpack_pair(dtype, b[i]), &tiles.b[group * depth + first + i * 8]);
+  }
+  meet_warp(site);
+  if (has_fault("mma_crash")) fault("a planted fault", site);
+  const int end = has_fault("mma") ? depth - 1 : depth;
+  for (int i = 0; i < 4; ++i) {
+    const float* row = &tiles.a[(group + i / 2 * 8) * depth];
+    const float* column = &tiles.b[(first + i % 2) * depth];
+    for (int k = 0; k < end; ++k) sums[i] += row[k] * column[k];
+  }
+}
+
+void start_copy(void* to, const void* from, std::source_location site) {
+  if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % 16 != 0) {
+    fault("an asynchronous copy is not aligned to 16 bytes", site);
+  }
+  std::memset(to, poison, copy_bytes);
+  own_copies().push_back({to, from});
+}
+
+void finish_copies() {
+  for (const auto& [to, from] : own_copies()) {
+    std::memset(to, 0, copy_bytes);
+    if (from != nullptr) std::memcpy(to, from, copy_bytes);
+  }
+  own_copies().clear();
+}
+
+}  // namespace troupe::shim
