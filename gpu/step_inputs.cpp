@@ -26,6 +26,7 @@ void StepInputs::upload(const Batch& batch, Queue& queue) {
   TROUPE_CHECK(std::ssize(batch.tokens) <= limits_.max_rows);
   TROUPE_CHECK(batch.positions.size() == batch.tokens.size());
   TROUPE_CHECK(batch.snapshots.empty() || batch.snapshots.size() == batch.tokens.size());
+  TROUPE_CHECK(batch.kept_inputs.empty() || batch.kept_inputs.size() == batch.tokens.size());
   TROUPE_CHECK(std::ssize(batch.block_tables) <= max_table_entries_);
   for (const BlockId block : batch.block_tables) {
     TROUPE_CHECK(block >= 0 && block < limits_.num_blocks);
@@ -55,7 +56,10 @@ void StepInputs::add_rows(const Segment& segment, const Batch& batch) {
     TROUPE_CHECK(token >= 0 && batch.positions[rows_.size()] == position);
     const int snapshot = batch.snapshots.empty() ? -1 : batch.snapshots[rows_.size()];
     TROUPE_CHECK(snapshot + table_.state_width <= std::ssize(batch.block_tables));
-    rows_.push_back({token, position, segment.table_offset, snapshot});
+    const int kept = batch.kept_inputs.empty() ? -1 : batch.kept_inputs[rows_.size()];
+    TROUPE_CHECK(kept < limits_.max_segments);
+    const int type = segment.second_start > 0 && position >= segment.second_start ? 1 : 0;
+    rows_.push_back({token, position, segment.table_offset, snapshot, kept, type});
     max_token_ = std::max(max_token_, token);
   }
   max_position_ = std::max(max_position_, end - 1);
