@@ -11,7 +11,9 @@
 #include "cpu/attention/kv_cache.hpp"
 #include "cpu/attention/kv_store.hpp"
 #include "cpu/experts/experts.hpp"
+#include "cpu/lora/adapters.hpp"
 #include "cpu/matmul/linear.hpp"
+#include "cpu/matmul/update_shape.hpp"
 #include "cpu/matrices.hpp"
 #include "cpu/norm/combine.hpp"
 #include "cpu/norm/norm.hpp"
@@ -55,6 +57,7 @@ class CpuDevice final : public Device {
         num_devices_(num_devices),
         kv_dtype_(options.kv_dtype),
         linear_(pool_),
+        adapters_(pool_),
         experts_(linear_, pool_),
         sampler_(pool_),
         group_(std::move(group)),
@@ -128,6 +131,7 @@ class CpuDevice final : public Device {
     reserved().attention.forget_plans();
     for (Rotations& rope : ropes_) rope.forget();
     reserved().batch.assign(batch);
+    adapters_.assign(batch.segments);
   }
 
   void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) override {
@@ -166,7 +170,9 @@ class CpuDevice final : public Device {
   void linear(Buffer in, Matrix matrix, Buffer out, int rows) override {
     const PackedMatrix& weights = matrices_[matrix];
     TROUPE_CHECK(in != out);
-    linear_.run(view(in, rows, weights.inputs), weights, view(out, rows, weights.outputs));
+    const Rows inputs = view(in, rows, weights.inputs);
+    linear_.run(inputs, weights, view(out, rows, weights.outputs),
+                adapters_.reduce(matrix, inputs));
   }
 
   void linear_by_head(Buffer in, Stack stack, Buffer out, int rows) override {
@@ -233,6 +239,14 @@ class CpuDevice final : public Device {
 
   void all_reduce(Buffer buffer, int rows) override {
     group_->all_reduce(rank_, view(buffer, rows));
+  }
+
+  void reserve_adapters(const AdapterRoom& room) override {
+    adapters_.reserve(room, [&](Matrix matrix) { return update_shape_of(matrices_[matrix]); });
+  }
+
+  void load_adapter(int slot, const std::vector<LowRankUpdate>& updates) override {
+    adapters_.load(slot, updates);
   }
 
   void copy_blocks(std::span<const BlockCopy> copies) override {
@@ -312,6 +326,7 @@ class CpuDevice final : public Device {
   int num_devices_;
   DType kv_dtype_;
   Linear linear_;
+  Adapters adapters_;
   Experts experts_;
   Sampler sampler_;
   std::shared_ptr<RankGroup> group_;

@@ -11,6 +11,7 @@
 #include "cpu/coded/byte_product_inl.hpp"
 #include "cpu/coded/float_product_inl.hpp"
 #include "cpu/coded/input_form_inl.hpp"
+#include "cpu/lora/expand_inl.hpp"
 #include "cpu/runtime/activation_inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -109,12 +110,16 @@ void finish_vector(const CodedTask& task, int first, const float* sums, const fl
   const Vector bias = section.bias != nullptr ? load(section.bias + first) : splat(0);
   const Vector gate_bias =
       section.gate_bias != nullptr ? load(section.gate_bias + first) : splat(0);
+  const int vector = task.first_vector + (section.gate ? 2 * (first / lanes) + 1 : first / lanes);
   for (int row = 0; row < task.rows.size(); ++row) {
-    Vector value = load(sums + row * pair_lanes) + bias;
+    const RowUpdate update =
+        task.updates != nullptr ? task.updates[task.rows.first + row] : RowUpdate{};
+    Vector value = with_update(load(sums + row * pair_lanes) + bias, update, vector);
     if (!section.gate) {
       value = activate(section.activation, section.limit, value);
     } else {
-      const Vector gate = load(gates + row * pair_lanes) + gate_bias;
+      const Vector gate =
+          with_update(load(gates + row * pair_lanes) + gate_bias, update, vector - 1);
       value = section.activation == Activation::clamped_silu
                   ? clamped_silu(gate, value, section.limit, section.slope)
                   : activate(section.activation, section.limit, gate) * value;

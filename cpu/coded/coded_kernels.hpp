@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "cpu/coded/coded_weights.hpp"
+#include "cpu/lora/packed_update.hpp"
 #include "cpu/runtime/rows.hpp"
 
 namespace troupe::cpu {
@@ -34,6 +35,8 @@ struct CodedTask {
   /// It has this panel, and each that is a multiple of the stride further on.
   int first_panel = 0;
   int panel_stride = 1;
+  const RowUpdate* updates = nullptr;  ///< Null, or what adapters add to each of all rows.
+  int first_vector = 0;                ///< The section's, in the matrix's UpdateShape.
 };
 
 void run_coded_task(const CodedTask& task);

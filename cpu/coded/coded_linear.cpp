@@ -29,15 +29,21 @@ void CodedLinear::reserve(int rows, int width) {
   if (bytes > room_.size()) room_ = Mapping(bytes, Pages::huge);
 }
 
-void CodedLinear::add(const Rows& in, CodedWeights weights, const Rows& out) {
+void CodedLinear::add(const Rows& in, CodedWeights weights, const Rows& out,
+                      const RowUpdate* updates) {
   if (in.count == 0) return;
   const std::int64_t room_words = room_.size() / std::int64_t{sizeof(InputWord)};
   TROUPE_CHECK(most_words(in.count, in.width) <= room_words);
-  for (const Section& section : weights) {
+  for (int first_vector = 0; const Section& section : weights) {
     std::int64_t needed = section.value.form.row_words();
     if (section.gate) needed += section.gate->form.row_words();
     if (used_words_ + in.count * needed > room_words || jobs_.size() == max_jobs) finish();
-    CodedTask task{.section = &section, .in = input_for(in, section.value.form), .out = out};
+    CodedTask task{.section = &section,
+                   .in = input_for(in, section.value.form),
+                   .out = out,
+                   .updates = updates,
+                   .first_vector = first_vector};
+    first_vector += section.num_panels * (section.gate ? 4 : 2);
     if (section.gate) task.gate_in = input_for(in, section.gate->form);
     jobs_.push_back({task});
   }

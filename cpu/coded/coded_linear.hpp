@@ -18,7 +18,7 @@ class CodedLinear {
   void reserve(int rows, int width);
 
   /// The product is complete after the next `finish`.
-  void add(const Rows& in, CodedWeights weights, const Rows& out);
+  void add(const Rows& in, CodedWeights weights, const Rows& out, const RowUpdate* updates);
   void finish();
 
  private:

@@ -38,16 +38,18 @@ void Linear::reserve_products(int count) {
   ends_.reserve(count);
 }
 
-void Linear::run(const Rows& in, const PackedMatrix& matrix, const Rows& out) {
-  if (!matrix.coded.empty()) return run_all(std::array{Product{in, &matrix, out}});
-  run_product({matrix.encoding == Encoding::plain ? in : quantize(in, matrix), &matrix, out},
-              pool_);
+void Linear::run(const Rows& in, const PackedMatrix& matrix, const Rows& out,
+                 const RowUpdate* updates) {
+  if (!matrix.coded.empty()) return run_all(std::array{Product{in, &matrix, out, updates}});
+  run_product(
+      {matrix.encoding == Encoding::plain ? in : quantize(in, matrix), &matrix, out, updates},
+      pool_);
 }
 
 void Linear::run_all(std::span<const Product> products) {
   while (!products.empty()) {
-    if (const auto& [in, matrix, out] = products.front(); !matrix->coded.empty()) {
-      coded_.add(in, matrix->coded, out);
+    if (const auto& [in, matrix, out, updates] = products.front(); !matrix->coded.empty()) {
+      coded_.add(in, matrix->coded, out, updates);
       products = products.subspan(1);
       continue;
     }

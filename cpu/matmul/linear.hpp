@@ -24,7 +24,8 @@ class Linear {
   /// Makes room for this many products at once.
   void reserve_products(int count);
 
-  void run(const Rows& in, const PackedMatrix& matrix, const Rows& out);
+  void run(const Rows& in, const PackedMatrix& matrix, const Rows& out,
+           const RowUpdate* updates = nullptr);
   /// Shares out the work of all the products together. Their matrices have no input gains.
   void run_all(std::span<const Product> products);
   /// Device::linear_by_head.

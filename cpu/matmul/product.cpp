@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/matmul/product.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/lora/expand_inl.hpp"
 #include "cpu/matmul/multiply_inl.hpp"
 #include "cpu/runtime/activation_inl.hpp"
 
@@ -33,6 +34,7 @@ class Tasks {
       : in_(product.in),
         matrix_(*product.matrix),
         out_(product.out),
+        updates_(product.updates),
         row_tiles_(divide_up(in_.count, tile_rows)) {
     const Rows& in = product.in;
     const PackedMatrix& matrix = *product.matrix;
@@ -150,6 +152,7 @@ class Tasks {
 
   void finish(Range rows, int panel, const float* sums) const {
     const float* bias = matrix_.bias;
+    const RowUpdate* updates = updates_;
     const Activation activation = matrix_.activation;
     const bool gated = matrix_.gated;
     const bool scaled = matrix_.encoding == Encoding::int8;
@@ -161,8 +164,12 @@ class Tasks {
     float* out = out_[rows.first] + first;
     for (int row = 0; row < rows.size(); ++row, sums += pair_lanes, out += out_.stride) {
       const Vector scale = splat(scaled ? in_[rows.first + row][in_.width] : 1);
-      const Vector left = hn::MulAdd(load(sums), scale, left_bias);
-      const Vector right = hn::MulAdd(load(sums + lanes), scale, right_bias);
+      Vector left = hn::MulAdd(load(sums), scale, left_bias);
+      Vector right = hn::MulAdd(load(sums + lanes), scale, right_bias);
+      if (updates != nullptr) {
+        left = with_update(left, updates[rows.first + row], 2 * panel);
+        right = with_update(right, updates[rows.first + row], 2 * panel + 1);
+      }
       if (!gated) {
         store_first(activate(activation, limit, left), columns, out);
         store_first(activate(activation, limit, right), columns - lanes, out + lanes);
@@ -177,6 +184,7 @@ class Tasks {
   Rows in_;
   PackedMatrix matrix_;
   Rows out_;
+  const RowUpdate* updates_;
   int row_tiles_;
   int row_blocks_ = 1;
   int input_blocks_ = 1;

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "cpu/lora/packed_update.hpp"
 #include "cpu/matmul/packed_matrix.hpp"
 #include "cpu/runtime/rows.hpp"
 #include "cpu/runtime/thread_pool.hpp"
@@ -13,6 +14,7 @@ struct Product {
   Rows in;
   const PackedMatrix* matrix = nullptr;
   Rows out;
+  const RowUpdate* updates = nullptr;  ///< Null, or what adapters add to each row.
 };
 
 // Here `in` has already been rounded as the matrix's encoding says.

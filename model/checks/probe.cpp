@@ -72,7 +72,11 @@ void Probe::reserve() {
   device.reserve(cache_, {num_blocks_, history, crowd, max_positions});
 }
 
-void Probe::upload(const std::vector<Chunk>& chunks) {
+void Probe::upload(std::vector<Chunk> chunks) {
+  for (Chunk& chunk : chunks) {
+    if (chunk.sequence < std::ssize(sequence_adapters))
+      chunk.adapter = sequence_adapters[chunk.sequence];
+  }
   const auto block_at = [&](int sequence, int index) { return block_of(sequence, index); };
   rows_ = upload_chunks(device, chunks, block_size, token_of, block_at, cache_.table);
 }

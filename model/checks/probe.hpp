@@ -49,7 +49,7 @@ class Probe {
 
   // Steps.
 
-  void upload(const std::vector<Chunk>& chunks);
+  void upload(std::vector<Chunk> chunks);
   int rows() const { return rows_; }
   Buffer feed(const Input& input);
   Rows read(Buffer buffer) { return read(buffer, rows_); }
@@ -59,6 +59,7 @@ class Probe {
 
   Device& device;
   std::minstd_rand random;
+  std::vector<int> sequence_adapters;  ///< Empty, or each sequence's slot.
 
  private:
   BlockId block_of(int sequence, int index) const;

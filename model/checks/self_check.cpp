@@ -25,7 +25,7 @@ constexpr double fp8_tolerance = 4 * rounding_of(DType::fp8);
 /// A device with every trial loaded.
 class Examinee {
  public:
-  Examinee(Device& device, const ModelConfig& config) : probe_(device) {
+  Examinee(Device& device, const ModelConfig& config, bool tries_adapters) : probe_(device) {
     using namespace checks;
     // Sampling is first, so that no model changes its inputs: a draw beside a boundary could go
     // either way.
@@ -33,6 +33,7 @@ class Examinee {
                            add_expert_trials, add_state_trials, add_coded_trials}) {
       add(config, probe_, trials_);
     }
+    if (tries_adapters) add_adapter_trials(config, probe_, trials_);
     probe_.reserve();
   }
 
@@ -95,9 +96,10 @@ void compare(const Rows& actual, const Rows& expected, double tolerance) {
 
 }  // namespace
 
-void check_device(Device& device, Device& reference, const ModelConfig& config, DType dtype) {
-  Examinee tried(device, config);
-  Examinee trusted(reference, config);
+void check_device(Device& device, Device& reference, const ModelConfig& config, DType dtype,
+                  bool tries_adapters) {
+  Examinee tried(device, config, tries_adapters);
+  Examinee trusted(reference, config, tries_adapters);
   const std::vector<checks::Check> answers = trusted.list_checks();
   const double of_cache = device.kv_dtype() == DType::fp8 ? fp8_tolerance : 0;
   for (auto answer = answers.begin();

@@ -10,6 +10,7 @@ namespace troupe {
 /// Runs every op that the model uses on both, with small inputs in the model's shapes, and throws a
 /// SetupError that names the first op to fail or differ. `device` rounds to `dtype`; `reference`
 /// keeps float32. Both must be fresh lone ranks, and neither can load a model afterwards.
-void check_device(Device& device, Device& reference, const ModelConfig& config, DType dtype);
+void check_device(Device& device, Device& reference, const ModelConfig& config, DType dtype,
+                  bool tries_adapters = false);
 
 }  // namespace troupe

@@ -51,5 +51,6 @@ AddTrials add_attention_trials;
 AddTrials add_expert_trials;
 AddTrials add_state_trials;
 AddTrials add_coded_trials;
+AddTrials add_adapter_trials;
 
 }  // namespace troupe::checks
