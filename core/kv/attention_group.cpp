@@ -125,7 +125,10 @@ void AttentionGroup::publish(BlockPool& pool, Holding& holding, int row) const {
                                row >= first_row(holding.reusable_prefix(block_size_)) &&
                                row < holding.prompt_size / block_size_;
   for (int column = first_column_; column < end_column_; ++column) {
-    holding.chain.publish(pool, row, column, holding.table[index_of(row, column)]);
+    const bool is_new =
+        holding.chain.publish(pool, row, column, holding.table[index_of(row, column)]);
+    if (is_new && column == 0 && row < holding.prompt_size / block_size_)
+      holding.num_stored += block_size_;
     if (is_for_siblings) pool.keep(holding.chain.root(), holding.chain.hash_of(row, column));
   }
 }

@@ -92,7 +92,7 @@ BlockId BlockPool::take_unowned() {
   const BlockId id = cached_.front();
   cached_.pop_front();
   note(id, Residency::Change::evicted);
-  unpublish(blocks_[id]);
+  unpublish(id);
   return id;
 }
 
@@ -120,29 +120,30 @@ void BlockPool::release(BlockId id) {
   if (block.hash && (keep_unowned_ || block.is_kept)) {
     block.place = cached_.insert(cached_.end(), id);
   } else {
-    unpublish(block);
+    unpublish(id);
     warm_.push_back(id);
   }
 }
 
-void BlockPool::publish(BlockId id, const BlockHash& hash, std::span<const TokenId> tokens) {
+bool BlockPool::publish(BlockId id, const BlockHash& hash, std::span<const TokenId> tokens) {
   Block& block = blocks_[id];
   TROUPE_CHECK(block.num_owners > 0);
-  if (block.hash || !published_.try_emplace(hash, id).second) return;
+  if (block.hash || !published_.try_emplace(hash, id).second) return false;
   block.hash = hash;
   block.tokens.assign(tokens.begin(), tokens.end());
+  return true;
 }
 
 void BlockPool::withdraw(BlockId id) {
   TROUPE_CHECK(is_owned(id));
-  unpublish(blocks_[id]);
+  unpublish(id);
 }
 
 void BlockPool::forget(const BlockHash& hash) {
   const auto found = published_.find(hash);
   if (found == published_.end()) return;
   const BlockId id = found->second;
-  unpublish(blocks_[id]);
+  unpublish(id);
   if (is_owned(id)) return;
   cached_.erase(blocks_[id].place);
   warm_.push_back(id);
@@ -162,14 +163,17 @@ void BlockPool::drop_kept(const BlockHash& root) {
 }
 
 void BlockPool::evict_all() {
+  if (logged_seed_) log_.clear();
   for (const BlockId id : cached_) {
-    unpublish(blocks_[id]);
+    unpublish(id);
     warm_.push_back(id);
   }
   cached_.clear();
 }
 
-void BlockPool::unpublish(Block& block) {
+void BlockPool::unpublish(BlockId id) {
+  Block& block = blocks_[id];
+  if (logged_seed_) log_.remove(id);
   if (block.hash) published_.erase(*block.hash);
   block.hash.reset();
   block.is_kept = false;

@@ -7,9 +7,11 @@
 #include <span>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "core/ids.hpp"
+#include "core/kv/kv_event.hpp"
 #include "core/kv/residency.hpp"
 #include "core/report.hpp"
 #include "core/step_work.hpp"
@@ -50,8 +52,9 @@ class BlockPool {
   /// Adds an owner to a block that is owned or cached.
   void share(BlockId id);
   void release(BlockId id);
-  /// Lets `find` return this full block, unless another already holds the same prefix.
-  void publish(BlockId id, const BlockHash& hash, std::span<const TokenId> tokens);
+  /// Lets `find` return this full block, unless another already holds the same prefix. Returns
+  /// whether that changed anything.
+  bool publish(BlockId id, const BlockHash& hash, std::span<const TokenId> tokens);
   /// Stops `find` from returning this owned block. Its owners keep it.
   void withdraw(BlockId id);
   /// Stops `find` from returning any block for this hash, and frees it if it has no owner.
@@ -61,6 +64,13 @@ class BlockPool {
   void drop_kept(const BlockHash& root);
   /// Frees every block that has no owner.
   void evict_all();
+
+  /// From now on it logs the rows of the chains that were started with this seed.
+  void log_chains_of(std::uint64_t seed) { logged_seed_ = seed; }
+  bool logs_chains_of(std::uint64_t seed) const { return logged_seed_ == seed; }
+  /// For a block that was just published. The pool logs its removal.
+  void log_stored(BlockId id, KvEvent event) { log_.store(id, std::move(event)); }
+  std::vector<KvEvent> take_events() { return log_.take(); }
 
   /// The free blocks, past the first `num_kept`, that have been written to since they were last
   /// returned here. Their memory can go back to the system.
@@ -83,7 +93,7 @@ class BlockPool {
   };
 
   BlockId take_unowned();
-  void unpublish(Block& block);
+  void unpublish(BlockId id);
   void note(BlockId id, Residency::Change change);
 
   int num_blocks_;
@@ -91,6 +101,8 @@ class BlockPool {
   int num_used_ = 0;
   std::uint64_t num_sharing_changes_ = 0;
   Residency residency_;
+  std::optional<std::uint64_t> logged_seed_;
+  KvEventLog log_;
   std::vector<Block> blocks_;  ///< Grows as blocks are first used, as their memory does.
   std::vector<BlockId> warm_;  ///< Free, and still backed by memory: reused first.
   std::vector<BlockId> cold_;  ///< Free, with their memory given back.

@@ -2,6 +2,7 @@
 // peaks. A group has no state of its own, and serves every sequence.
 #pragma once
 
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -68,6 +69,15 @@ class Group {
   virtual void settle(BlockPool& pool, Holding& holding, int end) const = 0;
   /// Stops others from finding what it has released, but had computed or found.
   virtual void withdraw(BlockPool& pool, Holding& holding) const = 0;
+
+  // Drafts, which follow the sequence's last token. Keys and values need nothing: those of a wrong
+  // draft lie past the end, and are written again.
+
+  virtual int max_drafts(const Holding& /*holding*/) const {
+    return std::numeric_limits<int>::max();
+  }
+  /// Their step has landed, and the first `num_accepted` are in the chain.
+  virtual void roll_back(BlockPool& /*pool*/, Holding& /*holding*/, int /*num_accepted*/) const {}
 };
 
 }  // namespace troupe

@@ -36,6 +36,9 @@ struct Holding {
   int num_settled = 0;         ///< Positions that were found, or whose steps have landed.
   bool is_withdrawn = false;
   SnapshotLog snapshots;
+  int num_stored = 0;  ///< Positions of the prompt that it was the first to publish.
+  /// While a step checks drafts: for each, the blocks of the state just before it.
+  std::vector<BlockId> checkpoints;
 
   /// The prefix that the prompt's next user is expected to hit.
   int reusable_prefix(int block_size) const {

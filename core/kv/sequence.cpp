@@ -1,6 +1,7 @@
 #include "core/kv/sequence.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "core/support/arithmetic.hpp"
@@ -9,9 +10,9 @@
 namespace troupe {
 
 Sequence::Sequence(const CacheLayout& layout, const std::vector<TokenId>& prompt,
-                   const BlockHash& root, bool has_siblings)
+                   const ChainOrigin& origin, bool has_siblings)
     : layout_(&layout),
-      holding_{.chain = TokenChain(prompt, root, layout.block_size()),
+      holding_{.chain = TokenChain(prompt, origin, layout.block_size()),
                .prompt_size = static_cast<int>(prompt.size()),
                .has_siblings = has_siblings} {}
 
@@ -30,7 +31,7 @@ int Sequence::blocks_claimed(int first, int end) const {
 KvShare Sequence::share(const BlockPool& pool) {
   const std::uint64_t num_changes = pool.num_sharing_changes();
   if (std::exchange(sharing_changes_seen_, num_changes) == num_changes && share_) return *share_;
-  share_ = pool.share_of(holding_.table);
+  share_ = pool.share_of(holding_.table) + pool.share_of(holding_.checkpoints);
   for (const Snapshot& snapshot : holding_.snapshots.in_flight)
     *share_ += pool.share_of(snapshot.blocks);
   return *share_;
@@ -134,6 +135,39 @@ void Sequence::release(BlockPool& pool) {
   for (std::vector<BlockId>& table = holding_.table; !table.empty(); table.pop_back()) {
     if (table.back() != no_block) pool.release(table.back());
   }
+}
+
+int Sequence::max_drafts() const {
+  int most = std::numeric_limits<int>::max();
+  for (const auto& group : layout_->groups()) most = std::min(most, group->max_drafts(holding_));
+  return most;
+}
+
+int Sequence::blocks_to_draft(int num_drafts) const {
+  return blocks_missing(size() + num_drafts) + num_drafts * layout_->shape().state_width;
+}
+
+void Sequence::add_drafts(BlockPool& pool, int num_drafts, int row, StepPlan& plan) {
+  grow(pool, size() + num_drafts);
+  const int state_width = layout_->shape().state_width;
+  if (state_width == 0) return;
+  share_.reset();
+  for (int draft = 0; draft < num_drafts; ++draft) {
+    plan.snapshots.push_back(
+        {.row = row + draft, .table_offset = static_cast<int>(plan.block_tables.size())});
+    for (int i = 0; i < state_width; ++i)
+      plan.block_tables.push_back(holding_.checkpoints.emplace_back(pool.allocate()));
+  }
+}
+
+void Sequence::keep_drafts(BlockPool& pool, std::span<const DrawnToken> accepted) {
+  for (const DrawnToken& each : accepted) append(each.token);
+  share_.reset();
+  for (const auto& group : layout_->groups())
+    group->roll_back(pool, holding_, static_cast<int>(accepted.size()));
+  const int needed = layout_->shape().size(divide_up(size(), layout_->block_size()));
+  for (std::vector<BlockId>& table = holding_.table; std::ssize(table) > needed; table.pop_back())
+    pool.release(table.back());
 }
 
 }  // namespace troupe

@@ -17,13 +17,15 @@ namespace troupe {
 class Sequence {
  public:
   /// `layout` must outlive it.
-  Sequence(const CacheLayout& layout, const std::vector<TokenId>& prompt, const BlockHash& root,
+  Sequence(const CacheLayout& layout, const std::vector<TokenId>& prompt, const ChainOrigin& origin,
            bool has_siblings);
 
   /// The confirmed ones: a token still in flight is not here.
   std::span<const TokenId> tokens() const { return holding_.chain.tokens(); }
   int size() const { return holding_.chain.size(); }
   std::span<const BlockId> table() const { return holding_.table; }
+  /// The positions of its prompt that it has added to the prefix cache.
+  int num_stored() const { return holding_.num_stored; }
 
   /// How many blocks `grow` would allocate.
   int blocks_missing(int num_positions) const;
@@ -59,6 +61,16 @@ class Sequence {
   void withdraw(BlockPool& pool);
   /// No step in flight may name it.
   void release(BlockPool& pool);
+
+  // Drafts. They follow its last token, in the step that computes that.
+
+  int max_drafts() const;
+  /// How many blocks `add_drafts` would allocate.
+  int blocks_to_draft(int num_drafts) const;
+  /// Makes room for them. `row` is that of its last token.
+  void add_drafts(BlockPool& pool, int num_drafts, int row, StepPlan& plan);
+  /// Comes before `settle`. It appends these, and gives back what the other drafts took.
+  void keep_drafts(BlockPool& pool, std::span<const DrawnToken> accepted);
 
  private:
   const CacheLayout* layout_;

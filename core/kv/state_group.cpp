@@ -136,6 +136,27 @@ void StateGroup::withdraw(BlockPool& pool, Holding& holding) const {
   for (const int position : holding.snapshots.used) forget(pool, holding.chain, position);
 }
 
+/// A row can be saved only once, so a rolling snapshot must fall on the last.
+int StateGroup::max_drafts(const Holding& holding) const {
+  const int size = holding.chain.size();
+  const int most = max_segment_snapshots - 1;
+  return caches_prefixes_ ? std::min(most, round_up(size, interval_) - size) : most;
+}
+
+void StateGroup::roll_back(BlockPool& pool, Holding& holding, int num_accepted) const {
+  std::vector<BlockId> checkpoints = std::exchange(holding.checkpoints, {});
+  if (num_accepted * width_ < std::ssize(checkpoints)) {
+    std::swap_ranges(holding.table.begin(), holding.table.begin() + width_,
+                     checkpoints.begin() + num_accepted * width_);
+  }
+  for (const BlockId id : checkpoints) pool.release(id);
+  SnapshotLog& log = holding.snapshots;
+  log.num_decided = holding.chain.size();
+  if (log.in_flight.empty() || log.in_flight.back().position <= log.num_decided) return;
+  for (const BlockId id : log.in_flight.back().blocks) pool.release(id);
+  log.in_flight.pop_back();
+}
+
 void StateGroup::forget(BlockPool& pool, TokenChain& chain, int position) const {
   if (position == 0) return;
   for (int i = 0; i < width_; ++i)

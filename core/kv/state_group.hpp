@@ -3,6 +3,8 @@
 //
 // A snapshot is as large as a state, so few are taken: near the end of the prompt, where another
 // prompt branches off, and a rolling one. They are cache, and are skipped when blocks are short.
+//
+// A step with drafts saves the state before each, and the copy before the first wrong one is kept.
 #pragma once
 
 #include "core/cache_groups.hpp"
@@ -35,6 +37,9 @@ class StateGroup final : public Group {
             std::vector<BlockCopy>* copies) const override;
   void settle(BlockPool& pool, Holding& holding, int end) const override;
   void withdraw(BlockPool& pool, Holding& holding) const override;
+
+  int max_drafts(const Holding& holding) const override;
+  void roll_back(BlockPool& pool, Holding& holding, int num_accepted) const override;
 
  private:
   /// A snapshot is named after the row that it follows.

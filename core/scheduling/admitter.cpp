@@ -55,20 +55,23 @@ void Admitter::keep_promises(const Draft& draft) {
     const int num_kept = std::max(0, seating_.num_free_slots() - num_slots);
     while (!asker->party->waiting.empty() && seating_.num_free_slots() > num_kept) {
       ChoiceState& next = *order.next_of(*asker->party);
+      if (seating_.defer_if_needed(*next.request)) continue;
       const int max_wave = order.max_wave(next, seating_.num_free_slots() - num_kept);
       if (start(draft, next, max_wave) != Obstacle::none) break;
     }
   }
 }
 
-/// Only a request that waits for another prompt or for its own party's blocks is overtaken, and a
-/// slot is kept for it. So however much the first in order needs, room comes as the others end.
+/// Unless it is deferred, only a request that waits for another prompt or for its own party's
+/// blocks is overtaken, and a slot is kept for it. So however much the first in order needs, room
+/// comes as the others end.
 Obstacle Admitter::admit_in_order(const Draft& draft) {
   Order& order = seating_.order();
   Obstacle of_the_passed = Obstacle::none;
   while (passed_.size() <= max_passed_requests) {
     ChoiceState* next = order.next();
     if (next == nullptr) break;
+    if (seating_.defer_if_needed(*next->request)) continue;
     const int num_slots = seating_.num_free_slots() - static_cast<int>(passed_.size());
     if (num_slots <= 0 || order.holds_back(*next, seating_.running(), draft.step.num_rows()))
       return Obstacle::slots;
@@ -108,6 +111,7 @@ bool Admitter::waits_for_own_blocks(ChoiceState& choice, const PrefillBudget& bu
 void Admitter::resume_yielded(const Draft& draft) {
   while (!seating_.yielded().empty() && seating_.num_free_slots() > std::ssize(passed_)) {
     ChoiceState& first = *seating_.yielded().begin()->second;
+    if (!seating_.adapters().has_seat_for(*first.request)) return;
     if (seating_.order().holds_back(first, seating_.running(), draft.step.num_rows())) return;
     if (start(draft, first, 1) != Obstacle::none) return;
   }
@@ -120,6 +124,7 @@ void Admitter::ask_for_slots(const Draft& draft) {
        num_refused < max_refused_askers && passed_.size() <= max_passed_requests;) {
     ChoiceState* asker = order.next();
     if (asker == nullptr) break;
+    if (seating_.defer_if_needed(*asker->request)) continue;
     pass(*asker->request);
     if (order.find_donor(*asker, seating_.running()) != nullptr) {
       const Approach way = approach(*asker, draft.budget);
@@ -174,7 +179,7 @@ Admitter::Approach Admitter::approach(ChoiceState& choice, const PrefillBudget& 
   } else {
     const PromptState& prompt = *choice.prompt;
     if (!choice.sequence)
-      choice.sequence.emplace(layout_, *prompt.accepted.tokens, prompt.root, prompt.has_siblings);
+      choice.sequence.emplace(layout_, *prompt.accepted.tokens, prompt.origin, prompt.has_siblings);
     way.prefix = choice.sequence->find_prefix(pool_, choice.max_cached_positions());
     const int num_cached = way.prefix.num_positions;
     if (awaits_another(choice, num_cached, running)) return {.obstacle = Obstacle::another_prompt};
@@ -186,6 +191,7 @@ Admitter::Approach Admitter::approach(ChoiceState& choice, const PrefillBudget& 
     });
   }
   way.num_tokens = budget.offer(way.num_missing, way.cuts_in);
+  if (choice.prompt->is_whole && way.num_tokens < way.num_missing) way.num_tokens = 0;
   way.spare_blocks += pool_.num_available() - blocks_claimed(running);
   if (way.num_tokens == 0) way.obstacle = Obstacle::tokens;
   if (way.spare_blocks < 0) way.obstacle = Obstacle::kv;
@@ -275,6 +281,19 @@ bool Admitter::has_room_to_delay(const ChoiceState& reading) {
   Wave first = reading.as_wave();
   first.max_delay = Wave::endless_delay;
   return forecast_->num_admissible(first, others) == first.num_choices;
+}
+
+/// The forecast takes all to gain one token a step, so it keeps no room for ends to coincide.
+bool Admitter::has_room_to_hasten() {
+  if (!forecast_) return true;
+  ReadingOrder order(least_first_share(config_));
+  std::vector<Wave> waves = waves_beside(nullptr, order);
+  for (Wave& wave : waves) {
+    wave.max_delay = Wave::endless_delay;
+    wave.priority = 0;
+  }
+  return forecast_->num_admissible(waves.front(), std::span(waves).subspan(1)) ==
+         waves.front().num_choices;
 }
 
 }  // namespace troupe

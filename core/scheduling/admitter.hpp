@@ -38,6 +38,8 @@ class Admitter {
   /// Whether the KV cache would hold all that has started, however late the prompts that are
   /// part-way were read. `reading` is one of them.
   bool has_room_to_delay(const ChoiceState& reading);
+  /// Whether it would, however soon any of them reached its end.
+  bool has_room_to_hasten();
   void note_end(const ChoiceState& choice, FinishReason reason);
 
  private:

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/accepted_request.hpp"
@@ -17,15 +18,17 @@
 #include "core/kv/sequence.hpp"
 #include "core/logprobs.hpp"
 #include "core/report.hpp"
+#include "core/scheduler_config.hpp"
 
 namespace troupe {
 
 /// What the n choices of one prompt have in common.
 struct PromptState {
   AcceptedPrompt accepted;
-  BlockHash root;
+  ChainOrigin origin;
   bool has_siblings = false;  ///< Its n is above 1.
   bool may_end_early = true;  ///< Or else its choices run to `max_tokens`.
+  bool is_whole = false;      ///< It is read in one step, from its start.
   int num_scores_planned = 0;
   std::shared_ptr<std::vector<Logprobs>> scores;  ///< Null unless prompt logprobs are wanted.
 
@@ -33,6 +36,12 @@ struct PromptState {
   const SamplingRules& rules() const { return *accepted.rules; }
   int max_tokens() const { return accepted.max_tokens; }
   bool needs_scores() const { return scores && num_scores_planned < size() - 1; }
+  /// So that one set of weights scores all of it.
+  void forget_partial_scores() {
+    if (!needs_scores()) return;
+    scores->clear();
+    num_scores_planned = 0;
+  }
 };
 
 enum class Stage : std::uint8_t {
@@ -92,6 +101,7 @@ struct ChoiceState {
   bool is_catching_up() const { return !is_prefilled || num_to_compute() > 1; }
   /// The last position is always computed, for its logits; so is every position yet to be scored.
   int max_cached_positions() const {
+    if (prompt->is_whole) return 0;
     return prompt->needs_scores() ? prompt->num_scores_planned : length() - 1;
   }
   /// Whether a sibling that forks from it goes on to compute, and so needs blocks of its own.
@@ -134,6 +144,7 @@ struct Party {
   ChoiceQueue waiting;
   ChoiceQueue small_waiting;  ///< Of those, the choices of requests that are not large.
   int num_requests = 0;
+  int num_deferred = 0;      ///< Choices that wait for their adapter, outside those queues.
   int num_seated = 0;        ///< Choices that hold a slot and are not leaving it.
   int num_large_seated = 0;  ///< Of those, the choices of large requests.
   bool is_passed = false;    ///< The step being planned looks past it.
@@ -143,12 +154,23 @@ struct Party {
 struct RequestState {
   std::vector<PromptState> prompts;
   std::vector<ChoiceState> choices;
+  std::optional<Pooling> pooling;
+  AdapterPtr adapter;
+  std::string draft_key;
+  std::shared_ptr<const std::vector<TokenId>> prediction;
   int num_live = 0;  ///< Choices that have not ended, or that a step in flight still names.
   Party* party = nullptr;
   bool is_large = false;  ///< It has more choices than any request is sure to run at once.
   int num_waiting = 0;
   int num_seated = 0;      ///< As in Party.
   bool is_passed = false;  ///< As in Party.
+  bool is_deferred = false;
+
+  /// Its prompts and choices point into it, so it must stay where it is. The choices take the turns
+  /// from `first_turn` on.
+  void open(const AcceptedRequest& request, const SchedulerConfig& config,
+            std::uint64_t first_turn);
+  bool is_whole() const { return prompts.front().is_whole; }
 };
 
 }  // namespace troupe

@@ -174,7 +174,7 @@ class FairOrder final : public Order {
       if (account.num_requests == 0) continue;
       const double own = standing(account);
       highest = std::max(highest.value_or(own), own);
-      if (!account.waiting.empty() && !account.is_stuck)
+      if (account.num_deferred > 0 || (!account.waiting.empty() && !account.is_stuck))
         lowest = std::min(lowest.value_or(own), own);
     }
     return lowest.value_or(highest.value_or(0));

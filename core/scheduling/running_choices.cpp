@@ -9,7 +9,7 @@ namespace {
 
 /// How many of its first positions `choice` could take from the blocks of `other`.
 int common_prefix(const ChoiceState& choice, const ChoiceState& other) {
-  if (choice.prompt->root != other.prompt->root) return 0;
+  if (choice.prompt->origin.root != other.prompt->origin.root) return 0;
   const auto tokens = choice.sequence->tokens().first(choice.max_cached_positions());
   return static_cast<int>(std::ranges::mismatch(tokens, other.sequence->tokens()).in1 -
                           tokens.begin());

@@ -18,47 +18,41 @@ constexpr int warm_positions = 512;
 /// Intake hears of the pace at least this often.
 constexpr int steps_between_news = 8;
 
+SchedulerConfig as_applied(SchedulerConfig config) {
+  if (config.reads_prompts_whole) config.enable_prefix_caching = false;
+  return config;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const SchedulerConfig& config, const CostModel* first_costs)
-    : config_(config),
+    : config_(as_applied(config)),
       layout_(config),
-      pool_(config.num_blocks, config.enable_prefix_caching, config.kv_sample_share) {
+      pool_(config.num_blocks, config_.enable_prefix_caching, config.kv_sample_share) {
   TROUPE_CHECK(config.max_num_seqs > 0 && config.max_num_seqs <= config.max_num_batched_tokens);
   // With a third step, a slot's last drawn token would no longer say which input is meant.
   TROUPE_CHECK(config.max_steps_in_flight == 1 || config.max_steps_in_flight == 2);
   if (first_costs != nullptr) cost_model_ = *first_costs;
   if (config.pacing) pacer_.emplace(*config.pacing);
+  if (config.kv_events && config_.enable_prefix_caching) pool_.log_chains_of(config.hash_seed);
 }
 
 void Scheduler::add(const AcceptedRequest& request, TimePoint now) {
   RequestState& state = requests_[request.id];
   TROUPE_CHECK(state.choices.empty());
-  const BlockHash shared_root = root_hash(request.prefix_key(), config_.hash_seed);
-  for (const AcceptedPrompt& accepted : request.prompts) {
-    PromptState& prompt =
-        state.prompts.emplace_back(PromptState{accepted, shared_root, request.n > 1});
-    if (!config_.enable_prefix_caching) {
-      // A chain of its own: a later wave still finds the blocks of its running siblings.
-      prompt.root = {static_cast<std::uint64_t>(request.id), state.prompts.size()};
-    }
-    prompt.may_end_early =
-        !accepted.rules->end_tokens.empty() || !request.stop.empty() || accepted.rules->grammar;
-    if (accepted.rules->prompt_logprobs) prompt.scores = std::make_shared<std::vector<Logprobs>>();
-  }
+  state.open(request, config_, num_turns_);
   if (config_.max_queue_time) expiries_[num_turns_] = {request.id, now + *config_.max_queue_time};
-  state.num_live = request.num_choices();
-  state.choices.resize(request.num_choices());
-  for (int index = 0; ChoiceState & choice : state.choices) {
-    choice.id = {request.id, index};
-    choice.turn = {request.priority, num_turns_++};
-    choice.request = &state;
-    choice.prompt = &state.prompts[index / request.n];
-    choice.is_first_sample = index % request.n == 0;
-    choice.seed = request.seed + index++;
-    emit(choice, event::Queued{}, now);
-  }
+  num_turns_ += state.choices.size();
+  for (const ChoiceState& choice : state.choices) emit(choice, event::Queued{}, now);
   seating_.add(state, request);
+  if (!state.is_whole()) return;
+  ++num_whole_requests_;
+  const int longest = std::ranges::max(state.prompts, {}, &PromptState::size).size();
+  if (longest <= config_.max_num_batched_tokens) return;
+  end_all(state,
+          {FinishReason::error, fmt::format("a prompt of {} tokens must be read in one step, but "
+                                            "--max-num-batched-tokens is {}",
+                                            longest, config_.max_num_batched_tokens)});
 }
 
 void Scheduler::stop(ChoiceId id) {
@@ -90,12 +84,26 @@ void Scheduler::expire(TimePoint now) {
 }
 
 void Scheduler::reset_prefix_cache() {
-  ++config_.hash_seed;  // Blocks that are in use stay, but on chains that no later request starts.
+  // Blocks that are in use stay, but on chains that no later request starts.
+  if (pool_.logs_chains_of(config_.hash_seed++)) pool_.log_chains_of(config_.hash_seed);
   pool_.evict_all();
+  forgets_outputs_ = true;
+}
+
+void Scheduler::forget_kv(TimePoint now) {
+  TROUPE_CHECK(in_flight_.empty());
+  while (!seating_.running().empty()) preempt(*seating_.running().back(), now);
+  while (!seating_.yielded().empty()) preempt(*seating_.yielded().begin()->second, now);
+  for (auto& [id, request] : requests_) {
+    for (PromptState& prompt : request.prompts) prompt.forget_partial_scores();
+  }
+  TROUPE_CHECK(pool_.usage().used == 0);
+  pool_.evict_all();
+  forgets_outputs_ = true;
 }
 
 std::optional<StepPlan> Scheduler::plan(TimePoint now) {
-  if (std::ssize(in_flight_) >= config_.max_steps_in_flight) return std::nullopt;
+  if (is_paused_ || std::ssize(in_flight_) >= config_.max_steps_in_flight) return std::nullopt;
 
   seating_.release_leavers(now);
   Shares shares = share_budget();
@@ -104,12 +112,12 @@ std::optional<StepPlan> Scheduler::plan(TimePoint now) {
     // A step in flight may free the blocks, and the blocks that it names cannot be taken.
     if (!in_flight_.empty()) return std::nullopt;
     do {
-      preempt_last_in_order(now);
+      preempt(seating_.last_in_order(), now);
       shares = share_budget();
     } while (!has_blocks_for(shares));
   }
 
-  StepBuilder step(pool_, seating_.running().size());
+  StepBuilder step(config_, pool_, seating_.running().size());
   fill(step, std::move(shares), now);
   for (const ChoiceState* choice : seating_.take_first_starts()) note_dequeued(*choice);
   if (step.num_rows() == 0) {
@@ -119,7 +127,9 @@ std::optional<StepPlan> Scheduler::plan(TimePoint now) {
   }
   kv_meter_.note(in_flight_.emplace_back(step.take_notes()));
   report_.totals.planned.push_back(in_flight_.back().parts);
-  return step.take_plan();
+  StepPlan plan = step.take_plan();
+  plan.forgets_outputs = std::exchange(forgets_outputs_, false);
+  return plan;
 }
 
 /// There are no more slots than tokens in a step, so no decode goes without.
@@ -136,10 +146,11 @@ Scheduler::Shares Scheduler::share_budget() {
 
   const int num_decoding = static_cast<int>(decoding.size());
   int num_tokens = config_.max_num_batched_tokens - num_decoding;
-  if (pacer_) num_tokens = std::min(num_tokens, pacer_->max_tokens(num_decoding));
+  const bool may_cut = num_whole_requests_ == 0;  // Or else a long one might never fit.
+  if (pacer_ && may_cut) num_tokens = std::min(num_tokens, pacer_->max_tokens(num_decoding));
   const auto num_choices =
       config_.max_num_seqs - seating_.num_free_slots() + seating_.num_waiting();
-  const int threshold = num_choices > 1 ? config_.long_prefill_token_threshold : 0;
+  const int threshold = may_cut && num_choices > 1 ? config_.long_prefill_token_threshold : 0;
   return {std::move(decoding), std::move(catching_up),
           PrefillBudget(num_tokens, threshold > 0 ? threshold : num_tokens, std::move(needs))};
 }
@@ -187,9 +198,10 @@ void Scheduler::fill(StepBuilder& step, Shares shares, TimePoint now) {
   for (const std::size_t i : unfinished) {
     if (shares.prefill.share(i) > 0) compute(step, *shares.catching_up[i], shares.prefill.share(i));
   }
+  int spare_blocks = pool_.num_available() - blocks_claimed(running);
+  spare_blocks -= draft_planner_.add_drafts(step, {obstacle_, spare_blocks}, cost_model_.rates());
   // The next step may be planned while snapshots hold their blocks, and may add a row to each.
-  const int next_rows = static_cast<int>(running.size()) * layout_.shape().row_width;
-  step.add_snapshots(pool_.num_available() - blocks_claimed(running) - next_rows);
+  step.add_snapshots(spare_blocks - static_cast<int>(running.size()) * layout_.shape().row_width);
 }
 
 void Scheduler::compute(StepBuilder& step, ChoiceState& choice, int num_tokens) {
@@ -197,8 +209,7 @@ void Scheduler::compute(StepBuilder& step, ChoiceState& choice, int num_tokens) 
   if (choice.is_prefilled && !choice.followers.empty()) seating_.fork(choice);
 }
 
-void Scheduler::preempt_last_in_order(TimePoint now) {
-  ChoiceState& leader = seating_.last_in_order();
+void Scheduler::preempt(ChoiceState& leader, TimePoint now) {
   leader.sequence->release(pool_);
   leader.num_computed = 0;
   seating_.preempt(leader, now);
@@ -224,43 +235,47 @@ void Scheduler::apply(const StepResult& result, std::vector<Duration> rank_durat
   if (pacer_) pacer_->note(*report_.totals.step);
   pace_meter_.note(*notes.parts, cost_model_.rates(), report_.totals.step->duration);
   seating_.order().charge(notes, cost_model_.rates(), report_.totals.step->duration);
+  draft_planner_.note(result);
   ++num_steps_;
 
   report_.events.reserve(report_.events.size() + notes.entries.size());
-  std::size_t next_draw = 0;
-  int next_score = 0;
-  for (const StepEntry& entry : notes.entries) {
-    bool has_failed = false;
-    for (int i = 0; i < entry.num_scores; ++i, ++next_score) {
-      entry.choice->prompt->scores->push_back(result.scored.at(next_score));
-      has_failed = has_failed || std::ranges::binary_search(result.failed_scores, next_score);
-    }
-    if (has_failed) fail_scoring(*entry.choice);
-    apply_entry(entry, entry.draws ? &result.drawn.at(next_draw++) : nullptr);
-  }
+  ResultReader reader(result);
+  for (const StepEntry& entry : notes.entries) apply_entry(entry, reader.next(entry));
 }
 
-void Scheduler::apply_entry(const StepEntry& entry, const DrawnToken* drawn) {
+void Scheduler::apply_entry(const StepEntry& entry, const EntryResult& result) {
   ChoiceState& choice = *entry.choice;
-  const DeadEnd* dead_end = drawn != nullptr && drawn->dead_end ? &*drawn->dead_end : nullptr;
-  if (dead_end != nullptr && dead_end->kind == DeadEnd::Kind::not_finite)
+  for (const Logprobs& score : result.scores) choice.prompt->scores->push_back(score);
+  if (result.has_failed_score) fail_scoring(choice);
+  const int num_accepted = static_cast<int>(result.accepted.size());
+  if (entry.num_drafts > 0) choice.sequence->keep_drafts(pool_, result.accepted);
+  if (result.dead_end != nullptr && result.dead_end->kind == DeadEnd::Kind::not_finite)
     choice.sequence->withdraw(pool_);
-  choice.sequence->settle(pool_, entry.num_computed);
+  choice.sequence->settle(pool_, entry.num_computed + num_accepted);
   --choice.num_steps_in_flight;
   if (choice.stage == Stage::ended) {
-    if (drawn != nullptr) ++report_.totals.discarded_tokens;
+    if (result.drawn != nullptr) report_.totals.discarded_tokens += 1 + num_accepted;
     retire_if_done(choice);
     return;
   }
   if (entry.num_recomputed > 0) emit(choice, event::Recomputed{entry.num_recomputed});
-  if (entry.ends_prefill) report_prefill(choice);
-  if (dead_end != nullptr) {
-    report_end(choice, ending_at(*dead_end));
-  } else if (drawn != nullptr) {
-    accept_token(choice, *drawn);
+  if (entry.ends_prefill) report_prefill(choice, result.pooled);
+  if (entry.num_drafts > 0) report_drafts(choice, entry.num_drafts, result.accepted);
+  if (result.dead_end != nullptr) {
+    report_end(choice, ending_at(*result.dead_end));
+  } else if (result.drawn != nullptr) {
+    accept_token(choice, *result.drawn);
   } else if (entry.ends_prefill) {  // It asked for no tokens.
-    report_end(choice, {FinishReason::length});
+    report_end(choice, {entry.reads_out ? FinishReason::stop : FinishReason::length});
   }
+}
+
+/// None of them ends the choice: a run stops at an end token, and has no room past `max_tokens`.
+void Scheduler::report_drafts(ChoiceState& choice, int num_drafts,
+                              std::span<const DrawnToken> accepted) {
+  choice.max_computed = choice.num_computed += static_cast<int>(accepted.size());
+  emit(choice, event::Verified{num_drafts, static_cast<int>(accepted.size())});
+  for (const DrawnToken& each : accepted) emit(choice, event::Sampled{each.token, each.logprobs});
 }
 
 /// A prompt is scored once for all its choices, so they all fail, those still waiting too.
@@ -272,15 +287,21 @@ void Scheduler::fail_scoring(const ChoiceState& scorer) {
   }
 }
 
-void Scheduler::report_prefill(const ChoiceState& choice) {
+void Scheduler::report_prefill(const ChoiceState& choice,
+                               const std::shared_ptr<const Pooled>& pooled) {
   const int num_reused = choice.prompt->size() - choice.num_prompt_computed;
+  // A preempted prompt may have stored a block twice.
+  const int num_stored = std::min(choice.sequence->num_stored(), choice.num_prompt_computed);
+  const bool has_stored = choice.is_first_sample && config_.enable_prefix_caching;
   if (choice.is_first_sample) {
     queue_change_.read.push_back(
         {choice.id.request, choice.prompt->size(), choice.num_prompt_computed});
   }
   emit(choice, event::Prefilled{.cached_tokens = choice.is_first_sample ? num_reused : 0,
                                 .shared_tokens = choice.is_first_sample ? 0 : num_reused,
-                                .prompt_logprobs = choice.prompt->scores});
+                                .prompt_logprobs = choice.prompt->scores,
+                                .stored_tokens = has_stored ? num_stored : 0,
+                                .pooled = pooled});
 }
 
 void Scheduler::accept_token(ChoiceState& choice, const DrawnToken& drawn) {
@@ -323,6 +344,7 @@ void Scheduler::retire_if_done(ChoiceState& choice) {
   choice.sequence.reset();
   if (--choice.request->num_live > 0) return;
   seating_.retire(*choice.request);
+  if (choice.request->is_whole()) --num_whole_requests_;
   done_.push_back(choice.id.request);
 }
 
@@ -332,12 +354,14 @@ StepReport Scheduler::take_report(TimePoint now) {
   report_.totals.evicted = pool_.take_evicted(now);
   report_.totals.retired = std::exchange(done_, {});
   for (const RequestId id : report_.totals.retired) {
-    for (const PromptState& prompt : requests_.at(id).prompts) pool_.drop_kept(prompt.root);
+    for (const PromptState& prompt : requests_.at(id).prompts) pool_.drop_kept(prompt.origin.root);
     requests_.erase(id);
   }
   report_.totals.kv = pool_.usage();
   report_.totals.short_of_kv = obstacle_ == Obstacle::kv;
   report_.totals.short_of_slots = obstacle_ == Obstacle::slots;
+  report_.totals.num_deferred = seating_.num_deferred();
+  report_.totals.adapters = seating_.adapters().take_names();
   // The audit: with no request left, every block and slot is back.
   TROUPE_CHECK(report_.totals.kv.total() == config_.num_blocks);
   TROUPE_CHECK(!requests_.empty() ||
@@ -360,7 +384,8 @@ std::optional<QueueChange> Scheduler::take_queue_change(TimePoint now) {
   return std::exchange(news, {.is_short_of_kv = is_short_of_kv, .num_steps = num_steps_});
 }
 
-std::vector<BlockId> Scheduler::take_surplus_blocks() {
+std::vector<BlockId> Scheduler::take_surplus_blocks(bool keeps_warm) {
+  if (!keeps_warm) return pool_.take_surplus(0);
   const TableShape& shape = layout_.shape();
   return pool_.take_surplus(shape.size(warm_positions / config_.block_size) + shape.state_width);
 }

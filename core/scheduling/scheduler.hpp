@@ -18,10 +18,12 @@
 #include "core/scheduling/admitter.hpp"
 #include "core/scheduling/choice_state.hpp"
 #include "core/scheduling/cost_model.hpp"
+#include "core/scheduling/draft_planner.hpp"
 #include "core/scheduling/kv_meter.hpp"
 #include "core/scheduling/pace_meter.hpp"
 #include "core/scheduling/prefill_budget.hpp"
 #include "core/scheduling/prefill_pacer.hpp"
+#include "core/scheduling/result_reader.hpp"
 #include "core/scheduling/seating.hpp"
 #include "core/scheduling/step_builder.hpp"
 #include "core/step.hpp"
@@ -47,6 +49,11 @@ class Scheduler {
   void expire(TimePoint now);
   /// Requests added from now on share no block with those added before.
   void reset_prefix_cache();
+  /// While it is paused it plans nothing. All else goes on.
+  void set_paused(bool is_paused) { is_paused_ = is_paused; }
+  /// Preempts every choice that has blocks or a slot, and empties the prefix cache, so nothing that
+  /// was computed so far is read again. No step may be in flight.
+  void forget_kv(TimePoint now);
 
   bool has_step_in_flight() const { return !in_flight_.empty(); }
   /// The next step, or nothing if there is no work or a step in flight has to land first.
@@ -58,8 +65,10 @@ class Scheduler {
   StepReport take_report(TimePoint now = {});
   /// Nothing if nothing has changed since the last call, and its pace is still fresh.
   std::optional<QueueChange> take_queue_change(TimePoint now);
-  /// Free blocks whose memory the worker may give back.
-  std::vector<BlockId> take_surplus_blocks();
+  /// Free blocks whose memory the worker may give back: all of them, unless it `keeps_warm` a few.
+  std::vector<BlockId> take_surplus_blocks(bool keeps_warm = true);
+  /// Call it before `take_report`, which may retire the requests that they name.
+  std::vector<KvEvent> take_kv_events() { return pool_.take_events(); }
 
  private:
   /// The running choices' parts of a step.
@@ -79,12 +88,13 @@ class Scheduler {
   bool has_blocks_for(const Shares& shares) const;
   void fill(StepBuilder& step, Shares shares, TimePoint now);
   void compute(StepBuilder& step, ChoiceState& choice, int num_tokens);
-  void preempt_last_in_order(TimePoint now);
+  void preempt(ChoiceState& leader, TimePoint now);
   void note_dequeued(const ChoiceState& choice);
 
-  void apply_entry(const StepEntry& entry, const DrawnToken* drawn);
+  void apply_entry(const StepEntry& entry, const EntryResult& result);
+  void report_drafts(ChoiceState& choice, int num_drafts, std::span<const DrawnToken> accepted);
   void fail_scoring(const ChoiceState& scorer);
-  void report_prefill(const ChoiceState& choice);
+  void report_prefill(const ChoiceState& choice, const std::shared_ptr<const Pooled>& pooled);
   void accept_token(ChoiceState& choice, const DrawnToken& drawn);
   void end_all(RequestState& request, const event::Ended& ended);
   void report_end(ChoiceState& choice, const event::Ended& ended);
@@ -112,6 +122,10 @@ class Scheduler {
   StepReport report_;
   Seating seating_{config_, report_.events};
   Admitter admitter_{config_, layout_, pool_, seating_};
+  DraftPlanner draft_planner_{config_, layout_, admitter_};
+  int num_whole_requests_ = 0;  ///< Those whose prompts cannot be cut.
+  bool is_paused_ = false;
+  bool forgets_outputs_ = false;        ///< For the next plan.
   Obstacle obstacle_ = Obstacle::none;  ///< In the last step to be planned.
   std::int64_t num_steps_ = 0;
   QueueChange queue_change_;  ///< But for its lists, as it was last taken.

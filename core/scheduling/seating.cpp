@@ -19,7 +19,8 @@ Seating::Seating(const SchedulerConfig& config, std::vector<ChoiceEvent>& events
     : events_(events),
       order_(config.policy == SchedulingPolicy::fair ? make_fair_order(config.max_num_seqs)
                                                      : make_priority_order()),
-      max_small_choices_(least_request_share(config.max_num_seqs)) {
+      max_small_choices_(least_request_share(config.max_num_seqs)),
+      adapters_(std::max(config.max_loras, 1)) {
   for (int slot = config.max_num_seqs - 1; slot >= 0; --slot) free_slots_.push_back(Slot{slot});
 }
 
@@ -28,6 +29,13 @@ void Seating::add(RequestState& request, const AcceptedRequest& accepted) {
   ++request.party->num_requests;
   request.is_large = accepted.num_choices() > max_small_choices_;
   for (ChoiceState& choice : request.choices) enqueue(choice, Stage::waiting);
+}
+
+bool Seating::defer_if_needed(RequestState& request) {
+  if (adapters_.admits(request)) return false;
+  adapters_.defer(request);
+  set_deferred(request, true);
+  return true;
 }
 
 void Seating::start(ChoiceState& leader, TimePoint now) {
@@ -76,6 +84,8 @@ void Seating::remove(ChoiceState& choice) {
 void Seating::retire(RequestState& request) {
   --request.party->num_requests;
   std::erase_if(promises_, [&](const Promise& each) { return each.request == &request; });
+  adapters_.forget(request);
+  recall_deferred();
 }
 
 void Seating::add_leaver(ChoiceState& donor, RequestState& asker) {
@@ -113,21 +123,56 @@ void Seating::release_leavers(TimePoint now) {
 
 void Seating::enqueue(ChoiceState& choice, Stage stage) {
   choice.stage = stage;
-  Party& party = *choice.request->party;
-  party.waiting.emplace_hint(party.waiting.end(), choice.turn, &choice);
-  if (!choice.request->is_large)
-    party.small_waiting.emplace_hint(party.small_waiting.end(), choice.turn, &choice);
+  list(choice);
   if (stage == Stage::yielded) yielded_.emplace(choice.turn, &choice);
   ++choice.request->num_waiting;
-  ++num_waiting_;
+  adapters_.count_waiting(*choice.request, 1);
 }
 
 void Seating::dequeue(ChoiceState& choice) {
-  choice.request->party->waiting.erase(choice.turn);
-  if (!choice.request->is_large) choice.request->party->small_waiting.erase(choice.turn);
+  unlist(choice);
   if (choice.stage == Stage::yielded) yielded_.erase(choice.turn);
   --choice.request->num_waiting;
+  adapters_.count_waiting(*choice.request, -1);
+}
+
+void Seating::list(ChoiceState& choice) {
+  Party& party = *choice.request->party;
+  if (choice.request->is_deferred) {
+    ++party.num_deferred;
+    ++num_deferred_;
+    return;
+  }
+  party.waiting.emplace_hint(party.waiting.end(), choice.turn, &choice);
+  if (!choice.request->is_large)
+    party.small_waiting.emplace_hint(party.small_waiting.end(), choice.turn, &choice);
+  ++num_waiting_;
+}
+
+void Seating::unlist(ChoiceState& choice) {
+  Party& party = *choice.request->party;
+  if (choice.request->is_deferred) {
+    --party.num_deferred;
+    --num_deferred_;
+    return;
+  }
+  party.waiting.erase(choice.turn);
+  if (!choice.request->is_large) party.small_waiting.erase(choice.turn);
   --num_waiting_;
+}
+
+void Seating::set_deferred(RequestState& request, bool is_deferred) {
+  std::vector<ChoiceState*> waiting;
+  for (ChoiceState& choice : request.choices) {
+    if (choice.stage == Stage::waiting || choice.stage == Stage::yielded)
+      unlist(*waiting.emplace_back(&choice));
+  }
+  request.is_deferred = is_deferred;
+  for (ChoiceState* choice : waiting) list(*choice);
+}
+
+void Seating::recall_deferred() {
+  for (RequestState* request : adapters_.take_recalled()) set_deferred(*request, false);
 }
 
 void Seating::seat(ChoiceState& choice, Stage stage, TimePoint now) {
@@ -136,6 +181,7 @@ void Seating::seat(ChoiceState& choice, Stage stage, TimePoint now) {
   choice.slot = free_slots_.back();
   free_slots_.pop_back();
   count_seats(*choice.request, 1);
+  adapters_.count_seated(*choice.request, 1);
   if (!std::exchange(choice.was_scheduled, true)) first_starts_.push_back(&choice);
   events_.push_back({choice.id, now, event::Scheduled{}});
 }
@@ -144,6 +190,8 @@ void Seating::unseat(ChoiceState& choice) {
   if (choice.stage == Stage::running) running_.erase(choice.place);
   if (!std::exchange(choice.is_leaving, false)) count_seats(*choice.request, -1);
   free_slots_.push_back(choice.slot);
+  adapters_.count_seated(*choice.request, -1);
+  recall_deferred();
 }
 
 /// A follower has no blocks yet, so it waits like any other choice.

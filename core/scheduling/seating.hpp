@@ -7,6 +7,7 @@
 
 #include "core/report.hpp"
 #include "core/scheduler_config.hpp"
+#include "core/scheduling/adapter_seats.hpp"
 #include "core/scheduling/choice_state.hpp"
 #include "core/scheduling/order.hpp"
 #include "core/scheduling/running_choices.hpp"
@@ -26,13 +27,19 @@ class Seating {
 
   Order& order() const { return *order_; }
   const RunningChoices& running() const { return running_; }
-  /// They are in their parties' queues too.
+  /// They are in their parties' queues too, unless they are deferred.
   const ChoiceQueue& yielded() const { return yielded_; }
   int num_free_slots() const { return static_cast<int>(free_slots_.size()); }
+  /// Those in the queues. The deferred are not.
   int num_waiting() const { return num_waiting_; }
+  int num_deferred() const { return num_deferred_; }
+  AdapterSeats& adapters() { return adapters_; }
 
   /// Queues all its choices.
   void add(RequestState& request, const AcceptedRequest& accepted);
+  /// Takes its choices out of the queues until an adapter's seat is free, if `adapters` does not
+  /// admit it. Returns whether it did.
+  bool defer_if_needed(RequestState& request);
   /// Seats a waiting or yielded choice, and its followers.
   void start(ChoiceState& leader, TimePoint now);
   /// The choices that have had their first slot since the last call.
@@ -61,6 +68,10 @@ class Seating {
  private:
   void enqueue(ChoiceState& choice, Stage stage);
   void dequeue(ChoiceState& choice);
+  void list(ChoiceState& choice);
+  void unlist(ChoiceState& choice);
+  void set_deferred(RequestState& request, bool is_deferred);
+  void recall_deferred();
   void seat(ChoiceState& choice, Stage stage, TimePoint now);
   void unseat(ChoiceState& choice);
   void yield(ChoiceState& choice, TimePoint now);
@@ -71,6 +82,8 @@ class Seating {
   RunningChoices running_;
   ChoiceQueue yielded_;
   int num_waiting_ = 0;
+  int num_deferred_ = 0;
+  AdapterSeats adapters_;
   std::vector<Slot> free_slots_;
   std::vector<const ChoiceState*> first_starts_;
   std::vector<ChoiceState*> leavers_;
