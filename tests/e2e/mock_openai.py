@@ -47,7 +47,11 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self._reply(200, json.dumps({"data": [{"id": "mock"}]}))
+        if self.path == "/metrics" and self.server.fault == "drafts in metrics":
+            name = "vllm:spec_decode_num_accepted_tokens_total"
+            lines = [f'{name}{{engine="{i}"}} {len(self.server.requests)}.0\n' for i in range(2)]
+            return self._reply(200, "".join(lines))
+        return self._reply(200, json.dumps({"data": [{"id": "mock"}]}))
 
     def do_POST(self):
         server = self.server
@@ -88,6 +92,8 @@ class _Handler(BaseHTTPRequestHandler):
             "completion_tokens": n * length,
             "prompt_tokens_details": {"cached_tokens": 16 * (fault == "cached")},
         }
+        if fault == "drafts in timings":
+            self._event(choices=[], timings={"draft_n_accepted": 3})
         if fault != "no usage":
             self._event(choices=[], usage=usage)
         return self.wfile.write(b"data: [DONE]\r\n\r\n")

@@ -80,6 +80,7 @@ def test_servers_take_turns_and_get_fresh_prompts(bench):
         "prompt": 1024,
         "max_tokens": 1,
         "ignore_eos": True,
+        "speculation": False,
         "temperature": 0.8,
         "top_p": 0.95,
         "min_p": 0.1,
@@ -126,6 +127,8 @@ def test_split_n_serves_a_server_that_lacks_n(bench):
         ("stall", "(--timeout)"),
         ("short", "3 output tokens instead of 4"),
         ("cached", "16 tokens of a fresh prompt came from a cache"),
+        ("drafts in metrics", "4 output tokens were drafts"),
+        ("drafts in timings", "6 output tokens were drafts"),
     ],
 )
 def test_a_fault_is_named_and_spoils_only_its_server(bench, fault, cause):
@@ -136,6 +139,31 @@ def test_a_fault_is_named_and_spoils_only_its_server(bench, fault, cause):
     assert cause in run.results[1]["rounds"][0]["faults"][0]["cause"]
     assert cause in run.out
     assert "\x1b" not in run.out + run.err
+
+
+def test_edit_is_greedy_may_be_drafted_and_leaves_nothing_for_the_next_request(bench):
+    with MockOpenAI("drafts in timings") as mock:
+        run = bench("serve", mock.url, "--workload", "edit", "--num-prompts", 2)
+    assert run.results[0]["valid"]
+    assert [each["accepted_drafts"] for each in run.results[0]["rounds"]] == [6] * 3
+    assert len({body["cache_salt"] for body in mock.bodies}) == 6
+    for body in mock.bodies:
+        assert (body["temperature"], body["max_tokens"]) == (0, 300)
+        assert "speculation" not in body
+        assert "def read_orders" in body["prompt"]
+
+
+def test_random_prompts_get_no_drafts_from_a_server_that_would_check_any(
+    bench, tiny_server, tiny_vocabulary
+):
+    with tiny_server("--spec-method", "ngram", "--spec-tokens", 4, "--threads", 1) as server:
+        flags = ["serve", server.url, "--vocab-size", tiny_vocabulary, "--rounds", 1]
+        loop = {"allowed_token_ids": [20]}
+        load = ["--num-prompts", 1, "--input-len", 8, "--output-len", 40, "--extra-body"]
+        plain = bench(*flags, *load, json.dumps(loop))
+        drafted = bench(*flags, *load, json.dumps(loop | {"speculation": None}), status=1)
+    assert plain.results[0]["rounds"][0]["accepted_drafts"] == 0
+    assert "output tokens were drafts" in drafted.out
 
 
 def test_what_could_not_be_checked_is_said(bench):

@@ -40,10 +40,10 @@ void check_size(const Workload& workload, const std::vector<FilePrompt>& prompts
     throw SetupError(
         fmt::format("--num-prompts times --input-len must be at most {}", max_planned_tokens));
   }
-  if (prompts.empty()) return;
   std::int64_t bytes = 0;
   for (const FilePrompt& prompt : prompts) bytes += std::ssize(prompt.json);
-  const std::int64_t mean = divide_up(bytes, std::ssize(prompts));
+  const std::int64_t mean =
+      prompts.empty() ? std::ssize(workload.text) : divide_up(bytes, std::ssize(prompts));
   if (workload.num_prompts * mean > max_planned_file_bytes) {
     throw SetupError(fmt::format("--num-prompts must be at most {} for prompts of {} bytes, got {}",
                                  max_planned_file_bytes / mean, mean, workload.num_prompts));
@@ -55,6 +55,8 @@ Workload adjusted(Workload workload, const ComparisonOptions& options) {
   if (options.max_concurrency) workload.max_concurrency = options.max_concurrency;
   if (options.input_len) workload.input_len = options.input_len;
   if (!options.prompt_file.empty()) workload.input_len.reset();
+  if (options.input_len || !options.prompt_file.empty()) workload.text = {};
+  workload.speculates = !workload.input_len;
   workload.output_len = options.output_len.value_or(workload.output_len);
   workload.n = options.n.value_or(workload.n);
   workload.request_rate = options.request_rate;
@@ -99,9 +101,13 @@ bool add_round(WorkloadResults& part, int round, const Results& results,
     const std::string label = fmt::format("round {} of {}, {}, {}", round + 1, options.rounds,
                                           part.workload.name, server.name);
     const auto plan = plan_round(part.workload, options.source, server, round);
-    const RoundFigures& figures = part.rounds[index].emplace_back(
-        figures_of(run_round(options.client, server, part.workload, plan, label), part.workload,
-                   plan, results.objectives));
+    const auto accepted_before = read_accepted_drafts(options.client, server);
+    Round done = run_round(options.client, server, part.workload, plan, label);
+    if (const auto accepted = read_accepted_drafts(options.client, server);
+        accepted && accepted_before)
+      done.accepted_drafts = *accepted - *accepted_before;
+    const RoundFigures& figures =
+        part.rounds[index].emplace_back(figures_of(done, part.workload, plan, results.objectives));
     show_line(fmt::format("{}: {:.1f} tokens/s over {:.2f} s{}", label, figures.tokens_per_second,
                           figures.seconds,
                           figures.faults.empty() ? "" : "; " + figures.faults.begin()->first));
@@ -145,7 +151,7 @@ bool compare_servers(ComparisonOptions options) {
   bool is_valid = true;
   for (int round = 0; round < options.rounds; ++round) {
     for (WorkloadResults& part : results.workloads) {
-      if (roofline) add_ceiling(part, *roofline, options.ceilings);
+      if (roofline && part.workload.input_len) add_ceiling(part, *roofline, options.ceilings);
       is_valid = add_round(part, round, results, options) && is_valid;
       is_saved = save(results, options.output_json);
     }

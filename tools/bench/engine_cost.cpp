@@ -59,8 +59,9 @@ HttpCost measure_http(const EngineCostOptions& options, const std::string& label
   const RequestSource source{.vocab_size =
                                  std::min(RequestSource().vocab_size, engine->tokenizer().size())};
   warm_up({}, server, source);
-  const Workload workload{"engine", num_waves * options.streams, options.streams, input_len,
-                          options.output_len};
+  Workload workload{"engine", num_waves * options.streams, options.streams, input_len,
+                    options.output_len};
+  workload.speculates = true;  // It is part of the cost, and random tokens gain nothing by it.
   const auto plan = plan_round(workload, source, server, 0);
   const double cpu_before = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
   const Round round = run_round({}, server, workload, plan, label);

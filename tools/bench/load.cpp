@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/support/json.hpp"
 #include "tools/bench/cpu_time.hpp"
+#include "tools/bench/draft_counter.hpp"
 #include "tools/bench/progress.hpp"
 #include "tools/bench/reply_reader.hpp"
 
@@ -89,8 +90,12 @@ class Load {
   std::int64_t num_chunks_ = 0;
 };
 
-std::string first_model(const ClientOptions& options, const Server& server) {
-  const std::string url = server.url + "/models";
+struct Page {
+  std::string body;
+  std::string error;  ///< Unless empty, the body means nothing.
+};
+
+Page read_page(const ClientOptions& options, const std::string& url) {
   std::string body;
   std::optional<std::string> error;
   HttpClient client(options);
@@ -102,14 +107,20 @@ std::string first_model(const ClientOptions& options, const Server& server) {
                     },
                 .on_end = [&](std::string cause) { error = std::move(cause); }});
   while (!error) client.poll(progress_interval);
-  if (error->empty()) {
+  return {std::move(body), std::move(*error)};
+}
+
+std::string first_model(const ClientOptions& options, const Server& server) {
+  const std::string url = server.url + "/models";
+  Page page = read_page(options, url);
+  if (page.error.empty()) {
     try {
-      return std::string(parse_json(body).at("data").at(0).at("id").as_string());
+      return std::string(parse_json(page.body).at("data").at(0).at("id").as_string());
     } catch (const std::exception&) {
-      error = "it lists no model; name one with --model";
+      page.error = "it lists no model; name one with --model";
     }
   }
-  throw SetupError(fmt::format("{}: cannot read {}: {}", server.name, url, *error));
+  throw SetupError(fmt::format("{}: cannot read {}: {}", server.name, url, page.error));
 }
 
 }  // namespace
@@ -117,6 +128,13 @@ std::string first_model(const ClientOptions& options, const Server& server) {
 Round run_round(const ClientOptions& options, const Server& server, const Workload& workload,
                 const std::vector<PlannedRequest>& plan, const std::string& label) {
   return Load(options, server, workload, plan).run(label);
+}
+
+std::optional<std::int64_t> read_accepted_drafts(ClientOptions options, const Server& server) {
+  if (!server.url.ends_with("/v1")) return std::nullopt;
+  options.timeout = std::min<Duration>(options.timeout, std::chrono::seconds(5));
+  const Page page = read_page(options, server.url.substr(0, server.url.size() - 3) + "/metrics");
+  return page.error.empty() ? accepted_drafts_in(page.body) : std::nullopt;
 }
 
 void warm_up(const ClientOptions& options, Server& server, const RequestSource& source) {

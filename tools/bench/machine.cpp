@@ -22,6 +22,7 @@ void report_ceilings(const CeilingOptions& options, const std::string& output_js
 
   boost::json::object rates;
   for (const Workload& workload : roofline ? named_workloads() : std::vector<Workload>()) {
+    if (!workload.input_len) continue;
     const double rate = roofline->tokens_per_second(workload, ceilings);
     fmt::print("{:10}{:6.1f} tokens/s at these ceilings\n", workload.name, rate);
     rates[workload.name] = rate;

@@ -19,7 +19,8 @@ struct Outcome {
   std::int64_t output_tokens = 0;             ///< Of all choices.
   std::optional<std::int64_t> prompt_tokens;  ///< Unset if the server does not say, as is the next.
   std::optional<std::int64_t> cached_tokens;
-  std::vector<double> gaps_ms;  ///< Between the chunks of each choice.
+  std::vector<double> gaps_ms;                  ///< Between the chunks of each choice.
+  std::optional<std::int64_t> accepted_drafts;  ///< Only llama-server says.
 };
 
 }  // namespace troupe::bench

@@ -28,6 +28,10 @@ json::object parse_extra_body(const std::string& text) {
   return extra.get_object();
 }
 
+std::string new_salt(std::mt19937_64& entropy) {
+  return fmt::format("{:016x}", entropy());
+}
+
 json::object common_fields(const Workload& workload, const RequestSource& source,
                            const Server& server, std::mt19937_64& entropy) {
   json::object fields{{"model", server.model},
@@ -36,10 +40,15 @@ json::object common_fields(const Workload& workload, const RequestSource& source
                       {"temperature", 0.8},
                       {"top_k", 40},
                       {"top_p", 0.95}};
+  if (!workload.text.empty()) {
+    fields["temperature"] = 0;
+    fields["cache_prompt"] = false;  // llama-server knows no salt.
+  }
+  if (!workload.speculates) fields["speculation"] = false;
   if (workload.ignore_eos) fields["ignore_eos"] = true;
   if (workload.n > 1 && !server.split_n) fields["n"] = workload.n;
   // A file's prompts come round again, and must not find what an earlier round left.
-  if (!source.prompts.empty()) fields["cache_salt"] = fmt::format("{:016x}", entropy());
+  if (!source.prompts.empty()) fields["cache_salt"] = new_salt(entropy);
   for (const auto& [key, value] : parse_extra_body(source.extra_body)) {
     fields[key] = value;
     if (value.is_null()) fields.erase(key);
@@ -71,7 +80,11 @@ std::vector<PlannedRequest> plan_round(const Workload& workload, const RequestSo
     json::object body = common;
     bool is_chat = false;
     int output_len = workload.output_len;
-    if (source.prompts.empty()) {
+    if (!workload.text.empty()) {
+      // The request before has left its prompt in the cache, and its reply for drafts.
+      body["cache_salt"] = new_salt(entropy);
+      body["prompt"] = json::string(workload.text);
+    } else if (source.prompts.empty()) {
       body["prompt"] = random_tokens(workload.input_len.value(), source.vocab_size, entropy);
     } else {
       const FilePrompt& prompt =

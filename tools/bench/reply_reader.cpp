@@ -50,6 +50,10 @@ void keep_least(std::optional<std::int64_t>& least, std::optional<std::int64_t> 
   if (count) least = std::min(least.value_or(*count), *count);
 }
 
+void add_to(std::optional<std::int64_t>& sum, std::optional<std::int64_t> count) {
+  if (count) sum = sum.value_or(0) + *count;
+}
+
 }  // namespace
 
 std::string error_message(std::string_view body) {
@@ -73,6 +77,7 @@ void merge(Outcome& whole, Outcome part) {
   whole.num_choices += part.num_choices;
   whole.output_tokens += part.output_tokens;
   keep_least(whole.cached_tokens, part.cached_tokens);
+  add_to(whole.accepted_drafts, part.accepted_drafts);
   whole.gaps_ms.insert(whole.gaps_ms.end(), part.gaps_ms.begin(), part.gaps_ms.end());
 }
 
@@ -101,6 +106,9 @@ void ReplyReader::read_event(std::string_view data, TimePoint now) {
     for (const json::value& entry : entries->get_array()) choice = &read_choice(entry, now);
   }
   if (const json::value* usage = find(&event, "usage")) read_usage(*usage, choice);
+  // Its last chunk has these. With `timings_per_token` all do, as running totals.
+  if (const auto count = count_of(find(find(&event, "timings"), "draft_n_accepted")))
+    outcome_.accepted_drafts = std::max(outcome_.accepted_drafts.value_or(0), *count);
 }
 
 ReplyReader::Choice& ReplyReader::read_choice(const json::value& entry, TimePoint now) {

@@ -46,6 +46,7 @@ json::object json_of(const RoundFigures& round, const Objectives& objectives) {
           {"prompt_tokens", round.prompt_tokens},
           {"output_tokens", round.output_tokens},
           {"cached_tokens", or_null(round.cached_tokens)},
+          {"accepted_drafts", or_null(round.accepted_drafts)},
           {"client_cpu_seconds", round.client_cpu_seconds},
           {"steal_share", round.steal_share},
           {"faults", std::move(faults)}};

@@ -57,6 +57,15 @@ std::string figures_table(const WorkloadResults& part, const Results& results) {
   add("  share of the ceiling", [](const Summary& own, auto) {
     return own.share_of_ceiling ? fmt::format("{:.0f}%", 100 * *own.share_of_ceiling) : "-";
   });
+  add("  accepted as drafts", [&](const Summary&, auto server) {
+    double accepted = 0;
+    double tokens = 0;
+    for (const RoundFigures& round : part.rounds[server]) {
+      accepted += static_cast<double>(round.accepted_drafts.value_or(0));
+      tokens += static_cast<double>(round.output_tokens);
+    }
+    return accepted > 0 && tokens > 0 ? fmt::format("{:.0f}%", 100 * accepted / tokens) : "-";
+  });
   add("requests/s", [](const Summary& own, auto) { return figure(own.requests_per_second); });
   if (results.objectives.any())
     add("goodput, requests/s", [](const Summary& own, auto) { return figure(own.goodput); });

@@ -30,6 +30,15 @@ std::string fault_of(const Outcome& outcome, const Workload& workload, int outpu
   return {};
 }
 
+std::optional<std::int64_t> accepted_drafts_of(const Round& round) {
+  if (round.accepted_drafts) return round.accepted_drafts;
+  std::optional<std::int64_t> total;
+  for (const Outcome& outcome : round.outcomes) {
+    if (outcome.accepted_drafts) total = total.value_or(0) + *outcome.accepted_drafts;
+  }
+  return total;
+}
+
 /// Returns whether the request met the objectives.
 bool add_latencies(Latencies& latencies, const Outcome& outcome, const Objectives& objectives) {
   const double ttft = 1e3 * to_seconds(outcome.first_token - outcome.start);
@@ -85,6 +94,11 @@ RoundFigures figures_of(const Round& round, const Workload& workload,
     if (outcome.cached_tokens)
       figures.cached_tokens = figures.cached_tokens.value_or(0) + *outcome.cached_tokens;
     if (add_latencies(figures.latencies, outcome, objectives)) ++figures.good;
+  }
+  figures.accepted_drafts = accepted_drafts_of(round);
+  if (!workload.speculates && figures.accepted_drafts > 0) {
+    figures.faults[fmt::format("{} output tokens were drafts; turn the server's speculation off",
+                               *figures.accepted_drafts)] = static_cast<int>(plan.size());
   }
   const auto tokens =
       workload.counts_prompt_tokens() ? figures.prompt_tokens : figures.output_tokens;

@@ -20,6 +20,7 @@ struct Round {
   double seconds = 0;
   double client_cpu_seconds = 0;
   double steal_share = 0;
+  std::optional<std::int64_t> accepted_drafts;  ///< By the server's own counter.
 };
 
 /// The most milliseconds that a good request takes.
@@ -58,8 +59,9 @@ struct RoundFigures {
   int good = 0;
   std::int64_t prompt_tokens = 0;
   std::int64_t output_tokens = 0;
-  std::optional<std::int64_t> cached_tokens;  ///< Unset if the server does not say.
-  double tokens_per_second = 0;               ///< Of the kind that the workload counts.
+  std::optional<std::int64_t> cached_tokens;    ///< Unset if the server does not say.
+  std::optional<std::int64_t> accepted_drafts;  ///< Likewise.
+  double tokens_per_second = 0;                 ///< Of the kind that the workload counts.
   Latencies latencies;
   /// Why the round does not count: each cause, and the requests that it applies to.
   std::map<std::string, int> faults;

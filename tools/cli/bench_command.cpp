@@ -78,8 +78,8 @@ void add_workload_flags(CLI::App& command, ComparisonOptions& options) {
   for (const Workload& workload : named_workloads()) names.push_back(workload.name);
   command
       .add_option("--workload", options.workloads,
-                  "Names, with commas. Default: all but thrash, or a custom one if the flags below "
-                  "describe it.")
+                  "Names, with commas. Default: all but thrash and edit, or a custom one if the "
+                  "flags below describe it.")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::IsMember(names));
