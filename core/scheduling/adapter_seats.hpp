@@ -5,10 +5,8 @@
 #include <map>
 #include <optional>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
-#include "core/report.hpp"
 #include "core/scheduling/choice_state.hpp"
 
 namespace troupe {
@@ -25,8 +23,9 @@ class AdapterSeats {
   /// Whether that seat is also open to it.
   bool admits(const RequestState& request) const;
 
-  void count_seated(const RequestState& request, int change);
-  void count_waiting(const RequestState& request, int change);
+  /// One of its choices takes a slot, or leaves it.
+  void seat(const RequestState& request);
+  void unseat(const RequestState& request);
 
   void defer(RequestState& request);
   /// It has ended.
@@ -34,30 +33,21 @@ class AdapterSeats {
   /// All that were deferred, once a seat is free or nobody waits for one.
   std::vector<RequestState*> take_recalled();
 
-  /// Nothing if they are as they were at the last call.
-  std::optional<AdapterNames> take_names();
-
  private:
-  struct Use {
-    AdapterPtr adapter;
-    int num_seated = 0;
-    int num_waiting = 0;
+  struct Seat {
+    int num_choices = 0;
     int num_until_closed = 0;
   };
 
-  Use& use_of(const RequestState& request);
-  void note_change(const Use& use);
+  bool is_full() const { return std::ssize(seats_) == max_seats_; }
 
   int max_seats_;
-  int num_taken_ = 0;
-  std::map<std::uint64_t, Use> uses_;  ///< By the adapter's id.
+  std::map<std::uint64_t, Seat> seats_;  ///< By the adapter's id.
   /// For each, whether its adapter lacks a seat, rather than being closed.
   std::unordered_map<RequestState*, bool> deferred_;
   int num_seatless_ = 0;
   std::int64_t seatless_priority_ = 0;  ///< The most urgent so far.
   std::optional<std::uint64_t> closed_;
-  bool may_have_new_names_ = false;
-  AdapterNames names_;
 };
 
 }  // namespace troupe

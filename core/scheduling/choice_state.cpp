@@ -14,6 +14,7 @@ void RequestState::open(const AcceptedRequest& request, const SchedulerConfig& c
                         std::uint64_t first_turn) {
   pooling = request.pooling;
   adapter = request.adapter;
+  speculates = request.speculation;
   if (config.speculation) draft_key = request.draft_key();
   prediction = request.prediction;
   const ChainOrigin origin{root_hash(request.prefix_key(), config.hash_seed), config.hash_seed,

@@ -156,6 +156,7 @@ struct RequestState {
   std::vector<ChoiceState> choices;
   std::optional<Pooling> pooling;
   AdapterPtr adapter;
+  bool speculates = true;
   std::string draft_key;
   std::shared_ptr<const std::vector<TokenId>> prediction;
   int num_live = 0;  ///< Choices that have not ended, or that a step in flight still names.

@@ -74,7 +74,8 @@ DraftOffers DraftPlanner::offers_for(const StepBuilder& step) const {
     const int length = std::min({static_cast<int>(chances.size()), most,
                                  choice.prompt->max_tokens() - choice.num_outputs()});
     offers.emplace_back();
-    if (length > 0) offers.back() = chances.first(std::min(length, choice.sequence->max_drafts()));
+    if (length > 0 && choice.request->speculates)
+      offers.back() = chances.first(std::min(length, choice.sequence->max_drafts()));
   }
   return offers;
 }

@@ -361,7 +361,6 @@ StepReport Scheduler::take_report(TimePoint now) {
   report_.totals.short_of_kv = obstacle_ == Obstacle::kv;
   report_.totals.short_of_slots = obstacle_ == Obstacle::slots;
   report_.totals.num_deferred = seating_.num_deferred();
-  report_.totals.adapters = seating_.adapters().take_names();
   // The audit: with no request left, every block and slot is back.
   TROUPE_CHECK(report_.totals.kv.total() == config_.num_blocks);
   TROUPE_CHECK(!requests_.empty() ||

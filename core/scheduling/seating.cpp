@@ -126,14 +126,12 @@ void Seating::enqueue(ChoiceState& choice, Stage stage) {
   list(choice);
   if (stage == Stage::yielded) yielded_.emplace(choice.turn, &choice);
   ++choice.request->num_waiting;
-  adapters_.count_waiting(*choice.request, 1);
 }
 
 void Seating::dequeue(ChoiceState& choice) {
   unlist(choice);
   if (choice.stage == Stage::yielded) yielded_.erase(choice.turn);
   --choice.request->num_waiting;
-  adapters_.count_waiting(*choice.request, -1);
 }
 
 void Seating::list(ChoiceState& choice) {
@@ -181,7 +179,7 @@ void Seating::seat(ChoiceState& choice, Stage stage, TimePoint now) {
   choice.slot = free_slots_.back();
   free_slots_.pop_back();
   count_seats(*choice.request, 1);
-  adapters_.count_seated(*choice.request, 1);
+  adapters_.seat(*choice.request);
   if (!std::exchange(choice.was_scheduled, true)) first_starts_.push_back(&choice);
   events_.push_back({choice.id, now, event::Scheduled{}});
 }
@@ -190,7 +188,7 @@ void Seating::unseat(ChoiceState& choice) {
   if (choice.stage == Stage::running) running_.erase(choice.place);
   if (!std::exchange(choice.is_leaving, false)) count_seats(*choice.request, -1);
   free_slots_.push_back(choice.slot);
-  adapters_.count_seated(*choice.request, -1);
+  adapters_.unseat(*choice.request);
   recall_deferred();
 }
 

@@ -33,7 +33,7 @@ class Seating {
   /// Those in the queues. The deferred are not.
   int num_waiting() const { return num_waiting_; }
   int num_deferred() const { return num_deferred_; }
-  AdapterSeats& adapters() { return adapters_; }
+  const AdapterSeats& adapters() const { return adapters_; }
 
   /// Queues all its choices.
   void add(RequestState& request, const AcceptedRequest& accepted);

@@ -37,14 +37,10 @@ TEST_CASE_METHOD(Adapters, "a step names each adapter once, and a third waits fo
   for (const Segment& segment : driver.plan.segments) indices.push_back(segment.adapter);
   CHECK(indices == std::vector{0, -1, 1, 0});
   CHECK(driver.report.totals.num_deferred == 1);
-  CHECK(driver.report.totals.adapters == AdapterNames{{"green", "red"}, {"blue"}});
 
   driver.steps(2);
   CHECK(driver.plan.adapters == std::vector{green, blue});
   CHECK(driver.report.totals.num_deferred == 0);
-  CHECK(driver.report.totals.adapters == AdapterNames{{"blue", "green"}, {}});
-  driver.step();
-  CHECK_FALSE(driver.report.totals.adapters);
 }
 
 TEST_CASE_METHOD(Adapters, "however many are deferred, they keep no slot and block nobody") {

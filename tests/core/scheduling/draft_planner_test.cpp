@@ -117,6 +117,16 @@ TEST_CASE("drafts get only the rows that prompts leave, and none of those unless
   CHECK(driver.plan.draws.at(1).row == num_drafts + 60);
 }
 
+TEST_CASE("a request that turns speculation off gets no drafts beside one that does") {
+  Driver driver(with_drafts(3, true));
+  driver.chances = std::vector<float>(3, 1);
+  driver.add({.prompts = {counting_prompt(2, 9)}, .speculation = false});
+  driver.add({.prompts = {counting_prompt(2, 9)}});
+  driver.steps(2);
+  CHECK(driver.plan.draws.at(0).num_drafts == 0);
+  CHECK(driver.plan.draws.at(1).num_drafts == 3);
+}
+
 TEST_CASE("a cap for the batch's size shortens the drafts") {
   SchedulerConfig config = with_drafts(5, true);
   config.speculation->caps = {{2, 3, 1}, {4, 8, 0}};
