@@ -78,9 +78,10 @@ Values random_qkv(const AttentionShape& shape, int rows) {
 std::vector<Expected> attention_of(const std::vector<Chunk>& chunks, const Values& qkv,
                                    const AttentionShape& shape, int window, DType dtype) {
   std::vector<Expected> results;
-  for (const auto& [sequence, first, rows, snapshot] : chunks) {
-    const Values own(qkv.begin() + sequence * shape.qkv_width(), qkv.end());
-    for (int position = first; position < first + rows; ++position) {
+  for (const Chunk& chunk : chunks) {
+    const Values own(qkv.begin() + chunk.sequence * shape.qkv_width(), qkv.end());
+    const int end = chunk.first_position + chunk.rows;
+    for (int position = chunk.first_position; position < end; ++position) {
       for (const auto& [value, tolerance] : attend_row(own, shape, window, position)) {
         results.push_back(rounded({value, tolerance + 2 * rounding_of(dtype)}, dtype));
       }
