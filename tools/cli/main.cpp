@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "core/version.hpp"
+#include "tools/cli/batch_command.hpp"
 #include "tools/cli/bench_command.hpp"
+#include "tools/cli/chat_command.hpp"
 #include "tools/cli/descriptor_limit.hpp"
 #include "tools/cli/help_formatter.hpp"
 #include "tools/cli/logging.hpp"
@@ -50,6 +52,12 @@ int run(int count, char** arguments) {
   program.formatter(std::make_shared<troupe::HelpFormatter>());
   troupe::ServeOptions options;
   troupe::add_serve_flags(*program.add_subcommand("serve", "Load a model and serve it."), options);
+  CLI::App& chat = *program.add_subcommand("chat", "Talk with a running server's model.");
+  const auto run_chat = troupe::add_chat_command(chat);
+  CLI::App& complete = *program.add_subcommand("complete", "Have a running server continue texts.");
+  const auto run_complete = troupe::add_complete_command(complete);
+  CLI::App& batch = *program.add_subcommand("run-batch", "Answer a file of requests.");
+  const auto run_batch = troupe::add_batch_command(batch);
   CLI::App& bench = *program.add_subcommand("bench", "Measure servers, or this machine.");
   const auto run_bench = troupe::bench::add_bench_flags(bench);
   CLI::App& report = *program.add_subcommand("report", "Sum up a past run from its log of stats.");
@@ -61,6 +69,9 @@ int run(int count, char** arguments) {
   } catch (const CLI::ParseError& error) {  // --help and --version come this way too.
     return program.exit(error) == EXIT_SUCCESS ? EXIT_SUCCESS : usage_status;
   }
+  if (chat.parsed()) return run_chat();
+  if (complete.parsed()) return run_complete();
+  if (batch.parsed()) return run_batch();
   if (report.parsed()) return troupe::report::print_report(report_options);
   if (bench.parsed()) {
     troupe::raise_descriptor_limit();
