@@ -1,6 +1,8 @@
 // A checkpoint's config.json, reduced to what the transformer needs to know about any family.
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +10,7 @@
 #include "model/device/device.hpp"
 #include "model/device/tensor.hpp"
 #include "model/layer_specs.hpp"
+#include "model/pooler_spec.hpp"
 
 namespace troupe {
 
@@ -32,10 +35,17 @@ struct WeightNames {
                                 {"model.text_model."}};
   std::string_view token_embedding = "embed_tokens";
   std::string_view position_embedding;  ///< Empty unless positions are learned.
+  /// The norm that is in no layer. In an encoder it comes first, just after the embeddings.
   std::string_view final_norm = "norm";
   bool transposed = false;  ///< A layer's matrices are stored as [inputs, outputs].
   /// The starts of names, after the root's `layers` and a dot, that may be stored and go unread.
   std::vector<std::string> unused;
+  std::string_view type_embedding;  ///< Empty unless tokens have types.
+  /// The heads of classifiers: for each token, and for a prompt. They take no root's prefix.
+  std::string_view token_classifier = "score";
+  std::string_view classifier = "score";
+  std::string_view classifier_input;    ///< Empty, or a layer with tanh before `classifier`.
+  bool roots_classifier_input = false;  ///< That one does take the prefix.
 
   bool operator==(const WeightNames&) const = default;
 };
@@ -77,16 +87,25 @@ struct ModelConfig {
   DType dtype = DType::f32;  ///< What the config says that the weights are.
   WeightNames names;
   bool may_be_quantized = false;  ///< The checkpoint's files and the options say, not its config.
+  /// Its attention is bidirectional, and a sublayer's norm follows the addition to the residual.
+  bool is_encoder = false;
+  int num_token_types = 0;
+  /// Set if it is served to embed or classify. It then has no head for text.
+  std::optional<PoolerSpec> pooler;
+  std::optional<int> usual_positions;  ///< The length that an embedder was trained for.
 
   /// The context when the user does not say. LongRoPE's long one costs accuracy on short texts.
   int default_positions() const {
-    return !ropes.empty() && ropes[0].short_context > 0 ? ropes[0].short_context : max_positions;
+    const int plain =
+        !ropes.empty() && ropes[0].short_context > 0 ? ropes[0].short_context : max_positions;
+    return std::min(plain, usual_positions.value_or(plain));
   }
 
   bool operator==(const ModelConfig&) const = default;
 };
 
-/// Throws SetupError for a wrong type or range, and for arithmetic that is not implemented.
+/// Throws SetupError for a wrong type or range, and for arithmetic that is not implemented. It sets
+/// no `pooler`; see model/pooling/pooling.hpp.
 ModelConfig parse_model_config(std::string_view config_json);
 
 }  // namespace troupe

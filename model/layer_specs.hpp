@@ -40,6 +40,7 @@ struct AttentionSpec {
   /// Each head's query is followed by a gate, whose sigmoid multiplies that head's output.
   bool gates_output = false;
   std::optional<int> kv_source;  ///< The earlier layer whose keys and values it reads, for its own.
+  bool is_bidirectional = false;
 
   bool operator==(const AttentionSpec&) const = default;
 };
@@ -168,7 +169,8 @@ using LayerSpec =
                  MlpSpec, ExpertsSpec, NormedExpertsSpec, LayerInputSpec>;
 
 /// residual = (residual + output_norm(f(norm(residual)))) * residual_scale, for f the spec. Most of
-/// a checkpoint's layers are two of these: a mixer of positions, and a feed-forward.
+/// a checkpoint's layers are two of these: a mixer of positions, and a feed-forward. In an
+/// encoder it is residual = norm(residual + f(residual)).
 struct Sublayer {
   int layer = 0;
   LayerSpec spec;

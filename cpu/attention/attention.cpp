@@ -154,8 +154,8 @@ void Attention::run(const AttentionJob& job) {
 
 const AttentionPlan& Attention::plan_for(const AttentionJob& job) {
   AttentionPlan& plan = plans_[plan_of_layer_[job.layer]];
-  if (!plan.is_made_for(job.window))
-    plan.make(batch_.segments(), batch_.block_tables(), job.window);
+  const Sight sight{job.window, job.is_bidirectional};
+  if (!plan.is_made_for(sight)) plan.make(batch_.segments(), batch_.block_tables(), sight);
   return plan;
 }
 

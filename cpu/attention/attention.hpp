@@ -21,6 +21,7 @@ struct AttentionJob {
   int window = 0;
   std::span<const float> sinks;  ///< [heads], or empty.
   Rows out;
+  bool is_bidirectional = false;
 };
 
 class Attention {

@@ -43,7 +43,8 @@ bool AttentionPlan::serves(const KvLayer& layer) const {
 }
 
 void AttentionPlan::make(std::span<const Segment> segments, const BlockId* block_tables,
-                         int window) {
+                         Sight sight) {
+  const int window = sight.window;
   TROUPE_CHECK(window >= 0);
   rows_.clear();
   bundles_.clear();
@@ -52,7 +53,8 @@ void AttentionPlan::make(std::span<const Segment> segments, const BlockId* block
   const auto add_rows = [&](const Segment& segment) {
     TROUPE_CHECK(rows_.size() + segment.num_rows <= rows_.capacity());  // Bundles point into it.
     for (int row = 0; row < segment.num_rows; ++row) {
-      const int end = segment.first_position + row + 1;
+      const int end =
+          segment.first_position + (sight.is_bidirectional ? segment.num_rows : row + 1);
       const Range seen{window > 0 ? std::max(0, end - window) : 0, end};
       rows_.push_back({segment.first_row + row, seen, block_tables + segment.table_offset});
     }
@@ -66,7 +68,7 @@ void AttentionPlan::make(std::span<const Segment> segments, const BlockId* block
     add_rows(segment);
     add_bundles(std::span(rows_).last(segment.num_rows), all_tiles);
   }
-  window_ = window;
+  sight_ = sight;
 }
 
 /// Sorting by blocks brings together siblings, and also strangers who found the same cached prefix.

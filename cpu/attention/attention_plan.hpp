@@ -1,6 +1,7 @@
 // Sorts a step's queries into bundles that read the same keys and values.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,9 +13,17 @@ namespace troupe::cpu {
 /// Four register tiles or more reuse each tile of KV, and all their state stays in the near caches.
 inline constexpr int max_bundle_queries = 48;
 
+/// What a row attends to; see AttentionOptions.
+struct Sight {
+  int window = 0;
+  bool is_bidirectional = false;
+
+  bool operator==(const Sight&) const = default;
+};
+
 struct QueryRow {
   int row;     ///< Of the step.
-  Range seen;  ///< The positions that it attends to. Its own is the last.
+  Range seen;  ///< The positions that it attends to.
   const BlockId* table;
 };
 
@@ -35,9 +44,9 @@ class AttentionPlan {
   bool serves(const KvLayer& layer) const;
 
   /// Allocates nothing. `block_tables` must outlive the bundles.
-  void make(std::span<const Segment> segments, const BlockId* block_tables, int window);
-  bool is_made_for(int window) const { return window_ == window; }
-  void forget() { window_ = -1; }
+  void make(std::span<const Segment> segments, const BlockId* block_tables, Sight sight);
+  bool is_made_for(Sight sight) const { return sight_ == sight; }
+  void forget() { sight_.reset(); }
 
   std::span<const Bundle> bundles() const { return bundles_; }
   int most_tiles() const { return most_tiles_; }
@@ -55,7 +64,7 @@ class AttentionPlan {
   KvLayer layer_;
   TableShape table_;
   int block_size_;
-  int window_ = -1;
+  std::optional<Sight> sight_;
   std::vector<QueryRow> rows_;
   std::vector<Bundle> bundles_;
   int most_tiles_ = 0;    ///< Of any bundle.

@@ -69,6 +69,8 @@ void add_and_normalize(float* residual, const float* delta, const NormSpec& norm
     const Vector unit = (load(residual + at) - centre) * scale;
     store(hn::MulAdd(unit, load(weight + at), load(bias + at)), out + at);
   }
+  if (!norm.replaces_residual) return;
+  for (int at = 0; at < width; at += lanes) store(load(out + at), residual + at);
 }
 
 void normalize_groups(float* row, const NormSpec& norm, int width) {

@@ -35,6 +35,18 @@ HWY_INLINE Vector gelu_tanh(Vector x) {
   return times_sigmoid(x, x * hn::MulAdd(x * x, splat(0.044715F * slope), splat(slope)));
 }
 
+/// max(x, 0) - |x| * t, where t is the normal distribution's tail beyond |x|. log2(t) is nearly a
+/// parabola, and this fit to it leaves the result within 6e-7. It falls for ever, so t reaches 0.
+HWY_INLINE Vector gelu(Vector x) {
+  const Vector size = hn::Abs(x);
+  Vector series = hn::MulAdd(splat(-0.000491614956F), size, splat(0.00722390507F));
+  series = hn::MulAdd(series, size, splat(-0.0522095017F));
+  series = hn::MulAdd(series, size, splat(-0.459531756F));
+  series = hn::MulAdd(series, size, splat(-1.15102275F));
+  const Vector tail = power_of_two(hn::MulAdd(series, size, splat(-1)));
+  return hn::NegMulAdd(size, tail, hn::Max(x, hn::Zero(floats)));
+}
+
 HWY_INLINE Vector relu(Vector x) {
   return if_finite(x, hn::Max(x, hn::Zero(floats)));
 }
@@ -62,6 +74,7 @@ HWY_INLINE Vector activate(Activation activation, float limit, Vector x) {
   if (activation == Activation::none) return x;
   if (activation == Activation::silu) return silu(x);
   if (activation == Activation::gelu_tanh) return gelu_tanh(x);
+  if (activation == Activation::gelu) return gelu(x);
   if (activation == Activation::relu) return relu(x);
   if (activation == Activation::relu_squared) return relu(x) * relu(x);
   if (activation == Activation::sigmoid)

@@ -9,6 +9,7 @@ UploadedBatch::UploadedBatch(const BlockStore& blocks, const StepLimits& limits)
     : blocks_(blocks), max_rows_(limits.max_rows) {
   tokens_.reserve(max_rows_);
   positions_.reserve(max_rows_);
+  token_types_.reserve(max_rows_);
   segments_.reserve(limits.max_segments);
   block_tables_.reserve(limits.max_table_entries(blocks.shape()));
   snapshots_.reserve(max_rows_);
@@ -30,6 +31,7 @@ void UploadedBatch::assign(const Batch& batch) {
                  offset + blocks_.shape().table.state_width <= std::ssize(block_tables_));
   }
   row_tables_.clear();
+  token_types_.clear();
   for (const Segment& segment : segments_) add_rows(segment);
   TROUPE_CHECK(row_tables_.size() == tokens_.size());
 }
@@ -45,6 +47,9 @@ void UploadedBatch::add_rows(const Segment& segment) {
   for (int row = 0; row < segment.num_rows; ++row) {
     TROUPE_CHECK(positions_[segment.first_row + row] == segment.first_position + row);
     row_tables_.push_back(block_tables() + segment.table_offset);
+    const int second_start = segment.second_start;
+    token_types_.push_back(second_start > 0 && segment.first_position + row >= second_start ? 1
+                                                                                            : 0);
   }
 }
 

@@ -20,6 +20,7 @@ class UploadedBatch {
   int num_rows() const { return static_cast<int>(tokens_.size()); }
   std::span<const TokenId> tokens() const { return tokens_; }
   std::span<const std::int32_t> positions() const { return positions_; }
+  std::span<const std::int32_t> token_types() const { return token_types_; }
   std::span<const Segment> segments() const { return segments_; }
   const BlockId* block_tables() const { return block_tables_.data(); }
   /// The table of a row's sequence.
@@ -36,6 +37,7 @@ class UploadedBatch {
   int max_rows_;
   std::vector<TokenId> tokens_;
   std::vector<std::int32_t> positions_;
+  std::vector<std::int32_t> token_types_;
   std::vector<Segment> segments_;
   std::vector<BlockId> block_tables_;
   std::vector<std::int32_t> snapshots_;

@@ -120,7 +120,8 @@ std::vector<std::string> list_safetensors(const std::filesystem::path& folder) {
 void require_no_adapter(const ModelFolder& folder) {
   if (!folder.contains(adapter_config_file)) return;
   throw SetupError(fmt::format(
-      "the model folder {} has {}, but adapters are not supported. Merge the adapter into the "
+      "the model folder {} has {}, but an adapter is not a model. Serve its base model with "
+      "--enable-lora --lora-modules NAME=PATH, or merge the adapter into the "
       "weights with PEFT's merge_and_unload() and save_pretrained(). If the weights already "
       "include it, or to serve the base model, use a folder without that file",
       folder.path().string(), adapter_config_file));

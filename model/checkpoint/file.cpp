@@ -64,6 +64,16 @@ std::string_view File::read(std::span<char> buffer) {
   return {buffer.data(), static_cast<std::size_t>(count)};
 }
 
+void File::read_at(std::int64_t offset, std::span<std::byte> to) const {
+  while (!to.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::pread(descriptor_, to.data(), to.size(), offset));
+    if (count < 0) fail("read");
+    if (count == 0) throw SetupError(fmt::format("{} shrank while it was read", path_.string()));
+    offset += count;
+    to = to.subspan(count);
+  }
+}
+
 std::shared_ptr<const std::byte> File::map(std::int64_t offset, std::int64_t bytes) const {
   const std::int64_t lead = offset % ::sysconf(_SC_PAGESIZE);
   const std::size_t length = lead + bytes;

@@ -28,6 +28,8 @@ class File {
 
   /// Reads on from the last read, and returns the bytes that it put in `buffer`; none at the end.
   std::string_view read(std::span<char> buffer);
+  /// Fills `to`. Unlike a mapping, it is safe while somebody cuts the file short.
+  void read_at(std::int64_t offset, std::span<std::byte> to) const;
   /// The bytes stay mapped for as long as the pointer lives.
   std::shared_ptr<const std::byte> map(std::int64_t offset, std::int64_t bytes) const;
 

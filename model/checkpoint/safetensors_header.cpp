@@ -32,8 +32,9 @@ void require_size(const File& file, std::int64_t needed) {
 
 std::string read_bytes(const File& file, std::int64_t offset, std::int64_t count) {
   require_size(file, offset + count);
-  const auto bytes = file.map(offset, count);
-  return {reinterpret_cast<const char*>(bytes.get()), static_cast<std::size_t>(count)};
+  std::string bytes(count, '\0');
+  file.read_at(offset, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
 }
 
 std::string read_header_text(const File& file) {

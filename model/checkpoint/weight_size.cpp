@@ -14,7 +14,7 @@ namespace {
 std::vector<StoredTensor> tensors_in_use(const Weights& weights, const ModelConfig& config) {
   std::vector<std::string> unused;
   for (const WeightRoot& root : config.names.roots) {
-    if (config.tied_embeddings) unused.push_back(fmt::format("{}.", root.head));
+    if (config.tied_embeddings || config.pooler) unused.push_back(fmt::format("{}.", root.head));
     for (const std::string& start : config.names.unused)
       unused.push_back(fmt::format("{}{}.{}", root.prefix, root.layers, start));
   }

@@ -8,13 +8,15 @@
 namespace troupe {
 namespace {
 
-/// A class with a head for text, or a family's bare one, such as LlamaModel.
-bool can_generate(std::string_view architecture) {
+/// A class with a head for text or for classes, or a family's bare one, such as LlamaModel.
+bool has_known_head(std::string_view architecture) {
   const auto has = [&](std::string_view word) {
     return architecture.find(word) != std::string_view::npos;
   };
   return architecture.ends_with("ForCausalLM") ||
          architecture.ends_with("ForConditionalGeneration") ||
+         architecture.ends_with("ForSequenceClassification") ||
+         architecture.ends_with("ForTokenClassification") ||
          (architecture.ends_with("Model") && !has("For") && !has("Reward"));
 }
 
@@ -30,11 +32,13 @@ const char* either(const JsonFields& fields, const char* first, const char* seco
 
 void require_plain_decoder(const JsonFields& fields) {
   require_flag(fields, "is_causal", true);
-  // A classifier or a reward model shares its family's layers, so it would load, and then generate
+  // A model with a head of its own shares its family's layers, so it would load, and then give
   // nonsense.
   for (const std::string& name : fields.texts("architectures")) {
-    if (!can_generate(name))
-      fields.refuse("architectures", "only causal language models are supported");
+    if (has_known_head(name)) continue;
+    fields.refuse("architectures",
+                  "only causal language models, their classifiers and their bare models are "
+                  "supported");
   }
 }
 
@@ -72,12 +76,13 @@ Activation read_activation(const JsonFields& fields, const char* key) {
   if (name == "silu" || name == "swish") return Activation::silu;
   if (name == "relu") return Activation::relu;
   if (name == "relu2") return Activation::relu_squared;
+  if (name == "gelu") return Activation::gelu;
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") {
     return Activation::gelu_tanh;
   }
-  fields.refuse(
-      key,
-      "only silu, swish, relu, relu2, gelu_new, gelu_pytorch_tanh and gelu_fast are supported");
+  fields.refuse(key,
+                "only silu, swish, relu, relu2, gelu, gelu_new, gelu_pytorch_tanh and gelu_fast "
+                "are supported");
 }
 
 float read_epsilon(const JsonFields& fields, const char* key) {

@@ -17,6 +17,7 @@ struct Family {
 };
 
 constexpr std::array families{
+    Family{"bert", read_bert},
     Family{"deepseek_v3", read_deepseek_v3},
     Family{"gemma3_text", read_gemma3_text},
     Family{"gemma4_text", read_gemma4_text, true},
@@ -44,6 +45,8 @@ constexpr std::array families{
     Family{"qwen3_next", read_qwen3_next},
     Family{"qwen3_vl_moe_text", read_qwen3_vl_moe_text},
     Family{"qwen3_vl_text", read_qwen3_vl_text},
+    Family{"roberta", read_roberta},
+    Family{"xlm-roberta", read_xlm_roberta},
 };
 
 /// A model that also sees or hears. Only its text model is ever read.
@@ -76,10 +79,11 @@ ModelConfig read_text_model(const JsonFields& fields, std::string_view model_typ
     fields.refuse("model_type", fmt::format("the supported types are {}",
                                             fmt::join(supported_model_types(), ", ")));
   }
-  require_plain_decoder(fields);
   if (!family->has_layer_settings && !fields.object_or_empty("per_layer_config").members().empty())
     fields.refuse("per_layer_config", "settings that differ between layers are not supported");
-  return family->read(fields);
+  ModelConfig config = family->read(fields);
+  if (!config.is_encoder) require_plain_decoder(fields);
+  return config;
 }
 
 /// An older config has the text model's fields at its top.
@@ -93,6 +97,7 @@ ModelConfig read_wrapped(const JsonFields& fields, const Wrapper& wrapper) {
   }
   ModelConfig config =
       read_text_model(text.value_or(fields), named.value_or(std::string(wrapper.text_type)));
+  if (config.is_encoder) text->refuse("model_type", "an encoder cannot be another model's part");
   // A head that is stored is used even so, so a tie only ever stands in for a missing one.
   config.tied_embeddings = fields.flag("tie_word_embeddings").value_or(wrapper.ties_by_default) ||
                            (text && read_flag(*text, "tie_word_embeddings"));

@@ -17,6 +17,7 @@ ReadConfig read_family;
 std::vector<std::string_view> supported_model_types();
 
 // Each is in its family's file.
+ReadConfig read_bert;
 ReadConfig read_deepseek_v3;
 ReadConfig read_gemma3_text;
 ReadConfig read_gemma4_text;
@@ -42,5 +43,7 @@ ReadConfig read_qwen3_moe;
 ReadConfig read_qwen3_next;
 ReadConfig read_qwen3_vl_moe_text;
 ReadConfig read_qwen3_vl_text;
+ReadConfig read_roberta;
+ReadConfig read_xlm_roberta;
 
 }  // namespace troupe

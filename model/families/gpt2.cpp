@@ -27,7 +27,8 @@ ModelConfig read_gpt2(const JsonFields& given) {
                           .token_embedding = "wte",
                           .position_embedding = "wpe",
                           .final_norm = "ln_f",
-                          .transposed = true};
+                          .transposed = true,
+                          .token_classifier = "classifier"};
   decoder.config.norm_epsilon = read_epsilon(fields, "layer_norm_epsilon");
   decoder.norms = {"ln_1", "ln_2"};
   decoder.attention.names = {.fused_qkv = "attn.c_attn", .out = "attn.c_proj"};

@@ -11,6 +11,7 @@
 
 #include "core/error.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
+#include "model/checkpoint/sentence_modules.hpp"
 #include "model/checkpoint/text_file.hpp"
 #include "model/gguf/gguf_model.hpp"
 #include "model/hub/hub_cache.hpp"
@@ -28,7 +29,7 @@ namespace fs = std::filesystem;
 constexpr std::array small_files{
     "config.json",           "generation_config.json",  "tokenizer.json",
     "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-    "chat_template.jinja",   adapter_config_file};
+    "chat_template.jinja",   adapter_config_file,       modules_file};
 
 /// Few models have them and few programs note their absence, so a cache counts as whole without
 /// them. They are therefore fetched before the files that make a cache whole.
@@ -36,7 +37,7 @@ constexpr std::array rare_files{"additional_chat_templates/tool_use.jinja", "cha
                                 modelopt_config_file};
 
 /// What stands in for a missing tokenizer.json.
-constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt"};
+constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt", "vocab.txt"};
 
 /// Says whether a file is in the snapshot, having brought it there if it can.
 using Obtain = std::function<bool(const std::string& name)>;
@@ -46,7 +47,7 @@ class HubModel {
   HubModel(const std::string& name, const HubOptions& options)
       : name_(name),
         options_(options),
-        settings_(read_hub_settings()),
+        settings_(read_hub_settings(options.token)),
         cache_dir_(options.cache_dir.empty() ? settings_.cache_dir : options.cache_dir),
         cache_(cache_dir_, name, settings_.uses_links) {}
 
@@ -110,14 +111,26 @@ class HubModel {
         commit, [&](const std::string& name) { return cache_.has_file(commit, name); });
   }
 
+  /// What the small files that the snapshot has, or lacks, call for.
+  std::vector<std::string> further_files(const std::string& commit) const {
+    std::vector<std::string> names;
+    if (cache_.has_file(commit, modules_file)) {
+      names = list_module_files(
+          parse_sentence_modules(read_text_file(cache_.snapshot(commit) / modules_file)),
+          options_.weights);
+    }
+    if (!cache_.has_file(commit, "tokenizer.json"))
+      names.insert(names.end(), older_tokenizer_files.begin(), older_tokenizer_files.end());
+    return names;
+  }
+
   /// Another program may have cached only the files that it wanted.
   bool is_whole(const std::string& commit) const {
-    const auto is_settled = [&](const char* name) {
+    const auto is_settled = [&](const std::string& name) {
       return cache_.has_file(commit, name) || cache_.is_known_missing(commit, name);
     };
     return std::ranges::all_of(small_files, is_settled) &&
-           (cache_.has_file(commit, "tokenizer.json") ||
-            std::ranges::all_of(older_tokenizer_files, is_settled));
+           std::ranges::all_of(further_files(commit), is_settled);
   }
 
   bool fetch(HubClient& client, const std::string& commit, const std::string& name) {
@@ -157,9 +170,7 @@ class HubModel {
     const Obtain obtain = [&](const std::string& name) { return fetch(client, commit, name); };
     for (const char* name : rare_files) obtain(name);
     for (const char* name : small_files) obtain(name);
-    if (!cache_.has_file(commit, "tokenizer.json")) {
-      for (const char* name : older_tokenizer_files) obtain(name);
-    }
+    for (const std::string& name : further_files(commit)) obtain(name);
     if (options_.weights && cache_.has_file(commit, adapter_config_file))
       require_no_adapter(ModelFolder(cache_.snapshot(commit)));
     if (options_.weights && cache_.has_file(commit, "config.json"))

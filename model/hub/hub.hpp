@@ -17,6 +17,7 @@ struct HubOptions {
   bool gguf = false;                ///< Looks for a GGUF model even where the name does not say so.
   /// How to pass the time before a request is tried again. Unset, the thread sleeps.
   std::function<void(std::chrono::seconds)> wait;
+  std::string token;  ///< Empty takes it from the environment.
 };
 
 /// A model that is wholly cached is used as it is, without asking the hub for a newer one.

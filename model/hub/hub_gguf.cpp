@@ -24,7 +24,7 @@ class GgufRepository {
   GgufRepository(const std::string& name, const HubOptions& options)
       : name_(name),
         options_(options),
-        settings_(read_hub_settings()),
+        settings_(read_hub_settings(options.token)),
         cache_dir_(options.cache_dir.empty() ? settings_.cache_dir : options.cache_dir),
         cache_(cache_dir_, name, settings_.uses_links) {}
 

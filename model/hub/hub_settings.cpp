@@ -80,19 +80,23 @@ std::string origin_of(const std::string& url) {
                      parsed.get(CURLUPART_PORT, CURLU_DEFAULT_PORT));
 }
 
+std::string without_spaces(std::string token) {
+  std::erase_if(token, [](unsigned char character) { return character <= ' '; });
+  return token;
+}
+
 std::string read_token(const fs::path& hub_home) {
   if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
   std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}).value_or("");
   const fs::path file = path_variable({"HF_TOKEN_PATH"}, hub_home / "token");
   // In a shared cache the file may be someone else's.
   if (token.empty() && ::access(file.c_str(), R_OK) == 0) token = read_text_file(file);
-  std::erase_if(token, [](unsigned char character) { return character <= ' '; });
   return token;
 }
 
 }  // namespace
 
-HubSettings read_hub_settings() {
+HubSettings read_hub_settings(const std::string& token) {
   const fs::path caches = path_variable({"XDG_CACHE_HOME"}, user_home() / ".cache");
   const fs::path hub_home = path_variable({"HF_HOME"}, caches / "huggingface");
   std::string endpoint = variable({"HF_ENDPOINT"}).value_or("https://huggingface.co");
@@ -100,7 +104,7 @@ HubSettings read_hub_settings() {
   return {
       .endpoint = endpoint,
       .cache_dir = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home / "hub"),
-      .token = read_token(hub_home),
+      .token = without_spaces(token.empty() ? read_token(hub_home) : token),
       .ca_bundle = variable({"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"}).value_or(""),
       .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
       .uses_links = !is_on({"HF_HUB_DISABLE_SYMLINKS"}),

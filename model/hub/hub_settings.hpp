@@ -19,7 +19,8 @@ struct HubSettings {
   std::chrono::seconds download_timeout{};  ///< For a silence.
 };
 
-HubSettings read_hub_settings();
+/// A `token` that is not empty stands for the environment's.
+HubSettings read_hub_settings(const std::string& token = {});
 
 /// The token goes only to the endpoint's scheme, host and port, and to Hugging Face's own hub,
 /// to which a mirror may redirect.

@@ -52,7 +52,8 @@ class AttentionLayer final : public Layer {
   AttentionLayer(const AttentionSpec& spec, const LayerSource& source)
       : device_(source.device),
         slot_(source.slots.kv),
-        options_{spec.scale, spec.window},
+        options_{
+            .scale = spec.scale, .window = spec.window, .is_bidirectional = spec.is_bidirectional},
         norms_(load_head_norms(spec, source)) {
     const AttentionShape shape = share_of_attention(spec, source.shard);
     const Share heads = source.shard.share_of(spec.num_heads);
@@ -93,13 +94,13 @@ class AttentionLayer final : public Layer {
         parts.push_back(whole[0].outputs({2 * head * size, size}));
         gates.push_back(whole[0].outputs({(2 * head + 1) * size, size}));
       }
-      gate_ = device_.load_matrix(joined(gates, Activation::sigmoid));
+      gate_ = source.workspace.load_matrix(joined(gates, Activation::sigmoid));
     } else {
       parts.push_back(whole[0].outputs(heads.times(size)));
     }
     for (const LinearWeights& keys_or_values : std::span(whole).subspan(1))
       parts.push_back(keys_or_values.outputs(source.shard.share_of(spec.num_kv_heads).times(size)));
-    in_ = device_.load_matrix(joined(parts));
+    in_ = source.workspace.load_matrix(joined(parts));
   }
 
   Device& device_;
@@ -128,7 +129,8 @@ LayerFacts describe_kind(const AttentionSpec& spec, const ModelConfig& config, S
   return {.attention = share_of_attention(spec, shard),
           .window = spec.window,
           .kv_source = spec.kv_source,
-          .active_weights = outputs * config.hidden_size};
+          .active_weights = outputs * config.hidden_size,
+          .keeps_nothing = spec.is_bidirectional};
 }
 
 std::unique_ptr<Layer> load_kind(const AttentionSpec& spec, const LayerSource& source) {

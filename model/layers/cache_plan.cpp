@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "core/error.hpp"
@@ -84,6 +85,11 @@ class CachePlanner {
       shape.state_layers.push_back(state);
     }
     if (!facts.attention) return;
+    if (facts.keeps_nothing && scratch_slot_) {
+      plan_.slots.back().kv = *scratch_slot_;
+      return;
+    }
+    if (facts.keeps_nothing) scratch_slot_ = slots.kv;
     shape.kv_layers.push_back({*facts.attention});
     if (facts.kv_source) {
       sources_[slots.kv] = slot_of_layer_.at(*facts.kv_source);
@@ -133,15 +139,20 @@ class CachePlanner {
   std::vector<CachedLayer> states_;
   std::map<int, int> slot_of_layer_;
   std::map<int, int> sources_;  ///< The slot that each shared one reads.
+  std::optional<int> scratch_slot_;
 };
 
 }  // namespace
 
-CachePlan plan_cache(const ModelConfig& config, Shard shard, const CacheOptions& options) {
+CachePlan plan_cache(const ModelConfig& config, Shard shard, const CacheOptions& options,
+                     const ModelConfig* drafter) {
   require_divisible(config, shard.size);
   CachePlanner planner(options);
-  for (const Sublayer& sublayer : config.sublayers)
-    planner.add(sublayer.layer, describe_layer(sublayer.spec, config, shard));
+  for (const ModelConfig* model : {&config, drafter}) {
+    if (model == nullptr) continue;
+    for (const Sublayer& sublayer : model->sublayers)
+      planner.add(sublayer.layer, describe_layer(sublayer.spec, *model, shard));
+  }
   return std::move(planner).finish();
 }
 

@@ -16,8 +16,10 @@ class ExpertsLayer final : public Layer {
     if (spec.shared_gate.empty()) return;
     const LinearWeights gate =
         source.tensors.linear(spec.shared_gate, 1, source.config.hidden_size);
-    shared_gate_ = device_.load_matrix(
-        {.parts = {gate.weight.view}, .activation = Activation::sigmoid, .is_exact = true});
+    shared_gate_ = source.workspace.load_matrix({.parts = {gate.weight.view},
+                                                 .activation = Activation::sigmoid,
+                                                 .is_exact = true,
+                                                 .origins = {gate.origin}});
     gates_ = source.workspace.buffer("gates", 1);
   }
 

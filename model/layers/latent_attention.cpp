@@ -98,7 +98,7 @@ Matrix load_latent_projection(const LatentAttentionSpec& spec, const LayerSource
     parts.push_back({BuiltMatrix(zeros, inputs).finish(stored.weight.view.dtype),
                      std::vector<float>(spec.has_bias ? zeros : 0)});
   }
-  return source.device.load_matrix(joined(parts));
+  return source.workspace.load_matrix(joined(parts));
 }
 
 class LatentAttentionLayer final : public Layer {

@@ -23,6 +23,8 @@ struct LayerFacts {
   std::optional<int> kv_source;    ///< The layer that `shared` attention reads.
   std::vector<StateLayer> states;  ///< Not yet placed.
   double active_weights = 0;       ///< Those that one row is multiplied by, on all ranks.
+  /// Its keys and values are not read again, so all such layers, which are alike, share one place.
+  bool keeps_nothing = false;
 };
 
 /// A layer's indices in the cache's two lists. Several states follow one another.
@@ -43,7 +45,7 @@ struct LayerSource {
   CacheSlots slots;
 
   Matrix load(const LinearWeights& linear, Activation activation = Activation::none) const {
-    return device.load_matrix(joined({&linear, 1}, activation));
+    return workspace.load_matrix(joined({&linear, 1}, activation));
   }
 
   /// The way back to the model's width from this rank's `share` of a layer's `inputs`.

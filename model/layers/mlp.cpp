@@ -44,8 +44,9 @@ MatrixSpec UpWeights::matrix(Share columns, Activation activation) const {
 
 Mlp::Mlp(const MlpSpec& spec, const LayerSource& source)
     : device_(source.device),
-      up_(device_.load_matrix(UpWeights::read(source.tensors, spec, source.config.hidden_size)
-                                  .matrix(source.shard.share_of(spec.size), spec.activation))),
+      up_(source.workspace.load_matrix(
+          UpWeights::read(source.tensors, spec, source.config.hidden_size)
+              .matrix(source.shard.share_of(spec.size), spec.activation))),
       down_(source.load_output(spec.names.down, spec.size, source.shard.share_of(spec.size),
                                spec.has_bias)),
       expanded_(source.workspace.buffer("expanded", source.shard.share_of(spec.size).count)) {}

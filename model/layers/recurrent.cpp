@@ -21,9 +21,9 @@ class ScanLayer final : public Layer {
       : device_(source.device),
         slot_(source.slots.first_state),
         gates_before_norm_(weights.gates_before_norm),
-        qkv_(device_.load_matrix(joined(weights.qkv))),
-        gates_(load_exact(joined(weights.gates))),
-        output_gate_(device_.load_matrix(joined(weights.output_gate, Activation::silu))),
+        qkv_(source.workspace.load_matrix(joined(weights.qkv))),
+        gates_(load_exact(joined(weights.gates), source)),
+        output_gate_(source.workspace.load_matrix(joined(weights.output_gate, Activation::silu))),
         convolution_(device_.load_convolution(weights.convolution)),
         scan_(device_.load_scan(weights.scan)),
         norm_(device_.load_norm(weights.norm)),
@@ -50,9 +50,9 @@ class ScanLayer final : public Layer {
 
  private:
   /// An error in a decay compounds over the positions.
-  Matrix load_exact(MatrixSpec spec) {
+  static Matrix load_exact(MatrixSpec spec, const LayerSource& source) {
     spec.is_exact = true;
-    return device_.load_matrix(spec);
+    return source.workspace.load_matrix(spec);
   }
 
   Device& device_;

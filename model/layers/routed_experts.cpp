@@ -54,8 +54,10 @@ RoutedExperts::RoutedExperts(const RoutedSpec& spec, const LayerSource& source)
   const int width = source.config.hidden_size;
   const LinearWeights router =
       tensors.linear(spec.names.router, spec.rule.num_experts, width, spec.has_bias);
-  router_ =
-      device_.load_matrix({.parts = {router.weight.view}, .bias = router.bias, .is_exact = true});
+  router_ = source.workspace.load_matrix({.parts = {router.weight.view},
+                                          .bias = router.bias,
+                                          .is_exact = true,
+                                          .origins = {router.origin}});
   mixture_ = load_mixture(spec, tensors, source);
   if (spec.latent_size == 0) return;
   latent_ = {source.load(tensors.linear(spec.names.into_latent, spec.latent_size, width)),

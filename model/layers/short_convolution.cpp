@@ -16,7 +16,7 @@ class ShortConvolutionLayer final : public Layer {
     const Share channels = source.shard.share_of(width);
     const LinearWeights bcx =
         source.tensors.linear("conv.in_proj", 3 * width, width, spec.has_bias);
-    in_ = device_.load_matrix(
+    in_ = source.workspace.load_matrix(
         gated(bcx.outputs(channels), bcx.outputs(channels.after(2 * width)), Activation::none));
     gate_ = source.load(bcx.outputs(channels.after(width)));
     convolution_ = device_.load_convolution(read_convolution(

@@ -36,12 +36,17 @@ std::vector<float> slice_of(std::span<const float> values, Share share) {
 }
 
 LinearWeights LinearWeights::outputs(Share share) const {
-  return {{weight.view.slice_rows(share.first, share.count), weight.storage},
-          slice_of(bias, share)};
+  LinearWeights part{{weight.view.slice_rows(share.first, share.count), weight.storage},
+                     slice_of(bias, share),
+                     origin};
+  part.origin.first_output += share.first * origin.output_step;
+  return part;
 }
 
 LinearWeights LinearWeights::every_other_output(int first) const {
-  LinearWeights part{{weight.view.every_other_row(first), weight.storage}};
+  LinearWeights part{{weight.view.every_other_row(first), weight.storage}, {}, origin};
+  part.origin.first_output += first * origin.output_step;
+  part.origin.output_step *= 2;
   for (int at = first; at < std::ssize(bias); at += 2) part.bias.push_back(bias[at]);
   return part;
 }
@@ -49,14 +54,18 @@ LinearWeights LinearWeights::every_other_output(int first) const {
 LinearWeights LinearWeights::summed(Shard shard, Share inputs) const {
   if (weight.view.coded != nullptr && shard.size > 1)
     require_whole_groups(*weight.view.coded, weight.view.cols, shard);
-  return {{weight.view.slice_cols(inputs.first, inputs.count), weight.storage},
-          shard.rank == 0 ? bias : std::vector<float>()};
+  LinearWeights part{{weight.view.slice_cols(inputs.first, inputs.count), weight.storage},
+                     shard.rank == 0 ? bias : std::vector<float>(),
+                     origin};
+  part.origin.first_input += inputs.first;
+  return part;
 }
 
 MatrixSpec joined(std::span<const LinearWeights> parts, Activation activation) {
   MatrixSpec spec{.activation = activation};
   for (const LinearWeights& part : parts) {
     spec.parts.push_back(part.weight.view);
+    spec.origins.push_back(part.origin);
     spec.bias.insert(spec.bias.end(), part.bias.begin(), part.bias.end());
   }
   return spec;
@@ -67,7 +76,8 @@ MatrixSpec gated(const LinearWeights& gate, const LinearWeights& up, Activation 
           .bias = up.bias,
           .gate = gate.weight.view,
           .gate_bias = gate.bias,
-          .activation = activation};
+          .activation = activation,
+          .origins = {up.origin, gate.origin}};
 }
 
 bool TensorReader::has_weight(std::string_view name) const {
@@ -80,7 +90,7 @@ Tensor TensorReader::table(std::string_view name, int rows, int width) const {
 
 LinearWeights TensorReader::linear(std::string_view name, int outputs, int inputs,
                                    bool has_bias) const {
-  LinearWeights read;
+  LinearWeights read{.origin = {path(name), outputs, inputs}};
   if (config_->names.transposed) {
     read.weight = weights_->transposed_at(path(name) + ".weight", {inputs, outputs}, 0);
   } else {
@@ -91,10 +101,14 @@ LinearWeights TensorReader::linear(std::string_view name, int outputs, int input
 }
 
 NormSpec TensorReader::norm(std::string_view name, int width) const {
+  const std::string stem = path(name);
+  // BERT's first checkpoints keep TensorFlow's names.
+  const bool is_greek = !has_weight(name) && weights_->contains(stem + ".gamma");
   NormSpec spec{config_->norm, config_->norm_epsilon,
-                weights_->vector(path(name) + ".weight", width)};
+                weights_->vector(stem + (is_greek ? ".gamma" : ".weight"), width)};
   for (float& value : spec.weight) value += config_->norm_weight_offset;
-  if (spec.kind == NormKind::layer) spec.bias = weights_->vector(path(name) + ".bias", width);
+  if (spec.kind == NormKind::layer)
+    spec.bias = weights_->vector(stem + (is_greek ? ".beta" : ".bias"), width);
   return spec;
 }
 

@@ -17,6 +17,7 @@ namespace troupe {
 struct LinearWeights {
   Tensor weight;            ///< [outputs, inputs]
   std::vector<float> bias;  ///< Empty, or [outputs].
+  Origin origin;
 
   LinearWeights outputs(Share share) const;
   /// The even outputs from `first` = 0, or the odd ones from 1.

@@ -1,5 +1,7 @@
 #include "model/layers/transformer.hpp"
 
+#include "core/support/check.hpp"
+
 namespace troupe {
 
 Transformer::Transformer(Device& device, const ModelConfig& config, const Weights& weights,
@@ -7,12 +9,15 @@ Transformer::Transformer(Device& device, const ModelConfig& config, const Weight
     : device_(device),
       weights_(load_transformer_weights(device, config, weights, setup)),
       residual_(device.allocate(setup.max_rows, config.hidden_size)),
-      hidden_(device.allocate(setup.max_rows, config.hidden_size)),
-      gathered_(device.allocate(setup.max_logit_rows, config.hidden_size)),
-      logits_(device.allocate(setup.max_logit_rows, config.vocab_size, Precision::float32)) {}
+      hidden_(device.allocate(setup.max_rows, config.hidden_size)) {
+  if (config.pooler) return;
+  gathered_ = device.allocate(setup.max_logit_rows, config.hidden_size);
+  logits_ = device.allocate(setup.max_logit_rows, config.vocab_size, Precision::float32);
+}
 
 void Transformer::forward(int rows) {
   device_.embed(weights_.token_embedding, weights_.position_embedding, residual_, rows);
+  if (weights_.type_embedding) device_.add_token_types(*weights_.type_embedding, residual_, rows);
   for (const LoadedSublayer& sublayer : weights_.sublayers)
     sublayer.layer->prepare(residual_, rows);
   // A sublayer's output joins the residual in the op that norms the next one's input.
@@ -26,9 +31,16 @@ void Transformer::forward(int rows) {
 }
 
 Buffer Transformer::logits(std::span<const std::int32_t> rows) {
+  TROUPE_CHECK(!weights_.pooler);
   device_.gather(hidden_, rows, gathered_);
   device_.linear(gathered_, weights_.head, logits_, static_cast<int>(rows.size()));
   return logits_;
+}
+
+std::vector<std::shared_ptr<const Pooled>> Transformer::read_out(
+    std::span<const ReadOut> read_outs) {
+  TROUPE_CHECK(weights_.pooler != nullptr);
+  return weights_.pooler->read_out(hidden_, read_outs);
 }
 
 }  // namespace troupe

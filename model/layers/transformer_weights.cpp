@@ -16,13 +16,14 @@ std::string layers_prefix(const WeightRoot& root) {
   return fmt::format("{}{}.", root.prefix, root.layers);
 }
 
-/// The root with the most of two tensors that every model has, and the first of several.
+/// The root with the most of three tensors that every model has, and the first of several.
 WeightRoot find_root(const ModelConfig& config, const Weights& weights) {
   const auto has = [&](std::string_view prefix, std::string_view name) {
     return weights.contains(fmt::format("{}{}.weight", prefix, name)) ? 1 : 0;
   };
   return *std::ranges::max_element(config.names.roots, {}, [&](const WeightRoot& root) {
     return has(root.prefix, config.names.final_norm) +
+           has(root.prefix, config.names.token_embedding) +
            has(layers_prefix(root) + "0.", config.sublayers.front().norm);
   });
 }
@@ -42,28 +43,33 @@ class ModelLoader {
 
   /// The largest tensors go first, while there is still room for a second copy of them.
   TransformerWeights load() {
-    const bool tied = config_.tied_embeddings && !stores_different_head();
     TransformerWeights loaded;
-    loaded.token_embedding = load_vocabulary(token_embedding_name(), config_.embedding_scale, tied);
-    loaded.head = tied ? loaded.token_embedding : load_vocabulary(root_.head, 1, /*is_head=*/true);
+    load_vocabularies(loaded);
     if (!names_.position_embedding.empty()) loaded.position_embedding = load_positions();
+    if (!names_.type_embedding.empty()) loaded.type_embedding = load_token_types();
     const Sublayer* before = nullptr;
     for (std::size_t i = 0; i < config_.sublayers.size(); ++i) {
       const Sublayer& sublayer = config_.sublayers[i];
-      const TensorReader tensors = tensors_of(sublayer);
       loaded.sublayers.push_back(
-          {load_norm(tensors, sublayer.norm, before),
-           load_layer(sublayer.spec, {device_, config_, setup_.shard, workspace_, model_, tensors,
-                                      sublayer.layer, setup_.slots[i]})});
+          {load_norm_between(before, &sublayer),
+           load_layer(sublayer.spec, {device_, config_, setup_.shard, workspace_, model_,
+                                      tensors_of(sublayer), sublayer.layer, setup_.slots[i]})});
       before = &sublayer;
     }
-    loaded.final_norm = load_norm(model_, names_.final_norm, before);
+    loaded.final_norm = load_norm_between(before, nullptr);
+    if (config_.pooler) loaded.pooler = load_pooler(*config_.pooler);
+    loaded.adaptable = workspace_.adaptable();
     return loaded;
   }
 
   std::vector<std::string> unused() const {
     std::vector<std::string> starts = names_.unused;
     for (std::string& start : starts) start.insert(0, layers_prefix(root_));
+    if (config_.pooler) {
+      // A checkpoint may have heads for other tasks than the one that is served.
+      starts.insert(starts.end(), {fmt::format("{}.", root_.head), model_.path("pooler."), "cls.",
+                                   "classifier.", "score."});
+    }
     return starts;
   }
 
@@ -71,6 +77,15 @@ class ModelLoader {
   TensorReader tensors_of(const Sublayer& sublayer) const {
     return all_.within(fmt::format("{}{}.", layers_prefix(root_), sublayer.layer));
   }
+
+  void load_vocabularies(TransformerWeights& loaded) {
+    const bool tied = !config_.pooler && is_tied();
+    loaded.token_embedding = load_vocabulary(token_embedding_name(), config_.embedding_scale, tied);
+    if (config_.pooler) return;
+    loaded.head = tied ? loaded.token_embedding : load_vocabulary(root_.head, 1, /*is_head=*/true);
+  }
+
+  bool is_tied() const { return config_.tied_embeddings && !stores_different_head(); }
 
   /// A tied pair is saved under one of its names, and some tools keep the head's.
   std::string token_embedding_name() const {
@@ -116,6 +131,55 @@ class ModelLoader {
     return device_.load_matrix({.parts = {table.view.slice_rows(offset, config_.max_positions)}});
   }
 
+  /// Devices know two types. In a model that has one, it stands for both.
+  Matrix load_token_types() {
+    const int count = config_.num_token_types;
+    const Tensor table = model_.table(names_.type_embedding, count, config_.hidden_size);
+    return device_.load_matrix(
+        {.parts = {table.view.slice_rows(0, 1), table.view.slice_rows(count > 1 ? 1 : 0, 1)},
+         .is_exact = true});
+  }
+
+  std::unique_ptr<Pooler> load_pooler(const PoolerSpec& spec) {
+    std::vector<Matrix> head;
+    for (int inputs = config_.hidden_size; const HeadLayer& layer : spec.head) {
+      const std::vector<LinearWeights> parts = read_head_layer(layer, inputs);
+      MatrixSpec matrix = joined(parts, layer.activation);
+      matrix.limit = 1;
+      matrix.is_exact = true;
+      head.push_back(device_.load_matrix(matrix));
+      inputs = layer.outputs;
+    }
+    return std::make_unique<Pooler>(device_, spec, std::move(head), config_.hidden_size,
+                                    setup_.max_logit_rows);
+  }
+
+  std::vector<LinearWeights> read_head_layer(const HeadLayer& layer, int inputs) const {
+    using enum HeadLayer::Place;
+    const auto read = [&](const Weights& from, const std::string& stem) {
+      return std::vector{LinearWeights{
+          from.matrix(stem + ".weight", layer.outputs, inputs),
+          layer.has_bias ? from.vector(stem + ".bias", layer.outputs) : std::vector<float>()}};
+    };
+    if (layer.place == folder)
+      return read(*open_safetensors(ModelFolder(layer.name), DType::f32), "linear");
+    if (layer.place != tokens)
+      return read(all_.weights(), layer.place == root ? model_.path(layer.name) : layer.name);
+    const LinearWeights whole{
+        read_vocabulary(is_tied() ? token_embedding_name() : std::string(root_.head))};
+    std::vector<LinearWeights> rows;
+    rows.reserve(layer.tokens.size());
+    for (const TokenId token : layer.tokens) rows.push_back(whole.outputs({token, 1}));
+    return rows;
+  }
+
+  /// Either is null at its end of the model.
+  Norm load_norm_between(const Sublayer* before, const Sublayer* after) {
+    const Sublayer* owner = config_.is_encoder ? before : after;
+    return owner != nullptr ? load_norm(tensors_of(*owner), owner->norm, before)
+                            : load_norm(model_, names_.final_norm, before);
+  }
+
   /// One op adds a sublayer's output to the residual and norms the sum, so this also takes what
   /// the sublayer `before` does on its way out.
   Norm load_norm(const TensorReader& tensors, std::string_view name, const Sublayer* before) {
@@ -127,6 +191,7 @@ class ModelLoader {
       spec.delta_weight = tensors_of(*before).norm(before->output_norm, width).weight;
     if (before != nullptr && !before->residual_scale.empty())
       spec.residual_scale = tensors_of(*before).floats(before->residual_scale, {1})[0];
+    spec.replaces_residual = config_.is_encoder;
     return device_.load_norm(spec);
   }
 

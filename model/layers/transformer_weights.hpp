@@ -10,6 +10,7 @@
 #include "model/config.hpp"
 #include "model/device/device.hpp"
 #include "model/layers/layer.hpp"
+#include "model/layers/pooler.hpp"
 
 namespace troupe {
 
@@ -30,10 +31,13 @@ struct LoadedSublayer {
 /// Every rank has the whole of the embeddings, the norms and the head.
 struct TransformerWeights {
   Matrix token_embedding{};
-  Matrix head{};
+  Matrix head{};  ///< Unless there is a pooler.
   std::optional<Matrix> position_embedding;
   std::vector<LoadedSublayer> sublayers;
   Norm final_norm{};
+  std::vector<AdaptableMatrix> adaptable;
+  std::optional<Matrix> type_embedding;
+  std::unique_ptr<Pooler> pooler;
 };
 
 TransformerWeights load_transformer_weights(Device& device, const ModelConfig& config,

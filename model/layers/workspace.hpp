@@ -5,9 +5,11 @@
 #include <span>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "model/config.hpp"
 #include "model/device/device.hpp"
+#include "model/layers/adaptable.hpp"
 
 namespace troupe {
 
@@ -25,6 +27,15 @@ class Workspace {
     return place->second;
   }
 
+  /// For a matrix that `linear` applies to all of a step's rows, which adapters may then change.
+  Matrix load_matrix(const MatrixSpec& spec) {
+    const Matrix matrix = device_.load_matrix(spec);
+    adaptable_.push_back(describe_adaptable(matrix, spec));
+    return matrix;
+  }
+
+  const std::vector<AdaptableMatrix>& adaptable() const { return adaptable_; }
+
   Rope rope(int index) {
     const auto [place, is_new] = ropes_.try_emplace(index);
     if (is_new) place->second = device_.load_rope(configs_[index].spec(max_positions_));
@@ -38,6 +49,7 @@ class Workspace {
   int max_positions_;
   std::map<std::tuple<std::string_view, int, Precision>, Buffer> buffers_;
   std::map<int, Rope> ropes_;
+  std::vector<AdaptableMatrix> adaptable_;
 };
 
 }  // namespace troupe

@@ -126,8 +126,8 @@ TEST_CASE("both generations of config.json mean the same") {
 
 TEST_CASE("a refusal names the field, its value and what would do") {
   const auto row = GENERATE(table<const char*, std::string, std::string>({
-      {llama, R"("model_type": "bert")",
-       R"("bert", but the supported types are deepseek_v3, gemma3, gemma3_text, gemma4)"},
+      {llama, R"("model_type": "t5")",
+       R"("t5", but the supported types are bert, deepseek_v3, gemma3, gemma3_text, gemma4)"},
       {llama, R"("hidden_size": null)", "config.json: hidden_size is null"},
       {llama, R"("hidden_size": "64")", R"(hidden_size is "64", but it must be a whole number)"},
       {llama, R"("num_hidden_layers": 0)", "is 0, but it must be a whole number from 1 to 4096"},
@@ -138,9 +138,9 @@ TEST_CASE("a refusal names the field, its value and what would do") {
       {llama, R"("num_key_value_heads": 5)", "must divide num_attention_heads, 16"},
       {llama, R"("num_attention_heads": 5)", "must divide the width, 64"},
       {llama, R"("head_dim": 7)", "even size"},
-      {llama, R"("hidden_act": "gelu")", R"("gelu", but only silu)"},
+      {llama, R"("hidden_act": "mish")", R"("mish", but only silu)"},
       {llama, R"("dtype": "float8_e4m3fn")", "only bfloat16, float16 and float32"},
-      {llama, R"("architectures": ["LlamaForSequenceClassification"])", "causal language models"},
+      {llama, R"("architectures": ["LlamaForQuestionAnswering"])", "causal language models"},
       {llama, R"("architectures": ["Qwen2ForProcessRewardModel"])", "causal language models"},
       {llama, R"("architectures": ["LlamaRewardModel"])", "causal language models"},
       {llama, R"("partial_rotary_factor": 0.5)", "only 1 is supported"},
@@ -186,6 +186,9 @@ TEST_CASE("a setting of a newer family that is not implemented, or cannot be, is
   const auto [type, fields, message] = GENERATE(table<std::string, std::string, std::string>({
       {"mistral3", R"("text_config": {"model_type": "bert"})",
        R"(text_config.model_type is "bert")"},
+      {"bert", R"("position_embedding_type": "relative_key")", "only absolute"},
+      {"bert", R"("is_decoder": true)", "is_decoder is true"},
+      {"roberta", R"("max_position_embeddings": 2)", "more than pad_token_id + 1, 2"},
       {"idefics3", R"("text_config": null)", "must describe the text model"},
       {"mistral", R"("rope_parameters": {"llama_4_scaling_beta": 0.1})", "llama_4_scaling_beta is"},
       {"qwen3_moe", R"("num_experts_per_tok": 129)",

@@ -137,6 +137,31 @@ TEST_CASE_METHOD(Hub, "the template for tools lands in its own folder") {
   CHECK(locate().read("additional_chat_templates/tool_use.jinja") == "a");
 }
 
+TEST_CASE_METHOD(Hub, "an embedder's modules are fetched, even into a cache that lacks only them") {
+  hub.set_files({{"config.json", "{}"},
+                 {"tokenizer.json", "[]"},
+                 {"model.safetensors", weights},
+                 {"sentence_bert_config.json", "{}"},
+                 {"modules.json", R"([{"path": "1", "type": "sentence_transformers.Pooling"},
+                                      {"path": "2", "type": "sentence_transformers.Dense"}])"}});
+  CHECK(names_in(locate({.weights = false}).path() / "2") == Names{"config.json"});
+  fs::remove(snapshot / GENERATE("modules.json", "1/config.json", "sentence_bert_config.json"));
+  CHECK(names_in(locate().path()) == Names{"1", "2", "config.json", "model.safetensors",
+                                           "modules.json", "sentence_bert_config.json",
+                                           "tokenizer.json"});
+  CHECK(names_in(snapshot / "1") == Names{"config.json"});
+  CHECK(names_in(snapshot / "2") == Names{"config.json", "model.safetensors"});
+  hub.take_requests();
+  locate();
+  CHECK(hub.take_requests().empty());
+}
+
+TEST_CASE_METHOD(Hub, "a token that is given stands for the environment's") {
+  set_variable("HF_TOKEN", "theirs");
+  locate({.token = " mine\n"});
+  CHECK(hub.take_requests().at(0).header("Authorization") == "Bearer mine");
+}
+
 TEST_CASE_METHOD(Hub, "a cached model is found without a request") {
   const std::string revision = GENERATE(as<std::string>(), "main", "refs/pr/1", MockHub::commit);
   locate({revision});
