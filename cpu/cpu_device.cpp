@@ -15,6 +15,7 @@
 #include "cpu/matmul/linear.hpp"
 #include "cpu/matmul/update_shape.hpp"
 #include "cpu/matrices.hpp"
+#include "cpu/norm/average.hpp"
 #include "cpu/norm/combine.hpp"
 #include "cpu/norm/norm.hpp"
 #include "cpu/recurrent/convolution.hpp"
@@ -138,6 +139,10 @@ class CpuDevice final : public Device {
     matrices_.embed(tokens, positions, reserved().batch, view(out, rows));
   }
 
+  void add_token_types(Matrix types, Buffer out, int rows) override {
+    matrices_.add_token_types(types, reserved().batch, view(out, rows));
+  }
+
   void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
                 int rows) override {
     const PaddedNorm& weights = norms_[norm];
@@ -218,7 +223,8 @@ class CpuDevice final : public Device {
          .scale = options.scale,
          .window = options.window,
          .sinks = options.sinks ? vectors_[*options.sinks] : std::span<const float>(),
-         .out = view_step(out, rows, shape_of(layer).query_width())});
+         .out = view_step(out, rows, shape_of(layer).query_width()),
+         .is_bidirectional = options.is_bidirectional});
   }
 
   void convolve(Buffer in, Convolution convolution, int layer, Buffer out, int rows) override {
@@ -267,6 +273,10 @@ class CpuDevice final : public Device {
       TROUPE_CHECK(rows[row] >= 0 && rows[row] < from.count);
       std::memmove(to[row], from[rows[row]], from.width * sizeof(float));
     }
+  }
+
+  void average(Buffer in, std::span<const RowRun> runs, Buffer out) override {
+    average_rows(buffers_[in], runs, view(out, static_cast<int>(runs.size())), pool_);
   }
 
   void sample(Buffer logits, const SampleJob& job, std::span<DrawnToken> results) override {

@@ -66,6 +66,10 @@ void Matrices::embed(Matrix tokens, std::optional<Matrix> positions, const Uploa
   if (positions) add_embeddings(matrices_[*positions], batch.positions(), out);
 }
 
+void Matrices::add_token_types(Matrix types, const UploadedBatch& batch, const Rows& out) const {
+  add_embeddings(matrices_[types], batch.token_types(), out);
+}
+
 PackedMatrix Matrices::pack(MatrixSpec spec) {
   std::vector<std::unique_ptr<CodedMatrix>> rounded;
   if (int4_) rounded = round_to_int4(spec);

@@ -33,6 +33,7 @@ class Matrices {
   /// Device::embed.
   void embed(Matrix tokens, std::optional<Matrix> positions, const UploadedBatch& batch,
              const Rows& out) const;
+  void add_token_types(Matrix types, const UploadedBatch& batch, const Rows& out) const;
 
  private:
   PackedMatrix pack(MatrixSpec spec);

@@ -29,8 +29,9 @@ class Examinee {
     using namespace checks;
     // Sampling is first, so that no model changes its inputs: a draw beside a boundary could go
     // either way.
-    for (AddTrials* add : {add_sampling_trials, add_row_trials, add_attention_trials,
-                           add_expert_trials, add_state_trials, add_coded_trials}) {
+    for (AddTrials* add :
+         {add_sampling_trials, add_row_trials, add_attention_trials, add_expert_trials,
+          add_state_trials, add_coded_trials, add_pooling_trials}) {
       add(config, probe_, trials_);
     }
     if (tries_adapters) add_adapter_trials(config, probe_, trials_);

@@ -51,6 +51,7 @@ AddTrials add_attention_trials;
 AddTrials add_expert_trials;
 AddTrials add_state_trials;
 AddTrials add_coded_trials;
+AddTrials add_pooling_trials;
 AddTrials add_adapter_trials;
 
 }  // namespace troupe::checks
