@@ -190,7 +190,7 @@ TEST_CASE("siblings are planned to read their whole shared tiles once, and a str
   const std::vector<Segment> segments{
       {0, 1, 300, 0}, {1, 1, 300, 3}, {2, 1, 260, 6}, {3, 1, 383, 9}};
   cpu::AttentionPlan plan({.block_size = 128}, {{3, 1, 16}}, {num_blocks, 4, 4, 1024});
-  plan.make(segments, tables.data(), 0);
+  plan.make(segments, tables.data(), {});
   REQUIRE(plan.bundles().size() == 2);
   CHECK(plan.bundles()[0].rows->row == 1);
   CHECK(plan.bundles()[0].queries.size() == 3);

@@ -147,7 +147,7 @@ TEST_CASE("under a window, only the tiles in it are planned, and only true sibli
   const std::vector<Segment> segments{{0, 1, 530, 0}, {1, 1, 530, 11}, {2, 1, 530, 22}};
   const KvLayer layer{{3, 1, 16}, {1, 0}};
   cpu::AttentionPlan plan({128, 8192, {1, 2}}, layer, {10, 3, 3, 1024});
-  plan.make(segments, tables.data(), 200);
+  plan.make(segments, tables.data(), {.window = 200});
   REQUIRE(plan.bundles().size() == 2);
   CHECK(plan.bundles()[0].queries.size() == 6);
   CHECK(plan.bundles()[0].shared_tiles == 4);
