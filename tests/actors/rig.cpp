@@ -58,6 +58,7 @@ void note_output(Client& client, const ChoiceOutput& output) {
     choice.prompt_logprobs = output.prompt_logprobs;
   }
   if (output.token) choice.tokens.push_back(*output.token);
+  if (output.logprobs) choice.logprobs.push_back(output.logprobs->chosen.logprob);
   choice.pieces.push_back(output.text);
   choice.text += output.text;
   choice.finish_reason = output.finish_reason;
@@ -193,17 +194,19 @@ struct TestConfig : caf::actor_system_config {
 };
 
 struct Rig::Impl {
-  explicit Impl(const RigOptions& options)
-      : step_time(options.step_time),
-        row_time(options.row_time),
+  explicit Impl(const RigOptions& given)
+      : options(given),
         contexts_seen(options.num_ranks),
-        pipeline(system, make_scripted_parts(options, [this](int rank) { return hooks_of(rank); }),
-                 WorkerPlacement::shared_threads,
+        pipeline(system, make_parts(), WorkerPlacement::shared_threads,
                  [this](const std::string& cause) { exit_cause = cause; }) {
     for (Role before = Role::intake; const auto& [role, actor] : pipeline.cast()) {
       jobs.push_back(job_of(actor));
       if (std::exchange(before, role) == Role::scheduler) paced.push_back(actor);
     }
+  }
+
+  EngineParts make_parts() {
+    return make_scripted_parts(options, [this](int rank) { return hooks_of(rank); });
   }
 
   ScriptedDevice::Hooks hooks_of(int rank) {
@@ -216,8 +219,9 @@ struct Rig::Impl {
     contexts_seen[rank] += digest;
     if (rank > 0) return;
     step_sizes.push_back(num_rows);
-    busy_time += step_time + num_rows * row_time;
-    coordinator.advance_time(step_time + num_rows * row_time);
+    const Duration time = options.step_time + num_rows * options.row_time;
+    busy_time += time;
+    coordinator.advance_time(time);
   }
 
   bool is_paced(const caf::resumable* job) const {
@@ -235,8 +239,7 @@ struct Rig::Impl {
     return false;
   }
 
-  Duration step_time;
-  Duration row_time;
+  RigOptions options;
   std::size_t next_turn = 0;
   std::vector<std::unique_ptr<Client>> clients;
   std::vector<int> step_sizes;
@@ -308,6 +311,14 @@ void Rig::scrape(std::function<void(MetricsSnapshot)> on_snapshot) {
 
 void Rig::fail_next_step(int rank) {
   impl_->failing_rank = rank;
+}
+
+Pipeline& Rig::pipeline() {
+  return impl_->pipeline;
+}
+
+std::vector<Ranks> Rig::fresh_ranks() {
+  return impl_->make_parts().replicas;
 }
 
 int Rig::num_actors() const {

@@ -21,8 +21,10 @@
 #include "tests/actors/scripted_device.hpp"
 
 namespace troupe {
+class ModelRunner;
+class Pipeline;
 struct EngineParts;
-}
+}  // namespace troupe
 
 namespace troupe::test {
 
@@ -93,6 +95,7 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
 struct Client {
   struct Choice {
     std::vector<TokenId> tokens;
+    std::vector<float> logprobs;
     std::vector<std::string> pieces;  ///< The text of each output.
     std::string text;
     std::shared_ptr<const std::vector<Logprobs>> prompt_logprobs;
@@ -136,6 +139,9 @@ class Rig {
   void tokenize(Prompt prompt, TokenizeCallback callback);
   void scrape(std::function<void(MetricsSnapshot)> on_snapshot);
   void fail_next_step(int rank = 0);
+  Pipeline& pipeline();
+  /// For each replica, runners on new devices with empty caches.
+  std::vector<std::vector<std::shared_ptr<ModelRunner>>> fresh_ranks();
 
   /// Actors are numbered from 0, the supervisor last.
   int num_actors() const;

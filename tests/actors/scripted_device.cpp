@@ -1,6 +1,22 @@
 #include "tests/actors/scripted_device.hpp"
 
+#include <cmath>
+
 namespace troupe::test {
+namespace {
+
+std::int64_t tilt_of(const SampleTask& task, const SampleJob& job) {
+  std::int64_t tilt = std::lround(4 * task.min_p);
+  for (const auto& edit : job.edits.subspan(task.first_edit, task.num_edits)) {
+    if (!std::isfinite(edit.bias)) continue;
+    const bool is_repeated = edit.repeated && task.repetition_penalty != 1;
+    tilt +=
+        (edit.token + 1) * (std::lround(2 * (edit.bias - edit.penalty)) + (is_repeated ? 1 : 0));
+  }
+  return tilt;
+}
+
+}  // namespace
 
 ScriptedDevice::ScriptedDevice(Script script, std::vector<TokenId> fatal_run, int snapshot_interval,
                                Hooks hooks)
@@ -38,6 +54,8 @@ int ScriptedDevice::context_before(const Segment& segment) {
 
 /// All writes come before the checks, so a block that two rows write shows.
 void ScriptedDevice::upload(const Batch& batch) {
+  is_in_step_ = true;
+  rows_.clear();
   segments_.assign(batch.segments.begin(), batch.segments.end());
   tables_.assign(batch.block_tables.begin(), batch.block_tables.end());
   for (const Segment& segment : segments_) compute(segment, batch);
@@ -64,9 +82,10 @@ void ScriptedDevice::compute(const Segment& segment, const Batch& batch) {
     for (int column = 0; column < shape_.table.row_width; ++column)
       kv_cell(segment, batch.positions[row], column) = {context, column};
     if (batch.snapshots.empty() || batch.snapshots[row] < 0) continue;
-    TROUPE_CHECK(contexts_[context].size % shape_.block_size == 0);
     TROUPE_CHECK(++num_saved <= max_segment_snapshots);
     write_state(batch.snapshots[row], context);
+    // Others than these are for drafts.
+    if (contexts_[context].size % shape_.block_size != 0) continue;
     saved_.insert(contexts_[context].digest);
     ++hooks_.counts->snapshots;
   }
@@ -119,7 +138,7 @@ void ScriptedDevice::copy_blocks(std::span<const BlockCopy> copies) {
     TROUPE_CHECK(std::ranges::count(copies, copy.to, &BlockCopy::to) == 1);
     blocks_.at(copy.to) = blocks_.at(copy.from);
     if (cell(copy.to, 0).column == shape_.table.row_width)
-      ++(rows_.empty() ? hooks_.counts->restores : hooks_.counts->state_forks);
+      ++(is_in_step_ ? hooks_.counts->state_forks : hooks_.counts->restores);
   }
 }
 
@@ -142,16 +161,18 @@ void ScriptedDevice::sample(Buffer, const SampleJob& job, std::span<DrawnToken> 
       results[i] = {.dead_end = DeadEnd{DeadEnd::Kind::not_finite}};
       continue;
     }
-    results[i].token = task.forced >= 0 ? task.forced : script_(tokens, task.uniform);
+    const float uniform = tilted(task.uniform, tilt_of(task, job));
+    results[i].token = task.forced >= 0 ? task.forced : script_(tokens, uniform);
     if (task.num_top >= 0)
       results[i].logprobs = Logprobs{{results[i].token, -static_cast<float>(tokens.size())}};
   }
 }
 
 void ScriptedDevice::synchronize() {
+  if (!std::exchange(is_in_step_, false)) return;
   std::uint64_t digest = 0;
   for (const int context : rows_) digest = digest * 1'000'033 + contexts_[context].digest;
-  hooks_.on_step(static_cast<int>(std::exchange(rows_, {}).size()), digest);
+  hooks_.on_step(static_cast<int>(rows_.size()), digest);
 }
 
 }  // namespace troupe::test

@@ -21,6 +21,12 @@ inline bool overflows(std::span<const TokenId> context, std::span<const TokenId>
   return !fatal_run.empty() && !std::ranges::search(context, fatal_run).empty();
 }
 
+/// Moves a draw's random number, so that what is drawn shows what went into `tilt`.
+inline float tilted(float uniform, std::int64_t tilt) {
+  return static_cast<float>((static_cast<std::int64_t>(uniform * 0x1p24F) + tilt) & 0xFFFFFF) *
+         0x1p-24F;
+}
+
 /// What a device has seen of windows and state.
 struct CacheCounts {
   int slid_segments = 0;  ///< Those whose tables lacked the blocks behind a window.
@@ -50,7 +56,8 @@ class ScriptedDevice final : public bench::FreeDevice {
   void copy_blocks(std::span<const BlockCopy> copies) override;
   void discard_blocks(std::span<const BlockId> blocks) override;
   void gather(Buffer, std::span<const std::int32_t> rows, Buffer) override;
-  /// A token's logprob is minus the length of its context.
+  /// A token's logprob is minus the length of its context. The draw is tilted by 4 `min_p`, and
+  /// for each token t by (t + 1) (2 (bias - penalty) + whether a repetition penalty applies).
   void sample(Buffer, const SampleJob& job, std::span<DrawnToken> results) override;
   void synchronize() override;
   void abandon() noexcept override { hooks_.on_abandon(); }
@@ -89,6 +96,7 @@ class ScriptedDevice final : public bench::FreeDevice {
   std::set<std::uint64_t> saved_;  ///< The digests of all snapshots so far.
 
   // Of the step.
+  bool is_in_step_ = false;  ///< From its upload to the first wait. Drafts take more waits.
   std::vector<Segment> segments_;
   std::vector<BlockId> tables_;
   std::vector<int> rows_;  ///< Each row's context.

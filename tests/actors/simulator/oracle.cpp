@@ -1,6 +1,7 @@
 #include "tests/actors/simulator/oracle.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "model/runner/sampler.hpp"
 #include "tests/actors/expect.hpp"
@@ -23,6 +24,28 @@ bool append_until_stop(std::string& text, std::string_view piece, const Request&
     return true;
   }
   return false;
+}
+
+/// See ScriptedDevice::sample.
+std::int64_t tilt_after(std::span<const TokenId> context, std::span<const TokenId> output,
+                        const Request& request) {
+  std::int64_t tilt = std::lround(4 * request.min_p.value_or(0));
+  for (const auto& [token, bias] : request.logit_bias) tilt += (token + 1) * std::lround(2 * bias);
+  for (TokenId token = 0; token <= xyz_token; ++token) {
+    if (const auto count = static_cast<double>(std::ranges::count(output, token)); count > 0) {
+      tilt -= (token + 1) *
+              std::lround(2 * (request.presence_penalty + count * request.frequency_penalty));
+    }
+    if (request.repetition_penalty && std::ranges::count(context, token) > 0) tilt += token + 1;
+  }
+  return tilt;
+}
+
+void check_logprobs(const Client::Choice& choice, std::size_t prompt_size) {
+  std::vector<float> expected;
+  for (std::size_t count = 0; count < choice.tokens.size(); ++count)
+    expected.push_back(-static_cast<float>(prompt_size + count));
+  EXPECT_EQUAL(choice.logprobs, expected);
 }
 
 void check_prompt_logprobs(const std::vector<Logprobs>& scores,
@@ -49,6 +72,7 @@ void check_choice(const Client::Choice& choice, const RigOptions& options, const
   } else {
     TROUPE_CHECK(expected.text.starts_with(choice.text));
   }
+  if (request.logprobs) check_logprobs(choice, prompt_of(request, index).size());
   if (expected.failure == Hazard::overflow_in_scoring) TROUPE_CHECK(!choice.prompt_logprobs);
   if (!request.prompt_logprobs || (choice.tokens.empty() && !is_completed(reason))) return;
   TROUPE_CHECK(choice.prompt_logprobs != nullptr);
@@ -152,7 +176,9 @@ ExpectedChoice run_alone(const RigOptions& options, const Request& request, int 
     if (request.allowed_token_ids && count + 3 > pattern_length)
       return failed(Hazard::stuck_grammar);
     if (count == pattern_length) return {result.tokens, result.text, FinishReason::stop};
-    const TokenId token = options.script(context, draw_uniform(*request.seed + choice, count));
+    const TokenId token =
+        options.script(context, tilted(draw_uniform(*request.seed + choice, count),
+                                       tilt_after(context, result.tokens, request)));
     context.push_back(token);
     result.tokens.push_back(token);
     const bool is_end = (token == end_token && !request.ignore_eos) ||

@@ -107,6 +107,8 @@ class Author {
     request.prompts.resize(dice_.one_in(5) ? 2 : 1);
     for (Prompt& each : request.prompts) each.content = prompt();
     if (dice_.one_in(8)) request.prompt_logprobs = 0;
+    if (dice_.one_in(4)) request.logprobs = 0;
+    if (dice_.one_in(5)) add_penalties(request);
     if (dice_.one_in(8)) request.cache_salt = std::to_string(workload_.requests.size());
     request.is_streamed = workload_.requests.size() % 3 != 1;
     if (dice_.one_in(30)) make_large(request);
@@ -158,6 +160,15 @@ class Author {
     auto& tokens = std::get<std::vector<TokenId>>(request.prompts[0].content);
     request.truncate_prompt_tokens = static_cast<int>(tokens.size());
     tokens.insert(tokens.begin(), QueuePolicy::small_prompt_bytes / sizeof(TokenId), 0);
+  }
+
+  /// In halves and quarters, which are exact in a float.
+  void add_penalties(Request& request) {
+    request.presence_penalty = dice_.between(-1, 1) * 0.5;
+    request.frequency_penalty = dice_.between(-1, 1) * 0.5;
+    if (dice_.one_in(2)) request.repetition_penalty = 1.5;
+    if (dice_.one_in(2)) request.min_p = 0.25;
+    if (dice_.one_in(2)) request.logit_bias = {{dice_.between(0, 5), 3}};
   }
 
   void add_endings(Request& request) {
