@@ -137,13 +137,21 @@ class CudaDevice final : public Device {
   void reserve(const CacheShape& shape, const StepLimits& limits) override {
     TROUPE_CHECK(!cache_);
     queue_.select();
+    sampler_.reserve_places(limits.max_segments);
     cache_.emplace(shape, kv_dtype_, limits, gpu_, buffers_, queue_);
   }
 
-  void upload(const Batch& batch) override { selected_cache().inputs.upload(batch, queue_); }
+  void upload(const Batch& batch) override {
+    selected_cache().inputs.upload(batch, queue_);
+    matrices_.adapters().upload(batch.segments);
+  }
 
   void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) override {
-    matrices_.embed(tokens, positions, selected_cache().inputs, out, rows);
+    matrices_.embed(tokens, positions, selected_cache().inputs, sampler_.kept_tokens(), out, rows);
+  }
+
+  void add_token_types(Matrix types, Buffer out, int rows) override {
+    matrices_.add_token_types(types, selected_cache().inputs, out, rows);
   }
 
   void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
@@ -215,6 +223,16 @@ class CudaDevice final : public Device {
                       std::int64_t{rows} * stride_for(buffers_.width(buffer)), dtype);
   }
 
+  void reserve_adapters(const AdapterRoom& room) override {
+    queue_.select();
+    matrices_.reserve_adapters(room);
+  }
+
+  void load_adapter(int slot, const std::vector<LowRankUpdate>& updates) override {
+    queue_.select();
+    matrices_.adapters().load(slot, updates);
+  }
+
   std::vector<int> graph_sizes() const override {
     if (!replays_graphs_) return {};
     return {1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512};
@@ -250,6 +268,11 @@ class CudaDevice final : public Device {
     row_ops_.gather(in, rows, out);
   }
 
+  void average(Buffer in, std::span<const RowRun> runs, Buffer out) override {
+    queue_.select();
+    row_ops_.average(in, runs, out);
+  }
+
   void sample(Buffer logits, const SampleJob& job, std::span<DrawnToken> results) override {
     queue_.select();
     const int rows = buffers_.max_rows(logits);
@@ -257,9 +280,21 @@ class CudaDevice final : public Device {
     sampler_.run({start, rows, buffers_.width(logits)}, job, results);
   }
 
-  void synchronize() override {
+  bool keeps_tokens() const override { return true; }
+
+  void finish_sampling() override {
     queue_.select();
     sampler_.finish();
+  }
+
+  bool has_sampled() override {
+    queue_.select();
+    return sampler_.has_finished();
+  }
+
+  void synchronize() override {
+    finish_sampling();
+    queue_.wait();
   }
 
   std::vector<float> read(Buffer buffer, int rows) override {

@@ -21,24 +21,35 @@ void Matrices::reserve_rows(int rows) {
   coded_products_.reserve_rows(rows);
 }
 
+void Matrices::reserve_adapters(const AdapterRoom& room) {
+  adapters_.reserve(room,
+                    [this](Matrix matrix) -> const LoadedMatrix& { return matrices_[matrix]; });
+}
+
 void Matrices::embed(Matrix tokens, std::optional<Matrix> positions, const StepInputs& inputs,
-                     Buffer out, int rows) {
+                     const TokenId* kept_tokens, Buffer out, int rows) {
   TROUPE_CHECK(rows <= inputs.num_rows());
-  const int width = buffers_.width(out);
-  const auto table = [&](Matrix handle, int max_id) {
-    const LoadedMatrix& matrix = matrices_[handle];
-    TROUPE_CHECK(!matrix.gated && matrix.inputs == width && max_id < matrix.outputs);
-    return EmbeddingTable{matrix.weights.get(), matrix.coded.weights()};
-  };
   queue_.run(EmbedArgs{
       .dtype = dtype_,
       .rows = rows,
-      .stride = stride_for(width),
+      .stride = stride_for(buffers_.width(out)),
       .inputs = inputs.rows(),
-      .tokens = table(tokens, inputs.max_token()),
+      .kept_tokens = kept_tokens,
+      .tokens = table(tokens, inputs.max_token(), out),
       .token_scale = matrices_[tokens].embedding_scale,
-      .positions = positions ? table(*positions, inputs.max_position()) : EmbeddingTable{},
+      .positions = positions ? table(*positions, inputs.max_position(), out) : EmbeddingTable{},
       .out = as_floats(buffers_.to_write(out, DType::f32, rows))});
+}
+
+void Matrices::add_token_types(Matrix types, const StepInputs& inputs, Buffer out, int rows) {
+  TROUPE_CHECK(rows <= inputs.num_rows());
+  queue_.run(AddTypesArgs{.dtype = dtype_,
+                          .rows = rows,
+                          .stride = stride_for(buffers_.width(out)),
+                          .inputs = inputs.rows(),
+                          .num_types = matrices_[types].outputs,
+                          .types = table(types, 0, out),
+                          .out = as_floats(buffers_.to_update(out, DType::f32, rows))});
 }
 
 void Matrices::linear(Buffer in, Matrix matrix, Buffer out, int rows) {
@@ -58,6 +69,7 @@ void Matrices::linear(Buffer in, Matrix matrix, Buffer out, int rows) {
   } else {
     coded_products_.run(shape, loaded, input, products);
   }
+  adapters_.add_updates(matrix, input, products, out_dtype, rows);
   if (!loaded.gated && !loaded.bias && loaded.activation.kind == Activation::none) return;
   queue_.run(ActivateArgs{.dtype = out_dtype,
                           .rows = rows,
@@ -68,6 +80,12 @@ void Matrices::linear(Buffer in, Matrix matrix, Buffer out, int rows) {
                           .products = products,
                           .out = output},
              out_dtype == DType::f32 ? 1 : 0);
+}
+
+EmbeddingTable Matrices::table(Matrix handle, int max_id, Buffer out) const {
+  const LoadedMatrix& matrix = matrices_[handle];
+  TROUPE_CHECK(!matrix.gated && matrix.inputs == buffers_.width(out) && max_id < matrix.outputs);
+  return {matrix.weights.get(), matrix.coded.weights()};
 }
 
 void Matrices::reserve_gate_scratch(int rows, int width) {

@@ -17,7 +17,8 @@ RowOps::RowOps(Buffers& buffers, Queue& queue)
     : dtype_(buffers.narrow_dtype()),
       buffers_(buffers),
       queue_(queue),
-      gather_sources_(device_array<std::int32_t>(gathered_per_launch)) {}
+      gather_sources_(device_array<std::int32_t>(gathered_per_launch)),
+      averaged_runs_(device_array<RowRun>(gathered_per_launch)) {}
 
 void RowOps::add_norm(Buffer residual, std::optional<Buffer> delta, const LoadedNorm& norm,
                       Buffer out, int rows) {
@@ -34,6 +35,7 @@ void RowOps::add_norm(Buffer residual, std::optional<Buffer> delta, const Loaded
                          .bias = norm.bias.get(),
                          .delta_weight = norm.delta_weight.get(),
                          .residual_scale = norm.residual_scale,
+                         .replaces_residual = norm.replaces_residual,
                          .residual = as_floats(buffers_.to_update(residual, DType::f32, rows)),
                          .delta = delta ? buffers_.to_read(*delta, dtype_, rows) : nullptr,
                          .out = buffers_.to_write(out, dtype_, rows)});
@@ -80,6 +82,24 @@ void RowOps::gather(Buffer in, std::span<const std::int32_t> rows, Buffer out) {
     queue_.upload(rows.subspan(first, count), gather_sources_.get());
     queue_.run(GatherArgs{static_cast<int>(count), static_cast<int>(row_bytes),
                           gather_sources_.get(), from, to + first * row_bytes});
+  }
+}
+
+void RowOps::average(Buffer in, std::span<const RowRun> runs, Buffer out) {
+  TROUPE_CHECK(in != out && buffers_.width(in) == buffers_.width(out));
+  for (const RowRun& run : runs) {
+    TROUPE_CHECK(run.first >= 0 && run.count > 0 && run.first + run.count <= buffers_.max_rows(in));
+  }
+  const DType dtype = buffers_.dtype_of(in);
+  const int stride = stride_for(buffers_.width(in));
+  const std::byte* from = buffers_.to_read(in, dtype, buffers_.max_rows(in));
+  float* to = as_floats(buffers_.to_write(out, DType::f32, static_cast<int>(runs.size())));
+  for (std::size_t first = 0; first < runs.size(); first += gathered_per_launch) {
+    const std::size_t count = std::min(runs.size() - first, gathered_per_launch);
+    queue_.upload(runs.subspan(first, count), averaged_runs_.get());
+    queue_.run(AverageArgs{dtype, static_cast<int>(count), stride, averaged_runs_.get(), from,
+                           to + first * stride},
+               dtype == DType::f32 ? 1 : 0);
   }
 }
 

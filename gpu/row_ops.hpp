@@ -20,12 +20,14 @@ class RowOps {
   void normalize(Buffer buffer, const LoadedNorm& norm, int rows);
   void combine(Buffer into, Buffer other, const Combination& how, int rows);
   void gather(Buffer in, std::span<const std::int32_t> rows, Buffer out);
+  void average(Buffer in, std::span<const RowRun> runs, Buffer out);
 
  private:
   DType dtype_;
   Buffers& buffers_;
   Queue& queue_;
   DeviceArray<std::int32_t> gather_sources_;
+  DeviceArray<RowRun> averaged_runs_;
 };
 
 }  // namespace troupe::cuda

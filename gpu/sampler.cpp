@@ -1,7 +1,9 @@
 #include "gpu/sampler.hpp"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -17,6 +19,32 @@ namespace {
 constexpr int tasks_per_launch = 128;  // A task fills a multiprocessor, and an H100 has 132.
 constexpr int max_pending = 1024;
 constexpr int min_capacity = 4096;
+
+/// The kernel lists only tokens that can be drawn. If those are too few, the lowest other ids
+/// follow.
+void add_banned(std::span<TokenLogit> top, int num_found) {
+  if (num_found == std::ssize(top)) return;
+  std::set<TokenId> found;
+  for (const TokenLogit& one : top.first(num_found)) found.insert(one.token);
+  TokenId next = 0;
+  for (TokenLogit& one : top.subspan(num_found)) {
+    while (found.contains(next)) ++next;
+    one = {next++, -INFINITY};
+  }
+}
+
+float reported_value(float logit, const SampleTask& task, const Outcome& outcome) {
+  using enum LogprobsMode;
+  if (logit == -INFINITY) return min_logprob;
+  const bool is_processed = task.mode == processed_logits || task.mode == processed_logprobs;
+  const double temperature = is_processed && task.temperature > 0 ? task.temperature : 1;
+  double value = logit / temperature;
+  if (task.mode == raw_logprobs || task.mode == processed_logprobs) {
+    value = (static_cast<double>(logit) - outcome.max_logit) / temperature -
+            std::log(static_cast<double>(outcome.total_mass) / unit_mass);
+  }
+  return static_cast<float>(std::clamp<double>(value, min_logprob, FLT_MAX));
+}
 
 }  // namespace
 
@@ -48,10 +76,18 @@ void Sampler::reserve(int width) {
   capacity_ = capacity;
 }
 
+void Sampler::reserve_places(int count) {
+  kept_ = queue_.zeros<TokenId>(count);
+  num_places_ = count;
+}
+
 void Sampler::run(const LogitRows& rows, const SampleJob& job, std::span<DrawnToken> results) {
   TROUPE_CHECK(results.size() == job.tasks.size());
   TROUPE_CHECK(job.num_tokens > 0 && job.num_tokens <= rows.width);
-  for (const SampleTask& task : job.tasks) check_task(task, job, rows.count, rows.width);
+  for (const SampleTask& task : job.tasks) {
+    check_task(task, job, rows.count, rows.width);
+    TROUPE_CHECK(task.keep_at < num_places_);
+  }
   for (std::size_t index = 0; index < results.size(); ++index) {
     SampleTask task = job.tasks[index];
     task.num_top = std::min(task.num_top, job.num_tokens);
@@ -67,10 +103,9 @@ void Sampler::run(const LogitRows& rows, const SampleJob& job, std::span<DrawnTo
 }
 
 void Sampler::finish() {
+  if (pending_.empty()) return;
   try {
-    queue_.download(device_outcomes_.get(), std::span(outcomes_.get(), pending_.size()));
-    queue_.download(device_tops_.get(), std::span(tops_.get(), num_tops_));
-    queue_.wait();
+    queue_.wait_for_mark();
     for (std::size_t i = 0; i < pending_.size(); ++i) deliver(pending_[i], outcomes_.get()[i]);
   } catch (...) {
     pending_.clear();  // The caller's results will not outlive the exception.
@@ -94,12 +129,22 @@ void Sampler::add(SampleTask task, const SampleJob& job, DrawnToken& result) {
     task.mask = static_cast<int>(masks_.size() / words);
     masks_.insert(masks_.end(), mask.begin(), mask.end());
   }
+  if (task.first_listed >= 0) {
+    std::vector<TokenLogit> listed;
+    listed.reserve(task.num_top);
+    for (const TokenId token : job.listed.subspan(task.first_listed, task.num_top))
+      listed.push_back({token});
+    queue_.upload<TokenLogit>(listed, device_tops_.get() + num_tops_);
+  }
   tasks_.push_back({task, num_tops_});
-  pending_.push_back({&result, task.num_top, num_tops_});
+  pending_.push_back({&result, task, num_tops_});
   num_tops_ += std::max(task.num_top, 0);
 }
 
 void Sampler::launch(const LogitRows& rows, int num_tokens) {
+  if (tasks_.empty()) return;
+  const std::size_t first = pending_.size() - tasks_.size();
+  const int first_top = tasks_.front().first_top;
   queue_.upload<PlacedTask>(tasks_, device_tasks_.get());
   queue_.upload<LogitEdit>(edits_, device_edits_.get());
   queue_.upload<std::uint32_t>(masks_, device_masks_.get());
@@ -112,8 +157,14 @@ void Sampler::launch(const LogitRows& rows, int num_tokens) {
                         .edits = device_edits_.get(),
                         .masks = device_masks_.get(),
                         .scratch = scratch_.get(),
-                        .outcomes = device_outcomes_.get() + (pending_.size() - tasks_.size()),
-                        .tops = device_tops_.get()});
+                        .outcomes = device_outcomes_.get() + first,
+                        .tops = device_tops_.get(),
+                        .kept = kept_.get()});
+  queue_.download(device_outcomes_.get() + first,
+                  std::span(outcomes_.get() + first, tasks_.size()));
+  queue_.download(device_tops_.get() + first_top,
+                  std::span(tops_.get() + first_top, num_tops_ - first_top));
+  queue_.mark();
   tasks_.clear();
   edits_.clear();
   masks_.clear();
@@ -122,17 +173,19 @@ void Sampler::launch(const LogitRows& rows, int num_tokens) {
 void Sampler::deliver(const Pending& pending, const Outcome& outcome) {
   *pending.result = {.token = outcome.chosen.token};
   if (!outcome.is_finite) pending.result->dead_end = {DeadEnd::Kind::not_finite};
-  if (!outcome.is_finite || pending.num_top < 0) return;
-  const double log_total = std::log(static_cast<double>(outcome.total_mass) / unit_mass);
+  const SampleTask& task = pending.task;
+  if (!outcome.is_finite || task.num_top < 0) return;
   const auto scored = [&](const TokenLogit& one) {
-    const double logprob = static_cast<double>(one.logit) - outcome.max_logit - log_total;
-    return Candidate{one.token, static_cast<float>(std::max<double>(logprob, min_logprob))};
+    return Candidate{one.token, reported_value(one.logit, task, outcome)};
   };
-  // Sorted by logit, since different logits may round to one logprob.
-  const std::span top(tops_.get() + pending.first_top, pending.num_top);
-  std::ranges::sort(top, [](const TokenLogit& a, const TokenLogit& b) {
-    return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
-  });
+  const std::span top(tops_.get() + pending.first_top, task.num_top);
+  if (task.first_listed < 0) {
+    add_banned(top, std::min(outcome.num_allowed, task.num_top));
+    // Sorted by logit, since different logits may round to one logprob.
+    std::ranges::sort(top, [](const TokenLogit& a, const TokenLogit& b) {
+      return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
+    });
+  }
   Logprobs& report = pending.result->logprobs.emplace();
   report.chosen = scored(outcome.chosen);
   report.rank = outcome.rank;

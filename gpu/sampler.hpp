@@ -23,14 +23,19 @@ class Sampler {
 
   /// Makes room for rows of logits as wide as this.
   void reserve(int width);
+  /// Makes room for so many kept tokens.
+  void reserve_places(int count);
+  const TokenId* kept_tokens() const { return kept_.get(); }
+
   void run(const LogitRows& rows, const SampleJob& job, std::span<DrawnToken> results);
-  /// Waits for the queue, and fills the results of every task so far.
+  /// Waits for every task so far, but not for later work, and fills their results.
   void finish();
+  bool has_finished() { return pending_.empty() || queue_.has_reached_mark(); }
 
  private:
   struct Pending {
     DrawnToken* result;
-    int num_top;
+    SampleTask task;
     int first_top;
   };
 
@@ -41,6 +46,8 @@ class Sampler {
 
   Queue& queue_;
   int capacity_ = 0;  ///< The most logits in a row, edits in a launch and alternatives pending.
+  int num_places_ = 0;
+  DeviceArray<TokenId> kept_;
 
   // The next launch, and where it goes.
   std::vector<PlacedTask> tasks_;

@@ -155,6 +155,7 @@ LoadedNorm load(const NormSpec& spec, Queue& queue) {
           .width = width,
           .group_size = spec.group_size > 0 ? spec.group_size : width,
           .residual_scale = spec.residual_scale,
+          .replaces_residual = spec.replaces_residual,
           .weight = queue.copy_of(padded(spec.weight)),
           .bias = queue.copy_of(padded(spec.bias)),
           .delta_weight = queue.copy_of(padded(spec.delta_weight))};

@@ -33,6 +33,7 @@ struct LoadedNorm {
   int width = 0;
   int group_size = 0;
   float residual_scale = 1;
+  bool replaces_residual = false;
   DeviceArray<float> weight;
   DeviceArray<float> bias;          ///< May be null.
   DeviceArray<float> delta_weight;  ///< May be null.

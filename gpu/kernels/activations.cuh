@@ -25,11 +25,14 @@ __device__ __forceinline__ float softplus(float x) {
 
 __device__ __forceinline__ float activated(float x, const ActivationRule& rule) {
   constexpr float root_of_2_over_pi = 0.79788456F;
+  constexpr float root_of_half = 0.70710678F;
   if (rule.kind == Activation::none) return x;
   if (!is_finite(x)) return NAN;
   switch (rule.kind) {
     case Activation::gelu_tanh:
       return 0.5F * x * (1 + tanhf(root_of_2_over_pi * (x + 0.044715F * x * x * x)));
+    case Activation::gelu:
+      return 0.5F * x * (1 + erff(x * root_of_half));
     case Activation::relu:
       return fmaxf(x, 0.0F);
     case Activation::relu_squared:

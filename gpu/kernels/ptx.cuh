@@ -46,6 +46,27 @@ __device__ __forceinline__ void multiply_add_tile(float* sums, uint4 a, unsigned
   }
 }
 
+/// Four tiles of 8 by 8 elements from shared memory, by a whole warp. Lane i gives the address of
+/// row i % 8 of tile i / 8. It gets columns 2t and 2t + 1 of row g of each tile, or of its
+/// transpose.
+template <bool Transposes>
+__device__ __forceinline__ uint4 load_tiles(const void* row) {
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(row));
+  uint4 tiles;
+  if constexpr (Transposes) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(tiles.x), "=r"(tiles.y), "=r"(tiles.z), "=r"(tiles.w)
+                 : "r"(address)
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(tiles.x), "=r"(tiles.y), "=r"(tiles.z), "=r"(tiles.w)
+                 : "r"(address)
+                 : "memory");
+  }
+  return tiles;
+}
+
 /// Loads 16 bytes that no running kernel writes, and that are not worth a place in L1.
 __device__ __forceinline__ uint4 load_once(const void* address) {
   uint4 bits;
@@ -67,6 +88,13 @@ __device__ __forceinline__ void start_copy(void* to, const void* from, bool read
 /// Waits for this thread's copies. Other threads see them after a barrier.
 __device__ __forceinline__ void finish_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+/// 2^x, or zero where that would be subnormal.
+__device__ __forceinline__ float quick_exp2(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
 }
 
 /// (a & mask) | more. The compiler makes two instructions of that where both are constants.

@@ -34,12 +34,24 @@ __global__ void embed(EmbedArgs args) {
   if (column >= args.stride) return;
   const RowInput input = args.inputs[own_row()];
   const std::int64_t stride = args.stride;
-  Pack sum = look_up<T>(args.tokens, input.token, stride, column);
+  const TokenId token = input.kept_at >= 0 ? args.kept_tokens[input.kept_at] : input.token;
+  Pack sum = look_up<T>(args.tokens, token, stride, column);
   scale_by(sum, args.token_scale);
   if (args.positions.plain != nullptr || args.positions.coded.pieces != nullptr) {
     add_to(sum, look_up<T>(args.positions, input.position, stride, column));
   }
   store_pack(sum, args.out + own_row() * stride + column);
+}
+
+template <class T>
+__global__ void add_types(AddTypesArgs args) {
+  const int column = own_item() * pack_size;
+  if (column >= args.stride) return;
+  const int type = min(args.inputs[own_row()].token_type, args.num_types - 1);
+  float* out = args.out + own_row() * args.stride + column;
+  Pack sum = load_pack(out);
+  add_to(sum, look_up<T>(args.types, type, args.stride, column));
+  store_pack(sum, out);
 }
 
 /// The mean over a row of `term(value)`. Each thread reads only the packs that it writes.
@@ -102,6 +114,7 @@ __global__ void __launch_bounds__(norm_threads) add_norm(AddNormArgs args) {
 #pragma unroll
     for (int i = 0; i < pack_size; ++i) pack.at[i] = (pack.at[i] - mean) * scale * weight.at[i];
     if (args.bias != nullptr) add_to(pack, load_pack(args.bias + column));
+    if (args.replaces_residual) store_pack(pack, residual + column);
     store_pack(pack, static_cast<T*>(args.out) + start + column);
   }
 }
@@ -171,11 +184,32 @@ __global__ void gather(GatherArgs args) {
              args.out + own_row() * args.row_bytes + byte);
 }
 
+/// A run stands for a row here.
+template <class T>
+__global__ void average(AverageArgs args) {
+  const int column = own_item() * pack_size;
+  if (column >= args.stride) return;
+  const RowRun run = args.runs[own_row()];
+  const T* first = static_cast<const T*>(args.in) + std::int64_t{run.first} * args.stride + column;
+  Pack sum{};
+#pragma unroll 4
+  for (std::int64_t row = 0; row < run.count; ++row)
+    add_to(sum, load_pack(first + row * args.stride));
+  scale_by(sum, 1 / static_cast<float>(run.count));
+  store_pack(sum, args.out + own_row() * args.stride + column);
+}
+
 }  // namespace
 
 void enqueue(const EmbedArgs& args, cudaStream_t stream) {
   with_element(args.dtype, [&]<class T>(T) {
     launch(embed<T>, thread_per_item(args.rows, args.stride / pack_size), args, stream);
+  });
+}
+
+void enqueue(const AddTypesArgs& args, cudaStream_t stream) {
+  with_element(args.dtype, [&]<class T>(T) {
+    launch(add_types<T>, thread_per_item(args.rows, args.stride / pack_size), args, stream);
   });
 }
 
@@ -214,6 +248,15 @@ void enqueue(const ConvertArgs& args, cudaStream_t stream) {
 
 void enqueue(const GatherArgs& args, cudaStream_t stream) {
   launch(gather, thread_per_item(args.rows, args.row_bytes / sizeof(uint4)), args, stream);
+}
+
+void enqueue(const AverageArgs& args, cudaStream_t stream) {
+  const Geometry geometry = thread_per_item(args.num_runs, args.stride / pack_size);
+  if (args.dtype == DType::f32) {
+    launch(average<float>, geometry, args, stream);
+  } else {
+    with_element(args.dtype, [&]<class T>(T) { launch(average<T>, geometry, args, stream); });
+  }
 }
 
 }  // namespace troupe::cuda

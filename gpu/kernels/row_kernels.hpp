@@ -34,9 +34,20 @@ struct EmbedArgs {
   int rows;
   int stride;
   const RowInput* inputs;
+  const TokenId* kept_tokens;
   EmbeddingTable tokens;
   float token_scale;
   EmbeddingTable positions;  ///< May be absent.
+  float* out;
+};
+
+struct AddTypesArgs {
+  DType dtype;
+  int rows;
+  int stride;
+  const RowInput* inputs;
+  int num_types;  ///< Any later type counts as the last.
+  EmbeddingTable types;
   float* out;
 };
 
@@ -51,6 +62,7 @@ struct AddNormArgs {
   const float* bias;          ///< May be null.
   const float* delta_weight;  ///< Null if the delta is added as it is.
   float residual_scale;
+  bool replaces_residual;
   float* residual;
   const void* delta;  ///< May be null, or `out`.
   void* out;
@@ -116,12 +128,23 @@ struct GatherArgs {
   std::byte* out;
 };
 
+struct AverageArgs {
+  DType dtype;  ///< Of `in`. May be f32 here.
+  int num_runs;
+  int stride;
+  const RowRun* runs;
+  const void* in;
+  float* out;
+};
+
 void enqueue(const EmbedArgs& args, cudaStream_t stream);
+void enqueue(const AddTypesArgs& args, cudaStream_t stream);
 void enqueue(const AddNormArgs& args, cudaStream_t stream);
 void enqueue(const NormalizeArgs& args, cudaStream_t stream);
 void enqueue(const CombineArgs& args, cudaStream_t stream);
 void enqueue(const ActivateArgs& args, cudaStream_t stream);
 void enqueue(const ConvertArgs& args, cudaStream_t stream);
 void enqueue(const GatherArgs& args, cudaStream_t stream);
+void enqueue(const AverageArgs& args, cudaStream_t stream);
 
 }  // namespace troupe::cuda

@@ -13,11 +13,21 @@ __device__ __forceinline__ float edited(float logit, const LogitEdit& edit,
   return fminf(fmaxf(logit - edit.penalty, -FLT_MAX), FLT_MAX);
 }
 
+__device__ __forceinline__ float* own_scratch(const SampleArgs& args) {
+  return args.scratch + std::int64_t{blockIdx.x} * args.stride;
+}
+
+__device__ __forceinline__ bool reports_processed(const SampleTask& task) {
+  return task.num_top >= 0 && task.forced < 0 &&
+         (task.mode == LogprobsMode::processed_logits ||
+          task.mode == LogprobsMode::processed_logprobs);
+}
+
 /// The logits after the task's mask and edits, copied only if it has any.
 __device__ __forceinline__ Shortlist adjusted(const SampleArgs& args, const SampleTask& task,
                                               const float* logits) {
   if (task.mask < 0 && task.num_edits == 0) return {logits, args.num_tokens};
-  float* copy = args.scratch + std::int64_t{blockIdx.x} * args.stride;
+  float* copy = own_scratch(args);
   const int first_word = task.mask * ((args.num_tokens + 31) / 32);
 #pragma unroll 4
   for (int token = thread_index(); token < args.num_tokens; token += sample_threads) {
@@ -38,9 +48,9 @@ __device__ __forceinline__ void keep_count(Shortlist& list, int count) {
   list.keep_likeliest(Count(), [=](Measure) { return static_cast<Measure>(count); });
 }
 
+/// Leaves in `list` the tokens that it drew from.
 __device__ __forceinline__ TokenId pick(const SampleArgs& args, const SampleTask& task,
-                                        const float* logits) {
-  Shortlist list = adjusted(args, task, logits);
+                                        Shortlist& list) {
   const TokenLogit best = list.likeliest();
   if (!(task.temperature > 0) || best.logit == -INFINITY) return best.token;
 
@@ -75,11 +85,16 @@ __global__ void __launch_bounds__(sample_threads, 1) choose(SampleArgs args) {
   const SampleTask task = args.tasks[blockIdx.x].task;
   const float* logits = logits_of(args, task);
   const bool is_usable = all_finite(logits, args.width);
-  TokenId token = 0;
-  if (is_usable) token = task.forced >= 0 ? task.forced : pick(args, task, logits);
+  TokenId token = is_usable ? task.forced : 0;
+  if (token < 0) {
+    Shortlist list = adjusted(args, task, logits);
+    token = pick(args, task, list);
+    if (reports_processed(task)) list.copy_kept(own_scratch(args));
+  }
   if (thread_index() == 0) {
     args.outcomes[blockIdx.x].is_finite = is_usable;
     args.outcomes[blockIdx.x].chosen.token = token;
+    if (task.keep_at >= 0) args.kept[task.keep_at] = token;
   }
 }
 
@@ -94,28 +109,41 @@ __global__ void __launch_bounds__(sample_threads, 1) score(SampleArgs args) {
   const PlacedTask placed = args.tasks[blockIdx.x];
   Outcome& outcome = args.outcomes[blockIdx.x];
   if (placed.task.num_top < 0 || !outcome.is_finite) return;
-  const float* logits = logits_of(args, placed.task);
-  const Shortlist all(logits, args.width);
+  const SampleTask& task = placed.task;
+  const bool is_processed = reports_processed(task);
+  const float* logits = is_processed ? own_scratch(args) : logits_of(args, task);
+  const Shortlist all(logits, is_processed ? args.num_tokens : args.width);
   const TokenId chosen = outcome.chosen.token;
   const float own = all.logit(chosen);
-  const Mass mass(all.likeliest().logit, 1);
+  const Mass mass(all.likeliest().logit,
+                  is_processed && task.temperature > 0 ? task.temperature : 1);
 
   Measure total = 0;
   int ahead = 0;
+  int allowed = 0;
   all.for_each([&](int token, float logit) {
     total += mass(logit);
+    ++allowed;
     if (token < args.num_tokens && (logit > own || (logit == own && token < chosen))) ++ahead;
   });
   total = reduce_block<sample_threads>(total, Sum());
   ahead = reduce_block<sample_threads>(ahead, Sum());
+  allowed = reduce_block<sample_threads>(allowed, Sum());
   if (thread_index() == 0) {
+    outcome.num_allowed = allowed;
     outcome.chosen.logit = own;
     outcome.rank = ahead + 1;
     outcome.max_logit = mass.max_logit;
     outcome.total_mass = total;
   }
-  if (placed.task.num_top == 0) return;
-  list_top({logits, args.num_tokens}, placed.task.num_top, args.tops + placed.first_top);
+  TokenLogit* top = args.tops + placed.first_top;
+  if (task.first_listed >= 0) {
+    for (int at = thread_index(); at < task.num_top; at += sample_threads) {
+      top[at].logit = logits[top[at].token];
+    }
+  } else if (task.num_top > 0) {
+    list_top({logits, args.num_tokens}, task.num_top, top);
+  }
 }
 
 }  // namespace

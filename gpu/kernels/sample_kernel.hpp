@@ -32,6 +32,7 @@ struct Outcome {
   bool is_finite = false;  ///< Of all the logits in its row.
   TokenLogit chosen;
   std::int32_t rank = 0;
+  std::int32_t num_allowed = 0;  ///< The logits that are not minus infinity.
   float max_logit = 0;
   Measure total_mass = 0;
 };
@@ -47,7 +48,9 @@ struct SampleArgs {
   const std::uint32_t* masks;
   float* scratch;     ///< [tasks, stride]
   Outcome* outcomes;  ///< [tasks]
-  TokenLogit* tops;   ///< Each task's alternatives, from its `first_top`, in no order.
+  /// Each task's alternatives, from its `first_top`, in no order. Listed ones come with their ids.
+  TokenLogit* tops;
+  TokenId* kept;
 };
 
 void enqueue(const SampleArgs& args, cudaStream_t stream);

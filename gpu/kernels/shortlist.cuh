@@ -109,6 +109,14 @@ class Shortlist {
 
   __device__ float logit(int token) const { return logits_[token]; }
 
+  /// Writes each logit, or minus infinity if its token is not kept. `to` may be the logits.
+  __device__ __forceinline__ void copy_kept(float* to) const {
+    for (int token = thread_index(); token < size_; token += sample_threads) {
+      const float value = logit(token);
+      to[token] = keeps(token, value) ? value : -INFINITY;
+    }
+  }
+
   /// The lowest id with the greatest logit, whether it is banned or not.
   __device__ TokenLogit likeliest() const {
     Measure best = 0;

@@ -76,6 +76,7 @@ class Queue {
   /// Work is only noted until `end_graph` captures it all, so the host's own calls in between, such
   /// as choosing how to multiply, stay outside the capture.
   void begin_graph();
+  bool is_recording() const { return recording_.has_value(); }
   GraphExec end_graph();
   void replay(const GraphExec& graph);
 

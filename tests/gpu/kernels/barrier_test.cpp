@@ -60,7 +60,9 @@ TEST_CASE("removing any one barrier from the kernels makes their check fail") {
     const auto passes = [&](unsigned seed) {
       return kernels_pass({.seed = seed, .skipped_barrier = barrier});
     };
-    CHECK_FALSE(std::ranges::all_of(std::array{1U, 2U, 3U}, passes));
+    // A race between two lanes shows in about half of the orders. This stops at the first that
+    // does.
+    CHECK_FALSE(std::ranges::all_of(std::array{1U, 2U, 3U, 4U, 5U, 6U, 7U, 8U}, passes));
   }
 }
 

@@ -115,6 +115,77 @@ TEST_CASE("add_norm may scale the residual, and may only weigh it") {
   CHECK(device->read(delta.buffer, 1) == Values{3, 8, -20});
 }
 
+TEST_CASE("add_norm may leave its result in the residual too, unrounded") {
+  constexpr int width = 2100;
+  NormSpec spec{NormKind::layer, 0.01F, random_values(width, 1), random_values(width, 2)};
+  spec.replaces_residual = true;
+  const Values before = exact_values(2 * width, 3);
+  const Values change = exact_values(2 * width, 4);
+  const auto device = make_gpu(DType::bf16);
+  const Norm norm = device->load_norm(spec);
+  const Input residual = load_input(*device, before, width);
+  const Input delta = load_input(*device, change, width);
+  start(*device, 2);
+  device->add_norm(feed(*device, residual), feed(*device, delta), norm, delta.buffer, 2);
+  const std::vector<Expected> expected = normalize(sum_of(before, change), spec);
+  check_close(device->read(residual.buffer, 2), expected);
+  check_close(device->read(delta.buffer, 2), rounded(expected, DType::bf16));
+}
+
+TEST_CASE("a row has the second token type from its segment's second text on") {
+  const auto device = make_gpu(DType::f16);
+  const Input input = load_input(*device, {1, 2, 3, 4, 5}, 1);
+  const Values both{10, 20};
+  const Matrix types = device->load_matrix({{view_of(both, 1)}});
+  device->reserve(uniform_cache({1, 1, 16}, 1, 16, device->kv_dtype()), {2, 5, 2, 16});
+  const std::vector<Segment> segments{{.num_rows = 3, .second_start = 2},
+                                      {.first_row = 3, .num_rows = 2, .table_offset = 1}};
+  device->upload(
+      {std::vector{0, 1, 2, 3, 4}, std::vector{0, 1, 2, 0, 1}, segments, std::vector{0, 1}});
+  device->add_token_types(types, feed(*device, input), 5);
+  CHECK(device->read(input.buffer, 5) == Values{11, 12, 23, 14, 15});
+}
+
+TEST_CASE("runs of rows of either type are averaged in float32") {
+  const bool is_narrow = GENERATE(false, true);
+  constexpr int width = 1030;
+  constexpr int rows = 9;
+  const Values values = exact_values(rows * width, 1);
+  const auto device = make_gpu(DType::bf16);
+  const Input input = load_input(*device, values, width);
+  const Norm same = device->load_norm({.kind = NormKind::none, .weight = Values(width, 1)});
+  const Buffer narrow = device->allocate(rows, width);
+  const Buffer out = device->allocate(3, width);
+  start(*device, rows);
+  device->add_norm(feed(*device, input), std::nullopt, same, narrow, rows);
+  const std::vector<RowRun> runs{{2, 7}, {0, 1}, {1, 3}};
+  device->average(is_narrow ? narrow : input.buffer, runs, out);
+  std::vector<Expected> expected;
+  for (const auto& [first, count] : runs) {
+    for (int column = 0; column < width; ++column) {
+      double sum = 0;
+      for (int row = first; row < first + count; ++row) sum += values[row * width + column];
+      expected.push_back({sum / count, 2 * rounding});
+    }
+  }
+  check_close(device->read(out, 3), expected);
+}
+
+TEST_CASE("exact GELU is not its approximation by tanh") {
+  const Values in{-3, -2, -0.5F, 0, 1, 2.5F};
+  const Values one{1};
+  const auto device = make_gpu(DType::f16);
+  const Input input = load_input(*device, in, 1);
+  const Matrix matrix =
+      device->load_matrix({.parts = {view_of(one, 1)}, .activation = Activation::gelu});
+  const Buffer out = device->allocate(input.rows, 1, Precision::float32);
+  start(*device, input.rows);
+  device->linear(feed(*device, input), matrix, out, input.rows);
+  std::vector<Expected> expected;
+  for (const double x : in) expected.push_back({x * std::erfc(-x / std::sqrt(2.0)) / 2, 1e-6});
+  check_close(device->read(out, input.rows), expected);
+}
+
 TEST_CASE("normalize norms each group by itself, of any size") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
   const auto [groups, size] = GENERATE(table<int, int>({{1, 1}, {7, 3}, {5, 24}, {1, 1101}}));

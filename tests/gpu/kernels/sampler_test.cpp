@@ -84,6 +84,38 @@ TEST_CASE("the sampler keeps the contract of every device") {
   SamplerContract([](const auto&... arguments) { return sample(arguments...); }).check();
 }
 
+TEST_CASE("a kept token is a later row's input, through a graph, before the host has seen it",
+          "[sanitizer]") {
+  const auto device = make_gpu(DType::f16);
+  // Token t is followed by t + 2, modulo 5.
+  Values table(5 * 5);
+  for (int token = 0; token < 5; ++token) table[token * 5 + (token + 2) % 5] = 1;
+  const Input logits = load_input(*device, table, 5);
+  device->reserve(uniform_cache({1, 1, 16}, 1, 16, device->kv_dtype()), {2, 2, 2, 16});
+  const auto upload = [&](const std::vector<std::int32_t>& kept) {
+    device->upload({.tokens = std::vector{0, 1},
+                    .positions = std::vector{0, 0},
+                    .segments = std::vector<Segment>{{0, 1, 0, 0}, {1, 1, 0, 1}},
+                    .block_tables = std::vector{0, 1},
+                    .kept_inputs = kept});
+  };
+  upload({});
+  device->begin_graph();
+  device->embed(logits.table, std::nullopt, logits.buffer, 2);
+  const Graph graph = device->end_graph();
+  const std::vector<SampleTask> tasks{{.row = 0, .temperature = 0, .keep_at = 1},
+                                      {.row = 1, .temperature = 0, .keep_at = 0}};
+  std::vector<DrawnToken> results(6);
+  for (const std::size_t step : {0, 1, 2}) {
+    if (step > 0) upload({0, step == 1 ? 1 : -1});
+    device->replay(graph);
+    device->sample(logits.buffer, {.tasks = tasks, .num_tokens = 5},
+                   std::span(results).subspan(2 * step, 2));
+  }
+  device->finish_sampling();
+  CHECK(tokens_of(results) == std::vector{2, 3, 0, 4, 1, 3});
+}
+
 TEST_CASE("logprobs come from the raw logits, those past the last token included") {
   const int num_top = GENERATE(20, 1300);
   Values logits = exact_values(5003, 1, 8);

@@ -193,6 +193,22 @@ TEST_CASE("a rank whose peer never comes to a collective times out") {
   check_left_clean();
 }
 
+TEST_CASE("drawn tokens reach the host while later work is still in the stream") {
+  const Emulation emulation;
+  const auto device = make_gpu(DType::f16);
+  const Input logits = load_input(*device, {1, 3, 2}, 3);
+  start(*device, 1);
+  const std::array tasks{SampleTask{.temperature = 0}};
+  std::vector<DrawnToken> results(1);
+  device->sample(feed(*device, logits), {.tasks = tasks, .num_tokens = 3}, results);
+  feed(*device, logits);
+  CHECK_FALSE(device->has_sampled());
+  device->finish_sampling();
+  CHECK(results.front().token == 1);
+  CHECK(shim::work_pending() == 1);
+  CHECK(device->has_sampled());
+}
+
 TEST_CASE("a lone GPU that faults fails its step") {
   const Emulation emulation;
   {

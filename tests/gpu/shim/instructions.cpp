@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "model/device/convert.hpp"
@@ -24,6 +26,11 @@ std::vector<PendingCopy>& own_copies() {
   return of_thread.at(coordinates.thread.x);
 }
 
+std::map<unsigned, BlockWork>& work_by_block() {
+  static std::map<unsigned, BlockWork> work;
+  return work;
+}
+
 std::array<float, 2> unpack_pair(DType dtype, unsigned pair) {
   const auto widened = [dtype](unsigned half) {
     const auto bits = static_cast<std::uint16_t>(half);
@@ -33,6 +40,16 @@ std::array<float, 2> unpack_pair(DType dtype, unsigned pair) {
 }
 
 }  // namespace
+
+BlockWork& own_block_work() {
+  return work_by_block()[coordinates.block.x];
+}
+
+std::vector<BlockWork> take_block_work() {
+  std::vector<BlockWork> taken;
+  for (const auto& [block, work] : std::exchange(work_by_block(), {})) taken.push_back(work);
+  return taken;
+}
 
 unsigned pack_pair(DType dtype, std::array<float, 2> values) {
   unsigned pair = 0;
@@ -58,6 +75,7 @@ unsigned nearest_e4m3(float value) {
 void multiply_add_tile(DType dtype, float* sums, std::array<unsigned, 4> a,
                        std::array<unsigned, 2> b, std::source_location site) {
   constexpr int depth = 16;
+  if (lane() == 0) ++own_block_work().products;
   const int group = lane() / 4;
   const int first = lane() % 4 * 2;
   Exchange& tiles = next_exchange();  // It holds b transposed.
@@ -78,11 +96,34 @@ void multiply_add_tile(DType dtype, float* sums, std::array<unsigned, 4> a,
   }
 }
 
+std::array<unsigned, 4> load_tiles(const void* row, bool transposes, std::source_location site) {
+  if (reinterpret_cast<std::uintptr_t>(row) % 16 != 0) {
+    fault("a row for ldmatrix is not aligned to 16 bytes", site);
+  }
+  // Each lane reads its row before the others arrive, so that a missing barrier shows.
+  auto* rows = reinterpret_cast<char*>(next_exchange().a.data());
+  std::memcpy(rows + lane() * 16, row, 16);
+  meet_warp(site);
+  const int group = lane() / 4;
+  const int first = lane() % 4 * 2;
+  std::array<unsigned, 4> tiles{};
+  for (int tile = 0; tile < 4; ++tile) {
+    for (int half = 0; half < 2; ++half) {
+      const int at = transposes ? (first + half) * 8 + group : group * 8 + first + half;
+      std::uint16_t element = 0;
+      std::memcpy(&element, rows + (tile * 64 + at) * 2, 2);
+      tiles[tile] |= unsigned{element} << 16 * half;
+    }
+  }
+  return tiles;
+}
+
 void start_copy(void* to, const void* from, std::source_location site) {
   if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % 16 != 0) {
     fault("an asynchronous copy is not aligned to 16 bytes", site);
   }
   std::memset(to, poison, copy_bytes);
+  if (from != nullptr) own_block_work().copied_bytes += copy_bytes;
   own_copies().push_back({to, from});
 }
 

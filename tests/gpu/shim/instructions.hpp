@@ -17,6 +17,9 @@ unsigned nearest_e4m3(float value);
 void multiply_add_tile(DType dtype, float* sums, std::array<unsigned, 4> a,
                        std::array<unsigned, 2> b, std::source_location site);
 
+/// ldmatrix.m8n8.x4
+std::array<unsigned, 4> load_tiles(const void* row, bool transposes, std::source_location site);
+
 /// cp.async of 16 bytes, or of zeros for a null `from`. `to` is poison until the thread's next
 /// `finish_copies`, so both an early reader and a late one show.
 void start_copy(void* to, const void* from, std::source_location site);

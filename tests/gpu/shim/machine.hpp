@@ -45,6 +45,18 @@ std::size_t fp8_products();
 std::size_t most_sums_in_flight();
 /// Kernels and copies that have been enqueued and have not run.
 std::size_t work_pending();
+
+/// Of one thread block: its asynchronous copies to shared memory, and its warps' tile products.
+struct BlockWork {
+  std::int64_t copied_bytes = 0;
+  std::int64_t products = 0;
+};
+
+/// Since the last call, for each `blockIdx.x` that did either. No grid may be running.
+std::vector<BlockWork> take_block_work();
+/// For the threads of a running grid.
+BlockWork& own_block_work();
+
 std::set<DType> types_summed();
 std::set<BarrierSite> barriers_reached();
 

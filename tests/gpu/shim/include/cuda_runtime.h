@@ -124,6 +124,15 @@ cudaError_t cudaFuncSetAttribute(void (*kernel)(Parameters...), cudaFuncAttribut
   return troupe::shim::allow_dynamic_shared(reinterpret_cast<const void*>(kernel), bytes);
 }
 
+/// Every kernel gets the same answer.
+template <class... Parameters>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks,
+                                                          void (* /*kernel*/)(Parameters...),
+                                                          int /*threads*/, std::size_t /*bytes*/) {
+  *blocks = 2;
+  return cudaSuccess;
+}
+
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                Arguments&&... arguments) {

@@ -11,6 +11,7 @@
 
 #define __global__
 #define __device__
+#define __host__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
@@ -26,6 +27,14 @@ using dim3 = troupe::shim::Extent;
 
 static constexpr const dim3& threadIdx = troupe::shim::coordinates.thread;
 static constexpr const dim3& blockIdx = troupe::shim::coordinates.block;
+
+struct alignas(8) float2 {
+  float x, y;
+};
+
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
 
 struct alignas(16) uint4 {
   unsigned x, y, z, w;

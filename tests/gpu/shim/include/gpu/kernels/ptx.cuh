@@ -21,6 +21,16 @@ void multiply_add_tile(float* sums, uint4 a, unsigned b0, unsigned b1,
   shim::multiply_add_tile(shim_type<T>, sums, {a.x, a.y, a.z, a.w}, {b0, b1}, site);
 }
 
+template <bool Transposes>
+uint4 load_tiles(const void* row, std::source_location site = std::source_location::current()) {
+  const auto [x, y, z, w] = shim::load_tiles(row, Transposes, site);
+  return {x, y, z, w};
+}
+
+inline float quick_exp2(float x) {
+  return x < -126 ? 0 : std::exp2(x);
+}
+
 inline uint4 load_once(const void* address) {
   return *static_cast<const uint4*>(address);
 }
