@@ -20,12 +20,38 @@ namespace {
 
 /// Every stream waits for the whole of a step. This many take a 135M model under 1 s on two cores.
 constexpr int cpu_token_budget = 512;
-constexpr int gpu_token_budget = 2048;
 
-Devices make_cpu_devices(const EngineOptions& options) {
+/// vLLM's defaults for a server. It found the larger ones slower on an A100 and a GB10.
+void set_gpu_defaults(const CudaProbe& gpu, Devices& devices) {
+  const std::int64_t gibibytes = gpu.memory_bytes >> 30;
+  const auto is_named = [&](const char* name) { return gpu.name.find(name) != std::string::npos; };
+  const bool is_large = gibibytes >= 70 && !is_named("A100") && !is_named("GB10");
+  devices.default_token_budget = gibibytes >= 160 ? 16384 : is_large ? 8192 : 2048;
+  if (is_large) devices.default_max_seqs = 1024;
+}
+
+/// Logs each path once when it first passes or is forbidden, and every failure.
+void note_fast_path(const FastPathVerdict& verdict, std::map<std::string, bool>& in_use) {
+  using enum FastPathVerdict::Kind;
+  const auto [entry, is_new] = in_use.emplace(verdict.path, verdict.kind == passed);
+  if (verdict.kind == failed) {
+    entry->second = false;
+    spdlog::warn("the fast path {} failed its check on GPU {}, so a slower kernel serves: {}",
+                 verdict.path, verdict.gpu, verdict.detail);
+  } else if (is_new && verdict.kind == passed) {
+    spdlog::info("the fast path {} agrees with the simple kernel, for {}", verdict.path,
+                 verdict.detail);
+  } else if (is_new) {
+    spdlog::info("the fast path {} is off, as --simple-kernels says", verdict.path);
+  }
+}
+
+Devices make_cpu_devices(const EngineOptions& options, const ModelConfig& config) {
   const std::optional<DType> weights = parse_dtype(options.dtype);
-  const DType kv = parse_kv_dtype(options.kv_cache_dtype)
-                       .value_or(weights == DType::f32 ? DType::f32 : DType::f16);
+  // An encoder's cache is only one layer of scratch, so the precision costs little.
+  const DType kv =
+      parse_kv_dtype(options.kv_cache_dtype)
+          .value_or(weights == DType::f32 || config.is_encoder ? DType::f32 : DType::f16);
   Devices devices{.weight_dtype = weights,
                   .kv_cache_dtype = std::string(name_of(kv)),
                   .default_token_budget = cpu_token_budget};
@@ -44,9 +70,12 @@ Devices make_cpu_devices(const EngineOptions& options) {
   return devices;
 }
 
-/// As in vLLM, `auto` takes bfloat16 unless the checkpoint is in float16 and its family fits that.
+/// As in vLLM, `auto` takes bfloat16 unless the checkpoint is in float16 and its family fits that,
+/// or is a float32 encoder.
 DType gpu_dtype(const EngineOptions& options, const ModelConfig& config) {
-  const bool keeps_float16 = config.dtype == DType::f16 && !config.overflows_float16;
+  const bool suits_float16 =
+      config.dtype == DType::f16 || (config.is_encoder && config.dtype == DType::f32);
+  const bool keeps_float16 = suits_float16 && !config.overflows_float16;
   return parse_dtype(options.dtype).value_or(keeps_float16 ? DType::f16 : DType::bf16);
 }
 
@@ -59,27 +88,29 @@ DType gpu_kv_dtype(const EngineOptions& options, DType dtype) {
 }
 
 /// A device that has been checked can load no model, so each GPU gets one just for this.
-void check_gpus(CudaOptions cuda, int count, const ModelConfig& config) {
+void check_gpus(CudaOptions cuda, int count, const ModelConfig& config, bool has_adapters) {
   cuda.use_graphs = cuda.replays_graphs();  // Lone ranks would, even where the group will not.
   cuda.num_ranks = 1;
   for (cuda.first_gpu = 0; cuda.first_gpu < count; ++cuda.first_gpu) {
     check_device(*make_cuda_ranks(cuda).front(),
-                 *make_cpu_device({.threads = 1, .kv_dtype = DType::f32}), config, cuda.dtype);
+                 *make_cpu_device({.threads = 1, .kv_dtype = DType::f32}), config, cuda.dtype,
+                 has_adapters);
   }
 }
 
-Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config, int num_gpus) {
+Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config,
+                         const CudaProbe& probe) {
   if (options.quantization == "int8") {
     throw SetupError(
         "--quantization is int8, but only the CPU has it; leave it out, or use int4 or --device "
         "cpu");
   }
   const int num_needed = options.tensor_parallel_size * options.data_parallel_size;
-  if (num_gpus < num_needed) {
+  if (probe.num_gpus < num_needed) {
     throw SetupError(fmt::format(
         "--tensor-parallel-size {} times --data-parallel-size {} needs {} GPUs, but the driver "
         "sees {}; lower them, or check CUDA_VISIBLE_DEVICES",
-        options.tensor_parallel_size, options.data_parallel_size, num_needed, num_gpus));
+        options.tensor_parallel_size, options.data_parallel_size, num_needed, probe.num_gpus));
   }
   CudaOptions cuda{
       .num_ranks = options.tensor_parallel_size,
@@ -90,15 +121,19 @@ Devices make_gpu_devices(const EngineOptions& options, const ModelConfig& config
       .collective_timeout = std::max<Duration>(options.step_timeout, std::chrono::minutes(1))};
   const DType kv = gpu_kv_dtype(options, cuda.dtype);
   cuda.fp8_cache = kv == DType::fp8;
-  check_gpus(cuda, num_needed, config);
-  Devices devices{.weight_dtype = cuda.dtype,
-                  .kv_cache_dtype = std::string(name_of(kv)),
-                  .steps_in_flight = 2,
-                  .default_token_budget = gpu_token_budget};
+  cuda.simple_kernels = true;  // In the checks. A fast path is checked against these, and may fail.
+  check_gpus(cuda, num_needed, config, options.enable_lora);
+  Devices devices{
+      .weight_dtype = cuda.dtype, .kv_cache_dtype = std::string(name_of(kv)), .steps_in_flight = 2};
+  set_gpu_defaults(probe, devices);
   for (; cuda.first_gpu < num_needed; cuda.first_gpu += cuda.num_ranks) {
     if (cuda.num_ranks > 1) check_group(make_cuda_ranks(cuda));
     CudaOptions serving = cuda;  // The checks need their own matrices as they are.
     serving.int4 = options.quantization == "int4";
+    serving.simple_kernels = options.simple_kernels;
+    serving.on_fast_path = [in_use = devices.fast_paths](const FastPathVerdict& verdict) {
+      note_fast_path(verdict, *in_use);
+    };
     devices.replicas.push_back(make_cuda_ranks(serving));
   }
   // Until the weights are loaded, the cache's share is all that --gpu-memory-utilization leaves.
@@ -131,18 +166,18 @@ Devices make_devices(const EngineOptions& options, const ModelConfig& config) {
   }
   if (options.device == "cpu") {
     spdlog::info("using the CPU, as --device says");
-    return make_cpu_devices(options);
+    return make_cpu_devices(options, config);
   }
   const CudaProbe probe = probe_cuda();
   if (probe.num_gpus > 0) {
     spdlog::info("using CUDA, since the driver sees {} GPU(s)", probe.num_gpus);
-    return make_gpu_devices(options, config, probe.num_gpus);
+    return make_gpu_devices(options, config, probe);
   }
   if (options.device == "cuda")
     throw SetupError(fmt::format("--device is cuda, but there is no GPU ({}); use --device cpu",
                                  probe.why_none));
   spdlog::info("using the CPU, since there is no GPU ({})", probe.why_none);
-  return make_cpu_devices(options);
+  return make_cpu_devices(options, config);
 }
 
 }  // namespace troupe
