@@ -64,30 +64,67 @@ int rank_of(TokenId token, const float* logits, int count) {
   return ahead + 1;
 }
 
-/// `report.top` comes with the size that it is to have.
-void score(std::span<const float> logits, int num_tokens, TokenId token, Shortlist& list,
-           Logprobs& report) {
-  list.fill(logits.data(), static_cast<int>(logits.size()), nullptr);
-  const Mass mass(list.max_logit(), 1);
-  const double log_total = std::log(list.total(mass));
-  const auto logprob_of = [&](TokenId id) {
-    const double logprob = static_cast<double>(logits[id]) - mass.max_logit - log_total;
-    return static_cast<float>(std::max<double>(logprob, min_logprob));
-  };
-  report.chosen = {token, logprob_of(token)};
-  report.rank = rank_of(token, logits.data(), num_tokens);
-  if (report.top.empty()) return;
-
-  list.resize(num_tokens);
-  list.keep_likeliest(static_cast<double>(report.top.size()), Count());
-  // Sorted while they hold logits, since different logits may round to one logprob.
-  for (int index = 0; index < list.size(); ++index) {
-    report.top[index] = {list.token(index), list.logit(index)};
+/// Turns the logits of a row, where a banned token's is minus infinity, into what is reported.
+class Scale {
+ public:
+  /// `list` holds the row.
+  Scale(const Shortlist& list, float temperature, bool takes_softmax) : temperature_(temperature) {
+    if (!takes_softmax) return;
+    max_logit_ = list.max_logit();
+    if (max_logit_ > -infinity) log_total_ = std::log(list.total(Mass(max_logit_, temperature)));
   }
-  std::ranges::sort(report.top, [](const Candidate& a, const Candidate& b) {
+
+  float operator()(float logit) const {
+    if (logit == -infinity) return min_logprob;
+    const double value = (static_cast<double>(logit) - max_logit_) / temperature_ - log_total_;
+    return static_cast<float>(std::clamp<double>(value, min_logprob, max_float));
+  }
+
+ private:
+  float temperature_;
+  float max_logit_ = 0;
+  double log_total_ = 0;
+};
+
+/// Leaves logits in `top`, since different ones may round to one logprob. `list` holds the row.
+void find_likeliest(const float* logits, int num_tokens, Shortlist& list,
+                    std::span<Candidate> top) {
+  list.resize(num_tokens);
+  list.keep_likeliest(static_cast<double>(top.size()), Count());
+  int count = 0;
+  for (; count < list.size(); ++count) top[count] = {list.token(count), list.logit(count)};
+  for (TokenId token = 0; count < std::ssize(top); ++token) {
+    if (logits[token] == -infinity) top[count++] = {token, -infinity};
+  }
+  std::ranges::sort(top, [](const Candidate& a, const Candidate& b) {
     return a.logprob != b.logprob ? a.logprob > b.logprob : a.token < b.token;
   });
-  for (Candidate& candidate : report.top) candidate.logprob = logprob_of(candidate.token);
+}
+
+/// `report.top` comes with the size that it is to have.
+void score(std::span<const float> logits, float temperature, const SampleJob& job,
+           const SampleTask& task, TokenId token, Shortlist& list, Logprobs& report) {
+  list.fill(logits.data(), static_cast<int>(logits.size()), nullptr);
+  const Scale scale(
+      list, temperature,
+      task.mode == LogprobsMode::raw_logprobs || task.mode == LogprobsMode::processed_logprobs);
+  report.chosen = {token, scale(logits[token])};
+  report.rank = rank_of(token, logits.data(), job.num_tokens);
+  if (task.first_listed >= 0) {
+    for (int index = 0; index < task.num_top; ++index) {
+      const TokenId listed = job.listed[task.first_listed + index];
+      report.top[index] = {listed, logits[listed]};
+    }
+  } else if (!report.top.empty()) {
+    find_likeliest(logits.data(), job.num_tokens, list, report.top);
+  }
+  for (Candidate& candidate : report.top) candidate.logprob = scale(candidate.logprob);
+}
+
+/// Writes what is left in `list` as a whole row.
+void spread(Shortlist& list, std::span<float> row) {
+  std::ranges::fill(row, -infinity);
+  for (int index = 0; index < list.size(); ++index) row[list.token(index)] = list.logit(index);
 }
 
 }  // namespace
@@ -100,7 +137,16 @@ void run_task(std::span<const float> logits, const SampleJob& job, const SampleT
   }
   Shortlist list(scratch, stride);
   result.token = task.forced >= 0 ? task.forced : draw(logits.data(), job, task, list);
-  if (result.logprobs) score(logits, job.num_tokens, result.token, list, *result.logprobs);
+  if (!result.logprobs) return;
+  float temperature = 1;
+  if (task.forced < 0 && (task.mode == LogprobsMode::processed_logprobs ||
+                          task.mode == LogprobsMode::processed_logits)) {
+    const std::span<float> processed(scratch + Shortlist::num_arrays * stride, job.num_tokens);
+    spread(list, processed);
+    logits = processed;
+    if (task.temperature > 0) temperature = task.temperature;
+  }
+  score(logits, temperature, job, task, result.token, list, *result.logprobs);
 }
 
 }  // namespace troupe::cpu::HWY_NAMESPACE
@@ -112,7 +158,8 @@ namespace {
 
 HWY_EXPORT(run_task);
 
-constexpr int arrays_per_thread = 3;
+/// A shortlist's three, and one for processed logits.
+constexpr int arrays_per_thread = 4;
 
 }  // namespace
 

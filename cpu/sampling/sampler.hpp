@@ -25,7 +25,7 @@ class Sampler {
  private:
   ThreadPool& pool_;
   std::int64_t stride_ = 0;
-  Mapping scratch_;  ///< [threads, 3, stride_]
+  Mapping scratch_;  ///< [threads, 4, stride_]
 };
 
 }  // namespace troupe::cpu

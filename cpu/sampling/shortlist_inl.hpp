@@ -88,6 +88,8 @@ HWY_INLINE void append(Tag tag, hn::Vec<Tag> values, Mask chosen, hn::TFromD<Tag
 /// In id order. A banned token's logit is minus infinity, as is the padding to whole vectors.
 class Shortlist {
  public:
+  static constexpr int num_arrays = 3;
+
   /// `scratch` is three arrays `stride` apart, each with two vectors to spare after the logits.
   Shortlist(float* scratch, std::int64_t stride)
       : logits_(scratch),
@@ -98,8 +100,8 @@ class Shortlist {
   TokenId token(int index) const { return tokens_[index]; }
   float& logit(int index) { return logits_[index]; }
 
-  /// Starts again with every token, banning those whose bit is clear if there is a mask. The
-  /// logits must be finite.
+  /// Starts again with every token, banning those whose bit is clear if there is a mask. No
+  /// logit may be NaN or plus infinity.
   void fill(const float* logits, int count, const std::uint32_t* mask) {
     const auto lane_bits = hn::Set(ints, 1) << hn::Iota(ints, 0);
     auto tokens = hn::Iota(ints, 0);

@@ -34,6 +34,14 @@ class SamplerContract {
     check_far_apart();
   }
 
+  /// The four modes of logprobs, and alternatives that are listed.
+  void check_reports() const {
+    check_raw_modes();
+    check_processed_modes();
+    check_processed_greedy();
+    check_listed();
+  }
+
  private:
   using Tokens = std::set<TokenId>;
 
@@ -114,6 +122,92 @@ class SamplerContract {
     const DrawnToken drawn = sample_({-65504, 65504, 3}, {{.forced = 0, .num_top = 20}}, {})[0];
     CHECK(drawn.logprobs == expected);
     CHECK_FALSE(drawn.dead_end);
+  }
+
+  void check_report(const Values& logits, const SampleTask& task, const SampleJob& job,
+                    const Logprobs& expected) const {
+    const DrawnToken drawn = sample_(logits, {task}, job)[0];
+    const Logprobs& got = drawn.logprobs.value();
+    const auto check_candidate = [](const Candidate& one, const Candidate& wanted) {
+      CHECK(one.token == wanted.token);
+      CHECK(std::abs(one.logprob - wanted.logprob) < 1e-5);
+    };
+    CHECK(drawn.token == expected.chosen.token);
+    check_candidate(got.chosen, expected.chosen);
+    CHECK(got.rank == expected.rank);
+    REQUIRE(got.top.size() == expected.top.size());
+    for (std::size_t i = 0; i < got.top.size(); ++i) check_candidate(got.top[i], expected.top[i]);
+  }
+
+  static float log_sum_exp(const std::vector<double>& values) {
+    double sum = 0;
+    for (const double value : values) sum += std::exp(value);
+    return static_cast<float>(std::log(sum));
+  }
+
+  /// Neither edits nor the temperature show, and logits that no token has count in the softmax.
+  void check_raw_modes() const {
+    const std::vector<LogitEdit> edits{{.token = 2, .bias = 50}};
+    const SampleJob job{.edits = edits, .num_tokens = 3};
+    SampleTask task{.num_top = 2, .num_edits = 1, .temperature = 0.5F, .uniform = 0.5F};
+    const float total = log_sum_exp({1, 3, -2, 4});
+    check_report({1, 3, -2, 4}, task, job, {{2, -2 - total}, 3, {{1, 3 - total}, {0, 1 - total}}});
+    task.mode = LogprobsMode::raw_logits;
+    check_report({1, 3, -2, 4}, task, job, {{2, -2}, 3, {{1, 3}, {0, 1}}});
+  }
+
+  /// The mask bans token 1, the bias lifts 3 to the top, top-k cuts 0 and 4, and 5 is no token.
+  void check_processed_modes() const {
+    const Values logits{0, 9, 2, -1, 1, 8};
+    const std::vector<std::uint32_t> mask{0b11101};
+    const std::vector<LogitEdit> edits{{.token = 3, .bias = 4}};
+    const SampleJob job{.edits = edits, .masks = mask, .num_tokens = 5};
+    SampleTask task{.num_top = 4, .mask = 0, .num_edits = 1, .temperature = 0.5F, .top_k = 2};
+    task.mode = LogprobsMode::processed_logits;
+    check_report(logits, task, job,
+                 {{2, 4}, 2, {{3, 6}, {2, 4}, {0, min_logprob}, {1, min_logprob}}});
+    task.mode = LogprobsMode::processed_logprobs;
+    const float total = log_sum_exp({4, 6});
+    check_report(
+        logits, task, job,
+        {{2, 4 - total}, 2, {{3, 6 - total}, {2, 4 - total}, {0, min_logprob}, {1, min_logprob}}});
+    // Token 3 has 87% of the mass, and token 2 has 12%.
+    task.top_k = 0;
+    task.num_top = 2;
+    task.top_p = 0.8F;
+    check_report(logits, task, job, {{3, 0}, 1, {{3, 0}, {0, min_logprob}}});
+    task.top_p = 1;
+    task.min_p = 0.1F;
+    check_report(logits, task, job, {{2, 4 - total}, 2, {{3, 6 - total}, {2, 4 - total}}});
+  }
+
+  /// At temperature 0 nothing is divided or cut.
+  void check_processed_greedy() const {
+    const std::vector<std::uint32_t> masks{0b101, 0};
+    SampleTask task{.num_top = 2, .mask = 0, .temperature = 0, .top_k = 1};
+    task.mode = LogprobsMode::processed_logprobs;
+    const float total = log_sum_exp({1, 2});
+    check_report({1, 5, 2}, task, {.masks = masks},
+                 {{2, 2 - total}, 1, {{2, 2 - total}, {0, 1 - total}}});
+    task.mask = 1;
+    check_report({1, 5, 2}, task, {.masks = masks},
+                 {{0, min_logprob}, 1, {{0, min_logprob}, {1, min_logprob}}});
+  }
+
+  void check_listed() const {
+    Values logits(1500, -30);
+    logits[7] = 2;
+    logits[1400] = 1;
+    const std::vector<TokenId> listed{5, 1400, 3, 7};
+    SampleTask task{.num_top = 3, .temperature = 0, .first_listed = 1};
+    const float total = log_sum_exp({2, 1});
+    check_report(logits, task, {.listed = listed},
+                 {{7, 2 - total}, 1, {{1400, 1 - total}, {3, -30 - total}, {7, 2 - total}}});
+    task.temperature = 2;
+    task.top_k = 1;
+    task.mode = LogprobsMode::processed_logits;
+    check_report(logits, task, {.listed = listed},
+                 {{7, 1}, 1, {{1400, min_logprob}, {3, min_logprob}, {7, 1}}});
   }
 
   Sample sample_;

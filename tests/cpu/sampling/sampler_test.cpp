@@ -75,7 +75,10 @@ TEST_CASE("tokens are drawn in proportion to their probabilities") {
 
 TEST_CASE("the sampler keeps the contract of every device") {
   const SamplerContract contract([](const auto&... arguments) { return sample(arguments...); });
-  on_every_target([&] { contract.check(); });
+  on_every_target([&] {
+    contract.check();
+    contract.check_reports();
+  });
 }
 
 TEST_CASE("a tiny temperature tells apart logits that differ in their last bits") {
