@@ -13,6 +13,7 @@
 #include "core/token_mask.hpp"
 #include "text/grammar/automaton.hpp"
 #include "text/grammar/error.hpp"
+#include "text/grammar/forced_text.hpp"
 
 namespace troupe::grammar {
 namespace {
@@ -27,6 +28,8 @@ using State = Automaton::State;
 constexpr std::int64_t work_per_token = 50'000;
 constexpr std::int64_t max_saved_work = 2'000'000;
 constexpr std::int64_t own_saved_work = 250'000;
+/// For each look ahead of a draft. The states that it makes are mostly needed a step later.
+constexpr std::int64_t work_per_look = 10'000;
 
 /// What the choices of one grammar have learnt, and where each is. Replicas share it.
 class Memo {
@@ -99,6 +102,21 @@ class Memo {
     const std::lock_guard lock(mutex_);
     if (cursor.state == Automaton::dead) work_for(cursor, [] {});
     return automaton_.is_complete(cursor.state);
+  }
+
+  std::optional<std::vector<TokenId>> forced_after(const Cursor& cursor,
+                                                   std::span<const TokenId> tokens) {
+    const std::lock_guard lock(mutex_);
+    if (!cursor.has_tokens) return std::nullopt;
+    automaton_.set_work(work_per_look);
+    State state = cursor.state;
+    try {
+      for (const TokenId token : tokens) state = after(state, token);
+    } catch (const OutOfWork&) {
+      return std::nullopt;
+    }
+    if (state == Automaton::dead) return std::nullopt;
+    return usual_tokens(*tokens_, forced_text(automaton_, state));
   }
 
  private:
@@ -211,6 +229,9 @@ class TokenGrammarState final : public GrammarState {
   void fill_mask(std::span<std::uint32_t> mask) override { memo_->fill_mask(*cursor_, mask); }
   void advance(TokenId token) override { memo_->advance(*cursor_, token); }
   bool is_complete() const override { return memo_->is_complete(*cursor_); }
+  std::optional<std::vector<TokenId>> forced_after(std::span<const TokenId> tokens) override {
+    return memo_->forced_after(*cursor_, tokens);
+  }
 
  private:
   std::shared_ptr<Memo> memo_;
