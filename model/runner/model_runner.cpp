@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
-#include "core/support/arithmetic.hpp"
 #include "core/support/check.hpp"
 
 namespace troupe {
@@ -47,8 +46,11 @@ int slice_rows(LogitSlice slice, int vocab_size, int max_rows) {
 
 CachePlan plan_supported_cache(const Device& device, const ModelConfig& config,
                                const RunnerOptions& options) {
-  CachePlan plan = plan_cache(config, options.shard,
-                              {options.block_size, options.max_positions, device.kv_dtype()});
+  const ModelConfig* drafter = options.drafter ? options.drafter->network() : nullptr;
+  TROUPE_CHECK(drafter == nullptr || options.shard.size == 1);
+  CachePlan plan =
+      plan_cache(config, options.shard,
+                 {options.block_size, options.max_positions, device.kv_dtype()}, drafter);
   for (const KvLayer& layer : plan.shape.kv_layers) device.require_support(layer.shape);
   return plan;
 }
@@ -77,196 +79,115 @@ int count_blocks(const Device& device, const CacheShape& shape, const RunnerOpti
       std::min<std::int64_t>(blocks, options.kv_bytes ? max_blocks : max_default_blocks));
 }
 
-bool is_index(std::int64_t index, std::int64_t size) {
-  return index >= 0 && index < size;
-}
-
 }  // namespace
 
 ModelRunner::ModelRunner(std::unique_ptr<Device> device, const ModelConfig& config,
-                         const Weights& weights, const RunnerOptions& options)
-    : device_(std::move(device)),
-      options_(checked(options, config)),
-      vocab_size_(config.vocab_size),
-      graph_sizes_(useful_graph_sizes(*device_, options_)),
-      limits_(padded_limits(options_, graph_sizes_)),
-      slice_rows_(slice_rows(device_->logit_slice(), vocab_size_, limits_.max_rows)),
-      cache_(plan_supported_cache(*device_, config, options_)),
-      transformer_(
-          *device_, config, weights,
-          {options_.shard, limits_.max_rows, slice_rows_, limits_.max_positions, cache_.slots}),
-      sampler_(options_.max_slots, options_.num_tokens),
-      num_blocks_(count_blocks(*device_, cache_.shape, options_)) {
-  limits_.num_blocks = num_blocks_ + 1;
-  device_->reserve(cache_.shape, limits_);
-  tokens_.reserve(limits_.max_rows);
-  positions_.reserve(limits_.max_rows);
-  segments_.reserve(limits_.max_segments);
-  block_tables_.reserve(limits_.max_table_entries(cache_.shape));
-  snapshots_.reserve(limits_.max_rows);
-  logit_rows_.reserve(slice_rows_);
-  record_graphs();
+                         const Weights& weights, const RunnerOptions& given)
+    : device_(std::move(device)) {
+  const RunnerOptions options = checked(given, config);
+  const std::vector<int> graph_sizes =
+      config.pooler ? std::vector<int>() : useful_graph_sizes(*device_, options);
+  StepLimits limits = padded_limits(options, graph_sizes);
+  const int logit_rows = slice_rows(device_->logit_slice(), config.vocab_size, limits.max_rows);
+  // Ahead of the weights, so that a shape is refused at once.
+  cache_ = plan_supported_cache(*device_, config, options);
+  RankSetup rank{options.shard, limits.max_rows, logit_rows, limits.max_positions, cache_.slots};
+  transformer_ = std::make_unique<Transformer>(*device_, config, weights, rank);
+  sampler_ = std::make_unique<Sampler>(options.max_slots, options.num_tokens);
+  if (options.drafter && options.shard.rank == 0) {
+    rank.slots = rank.slots.subspan(config.sublayers.size());
+    drafter_ = options.drafter->load(
+        {*device_, config, weights, *transformer_, *sampler_, rank, options.max_slots});
+  }
+  adapter_slots_.emplace(*device_, config, transformer_->adaptable(), options.adapters,
+                         limits.max_rows);
+  bounds_ = {.block_size = options.block_size,
+             .table = cache_.shape.table,
+             .num_blocks = count_blocks(*device_, cache_.shape, options),
+             .max_table_entries = limits.max_table_entries(cache_.shape),
+             .max_rows = options.max_rows,
+             .max_segments = options.max_slots,
+             .max_positions = options.max_positions,
+             .vocab_size = config.vocab_size,
+             .max_drafts = drafter_ ? std::min(options.drafter->max_drafts(), logit_rows - 1) : 0};
+  limits.num_blocks = bounds_.num_blocks + 1;
+  device_->reserve(cache_.shape, limits);
+  tokens_.reserve(limits.max_rows);
+  step_sampler_.emplace(*device_, *transformer_, *sampler_, logit_rows);
+  const PassLimits pass_limits{cache_.shape, limits, graph_sizes};
+  pass_.emplace(*device_, pass_limits, [&model = *transformer_](int rows) { model.forward(rows); });
+  if (drafter_) drafter_->prepare(pass_limits);
 }
 
 StepResult ModelRunner::run(const StepPlan& plan) {
-  check_plan(plan);
-  for (const SlotStart& start : plan.starts) sampler_.seat(start);
-  if (!plan.restores.empty()) device_->copy_blocks(plan.restores);
-  if (!plan.tokens.empty()) forward(plan);
-  if (!plan.copies.empty()) device_->copy_blocks(plan.copies);
-
-  StepResult result{.drawn = std::vector<DrawnToken>(plan.draws.size())};
-  std::vector<DrawnToken> scored(plan.scores.size());
-  sample(plan.draws, result.drawn);
-  sample(plan.scores, scored);
+  check_plan(plan, bounds_);
+  forward(plan);
+  seat(plan);
+  step_sampler_->start(plan, tokens_);
   device_->synchronize();
-
-  for (std::size_t i = 0; i < plan.draws.size(); ++i) {
-    result.drawn[i] = sampler_.accept(plan.draws[i].slot, std::move(result.drawn[i]));
-  }
-  result.scored.reserve(scored.size());
-  for (DrawnToken& token : scored) {
-    if (token.dead_end) result.failed_scores.push_back(static_cast<int>(result.scored.size()));
-    result.scored.push_back(token.dead_end ? Logprobs{} : std::move(token.logprobs.value()));
-  }
+  StepResult result = step_sampler_->finish();
+  if (!plan.read_outs.empty()) result.pooled = transformer_->read_out(plan.read_outs);
+  if (drafter_) result.proposals = propose(plan, result);
   return result;
 }
 
-StepPlan ModelRunner::plan_for_followers(const StepPlan& plan) const {
-  check_plan(plan);
-  StepPlan forward{.restores = plan.restores,
-                   .segments = plan.segments,
-                   .block_tables = plan.block_tables,
-                   .snapshots = plan.snapshots,
-                   .copies = plan.copies};
-  fill_inputs(plan, forward.tokens);
-  return forward;
+StepPlan ModelRunner::plan_for_followers(const StepPlan& plan) {
+  check_plan(plan, bounds_);
+  fill_inputs(plan);
+  return {.adapters = plan.adapters,
+          .restores = plan.restores,
+          .tokens = tokens_,
+          .segments = plan.segments,
+          .block_tables = plan.block_tables,
+          .snapshots = plan.snapshots,
+          .copies = plan.copies};
 }
 
 void ModelRunner::discard_blocks(std::span<const BlockId> blocks) {
-  for (const BlockId block : blocks) TROUPE_CHECK(is_index(block, num_blocks_));
+  for (const BlockId block : blocks) TROUPE_CHECK(is_index(block, bounds_.num_blocks));
   device_->discard_blocks(blocks);
 }
 
-void ModelRunner::record_graphs() {
-  for (const int rows : graph_sizes_) {
-    // A device picks its kernels by the kind of batch that it last saw.
-    stage({});
-    pad_to(rows);
-    upload();
-    device_->begin_graph();
-    transformer_.forward(rows);
-    graphs_.push_back(device_->end_graph());
-    device_->synchronize();
-  }
-}
-
-/// Devices index memory with these numbers, and do not look at them first.
-void ModelRunner::check_plan(const StepPlan& plan) const {
-  int rows = 0;
-  for (const Segment& segment : plan.segments) {
-    TROUPE_CHECK(segment.first_row == rows && segment.num_rows > 0);
-    TROUPE_CHECK(segment.first_position >= 0 && segment.table_offset >= 0);
-    const int length = segment.first_position + segment.num_rows;
-    TROUPE_CHECK(length <= options_.max_positions);
-    TROUPE_CHECK(segment.table_offset +
-                     cache_.shape.table.size(divide_up(length, options_.block_size)) <=
-                 std::ssize(plan.block_tables));
-    rows += segment.num_rows;
-  }
-  TROUPE_CHECK(rows == std::ssize(plan.tokens) && rows <= options_.max_rows);
-  TROUPE_CHECK(std::ssize(plan.segments) <= options_.max_slots);
-  check_blocks(plan);
-  for (const PendingInput& input : plan.pending_inputs) TROUPE_CHECK(is_index(input.row, rows));
-  for (const Draw& draw : plan.draws) TROUPE_CHECK(is_index(draw.row, rows));
-  for (const Score& score : plan.scores) {
-    TROUPE_CHECK(is_index(score.row, rows) && is_index(score.token, vocab_size_));
-  }
-}
-
-void ModelRunner::check_blocks(const StepPlan& plan) const {
-  TROUPE_CHECK(std::ssize(plan.block_tables) <= limits_.max_table_entries(cache_.shape));
-  for (const BlockId block : plan.block_tables)
-    TROUPE_CHECK(block == no_block || is_index(block, num_blocks_));
-  for (const auto* copies : {&plan.restores, &plan.copies}) {
-    for (const BlockCopy& copy : *copies)
-      TROUPE_CHECK(is_index(copy.from, num_blocks_) && is_index(copy.to, num_blocks_));
-  }
-  for (const StateSnapshot& snapshot : plan.snapshots) {
-    TROUPE_CHECK(is_index(snapshot.row, std::ssize(plan.tokens)) && snapshot.table_offset >= 0);
-    TROUPE_CHECK(snapshot.table_offset + cache_.shape.table.state_width <=
-                 std::ssize(plan.block_tables));
-  }
+void ModelRunner::fill_inputs(const StepPlan& plan) {
+  const auto check_tokens = [&] {
+    for (const TokenId token : tokens_) TROUPE_CHECK(is_index(token, bounds_.vocab_size));
+  };
+  tokens_ = plan.tokens;
+  for (const PendingInput& input : plan.pending_inputs)
+    tokens_[input.row] = sampler_->last_token(input.slot);
+  check_tokens();
+  if (!drafter_) return;
+  drafter_->draft(plan, tokens_);
+  check_tokens();
 }
 
 void ModelRunner::forward(const StepPlan& plan) {
-  stage(plan);
-  const auto rows = static_cast<int>(plan.tokens.size());
-  const bool decoding = plan.segments.size() == plan.tokens.size();
-  const auto size = std::ranges::lower_bound(graph_sizes_, rows);
-  if (decoding && size != graph_sizes_.end()) {
-    pad_to(*size);
-    upload();
-    device_->replay(graphs_[size - graph_sizes_.begin()]);
-  } else {
-    upload();
-    transformer_.forward(rows);
-  }
-}
-
-void ModelRunner::fill_inputs(const StepPlan& plan, std::vector<TokenId>& tokens) const {
-  tokens = plan.tokens;
-  for (const PendingInput& input : plan.pending_inputs)
-    tokens[input.row] = sampler_.last_token(input.slot);
-}
-
-void ModelRunner::stage(const StepPlan& plan) {
-  fill_inputs(plan, tokens_);
-  for (const TokenId token : tokens_) TROUPE_CHECK(is_index(token, vocab_size_));
+  if (!plan.restores.empty()) device_->copy_blocks(plan.restores);
+  fill_inputs(plan);
   segments_ = plan.segments;
-  block_tables_ = plan.block_tables;
-  std::ranges::replace(block_tables_, no_block, num_blocks_);
-  snapshots_.assign(plan.snapshots.empty() ? 0 : tokens_.size(), -1);
-  for (const StateSnapshot& snapshot : plan.snapshots)
-    snapshots_[snapshot.row] = snapshot.table_offset;
-  positions_.clear();
-  for (const Segment& segment : segments_) {
-    for (int i = 0; i < segment.num_rows; ++i) positions_.push_back(segment.first_position + i);
+  adapter_slots_->seat(plan.adapters, segments_);
+  if (!tokens_.empty()) pass_->run({tokens_, segments_, plan.block_tables, plan.snapshots});
+  if (!plan.copies.empty()) device_->copy_blocks(plan.copies);
+}
+
+void ModelRunner::seat(const StepPlan& plan) {
+  if (drafter_ && plan.forgets_outputs) drafter_->forget_outputs();
+  for (const SlotStart& start : plan.starts) {
+    sampler_->seat(start);
+    if (drafter_) drafter_->seat(start);
   }
 }
 
-void ModelRunner::pad_to(int rows) {
-  for (auto row = static_cast<int>(tokens_.size()); row < rows; ++row) {
-    tokens_.push_back(0);
-    positions_.push_back(0);
-    segments_.push_back({.first_row = row,
-                         .num_rows = 1,
-                         .table_offset = static_cast<std::int32_t>(block_tables_.size())});
-    block_tables_.insert(block_tables_.end(), cache_.shape.table.size(1), num_blocks_);
-    if (!snapshots_.empty()) snapshots_.push_back(-1);
+std::vector<Proposal> ModelRunner::propose(const StepPlan& plan, const StepResult& result) {
+  runs_.clear();
+  std::span<const DrawnToken> rest = result.drawn;
+  for (const Draw& draw : plan.draws) {
+    const int length = result.run_lengths.empty() ? 1 : result.run_lengths[runs_.size()];
+    const int room = std::clamp(sampler_->tokens_left(draw.slot) - 1, 0, bounds_.max_drafts);
+    runs_.push_back({draw, rest.first(length), room});
+    rest = rest.subspan(length);
   }
-}
-
-void ModelRunner::upload() {
-  device_->upload({tokens_, positions_, segments_, block_tables_, snapshots_});
-}
-
-template <class Task>
-void ModelRunner::sample(const std::vector<Task>& tasks, std::span<DrawnToken> results) {
-  for (std::size_t next = 0; next < tasks.size();) {
-    const std::size_t first = next;
-    logit_rows_.clear();
-    sampler_.clear_job();
-    for (; next < tasks.size(); ++next) {
-      if (logit_rows_.empty() || logit_rows_.back() != tasks[next].row) {
-        if (std::ssize(logit_rows_) == slice_rows_) break;
-        logit_rows_.push_back(tasks[next].row);
-      }
-      sampler_.add_task(tasks[next], static_cast<int>(logit_rows_.size()) - 1);
-    }
-    const Buffer logits = transformer_.logits(logit_rows_);
-    device_->sample(logits, sampler_.job(), results.subspan(first, next - first));
-  }
+  return drafter_->observe(plan, tokens_, runs_);
 }
 
 }  // namespace troupe

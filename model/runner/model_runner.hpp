@@ -15,7 +15,12 @@
 #include "model/layers/cache_plan.hpp"
 #include "model/layers/shard.hpp"
 #include "model/layers/transformer.hpp"
+#include "model/lora/adapter_slots.hpp"
+#include "model/runner/drafter.hpp"
+#include "model/runner/forward_pass.hpp"
+#include "model/runner/plan_check.hpp"
 #include "model/runner/sampler.hpp"
+#include "model/runner/step_sampler.hpp"
 
 namespace troupe {
 
@@ -29,58 +34,50 @@ struct RunnerOptions {
   std::optional<int> num_blocks;
   std::optional<std::int64_t> kv_bytes;  ///< Unset leaves it to the device.
   Shard shard;
+  SlotOptions adapters;
+  std::shared_ptr<const DrafterSource> drafter;  ///< Null for none. Only rank 0 loads it.
 };
 
 class ModelRunner {
  public:
   /// Throws SetupError. `weights` is not used afterwards.
   ModelRunner(std::unique_ptr<Device> device, const ModelConfig& config, const Weights& weights,
-              const RunnerOptions& options);
+              const RunnerOptions& given);
 
   /// Ids below this are the scheduler's. The next one is reserved for padding rows.
-  int num_blocks() const { return num_blocks_; }
+  int num_blocks() const { return bounds_.num_blocks; }
   const CacheGroups& cache_groups() const { return cache_.groups; }
+  const std::vector<AdaptableMatrix>& adaptable() const { return adapter_slots_->matrices(); }
 
   /// Returns once the device has finished.
   StepResult run(const StepPlan& plan);
   /// The same forward pass with every input filled in and no sampling: what the other ranks run.
-  StepPlan plan_for_followers(const StepPlan& plan) const;
+  StepPlan plan_for_followers(const StepPlan& plan);
   void discard_blocks(std::span<const BlockId> blocks);
   /// Frees a `run` that waits for a rank which has gone. Any thread may call it.
   void abandon() noexcept { device_->abandon(); }
 
  private:
-  void record_graphs();
-  void check_plan(const StepPlan& plan) const;
-  void check_blocks(const StepPlan& plan) const;
+  void fill_inputs(const StepPlan& plan);
   void forward(const StepPlan& plan);
-  void fill_inputs(const StepPlan& plan, std::vector<TokenId>& tokens) const;
-  void stage(const StepPlan& plan);
-  void pad_to(int rows);
-  void upload();
-  /// `Task` is Draw or Score.
-  template <class Task>
-  void sample(const std::vector<Task>& tasks, std::span<DrawnToken> results);
+  void seat(const StepPlan& plan);
+  std::vector<Proposal> propose(const StepPlan& plan, const StepResult& result);
 
+  // What the parts refer to lies on the heap, so that a runner can be moved.
   std::unique_ptr<Device> device_;
-  RunnerOptions options_;
-  int vocab_size_;
-  std::vector<int> graph_sizes_;
-  std::vector<Graph> graphs_;  ///< One per size.
-  StepLimits limits_;
-  int slice_rows_;   ///< Of logits.
-  CachePlan cache_;  ///< Made ahead of the weights, so that a shape is refused at once.
-  Transformer transformer_;
-  Sampler sampler_;
-  int num_blocks_;
+  CachePlan cache_;
+  PlanBounds bounds_;
+  std::unique_ptr<Transformer> transformer_;
+  std::unique_ptr<Sampler> sampler_;
+  std::unique_ptr<Drafter> drafter_;  ///< May be null.
+  std::optional<AdapterSlots> adapter_slots_;
+  std::optional<StepSampler> step_sampler_;
+  std::optional<ForwardPass> pass_;
 
   // Kept between steps for their capacity.
-  std::vector<TokenId> tokens_;
-  std::vector<std::int32_t> positions_;
+  std::vector<TokenId> tokens_;  ///< The step's inputs.
   std::vector<Segment> segments_;
-  std::vector<BlockId> block_tables_;
-  std::vector<std::int32_t> snapshots_;
-  std::vector<std::int32_t> logit_rows_;
+  std::vector<DrawnRun> runs_;
 };
 
 }  // namespace troupe

@@ -24,6 +24,12 @@ bool is_empty(std::span<const std::uint32_t> mask) {
   return std::ranges::all_of(mask, [](std::uint32_t word) { return word == 0; });
 }
 
+std::size_t longest_bad_word(const SamplingRules& rules) {
+  std::size_t longest = 0;
+  for (const std::vector<TokenId>& word : rules.bad_words) longest = std::max(longest, word.size());
+  return longest;
+}
+
 }  // namespace
 
 template <class Action>
@@ -36,9 +42,20 @@ void Sampler::Choice::guard_grammar(Action action) {
 }
 
 /// An end token is no part of the text. With two steps in flight, one more draw follows it.
-void Sampler::Choice::advance_grammar(TokenId token) {
+void Sampler::Choice::follow(TokenId token) {
+  tail.push(token);
+  if (thinking) thinking->note(token);
   if (!grammar || std::ranges::binary_search(rules->end_tokens, token)) return;
   guard_grammar([&] { grammar->advance(token); });
+}
+
+void Sampler::Choice::count(TokenId token) {
+  ++num_outputs;
+  follow(token);
+  if (!has_penalties(*rules)) return;
+  auto mark = std::ranges::lower_bound(marks, token, {}, &Mark::token);
+  if (mark == marks.end() || mark->token != token) mark = marks.insert(mark, {token});
+  ++mark->output_count;
 }
 
 void Sampler::Choice::give_up(std::string_view cause) {
@@ -63,12 +80,19 @@ void Sampler::seat(const SlotStart& start) {
   choice = {.rules = start.rules,
             .seed = start.seed,
             .num_outputs = static_cast<int>(start.output.size()),
-            .last_token = start.output.empty() ? -1 : start.output.back()};
+            .max_tokens = start.max_tokens,
+            .last_token = start.output.empty() ? -1 : start.output.back(),
+            .tail = TokenTail(longest_bad_word(*start.rules))};
   mark_start(choice, start);
   build_mask(choice);
-  if (!start.rules->grammar) return;
-  choice.guard_grammar([&] { choice.grammar = start.rules->grammar->start(); });
-  for (const TokenId token : start.output) choice.advance_grammar(token);
+  if (const std::optional<ThinkingBudget>& budget = start.rules->thinking_budget) {
+    TROUPE_CHECK(!budget->start.empty() && !budget->end.empty());
+    choice.thinking.emplace(*budget);
+    for (const TokenId token : *start.prompt) choice.thinking->note(token);
+  }
+  if (start.rules->grammar)
+    choice.guard_grammar([&] { choice.grammar = start.rules->grammar->start(); });
+  for (const TokenId token : start.output) choice.follow(token);
 }
 
 DrawnToken Sampler::accept(Slot slot, DrawnToken drawn) {
@@ -80,12 +104,7 @@ DrawnToken Sampler::accept(Slot slot, DrawnToken drawn) {
     choice.grammar.reset();
   }
   if (choice.dead_end) return {.token = token, .dead_end = choice.dead_end};
-  ++choice.num_outputs;
-  choice.advance_grammar(token);
-  if (!has_penalties(*choice.rules)) return drawn;
-  auto mark = std::ranges::lower_bound(choice.marks, token, {}, &Mark::token);
-  if (mark == choice.marks.end() || mark->token != token) mark = choice.marks.insert(mark, {token});
-  ++mark->output_count;
+  choice.count(token);
   return drawn;
 }
 
@@ -95,14 +114,42 @@ TokenId Sampler::last_token(Slot slot) const {
   return token;
 }
 
+bool Sampler::has_ended(Slot slot) const {
+  const Choice& choice = choices_[index_of(slot)];
+  return choice.dead_end || std::ranges::binary_search(choice.rules->end_tokens, choice.last_token);
+}
+
+int Sampler::tokens_left(Slot slot) const {
+  const Choice& choice = choices_[index_of(slot)];
+  return has_ended(slot) ? 0 : std::max(0, choice.max_tokens - choice.num_outputs);
+}
+
 void Sampler::clear_job() {
+  listed_.clear();
   tasks_.clear();
   edits_.clear();
   masks_.clear();
 }
 
 void Sampler::add_task(const Draw& draw, int row) {
-  Choice& choice = choices_[index_of(draw.slot)];
+  add_draw(choices_[index_of(draw.slot)], row);
+}
+
+void Sampler::add_guess(Slot slot, std::span<const TokenId> guesses, int row) {
+  const Choice& choice = choices_[index_of(slot)];
+  Choice ahead{.rules = choice.rules,
+               .seed = choice.seed,
+               .num_outputs = choice.num_outputs,
+               .marks = choice.marks,
+               .mask = choice.mask,
+               .tail = choice.tail,
+               .thinking = choice.thinking};
+  for (const TokenId token : guesses) ahead.count(token);
+  add_draw(ahead, row);
+  tasks_.back().num_top = tasks_.back().first_listed = -1;
+}
+
+void Sampler::add_draw(Choice& choice, int row) {
   TROUPE_CHECK(choice.rules != nullptr);
   const SamplingRules& rules = *choice.rules;
   SampleTask task{.row = row,
@@ -113,25 +160,36 @@ void Sampler::add_task(const Draw& draw, int row) {
                   .min_p = rules.min_p,
                   .top_k = rules.top_k,
                   .top_p = rules.top_p,
-                  .uniform = draw_uniform(choice.seed, choice.num_outputs)};
-  add_edits(choice);
-  task.num_edits = static_cast<std::int32_t>(edits_.size()) - task.first_edit;
-  if (rules.grammar || !choice.mask.empty())
+                  .uniform = draw_uniform(choice.seed, choice.num_outputs),
+                  .mode = rules.logprobs_mode};
+  const std::optional<TokenId> forced = choice.thinking ? choice.thinking->forced() : std::nullopt;
+  bool is_forced = false;
+  if (choice.grammar || !choice.mask.empty() || forced) {
     task.mask = static_cast<std::int32_t>(masks_.size() / mask_words(num_tokens_));
-  if (rules.grammar) {
-    add_grammar_mask(choice);
-  } else {
-    masks_.insert(masks_.end(), choice.mask.begin(), choice.mask.end());
+    is_forced = add_mask(choice, forced);
+  }
+  if (!is_forced) add_edits(choice);
+  task.num_edits = static_cast<std::int32_t>(edits_.size()) - task.first_edit;
+  if (!rules.logprob_tokens.empty()) {
+    task.num_top = static_cast<std::int32_t>(rules.logprob_tokens.size());
+    task.first_listed = static_cast<std::int32_t>(listed_.size());
+    listed_.insert(listed_.end(), rules.logprob_tokens.begin(), rules.logprob_tokens.end());
   }
   tasks_.push_back(task);
 }
 
+/// Nothing processes the logits of a prompt.
 void Sampler::add_task(const Score& score, int row) {
-  tasks_.push_back({.row = row, .forced = score.token, .num_top = score.num_top});
+  const bool wants_logits =
+      score.mode == LogprobsMode::raw_logits || score.mode == LogprobsMode::processed_logits;
+  tasks_.push_back({.row = row,
+                    .forced = score.token,
+                    .num_top = score.num_top,
+                    .mode = wants_logits ? LogprobsMode::raw_logits : LogprobsMode::raw_logprobs});
 }
 
 SampleJob Sampler::job() const {
-  return {tasks_, edits_, masks_, num_tokens_};
+  return {tasks_, edits_, masks_, num_tokens_, listed_};
 }
 
 std::size_t Sampler::index_of(Slot slot) const {
@@ -162,30 +220,72 @@ void Sampler::mark_start(Choice& choice, const SlotStart& start) const {
 }
 
 void Sampler::build_mask(Choice& choice) const {
-  if (choice.rules->allowed_tokens.empty()) return;
-  choice.mask.resize(mask_words(num_tokens_));
-  for (const TokenId token : choice.rules->allowed_tokens) {
+  const SamplingRules& rules = *choice.rules;
+  if (rules.allowed_tokens.empty() && rules.bad_words.empty()) return;
+  choice.mask.resize(mask_words(num_tokens_), rules.allowed_tokens.empty() ? ~0U : 0);
+  for (TokenId past = num_tokens_; past % 32 != 0; ++past) forbid(choice.mask, past);
+  for (const TokenId token : rules.allowed_tokens) {
     if (is_token(token)) allow(choice.mask, token);
   }
 }
 
-/// End tokens come in once the text is complete, and before `min_tokens` only if nothing else can.
-void Sampler::add_grammar_mask(Choice& choice) {
-  const SamplingRules& rules = *choice.rules;
-  masks_.resize(masks_.size() + mask_words(num_tokens_));
-  if (choice.dead_end) return;
+/// The end of reasoning overrides every rule but a grammar, which could not go on from it.
+bool Sampler::add_mask(Choice& choice, std::optional<TokenId> forced) {
+  masks_.resize(masks_.size() + mask_words(num_tokens_), choice.grammar ? 0 : ~0U);
   const auto mask = std::span(masks_).last(mask_words(num_tokens_));
   bool is_complete = false;
-  choice.guard_grammar([&] {
-    choice.grammar->fill_mask(mask);
-    is_complete = choice.grammar->is_complete();
-  });
-  if (choice.dead_end) return;
-  for (std::size_t word = 0; word < choice.mask.size(); ++word) mask[word] &= choice.mask[word];
+  if (choice.grammar) {
+    choice.guard_grammar([&] {
+      choice.grammar->fill_mask(mask);
+      is_complete = choice.grammar->is_complete();
+    });
+  }
+  if (choice.dead_end) return false;
+  if (forced && is_token(*forced) && allows(mask, *forced)) {
+    std::ranges::fill(mask, 0);
+    allow(mask, *forced);
+    return true;
+  }
+  if (choice.grammar) {
+    narrow_grammar(choice, is_complete, mask);
+  } else {
+    narrow_free_text(choice, mask);
+  }
+  return false;
+}
+
+/// The choice's own mask, less the tokens that would finish a bad word.
+std::span<const std::uint32_t> Sampler::allowed_now(const Choice& choice) {
+  if (choice.rules->bad_words.empty()) return choice.mask;
+  allowed_ = choice.mask;
+  for (const std::span<const TokenId> word : choice.rules->bad_words) {
+    TROUPE_CHECK(!word.empty());
+    if (is_token(word.back()) && choice.tail.ends_with(word.first(word.size() - 1)))
+      forbid(allowed_, word.back());
+  }
+  return allowed_;
+}
+
+void Sampler::narrow_free_text(Choice& choice, std::span<std::uint32_t> mask) {
+  const SamplingRules& rules = *choice.rules;
+  std::ranges::copy(allowed_now(choice), mask.begin());
+  if (rules.bad_words.empty()) return;
+  for (const TokenId token : rules.end_tokens) {
+    if (choice.num_outputs < rules.min_tokens && is_token(token)) forbid(mask, token);
+  }
+  if (!is_empty(mask)) return;
+  choice.dead_end = {DeadEnd::Kind::incomplete, "bad_words bans every token that may come next"};
+}
+
+/// End tokens come in once the text is complete, and before `min_tokens` only if nothing else can.
+void Sampler::narrow_grammar(Choice& choice, bool is_complete, std::span<std::uint32_t> mask) {
+  const SamplingRules& rules = *choice.rules;
+  const std::span<const std::uint32_t> allowed = allowed_now(choice);
+  for (std::size_t word = 0; word < allowed.size(); ++word) mask[word] &= allowed[word];
   for (const TokenId token : rules.end_tokens) forbid(mask, token);
   if (is_complete && (choice.num_outputs >= rules.min_tokens || is_empty(mask))) {
     for (const TokenId token : rules.end_tokens) {
-      if (choice.mask.empty() || allows(choice.mask, token)) allow(mask, token);
+      if (allowed.empty() || allows(allowed, token)) allow(mask, token);
     }
   }
   if (!is_empty(mask)) return;
@@ -193,8 +293,9 @@ void Sampler::add_grammar_mask(Choice& choice) {
     choice.dead_end = {DeadEnd::Kind::complete};
     choice.grammar.reset();
   } else {
-    choice.give_up(
-        "no token can continue the text, once allowed_token_ids and the stop tokens are applied");
+    choice.give_up(fmt::format(
+        "no token can continue the text, once allowed_token_ids{} and the stop tokens are applied",
+        rules.bad_words.empty() ? "" : ", bad_words"));
   }
 }
 

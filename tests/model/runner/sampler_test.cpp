@@ -2,6 +2,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "core/token_mask.hpp"
 #include "tests/model/tiny_model.hpp"
 #include "tests/support/catch.hpp"
 
@@ -39,6 +40,21 @@ std::vector<TokenId> ids_of(const std::vector<DrawnToken>& drawn) {
   std::vector<TokenId> ids(drawn.size());
   std::ranges::transform(drawn, ids.begin(), &DrawnToken::token);
   return ids;
+}
+
+/// The tokens below 10 that the next draw in slot 0 may take.
+std::set<TokenId> drawable_next(Sampler& sampler) {
+  sampler.clear_job();
+  sampler.add_task(Draw{}, 0);
+  const SampleJob job = sampler.job();
+  std::set<TokenId> tokens;
+  for (TokenId token = 0; token < 10; ++token) {
+    if (job.tasks[0].mask < 0 || allows(job.masks, token)) tokens.insert(token);
+  }
+  for (const LogitEdit& edit : job.edits) {
+    if (edit.bias == -infinity) tokens.erase(edit.token);
+  }
+  return tokens;
 }
 
 /// Pearson's statistic for pairs of numbers falling evenly on an 8 by 8 grid.
@@ -136,6 +152,65 @@ TEST_CASE("end tokens are banned until min_tokens, and then get their bias back"
   CHECK(edits_of(sampler, Slot{0}) == std::vector<Edit>{{2, -infinity, 0, false}});
   sampler.accept(Slot{0}, {3});
   CHECK(edits_of(sampler, Slot{0}) == std::vector<Edit>{{2, 4, 0, false}});
+}
+
+TEST_CASE("the last token of a bad word is banned where the output ends in the others") {
+  Sampler sampler(1, 10);
+  SlotStart start =
+      start_of(Slot{0}, {.allowed_tokens = {1, 2, 3, 4}, .bad_words = {{4}, {1, 2}, {1, 1, 3}}},
+               std::vector{1});
+  sampler.seat(start);
+  CHECK(drawable_next(sampler) == std::set{1, 2, 3});  // The prompt is no part of a word.
+  sampler.accept(Slot{0}, {1});
+  CHECK(drawable_next(sampler) == std::set{1, 3});
+  for (int count = 0; count < 9; ++count) {
+    sampler.accept(Slot{0}, {1});
+    CHECK(drawable_next(sampler) == std::set{1});
+  }
+  start.output = {3, 3, 1};
+  sampler.seat(start);
+  CHECK(drawable_next(sampler) == std::set{1, 3});
+}
+
+TEST_CASE("bad words that leave no token end the choice with an error") {
+  Sampler sampler(1, 3);
+  sampler.seat(
+      start_of(Slot{0}, {.end_tokens = {2}, .min_tokens = 1, .bad_words = {{0}, {1}}}, {}));
+  drawable_next(sampler);
+  CHECK_THAT(sampler.accept(Slot{0}, {0}).dead_end.value().cause, contains("bad_words"));
+}
+
+TEST_CASE("reasoning that has spent its budget is ended, whatever else bans the end") {
+  const SamplingRules rules{.logit_bias = {{8, -infinity}},
+                            .allowed_tokens = {1, 7},
+                            .bad_words = {{9}},
+                            .thinking_budget = ThinkingBudget{2, {7}, {8, 9}}};
+  const auto next_after = [&](const std::vector<TokenId>& prompt,
+                              const std::vector<TokenId>& output) {
+    Sampler sampler(1, 10);
+    sampler.seat(start_of(Slot{0}, rules, prompt));
+    for (const TokenId token : output) sampler.accept(Slot{0}, {token});
+    return drawable_next(sampler);
+  };
+  const std::set free{1, 7};
+  CHECK(next_after({1}, {1, 1, 1}) == free);
+  CHECK(next_after({1}, {7, 1}) == free);
+  CHECK(next_after({1}, {7, 1, 1}) == std::set{8});
+  CHECK(next_after({1}, {7, 1, 1, 8}) == std::set{9});
+  CHECK(next_after({1}, {7, 1, 8}) == std::set{9});
+  CHECK(next_after({1}, {7, 1, 1, 8, 9}) == free);
+  CHECK(next_after({7, 1}, {1}) == std::set{8});
+  CHECK(next_after({7, 1, 1, 8, 9}, {1, 1, 1}) == free);
+  CHECK(next_after({7, 8, 9}, {7, 1, 1}) == std::set{8});
+}
+
+TEST_CASE("a thinking budget does not force what the grammar refuses") {
+  Sampler sampler(1, 10);
+  sampler.seat(start_of(Slot{0},
+                        {.grammar = std::make_shared<FailingGrammar>(100),
+                         .thinking_budget = ThinkingBudget{0, {7}, {8}}},
+                        std::vector{7}));
+  CHECK(drawable_next(sampler) == std::set{1});
 }
 
 TEST_CASE("each task of a job points at its own mask and edits") {
