@@ -1,6 +1,7 @@
 #include "model/checks/self_check.hpp"
 
 #include "core/error.hpp"
+#include "model/device/low_rank.hpp"
 #include "tests/model/test_devices.hpp"
 #include "tests/model/tiny_model.hpp"
 #include "tests/support/catch.hpp"
@@ -63,6 +64,13 @@ class SpoiledDevice : public GraphDevice {
     if (mistake_ == "decay") std::ranges::fill(loaded.rate, 0);
     if (mistake_ == "skip") std::ranges::fill(loaded.skip, 0);
     return inner->load_scan(loaded);
+  }
+  void load_adapter(int slot, const std::vector<LowRankUpdate>& updates) override {
+    std::vector<LowRankUpdate> loaded = updates;
+    if (mistake_ == "adapter scale") loaded.front().b.front().scale = 1;
+    if (mistake_ == "adapter gate")
+      std::erase_if(loaded.back().b, [](auto b) { return b.is_gate; });
+    inner->load_adapter(mistake_ == "adapter slot" ? 1 - slot : slot, loaded);
   }
   void upload(const Batch& batch) override {
     Batch loaded = batch;
@@ -134,6 +142,17 @@ TEST_CASE("a device with one op spoiled is refused by that op's name") {
   };
   CHECK_THROWS_AS(check(), SetupError);
   CHECK_THROWS_WITH(check(), contains("check of " + op + ":"));
+}
+
+TEST_CASE("a device that misapplies adapters is refused only if it is to serve them") {
+  const auto check = [](const std::string& mistake, bool tries_adapters) {
+    SpoiledDevice device(mistake);
+    check_device(device, *exact_cpu(), TinyModel("llama").config, DType::bf16, tries_adapters);
+  };
+  CHECK_NOTHROW(check("none", true));
+  CHECK_NOTHROW(check("adapter slot", false));
+  for (const std::string mistake : {"adapter scale", "adapter gate", "adapter slot"})
+    CHECK_THROWS_WITH(check(mistake, true), contains("check of linear (adapters):"));
 }
 
 TEST_CASE("the check allows for an fp8 cache's rounding, and still finds a mistake in reading it") {
