@@ -50,7 +50,8 @@ std::optional<HeadNorms> load_head_norms(const AttentionSpec& spec, const LayerS
 class AttentionLayer final : public Layer {
  public:
   AttentionLayer(const AttentionSpec& spec, const LayerSource& source)
-      : device_(source.device),
+      : Layer(source),
+        device_(source.device),
         slot_(source.slots.kv),
         options_{
             .scale = spec.scale, .window = spec.window, .is_bidirectional = spec.is_bidirectional},
@@ -79,7 +80,7 @@ class AttentionLayer final : public Layer {
       device_.combine(attended_, gates_, {Combination::Kind::multiply}, rows);
     }
     device_.linear(attended_, out_, hidden, rows);
-    device_.all_reduce(hidden, rows);
+    sum_over_ranks(device_, hidden, rows);
   }
 
  private:

@@ -150,8 +150,9 @@ CachePlan plan_cache(const ModelConfig& config, Shard shard, const CacheOptions&
   CachePlanner planner(options);
   for (const ModelConfig* model : {&config, drafter}) {
     if (model == nullptr) continue;
+    const Shard share = model == drafter ? Shard{} : shard;
     for (const Sublayer& sublayer : model->sublayers)
-      planner.add(sublayer.layer, describe_layer(sublayer.spec, *model, shard));
+      planner.add(sublayer.layer, describe_layer(sublayer.spec, *model, share));
   }
   return std::move(planner).finish();
 }

@@ -22,7 +22,8 @@ struct CachePlan {
 };
 
 /// Where all layers are alike, a block spans them all. Otherwise it is the largest that leaves
-/// little of any group's blocks empty. A drafter's layers follow the model's.
+/// little of any group's blocks empty. A drafter's layers follow the model's, whole on every
+/// rank.
 CachePlan plan_cache(const ModelConfig& config, Shard shard, const CacheOptions& options,
                      const ModelConfig* drafter = nullptr);
 

@@ -9,7 +9,7 @@ namespace {
 class ExpertsLayer final : public Layer {
  public:
   ExpertsLayer(const ExpertsSpec& spec, const LayerSource& source)
-      : device_(source.device), experts_(spec.routed, source) {
+      : Layer(source), device_(source.device), experts_(spec.routed, source) {
     if (!spec.shared) return;
     shared_.emplace(*spec.shared, source);
     routed_ = source.workspace.buffer("routed", source.config.hidden_size);
@@ -32,7 +32,7 @@ class ExpertsLayer final : public Layer {
       if (shared_gate_) device_.combine(hidden, gates_, {Combination::Kind::multiply}, rows);
       device_.combine(hidden, routed_, {Combination::Kind::add}, rows);
     }
-    device_.all_reduce(hidden, rows);
+    sum_over_ranks(device_, hidden, rows);
   }
 
  private:

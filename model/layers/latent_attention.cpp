@@ -104,7 +104,8 @@ Matrix load_latent_projection(const LatentAttentionSpec& spec, const LayerSource
 class LatentAttentionLayer final : public Layer {
  public:
   LatentAttentionLayer(const LatentAttentionSpec& spec, const LayerSource& source)
-      : device_(source.device),
+      : Layer(source),
+        device_(source.device),
         slot_(source.slots.kv),
         options_{spec.scale},
         rope_(source.workspace.rope(spec.rope)),
@@ -143,7 +144,7 @@ class LatentAttentionLayer final : public Layer {
     device_.attend(latent_queries_, slot_, options_, attended_, rows);
     device_.linear_by_head(attended_, out_of_latent_, values_, rows);
     device_.linear(values_, out_, hidden, rows);
-    device_.all_reduce(hidden, rows);
+    sum_over_ranks(device_, hidden, rows);
   }
 
  private:

@@ -57,7 +57,7 @@ struct LayerSource {
 /// Its ops depend on `rows` alone, so they can be recorded.
 class Layer {
  public:
-  Layer() = default;
+  explicit Layer(const LayerSource& source) : is_whole_(source.shard.size == 1) {}
   Layer(const Layer&) = delete;
   Layer& operator=(const Layer&) = delete;
   virtual ~Layer() = default;
@@ -66,6 +66,15 @@ class Layer {
   virtual void prepare(Buffer /*embedded*/, int /*rows*/) {}
   /// Replaces `hidden`, the normed residual, with the layer's output summed over the ranks.
   virtual void forward(Buffer residual, Buffer hidden, int rows) = 0;
+
+ protected:
+  /// A layer that was loaded whole has nothing to add, even on a device that is one of a group.
+  void sum_over_ranks(Device& device, Buffer buffer, int rows) const {
+    if (!is_whole_) device.all_reduce(buffer, rows);
+  }
+
+ private:
+  bool is_whole_;
 };
 
 LayerFacts describe_layer(const LayerSpec& spec, const ModelConfig& config, Shard shard);

@@ -46,7 +46,7 @@ class InputMaker {
 class LayerInputLayer final : public Layer {
  public:
   LayerInputLayer(const LayerInputSpec& spec, const LayerSource& source)
-      : device_(source.device), first_column_(source.layer * spec.size) {
+      : Layer(source), device_(source.device), first_column_(source.layer * spec.size) {
     const int width = source.config.hidden_size;
     if (source.layer == 0) maker_.emplace(spec, source);
     gate_ = source.load(source.tensors.linear("per_layer_input_gate", spec.size, width),

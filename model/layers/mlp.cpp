@@ -10,11 +10,11 @@ namespace {
 class MlpLayer final : public Layer {
  public:
   MlpLayer(const MlpSpec& spec, const LayerSource& source)
-      : device_(source.device), mlp_(spec, source) {}
+      : Layer(source), device_(source.device), mlp_(spec, source) {}
 
   void forward(Buffer /*residual*/, Buffer hidden, int rows) override {
     mlp_.run(hidden, rows);
-    device_.all_reduce(hidden, rows);
+    sum_over_ranks(device_, hidden, rows);
   }
 
  private:

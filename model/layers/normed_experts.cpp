@@ -20,7 +20,8 @@ Norm load_router_norm(const LayerSource& source) {
 class NormedExpertsLayer final : public Layer {
  public:
   NormedExpertsLayer(const NormedExpertsSpec& spec, const LayerSource& source)
-      : device_(source.device),
+      : Layer(source),
+        device_(source.device),
         mlp_(spec.mlp, source),
         experts_(spec.routed, source),
         router_norm_(load_router_norm(source)),
@@ -31,14 +32,14 @@ class NormedExpertsLayer final : public Layer {
 
   void forward(Buffer residual, Buffer hidden, int rows) override {
     mlp_.run(hidden, rows);
-    device_.all_reduce(hidden, rows);
+    sum_over_ranks(device_, hidden, rows);
     device_.normalize(hidden, mlp_output_norm_, rows);
 
     device_.add_norm(residual, std::nullopt, router_norm_, routed_, rows);
     experts_.route(routed_, rows);
     device_.add_norm(residual, std::nullopt, experts_norm_, routed_, rows);
     experts_.mix(routed_, routed_, rows);
-    device_.all_reduce(routed_, rows);
+    sum_over_ranks(device_, routed_, rows);
     device_.normalize(routed_, experts_output_norm_, rows);
     device_.combine(hidden, routed_, {Combination::Kind::add}, rows);
   }

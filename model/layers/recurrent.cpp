@@ -18,7 +18,8 @@ std::int64_t aligned_bytes(int floats) {
 class ScanLayer final : public Layer {
  public:
   ScanLayer(const ScanWeights& weights, const LayerSource& source)
-      : device_(source.device),
+      : Layer(source),
+        device_(source.device),
         slot_(source.slots.first_state),
         gates_before_norm_(weights.gates_before_norm),
         qkv_(source.workspace.load_matrix(joined(weights.qkv))),
@@ -45,7 +46,7 @@ class ScanLayer final : public Layer {
     device_.combine(scanned_, output_gates_, {Combination::Kind::multiply}, rows);
     if (gates_before_norm_) device_.normalize(scanned_, norm_, rows);
     device_.linear(scanned_, out_, hidden, rows);
-    device_.all_reduce(hidden, rows);
+    sum_over_ranks(device_, hidden, rows);
   }
 
  private:

@@ -11,7 +11,7 @@ namespace {
 class ShortConvolutionLayer final : public Layer {
  public:
   ShortConvolutionLayer(const ShortConvolutionSpec& spec, const LayerSource& source)
-      : device_(source.device), slot_(source.slots.first_state) {
+      : Layer(source), device_(source.device), slot_(source.slots.first_state) {
     const int width = source.config.hidden_size;
     const Share channels = source.shard.share_of(width);
     const LinearWeights bcx =
@@ -32,7 +32,7 @@ class ShortConvolutionLayer final : public Layer {
     device_.linear(hidden, gate_, projected_, rows);
     device_.combine(convolved_, projected_, {Combination::Kind::multiply}, rows);
     device_.linear(convolved_, out_, hidden, rows);
-    device_.all_reduce(hidden, rows);
+    sum_over_ranks(device_, hidden, rows);
   }
 
  private:
