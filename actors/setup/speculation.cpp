@@ -110,12 +110,6 @@ SpeculationSettings read_speculation(const EngineOptions& options) {
   read_draft_caps(fields, settings.scheduling);
   if (settings.method == Method::mtp && !settings.model.empty() && settings.model != options.model)
     fields.refuse("model", "an MTP head must be in the model's own checkpoint");
-  if (!is_lookup && options.tensor_parallel_size > 1) {
-    throw SetupError(
-        fmt::format("--tensor-parallel-size is {}, but a draft model or an MTP head needs 1; use "
-                    "--data-parallel-size, or the method ngram",
-                    options.tensor_parallel_size));
-  }
   return settings;
 }
 

@@ -37,7 +37,7 @@ class Drafter {
   /// Drops what it has kept of outputs for the sake of other choices.
   virtual void forget_outputs() {}
   /// Comes before every forward pass. Writes the inputs of the plan's draft rows; `tokens` has all
-  /// the others. With several ranks it is called twice, and must write the same.
+  /// the others.
   virtual void draft(const StepPlan& plan, std::span<TokenId> tokens) = 0;
   /// Comes after every step, with a run for each draw. Returns its offers for the next step.
   virtual std::vector<Proposal> observe(const StepPlan& plan, std::span<const TokenId> tokens,
@@ -65,7 +65,7 @@ class DrafterSource {
 
   /// For one draw.
   virtual int max_drafts() const = 0;
-  /// Null, or layers that share the cache's blocks with the model's. That takes a lone rank.
+  /// Null, or layers that share the cache's blocks with the model's. Rank 0 runs them alone.
   virtual const ModelConfig* network() const { return nullptr; }
   /// Throws SetupError.
   virtual std::unique_ptr<Drafter> load(const DrafterSetup& setup) const = 0;

@@ -56,6 +56,7 @@ void ForwardPass::stage(const PassInputs& inputs) {
   snapshots_.assign(inputs.snapshots.empty() ? 0 : tokens_.size(), -1);
   for (const StateSnapshot& snapshot : inputs.snapshots)
     snapshots_[snapshot.row] = snapshot.table_offset;
+  kept_inputs_.assign(inputs.kept_inputs.begin(), inputs.kept_inputs.end());
   positions_.clear();
   for (const Segment& segment : segments_) {
     for (int i = 0; i < segment.num_rows; ++i) positions_.push_back(segment.first_position + i);
@@ -71,11 +72,12 @@ void ForwardPass::pad_to(int rows) {
                          .table_offset = static_cast<std::int32_t>(block_tables_.size())});
     block_tables_.insert(block_tables_.end(), table_.size(1), padding_block_);
     if (!snapshots_.empty()) snapshots_.push_back(-1);
+    if (!kept_inputs_.empty()) kept_inputs_.push_back(-1);
   }
 }
 
 void ForwardPass::upload() {
-  device_.upload({tokens_, positions_, segments_, block_tables_, snapshots_});
+  device_.upload({tokens_, positions_, segments_, block_tables_, snapshots_, kept_inputs_});
 }
 
 }  // namespace troupe

@@ -24,6 +24,7 @@ struct PassInputs {
   std::span<const Segment> segments;
   std::span<const BlockId> block_tables;
   std::span<const StateSnapshot> snapshots;
+  std::span<const std::int32_t> kept_inputs;  ///< As in `Batch`.
 };
 
 class ForwardPass {
@@ -56,6 +57,7 @@ class ForwardPass {
   std::vector<Segment> segments_;
   std::vector<BlockId> block_tables_;
   std::vector<std::int32_t> snapshots_;
+  std::vector<std::int32_t> kept_inputs_;
 };
 
 }  // namespace troupe

@@ -47,7 +47,6 @@ int slice_rows(LogitSlice slice, int vocab_size, int max_rows) {
 CachePlan plan_supported_cache(const Device& device, const ModelConfig& config,
                                const RunnerOptions& options) {
   const ModelConfig* drafter = options.drafter ? options.drafter->network() : nullptr;
-  TROUPE_CHECK(drafter == nullptr || options.shard.size == 1);
   CachePlan plan =
       plan_cache(config, options.shard,
                  {options.block_size, options.max_positions, device.kv_dtype()}, drafter);
@@ -93,8 +92,12 @@ ModelRunner::ModelRunner(std::unique_ptr<Device> device, const ModelConfig& conf
   cache_ = plan_supported_cache(*device_, config, options);
   RankSetup rank{options.shard, limits.max_rows, logit_rows, limits.max_positions, cache_.slots};
   transformer_ = std::make_unique<Transformer>(*device_, config, weights, rank);
-  sampler_ = std::make_unique<Sampler>(options.max_slots, options.num_tokens);
+  // Other ranks and a drafter need each token on the host. A slot's token is kept at its index.
+  overlaps_steps_ = device_->keeps_tokens() && options.shard.size == 1 && !options.drafter &&
+                    !config.pooler && options.max_slots <= limits.max_segments;
+  sampler_ = std::make_unique<Sampler>(options.max_slots, options.num_tokens, overlaps_steps_);
   if (options.drafter && options.shard.rank == 0) {
+    rank.shard = {};
     rank.slots = rank.slots.subspan(config.sublayers.size());
     drafter_ = options.drafter->load(
         {*device_, config, weights, *transformer_, *sampler_, rank, options.max_slots});
@@ -120,7 +123,7 @@ ModelRunner::ModelRunner(std::unique_ptr<Device> device, const ModelConfig& conf
 }
 
 StepResult ModelRunner::run(const StepPlan& plan) {
-  check_plan(plan, bounds_);
+  if (!std::exchange(has_inputs_, false)) fill_inputs(plan);
   forward(plan);
   seat(plan);
   step_sampler_->start(plan, tokens_);
@@ -131,9 +134,27 @@ StepResult ModelRunner::run(const StepPlan& plan) {
   return result;
 }
 
+void ModelRunner::start(const StepPlan& plan) {
+  TROUPE_CHECK(overlaps_steps_);
+  point_to_kept_tokens(plan);
+  forward(plan);
+}
+
+void ModelRunner::draw(const StepPlan& plan) {
+  seat(plan);
+  step_sampler_->start(plan, tokens_);
+  // With nothing to sample, `finish` would not wait for the forward pass.
+  if (plan.draws.empty() && plan.scores.empty()) device_->synchronize();
+}
+
+StepResult ModelRunner::finish() {
+  device_->finish_sampling();
+  return step_sampler_->finish();
+}
+
 StepPlan ModelRunner::plan_for_followers(const StepPlan& plan) {
-  check_plan(plan, bounds_);
   fill_inputs(plan);
+  has_inputs_ = true;
   return {.adapters = plan.adapters,
           .restores = plan.restores,
           .tokens = tokens_,
@@ -148,25 +169,38 @@ void ModelRunner::discard_blocks(std::span<const BlockId> blocks) {
   device_->discard_blocks(blocks);
 }
 
-void ModelRunner::fill_inputs(const StepPlan& plan) {
-  const auto check_tokens = [&] {
-    for (const TokenId token : tokens_) TROUPE_CHECK(is_index(token, bounds_.vocab_size));
-  };
+void ModelRunner::open_step(const StepPlan& plan) {
+  check_plan(plan, bounds_);
+  if (!plan.restores.empty()) device_->copy_blocks(plan.restores);
   tokens_ = plan.tokens;
+  kept_inputs_.clear();
+}
+
+void ModelRunner::fill_inputs(const StepPlan& plan) {
+  open_step(plan);
   for (const PendingInput& input : plan.pending_inputs)
     tokens_[input.row] = sampler_->last_token(input.slot);
-  check_tokens();
+  check_tokens(tokens_, bounds_);
   if (!drafter_) return;
   drafter_->draft(plan, tokens_);
-  check_tokens();
+  check_tokens(tokens_, bounds_);
+}
+
+void ModelRunner::point_to_kept_tokens(const StepPlan& plan) {
+  open_step(plan);
+  kept_inputs_.resize(tokens_.size(), -1);
+  for (const PendingInput& input : plan.pending_inputs) {
+    tokens_[input.row] = 0;
+    kept_inputs_[input.row] = static_cast<std::int32_t>(input.slot);
+  }
+  check_tokens(tokens_, bounds_);
 }
 
 void ModelRunner::forward(const StepPlan& plan) {
-  if (!plan.restores.empty()) device_->copy_blocks(plan.restores);
-  fill_inputs(plan);
   segments_ = plan.segments;
   adapter_slots_->seat(plan.adapters, segments_);
-  if (!tokens_.empty()) pass_->run({tokens_, segments_, plan.block_tables, plan.snapshots});
+  if (!tokens_.empty())
+    pass_->run({tokens_, segments_, plan.block_tables, plan.snapshots, kept_inputs_});
   if (!plan.copies.empty()) device_->copy_blocks(plan.copies);
 }
 

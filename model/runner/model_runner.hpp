@@ -51,14 +51,30 @@ class ModelRunner {
 
   /// Returns once the device has finished.
   StepResult run(const StepPlan& plan);
+
+  /// Whether a step may be taken in the parts below instead. A step's `start` may then come before
+  /// the `finish` of the one before it, so that the device never waits for the host.
+  bool overlaps_steps() const { return overlaps_steps_; }
+  /// Enqueues the forward pass. Its pending inputs are tokens that the device has kept.
+  void start(const StepPlan& plan);
+  /// Enqueues the same plan's sampling, once the step before has finished.
+  void draw(const StepPlan& plan);
+  /// Whether `finish` would return at once.
+  bool can_finish() { return device_->has_sampled(); }
+  StepResult finish();
+
   /// The same forward pass with every input filled in and no sampling: what the other ranks run.
+  /// This rank must run the plan next.
   StepPlan plan_for_followers(const StepPlan& plan);
   void discard_blocks(std::span<const BlockId> blocks);
   /// Frees a `run` that waits for a rank which has gone. Any thread may call it.
   void abandon() noexcept { device_->abandon(); }
 
  private:
+  void open_step(const StepPlan& plan);
+  /// A step starts with one of these two.
   void fill_inputs(const StepPlan& plan);
+  void point_to_kept_tokens(const StepPlan& plan);
   void forward(const StepPlan& plan);
   void seat(const StepPlan& plan);
   std::vector<Proposal> propose(const StepPlan& plan, const StepResult& result);
@@ -67,15 +83,18 @@ class ModelRunner {
   std::unique_ptr<Device> device_;
   CachePlan cache_;
   PlanBounds bounds_;
+  bool overlaps_steps_ = false;
   std::unique_ptr<Transformer> transformer_;
   std::unique_ptr<Sampler> sampler_;
   std::unique_ptr<Drafter> drafter_;  ///< May be null.
   std::optional<AdapterSlots> adapter_slots_;
   std::optional<StepSampler> step_sampler_;
   std::optional<ForwardPass> pass_;
+  bool has_inputs_ = false;  ///< For the next `run`, from `plan_for_followers`.
 
   // Kept between steps for their capacity.
   std::vector<TokenId> tokens_;  ///< The step's inputs.
+  std::vector<std::int32_t> kept_inputs_;
   std::vector<Segment> segments_;
   std::vector<DrawnRun> runs_;
 };

@@ -63,6 +63,10 @@ void check_plan(const StepPlan& plan, const PlanBounds& bounds) {
                  read.first_row + read.num_rows <= rows);
 }
 
+void check_tokens(std::span<const TokenId> tokens, const PlanBounds& bounds) {
+  for (const TokenId token : tokens) TROUPE_CHECK(is_index(token, bounds.vocab_size));
+}
+
 const Segment& segment_of(const StepPlan& plan, int row) {
   return *(std::ranges::upper_bound(plan.segments, row, {}, &Segment::first_row) - 1);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "core/cache_groups.hpp"
 #include "core/step.hpp"
@@ -26,6 +27,7 @@ inline bool is_index(std::int64_t index, std::int64_t size) {
 
 /// Fails a check unless the plan is within the bounds. Its tokens are not looked at.
 void check_plan(const StepPlan& plan, const PlanBounds& bounds);
+void check_tokens(std::span<const TokenId> tokens, const PlanBounds& bounds);
 
 /// The segment that has this row of the plan.
 const Segment& segment_of(const StepPlan& plan, int row);

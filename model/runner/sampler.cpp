@@ -70,7 +70,8 @@ float draw_uniform(std::uint64_t seed, int num_outputs) {
   return static_cast<float>(XXH64(key.data(), sizeof key, 0) >> 40) * 0x1p-24F;
 }
 
-Sampler::Sampler(int max_slots, int num_tokens) : num_tokens_(num_tokens), choices_(max_slots) {
+Sampler::Sampler(int max_slots, int num_tokens, bool keeps_tokens)
+    : num_tokens_(num_tokens), keeps_tokens_(keeps_tokens), choices_(max_slots) {
   tasks_.reserve(max_slots);
 }
 
@@ -133,6 +134,7 @@ void Sampler::clear_job() {
 
 void Sampler::add_task(const Draw& draw, int row) {
   add_draw(choices_[index_of(draw.slot)], row);
+  if (keeps_tokens_) tasks_.back().keep_at = static_cast<std::int32_t>(draw.slot);
 }
 
 void Sampler::add_guess(Slot slot, std::span<const TokenId> guesses, int row) {

@@ -24,8 +24,9 @@ float draw_uniform(std::uint64_t seed, int num_outputs);
 
 class Sampler {
  public:
-  /// Only ids below `num_tokens` are ever drawn.
-  Sampler(int max_slots, int num_tokens);
+  /// Only ids below `num_tokens` are ever drawn. With `keeps_tokens`, each draw has the device
+  /// keep its token, at the slot's index.
+  Sampler(int max_slots, int num_tokens, bool keeps_tokens = false);
 
   void seat(const SlotStart& start);
   /// Counts what the device drew in `slot`, and returns it, with the dead end if its rules left
@@ -95,6 +96,7 @@ class Sampler {
   void add_edits(const Choice& choice);
 
   int num_tokens_;
+  bool keeps_tokens_;
   std::vector<Choice> choices_;  ///< By slot.
   std::vector<SampleTask> tasks_;
   std::vector<LogitEdit> edits_;
