@@ -64,6 +64,7 @@ json::object frame_of(const Settings& settings, const TokenList& tokens) {
 std::string with_tokens(json::value& file, const Settings& settings, const TokenList& tokens,
                         const ReadFile& read) {
   add_encoder_frame(settings, tokens, file.get_object());
+  close_up_spaces(settings, file.get_object());
   lower_sentences(read, file.get_object());
   file.get_object()["added_tokens"] = tokens.entries();
   file.get_object()["encode_special_tokens"] = settings.flag("split_special_tokens");

@@ -63,6 +63,13 @@ TEST_CASE("sentence-transformers' do_lower_case lowers the text of a cased token
   CHECK(bert_encoder(files).encode({"THE Play [SEP]"}) == lower);
 }
 
+TEST_CASE("clean_up_tokenization_spaces closes up what decoding leaves apart") {
+  const Tokens tokens = bert_encoder().tokenizer.encode("it's the act.", bare);
+  CHECK(bert_encoder().tokenizer.decode(tokens) == "it ' s the act.");
+  const Files files{{"tokenizer_config.json", R"({"clean_up_tokenization_spaces": true})"}};
+  CHECK(bert_encoder(files).tokenizer.decode(tokens) == "it's the act.");
+}
+
 TEST_CASE("a cut that leaves no room for the special tokens is refused") {
   const PromptEncoder encoder = bert_encoder();
   CHECK(tokens_within(encoder, {"the play"}, {2, Side::right}) == encoder.encode({""}));

@@ -101,6 +101,19 @@ void add_encoder_frame(const Settings& settings, const TokenList& tokens, json::
   file["post_processor"] = std::move(frame);
 }
 
+void close_up_spaces(const Settings& settings, json::object& file) {
+  if (word_model_kind(stage_of(file, "model")) == WordModelKind::bpe) return;
+  if (!settings.flag("clean_up_tokenization_spaces") || file["decoder"].is_null()) return;
+  json::array steps{file["decoder"], json::object{{"type", "Fuse"}}};
+  for (const char* spaced : {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"}) {
+    std::string closed = spaced;
+    std::erase(closed, ' ');
+    steps.push_back(json::object{
+        {"type", "Replace"}, {"pattern", json::object{{"String", spaced}}}, {"content", closed}});
+  }
+  file["decoder"] = json::object{{"type", "Sequence"}, {"decoders", std::move(steps)}};
+}
+
 void lower_sentences(const ReadFile& read, json::object& file) {
   const json::object config = read_object(read, "sentence_bert_config.json");
   const json::value* lowers = find_member(config, "do_lower_case");

@@ -22,6 +22,9 @@ void use_xlm_roberta_stages(const Settings& settings, boost::json::object& file)
 void add_encoder_frame(const Settings& settings, const TokenList& tokens,
                        boost::json::object& file);
 
+/// Applies `clean_up_tokenization_spaces`, which a BPE model ignores.
+void close_up_spaces(const Settings& settings, boost::json::object& file);
+
 /// Applies `do_lower_case` of sentence-transformers' sentence_bert_config.json.
 void lower_sentences(const ReadFile& read, boost::json::object& file);
 
