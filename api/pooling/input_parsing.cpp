@@ -78,7 +78,6 @@ Request parse_shared_fields(const Field& body, PoolingTask task, std::string_vie
   body["chat_template"].refuse_if_on();
   parse_word(body["padding"], {"do_not_pad"});
   Request request{.id = parse_request_id(id_prefix, body, context.id_header),
-                  .max_tokens = 0,
                   .priority = body["priority"].integer64().value_or(0),
                   .truncate_prompt_tokens = body["truncate_prompt_tokens"].integer(),
                   .cache_salt = body["cache_salt"].string().value_or("")};

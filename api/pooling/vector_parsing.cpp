@@ -108,11 +108,11 @@ CohereRequest parse_cohere_request(const Field& body, int width,
   const Field list = body[has_parts ? "inputs" : "texts"];
   check_num_inputs(list.required(), context.limits);
   const std::optional<int> dimensions = body["output_dimension"].integer();
-  CohereRequest parsed{{.id = parse_request_id("embd-", body, context.id_header),
-                        .max_tokens = 0,
-                        .priority = body["priority"].integer64().value_or(0),
-                        .pooling = Pooling{PoolingTask::embed, dimensions}},
-                       parse_cohere_types(body["embedding_types"], dimensions.value_or(width))};
+  CohereRequest parsed;
+  parsed.request.id = parse_request_id("embd-", body, context.id_header);
+  parsed.request.priority = body["priority"].integer64().value_or(0);
+  parsed.request.pooling = {PoolingTask::embed, dimensions};
+  parsed.types = parse_cohere_types(body["embedding_types"], dimensions.value_or(width));
   parse_cohere_truncation(body, parsed.request);
   const std::string prefix = parse_task_prompt(body["input_type"], task_prompts);
   for (const Field& input : list.elements()) {

@@ -20,19 +20,21 @@ if(TROUPE_SANITIZERS)
   set(top ${PROJECT_SOURCE_DIR})
   file(GLOB parsers CONFIGURE_DEPENDS ${top}/api/chat/*.cpp ${top}/api/openai/*_parsing.cpp
        ${top}/api/anthropic/*_parsing.cpp ${top}/api/responses/*_parsing.cpp
-       ${top}/model/gguf/*.cpp)
+       ${top}/api/pooling/*_parsing.cpp ${top}/model/gguf/*.cpp ${top}/tools/batch/line.cpp)
   add_library(
     troupe_parsers STATIC
     ${parsers} ${top}/api/field.cpp ${top}/api/random_id.cpp ${top}/model/checkpoint/file.cpp
     ${top}/model/checkpoint/json_fields.cpp ${top}/model/checkpoint/safetensors_header.cpp
     ${top}/model/checkpoint/model_folder.cpp ${top}/model/checkpoint/text_file.cpp
     ${top}/model/checkpoint/tensor_conversion.cpp ${top}/model/device/codec.cpp
-    ${top}/model/device/convert.cpp)
+    ${top}/model/device/convert.cpp ${top}/model/checkpoint/audited_weights.cpp
+    ${top}/model/lora/peft_folder.cpp ${top}/model/lora/peft_config.cpp
+    ${top}/model/lora/module_pattern.cpp)
   troupe_bundle(troupe_parsers)
-  target_link_libraries(troupe_parsers PRIVATE troupe_text)
+  target_link_libraries(troupe_parsers PRIVATE troupe_text PkgConfig::pcre2 PkgConfig::xxhash)
   target_link_libraries(troupe_fuzz_targets PRIVATE troupe_parsers)
 else()
-  target_link_libraries(troupe_fuzz_targets PRIVATE troupe_api troupe_model)
+  target_link_libraries(troupe_fuzz_targets PRIVATE troupe_api troupe_batch troupe_model)
 endif()
 
 troupe_test(properties LIBRARIES troupe_fuzz_targets)

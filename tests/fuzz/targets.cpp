@@ -1,9 +1,12 @@
 // Each target is a header, so that all of them compile and lint for the price of one file.
 #include <stdexcept>
 
+#include "tests/fuzz/adapter_target.hpp"
+#include "tests/fuzz/batch_target.hpp"
 #include "tests/fuzz/dialect_targets.hpp"
 #include "tests/fuzz/gguf_target.hpp"
 #include "tests/fuzz/mutator.hpp"
+#include "tests/fuzz/pooling_target.hpp"
 #include "tests/fuzz/request_target.hpp"
 #include "tests/fuzz/safetensors_target.hpp"
 #include "tests/fuzz/schema_target.hpp"
@@ -15,8 +18,11 @@
 namespace troupe::fuzz {
 
 Target make_target(std::string_view name) {
+  if (name == "adapter") return adapter_target();
+  if (name == "batch") return batch_target();
   if (name == "gguf") return gguf_target();
   if (name == "messages") return messages_target();
+  if (name == "pooling") return pooling_target();
   if (name == "request") return request_target();
   if (name == "responses") return responses_target();
   if (name == "safetensors") return safetensors_target();

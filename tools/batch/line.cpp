@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/json/value.hpp>
 #include <fmt/format.h>
 
@@ -27,7 +29,8 @@ void read_request(const json::value& value, Line& line) {
   const Field custom_id = fields["custom_id"].required();
   if (!custom_id.json().is_string() && !custom_id.json().is_number()) custom_id.expect("a string");
   line.custom_id = to_json_text(custom_id.json());
-  if (fields["method"].string().value_or("POST") != "POST") fields["method"].expect(R"("POST")");
+  if (!boost::iequals(fields["method"].string().value_or("POST"), "POST"))
+    fields["method"].expect(R"("POST")");
   line.url = *fields["url"].required().string();
   if (std::ranges::count(batch_routes, line.url) == 0)
     fields["url"].expect(fmt::format("one of {}", fmt::join(batch_routes, ", ")));
@@ -47,7 +50,9 @@ Line parse_line(std::string_view text, int max_nesting) {
   try {
     read_request(parse_json(text, max_nesting + 1, "--max-nesting"), line);
   } catch (const JsonError& error) {
-    line.fault.emplace("", fmt::format("a request must be JSON on one line: {}", error.what()));
+    // The parser counts lines from this one.
+    const auto cause = boost::replace_first_copy(std::string(error.what()), "line 1, ", "");
+    line.fault.emplace("", "a request must be JSON on one line: " + cause);
   } catch (const RequestError& error) {
     line.fault = error;
   }
