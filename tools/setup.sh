@@ -103,6 +103,7 @@ configure_with_tests() {
 
 # Configures again even if nothing has changed, since the toolkit may have been installed since.
 find_cuda_toolkit() {
+  install_packages python3-pip # It fetches the headers of the fast attention kernels.
   configure TROUPE_CUDA=ON
   has_cuda_target || cmake "$build" --log-level WARNING >&2
   has_cuda_target

@@ -21,6 +21,10 @@ if(TARGET troupe_cuda)
   set_target_properties(troupe_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS troupe_cuda DESTINATION ${private_folder} COMPONENT cuda)
 endif()
+if(TROUPE_FLASHINFER_FOLDER) # The back end then holds code of FlashInfer.
+  file(GLOB notices ${TROUPE_FLASHINFER_FOLDER}/*.dist-info/licenses/*)
+  install(FILES ${notices} DESTINATION ${doc_folder}/flashinfer COMPONENT cuda)
+endif()
 
 # The library for embedding is the objects of the folders under Engine, in one archive.
 add_library(troupe_engine STATIC)

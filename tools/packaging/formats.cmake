@@ -13,6 +13,7 @@ if(CPACK_GENERATOR STREQUAL "DEB")
   set(CPACK_DEBIAN_MAIN_PACKAGE_NAME troupe)
   set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS ca-certificates)
+  set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS libzmq5) # Loaded only for KV events.
   set(CPACK_DEBIAN_MAIN_DESCRIPTION
       "The troupe program, and the library, headers and CMake package for embedding its engine.")
 
