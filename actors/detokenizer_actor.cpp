@@ -51,7 +51,7 @@ class DetokenizerShell : public DetokenizerActor::base {
     }
     send(metrics_,
          message::Report{from.replica, std::make_shared<const StepReport>(std::move(result.report)),
-                         from.scheduler});
+                         from.scheduler, from.receipt});
   }
 
   std::shared_ptr<const PromptEncoder> encoder_;

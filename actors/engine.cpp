@@ -6,10 +6,13 @@
 #include <caf/actor_system_config.hpp>
 #include <spdlog/spdlog.h>
 
+#include "actors/controller.hpp"
 #include "actors/guarded_call.hpp"
+#include "actors/kv_events/publisher.hpp"
 #include "actors/pipeline.hpp"
 #include "actors/server_port.hpp"
 #include "actors/setup/loading.hpp"
+#include "model/lora/registry.hpp"
 
 namespace troupe {
 namespace {
@@ -26,6 +29,11 @@ std::future<void> completion_of(Start start) {
   return future;
 }
 
+AdapterRegistry& registry_of(const EngineParts& parts) {
+  if (!parts.adapters) throw RequestError("", "adapters need --enable-lora");
+  return *parts.adapters;
+}
+
 }  // namespace
 
 struct SystemConfig : caf::actor_system_config {
@@ -40,15 +48,19 @@ struct SystemConfig : caf::actor_system_config {
 
 struct Engine::Impl {
   Impl(const EngineOptions& options, EngineParts loaded)
-      : parts(std::move(loaded)),
-        on_failure(options.on_failure),
+      : options(options),
+        parts(std::move(loaded)),
         pipeline(system, parts, WorkerPlacement::own_thread,
-                 [this](const std::string& cause) { handle_exit(cause); }) {}
+                 [this](const std::string& cause) { handle_exit(cause); }),
+        controller(pipeline, parts.weight_source, parts.info.system_fingerprint, stop) {
+    parts.replicas.clear();  // Or a sleep could not free them.
+  }
 
   void handle_exit(const std::string& cause) {
     const bool is_news = cause != Pipeline::halt_cause && note_failure(cause);
+    stop.request_stop();
     exit.set_value();  // First, since the callback may shut the engine down.
-    if (is_news) guarded_call("on_failure", on_failure, cause);
+    if (is_news) guarded_call("on_failure", options.on_failure, cause);
   }
 
   /// False if it had already failed.
@@ -68,17 +80,19 @@ struct Engine::Impl {
     if (!is_late(exited) && !is_late(halted)) return;
     const std::string cause =
         fmt::format("an actor was still busy {} s after it was told to stop", halt_timeout.count());
-    if (note_failure(cause)) guarded_call("on_failure", on_failure, cause);
+    if (note_failure(cause)) guarded_call("on_failure", options.on_failure, cause);
   }
 
+  EngineOptions options;
   EngineParts parts;
-  std::function<void(const std::string&)> on_failure;
   std::atomic<EngineState> state = EngineState::serving;
+  std::stop_source stop;
   std::promise<void> exit;
   std::shared_future<void> exited = exit.get_future();
   SystemConfig config{parts.info.data_parallel_size};
   caf::actor_system system{config};
   Pipeline pipeline;
+  Controller controller;
 };
 
 Engine::Engine(const EngineOptions& options)
@@ -155,12 +169,29 @@ void Engine::shutdown(Duration grace) {
   EngineState serving = EngineState::serving;
   impl_->state.compare_exchange_strong(serving, EngineState::shutting_down);
   if (state() != EngineState::failed) {
-    completion_of([&](auto done) {
-      impl_->pipeline.drain(std::move(done));
-    }).wait_for(bounded(grace));
+    const auto drained = completion_of([&](auto done) { impl_->pipeline.drain(std::move(done)); });
+    impl_->controller.wind_up();
+    drained.wait_for(bounded(grace));
   }
   impl_->halt();
+  impl_->controller.stop();
   impl_->parts.stats.loggers->stop();
+}
+
+AdapterPtr Engine::load_adapter(const std::string& name, const std::string& path, bool replaces) {
+  return registry_of(impl_->parts).load(name, path, replaces);
+}
+
+void Engine::unload_adapter(const std::string& name) {
+  registry_of(impl_->parts).unload(name);
+}
+
+AdapterPtr Engine::find_adapter(std::string_view name) const {
+  return impl_->parts.adapters ? impl_->parts.adapters->find(name) : nullptr;
+}
+
+std::vector<AdapterPtr> Engine::adapters() const {
+  return impl_->parts.adapters ? impl_->parts.adapters->list() : std::vector<AdapterPtr>{};
 }
 
 RequestId ServerPort::submit(Request request, RequestCallbacks callbacks,
@@ -173,6 +204,34 @@ void ServerPort::lose_reply(RequestId id, const std::string& cause) const {
   engine_.impl_->pipeline.lose_reply(id, cause);
 }
 
+AdapterRegistry* ServerPort::adapter_registry() const {
+  return engine_.impl_->parts.adapters.get();
+}
+
+int ServerPort::max_lora_rank() const {
+  return engine_.impl_->parts.max_lora_rank;
+}
+
+Controller& ServerPort::controller() const {
+  return engine_.impl_->controller;
+}
+
+std::shared_ptr<const WeightsVersion> ServerPort::weights() const {
+  return controller().status().weights;
+}
+
+void ServerPort::abort_requests(std::vector<std::string> ids,
+                                std::function<void(int)> on_aborted) const {
+  engine_.impl_->pipeline.abort_requests(std::move(ids), std::move(on_aborted));
+}
+
+std::vector<KvEventsConfig> ServerPort::kv_event_sources() const {
+  const auto& publishers = engine_.impl_->parts.kv_publishers;
+  std::vector<KvEventsConfig> sources(publishers.size());
+  std::ranges::transform(publishers, sources.begin(), &KvPublisher::config);
+  return sources;
+}
+
 void ServerPort::read_stats(StatsReader read) const {
   engine_.impl_->pipeline.read_stats(std::move(read));
 }
@@ -181,8 +240,21 @@ Gauges ServerPort::gauges() const {
   return *engine_.impl_->parts.stats.latest_gauges->load();
 }
 
+const EngineOptions& ServerPort::options() const {
+  return engine_.impl_->options;
+}
+
+const RequestPolicy& ServerPort::policy() const {
+  return engine_.impl_->parts.policy;
+}
+
 const RequestLimits& ServerPort::limits() const {
   return engine_.impl_->parts.policy.limits;
+}
+
+void ServerPort::fit_prompts(Request& request) const {
+  const PromptEncoder& encoder = *engine_.impl_->parts.encoder;
+  encode_prompts(request, std::bind_front(&PromptEncoder::encode_within, &encoder), policy());
 }
 
 bool ServerPort::skips_special_tokens(const Request& request) const {

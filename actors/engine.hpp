@@ -5,9 +5,12 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "actors/callbacks.hpp"
 #include "actors/engine_options.hpp"
+#include "core/adapter.hpp"
 #include "core/request.hpp"
 #include "core/version.hpp"
 #include "metrics/snapshot.hpp"
@@ -59,7 +62,16 @@ class Engine {
   /// Refuses new requests and waits up to `grace` for those in flight, then ends the rest as
   /// errors. Then waits up to two seconds for the stat loggers to deliver what they have. An
   /// actor that does not stop in five seconds, as in a callback that blocks, fails the engine.
+  /// A paused engine resumes first.
   void shutdown(Duration grace);
+
+  /// Waits for the files to be read. Requests in flight keep the load that they have. This and
+  /// `unload_adapter` throw RequestError.
+  AdapterPtr load_adapter(const std::string& name, const std::string& path, bool replaces = false);
+  void unload_adapter(const std::string& name);
+  /// Null if there is none of that name.
+  AdapterPtr find_adapter(std::string_view name) const;
+  std::vector<AdapterPtr> adapters() const;
 
  private:
   friend class ServerPort;

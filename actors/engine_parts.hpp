@@ -37,6 +37,7 @@ struct EngineParts {
   std::uint64_t seed = 0;                     ///< Gives a seed to each request that has none.
   std::int64_t max_working_bytes = 1 << 30;   ///< Of each preparer.
   std::shared_ptr<AdapterRegistry> adapters;  ///< Null without `enable_lora`.
+  int max_lora_rank = 0;
   WeightSource weight_source;
   std::vector<std::shared_ptr<KvPublisher>> kv_publishers;  ///< By replica, or none.
 };

@@ -8,6 +8,7 @@
 
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
+#include <fmt/core.h>
 
 #include "actors/failure.hpp"
 #include "actors/spawn.hpp"
@@ -15,6 +16,7 @@
 #include "core/intake/outlook.hpp"
 #include "core/intake/queue_policy.hpp"
 #include "core/intake/replica_router.hpp"
+#include "model/lora/registry.hpp"
 #include "text/grammar/compiler.hpp"
 
 namespace troupe {
@@ -26,6 +28,8 @@ class Intake : public IntakeActor::base {
          MetricsActor metrics, std::vector<PreparerActor> preparers)
       : IntakeActor::base(config),
         policy_(parts.policy),
+        adapters_(parts.adapters),
+        max_loras_(parts.scheduler.max_loras),
         queue_(parts.queue, parts.scheduler.policy == SchedulingPolicy::fair),
         can_expire_(parts.scheduler.max_queue_time.has_value()),
         seeds_(parts.seed),
@@ -50,8 +54,15 @@ class Intake : public IntakeActor::base {
         },
         [this](message::ResetPrefixCache reset) {
           router_.forget_prefixes();
-          for (const Replica& replica : replicas_) send(replica.scheduler, reset);
+          tell_schedulers(reset);
         },
+        [this](const message::Pause& pause) { take(pause); },
+        [this](message::Resume resume) {
+          is_refusing_ = false;
+          tell_schedulers(resume);
+        },
+        [this](const message::NameWeights& name) { tell_schedulers(name); },
+        [this](const message::AbortRequests& abort) { take(abort); },
         [this](const message::Drain& drain) {
           is_draining_ = true;
           drains_.push_back(drain);
@@ -73,6 +84,7 @@ class Intake : public IntakeActor::base {
 
   struct Preparing {
     std::shared_ptr<Requester> requester;
+    std::string name;
     std::int64_t num_bytes = 0;
     bool is_cancelled = false;
     std::optional<message::ReplyLost> loss;
@@ -85,10 +97,9 @@ class Intake : public IntakeActor::base {
     if (request.structured_output) num_bytes += size_bytes(*request.structured_output);
     try {
       validate(request, policy_);
-      if (is_draining_)
-        throw RequestError("", "the engine is shutting down", RejectReason::unavailable);
+      require_open(request);
       queue_.add_request(submit.id, request, num_bytes);
-      preparing_[submit.id] = {submit.requester, num_bytes};
+      preparing_[submit.id] = {submit.requester, request.id, num_bytes};
     } catch (const RequestError& error) {
       reject(submit, error);
       return;
@@ -102,6 +113,22 @@ class Intake : public IntakeActor::base {
       slow_.push_back(submit);
       if (slow_.size() == 1) prepare_next_slow();
     });
+  }
+
+  void require_open(const Request& request) const {
+    if (request.replica && (*request.replica < 0 || *request.replica >= std::ssize(replicas_))) {
+      throw RequestError("data_parallel_rank",
+                         fmt::format("the data-parallel rank must be from 0 to {}, got {}",
+                                     replicas_.size() - 1, *request.replica));
+    }
+    if (request.adapter && adapters_ && !adapters_->owns(*request.adapter))
+      throw RequestError("model", "the adapter was loaded by another engine");
+    if (request.adapter && max_loras_ == 0)
+      throw RequestError("model", "adapters need --enable-lora");
+    if (is_draining_)
+      throw RequestError("", "the engine is shutting down", RejectReason::unavailable);
+    if (is_refusing_)
+      throw RequestError("", "the engine is paused; try again later", RejectReason::unavailable);
   }
 
   void take(const message::Tokenize& tokenize) {
@@ -124,6 +151,28 @@ class Intake : public IntakeActor::base {
       send(metrics_, loss);
     }
     abort(loss.id);
+  }
+
+  void take(const message::Pause& pause) {
+    is_refusing_ = pause.order.refuses_requests;
+    if (pause.order.forgets_kv) router_.forget_prefixes();
+    if (pause.order.mode == PauseMode::abort) {
+      for (auto& [id, request] : preparing_) request.is_cancelled = true;
+    }
+    tell_schedulers(pause);
+  }
+
+  void take(const message::AbortRequests& abort) {
+    for (auto& [id, request] : preparing_) {
+      if (abort.covers(request.name) && !std::exchange(request.is_cancelled, true))
+        ++*abort.num_aborted;
+    }
+    tell_schedulers(abort);
+  }
+
+  template <class Message>
+  void tell_schedulers(const Message& message) {
+    for (const Replica& replica : replicas_) send(replica.scheduler, message);
   }
 
   static PreparerLane lane_for(std::int64_t num_bytes) {
@@ -194,7 +243,7 @@ class Intake : public IntakeActor::base {
       return;
     }
     // Those that do not have it ignore it, which spares a table of where every request is.
-    for (const Replica& replica : replicas_) send(replica.scheduler, message::Cancel{id});
+    tell_schedulers(message::Cancel{id});
   }
 
   void reject(const message::Submit& submit, const RequestError& error) {
@@ -214,6 +263,8 @@ class Intake : public IntakeActor::base {
   }
 
   RequestPolicy policy_;
+  std::shared_ptr<const AdapterRegistry> adapters_;  ///< May be null.
+  int max_loras_;
   QueuePolicy queue_;
   bool can_expire_;
   std::mt19937_64 seeds_;
@@ -224,6 +275,7 @@ class Intake : public IntakeActor::base {
   std::vector<PreparerActor> preparers_;  ///< By lane.
   std::unordered_map<RequestId, Preparing> preparing_;
   std::deque<message::Submit> slow_;  ///< Those with slow grammars. The first is being compiled.
+  bool is_refusing_ = false;          ///< For a pause.
   bool is_draining_ = false;
   std::vector<message::Drain> drains_;
 };

@@ -4,17 +4,20 @@
 #include <caf/send.hpp>
 
 #include "actors/failure.hpp"
+#include "actors/guarded_call.hpp"
 
 namespace troupe {
 
 namespace {
 
 std::vector<Replica> spawn_replicas(caf::actor_system& system, const EngineParts& parts,
+                                    const std::shared_ptr<RunnerBoard>& runners,
                                     WorkerPlacement placement, const MetricsActor& metrics) {
   std::vector<Replica> replicas(parts.replicas.size());
   for (int index = 0; Replica & replica : replicas) {
     replica.detokenizer = spawn_detokenizer(system, parts, metrics);
-    replica.workers = spawn_workers(system, parts.replicas[index], placement);
+    replica.workers = spawn_workers(system, runners, index,
+                                    static_cast<int>(parts.replicas[index].size()), placement);
     replica.scheduler =
         spawn_scheduler(system, parts, index++, replica.workers, replica.detokenizer);
   }
@@ -25,8 +28,11 @@ std::vector<Replica> spawn_replicas(caf::actor_system& system, const EngineParts
 
 Pipeline::Pipeline(caf::actor_system& system, const EngineParts& parts, WorkerPlacement placement,
                    std::function<void(const std::string&)> on_exit)
-    : system_(system), metrics_(spawn_metrics(system, parts)) {
-  const std::vector<Replica> replicas = spawn_replicas(system, parts, placement, metrics_);
+    : system_(system),
+      runners_(std::make_shared<RunnerBoard>(parts.replicas)),
+      metrics_(spawn_metrics(system, parts)) {
+  const std::vector<Replica> replicas =
+      spawn_replicas(system, parts, runners_, placement, metrics_);
   const std::vector<PreparerActor> preparers = spawn_preparers(system, parts);
   intake_ = spawn_intake(system, parts, preparers, replicas, metrics_);
   const auto enlist = [this](Role role, const auto& actor) {
@@ -40,7 +46,7 @@ Pipeline::Pipeline(caf::actor_system& system, const EngineParts& parts, WorkerPl
     enlist(Role::detokenizer, replica.detokenizer);
   }
   enlist(Role::metrics, metrics_);
-  enlist(Role::supervisor, spawn_supervisor(system, parts, cast_, std::move(on_exit)));
+  enlist(Role::supervisor, spawn_supervisor(system, parts, cast_, runners_, std::move(on_exit)));
 }
 
 Pipeline::~Pipeline() {
@@ -84,6 +90,34 @@ void Pipeline::tokenize(Prompt prompt, TokenizeCallback callback) const {
 
 void Pipeline::reset_prefix_cache() const {
   caf::anon_send(intake_, message::ResetPrefixCache{});
+}
+
+void Pipeline::pause(const PauseOrder& order, std::function<void()> on_paused) const {
+  Receipt receipt(nullptr, [on_paused = std::move(on_paused)](void*) { on_paused(); });
+  caf::anon_send(intake_, message::Pause{order, std::move(receipt)});
+}
+
+void Pipeline::resume() const {
+  caf::anon_send(intake_, message::Resume{});
+}
+
+void Pipeline::replace_runners(std::vector<Ranks> replicas) const {
+  runners_->exchange(std::move(replicas));
+}
+
+void Pipeline::set_weights(std::shared_ptr<const WeightsVersion> weights) const {
+  caf::anon_send(intake_, message::NameWeights{std::move(weights)});
+}
+
+void Pipeline::abort_requests(std::vector<std::string> names,
+                              std::function<void(int)> on_aborted) const {
+  std::ranges::sort(names);
+  const auto report = [on_aborted = std::move(on_aborted)](std::atomic<int>* count) {
+    guarded_call("on_aborted", on_aborted, std::unique_ptr<std::atomic<int>>(count)->load());
+  };
+  caf::anon_send(intake_, message::AbortRequests{
+                              std::make_shared<const std::vector<std::string>>(std::move(names)),
+                              {new std::atomic<int>(0), report}});
 }
 
 void Pipeline::read_stats(StatsReader read) const {

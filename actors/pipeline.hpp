@@ -28,6 +28,17 @@ class Pipeline {
   void tokenize(Prompt prompt, TokenizeCallback callback) const;
   void reset_prefix_cache() const;
 
+  /// Calls back once no step is in flight, the requests that it ends have their records, and any
+  /// memory has been given back; or once the actors have exited. Only then may another pause, or
+  /// `resume`, follow. A drain waits for `resume`.
+  void pause(const PauseOrder& order, std::function<void()> on_paused) const;
+  void resume() const;
+  /// Only in a pause that forgot the KV. With no runners, there must be no `resume`.
+  void replace_runners(std::vector<Ranks> replicas) const;
+  void set_weights(std::shared_ptr<const WeightsVersion> weights) const;
+  /// Aborts the requests with these ids, or all if there are none, and says how many there were.
+  void abort_requests(std::vector<std::string> names, std::function<void(int)> on_aborted) const;
+
   void read_stats(StatsReader read) const;
   /// With every exemplar.
   void scrape(std::function<void(MetricsSnapshot)> on_snapshot) const;
@@ -45,6 +56,7 @@ class Pipeline {
 
  private:
   caf::actor_system& system_;
+  std::shared_ptr<RunnerBoard> runners_;
   MetricsActor metrics_;
   IntakeActor intake_;
   std::vector<CastMember> cast_;

@@ -11,6 +11,8 @@
 // A supervisor watches them all. CAF copies messages, so large ones travel as shared pointers.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -21,6 +23,7 @@
 #include <caf/replies_to.hpp>
 #include <caf/typed_actor.hpp>
 
+#include "actors/pause_order.hpp"
 #include "actors/requester.hpp"
 #include "core/accepted_request.hpp"
 #include "core/queue_change.hpp"
@@ -32,6 +35,10 @@
 #include "text/stop_matcher.hpp"
 
 namespace troupe {
+
+/// Its sender is called back when the last copy goes: every actor that got it has done its part, or
+/// has died.
+using Receipt = std::shared_ptr<void>;
 
 namespace message {
 
@@ -80,6 +87,29 @@ struct QueueChanged {
 /// Forget every cached prefix. It goes through intake, so no later request can overtake it.
 struct ResetPrefixCache {};
 
+/// Plan no step until `Resume`. This and the next three go through intake to every scheduler. The
+/// receipt goes on to the workers and to metrics once the last step has landed.
+struct Pause {
+  PauseOrder order;
+  Receipt receipt;
+};
+
+struct Resume {};
+
+/// Names the weights in the reports from now on.
+struct NameWeights {
+  std::shared_ptr<const WeightsVersion> weights;
+};
+
+struct AbortRequests {
+  std::shared_ptr<const std::vector<std::string>> names;  ///< Sorted. None means every request.
+  std::shared_ptr<std::atomic<int>> num_aborted;          ///< It is a receipt too.
+
+  bool covers(const std::string& name) const {
+    return names->empty() || std::ranges::binary_search(*names, name);
+  }
+};
+
 /// Refuse new requests, and call back once those in flight have finished.
 struct Drain {
   std::function<void()> on_drained;
@@ -106,7 +136,11 @@ struct StepDone {
 /// Free blocks whose memory may go back to the system.
 struct DiscardBlocks {
   std::vector<BlockId> blocks;
+  Receipt receipt;
 };
+
+/// A worker's reminder to itself to see whether its device has drawn the open step's tokens.
+struct CheckStep {};
 
 /// The scheduler's reminder to itself to see whether the worker has stalled.
 struct CheckWorker {};
@@ -152,7 +186,8 @@ using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
 using SchedulerActor =
     ActorOf<message::Open, message::Cancel, message::ResetPrefixCache, message::StepDone,
-            message::CheckWorker, message::CheckQueue, message::StopChoices, message::StepCounted>;
+            message::CheckWorker, message::CheckQueue, message::StopChoices, message::StepCounted,
+            message::Pause, message::Resume, message::NameWeights, message::AbortRequests>;
 
 namespace message {
 
@@ -167,17 +202,20 @@ struct Report {
   int replica = 0;
   std::shared_ptr<const StepReport> report;
   SchedulerActor scheduler;
+  Receipt receipt;  ///< Of the order that caused it, if one did.
 };
 
 }  // namespace message
 
-using IntakeActor = ActorOf<message::Submit, message::Tokenize, message::Cancel, message::ReplyLost,
-                            message::QueueChanged, message::ResetPrefixCache, message::Drain>;
+using IntakeActor =
+    ActorOf<message::Submit, message::Tokenize, message::Cancel, message::ReplyLost,
+            message::QueueChanged, message::ResetPrefixCache, message::Drain, message::Pause,
+            message::Resume, message::NameWeights, message::AbortRequests>;
 
 using PreparerActor = caf::typed_actor<caf::replies_to<message::Submit>::with<message::Prepared>,
                                        caf::replies_to<message::Tokenize>::with<message::Prepared>>;
 
-using WorkerActor = ActorOf<message::RunStep, message::DiscardBlocks>;
+using WorkerActor = ActorOf<message::RunStep, message::DiscardBlocks, message::CheckStep>;
 
 using DetokenizerActor = ActorOf<message::Open, message::Report>;
 
@@ -194,11 +232,16 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Cancel)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::ReplyLost)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::QueueChanged)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::ResetPrefixCache)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Pause)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Resume)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::NameWeights)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::AbortRequests)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Drain)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Open)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::RunStep)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::StepDone)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::DiscardBlocks)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CheckStep)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CheckWorker)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CheckQueue)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Probe)

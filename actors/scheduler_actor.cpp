@@ -1,12 +1,14 @@
 // The scheduler: after any news, plans what it can and reports what changed.
 #include <algorithm>
 #include <deque>
+#include <map>
 
 #include <caf/actor_system.hpp>
 #include <caf/typed_event_based_actor.hpp>
 #include <fmt/core.h>
 
 #include "actors/failure.hpp"
+#include "actors/kv_events/publisher.hpp"
 #include "actors/spawn.hpp"
 #include "core/scheduling/scheduler.hpp"
 
@@ -32,7 +34,8 @@ class SchedulerShell : public SchedulerActor::base {
         done_(workers.size()),
         step_timeout_(parts.step_timeout),
         workers_(std::move(workers)),
-        detokenizer_(std::move(detokenizer)) {
+        detokenizer_(std::move(detokenizer)),
+        kv_publisher_(parts.kv_publishers.empty() ? nullptr : parts.kv_publishers[replica]) {
     exit_on_exception(*this, Role::scheduler);
   }
 
@@ -40,12 +43,11 @@ class SchedulerShell : public SchedulerActor::base {
     return {
         [this](const message::Open& open) {
           intake_ = caf::actor_cast<IntakeActor>(current_sender());
-          scheduler_.add(*open.request, clock().now());
-          if (open.is_cancelled) scheduler_.abort(open.request->id);
+          add(open);
           advance();
         },
         [this](const message::Cancel& cancel) {
-          scheduler_.abort(cancel.id);
+          abort(cancel.id);
           advance();
         },
         [this](message::ResetPrefixCache) {
@@ -66,12 +68,95 @@ class SchedulerShell : public SchedulerActor::base {
         [this](message::StepCounted) {
           if (num_uncounted_steps_-- >= max_uncounted_steps) advance();
         },
+        [this](const message::Pause& pause) { begin_pause(pause); },
+        [this](message::Resume) {
+          set_paused(false);
+          sleep_level_.reset();
+          advance();
+        },
+        [this](const message::NameWeights& name) {
+          weights_ = name.weights;
+          advance();
+        },
+        [this](const message::AbortRequests& order) {
+          *order.num_aborted += abort_if([&](const auto& name) { return order.covers(name); });
+          advance(order.num_aborted);
+        },
     };
   }
 
-  void on_exit() override { intake_ = nullptr; }  // It holds this actor too.
+  void on_exit() override {
+    intake_ = nullptr;  // It holds this actor too.
+    pause_.reset();
+  }
 
  private:
+  struct Opened {
+    std::shared_ptr<const AcceptedRequest> request;
+    bool is_held = false;  ///< It came while a pause waited for others, so `scheduler_` lacks it.
+    bool is_aborted = false;
+  };
+
+  void add(const message::Open& open) {
+    const bool is_held = pause_ && !is_paused_;
+    requests_[open.request->id] = {open.request, is_held};
+    if (is_held) {
+      ++num_held_;
+    } else {
+      scheduler_.add(*open.request, clock().now());
+    }
+    if (open.is_cancelled) abort(open.request->id);
+  }
+
+  void release(Opened& opened) {
+    if (!std::exchange(opened.is_held, false)) return;
+    --num_held_;
+    scheduler_.add(*opened.request, clock().now());
+  }
+
+  /// False if it is not here, or was aborted before.
+  bool abort(RequestId id) {
+    const auto found = requests_.find(id);
+    if (found == requests_.end() || std::exchange(found->second.is_aborted, true)) return false;
+    release(found->second);
+    scheduler_.abort(id);
+    return true;
+  }
+
+  template <class Covers>
+  int abort_if(Covers covers) {
+    int count = 0;
+    for (const auto& [id, opened] : requests_) {
+      if (covers(opened.request->name) && abort(id)) ++count;
+    }
+    return count;
+  }
+
+  void set_paused(bool is_paused) {
+    is_paused_ = is_paused;
+    scheduler_.set_paused(is_paused);
+  }
+
+  void begin_pause(const message::Pause& pause) {
+    pause_ = pause;
+    if (pause.order.mode == PauseMode::abort) abort_if([](const auto&) { return true; });
+    if (pause.order.mode != PauseMode::wait) set_paused(true);
+    advance();
+  }
+
+  void complete_pause_if_due() {
+    if (!pause_ || scheduler_.has_step_in_flight()) return;
+    if (!is_paused_ && std::ssize(requests_) > num_held_) return;
+    const auto [order, receipt] = *std::exchange(pause_, std::nullopt);
+    set_paused(true);
+    sleep_level_ = order.sleep_level;
+    if (order.forgets_kv) scheduler_.forget_kv(clock().now());
+    for (auto& [id, opened] : requests_) release(opened);
+    const bool keeps_warm = !(order.forgets_kv && order.sleep_level);
+    send(workers_[0], message::DiscardBlocks{scheduler_.take_surplus_blocks(keeps_warm), receipt});
+    report(receipt);
+  }
+
   /// A step has landed once every rank has finished it.
   void collect(const message::StepDone& done) {
     done_.at(done.rank).push_back(done);
@@ -88,7 +173,7 @@ class SchedulerShell : public SchedulerActor::base {
     advance();
   }
 
-  void advance() {
+  void advance(const Receipt& receipt = nullptr) {
     while (num_uncounted_steps_ < max_uncounted_steps) {
       const bool was_idle = !scheduler_.has_step_in_flight();
       std::optional<StepPlan> plan = scheduler_.plan(clock().now());
@@ -97,14 +182,33 @@ class SchedulerShell : public SchedulerActor::base {
       send(workers_[0], message::RunStep{std::make_shared<const StepPlan>(std::move(*plan)), this});
       watch_worker(step_started_);
     }
+    report(receipt);
+    complete_pause_if_due();
+  }
+
+  void report(const Receipt& receipt) {
     watch_queue();
     if (auto blocks = scheduler_.take_surplus_blocks(); !blocks.empty()) {
       send(workers_[0], message::DiscardBlocks{std::move(blocks)});
     }
     if (auto change = scheduler_.take_queue_change(clock().now()))
       send(intake_, message::QueueChanged{replica_, std::move(*change)});
-    auto report = std::make_shared<const StepReport>(scheduler_.take_report(clock().now()));
-    send(detokenizer_, message::Report{replica_, std::move(report), this});
+    if (kv_publisher_) publish_kv_events();
+    auto news = std::make_shared<StepReport>(scheduler_.take_report(clock().now()));
+    news->totals.weights = weights_;
+    news->totals.sleep_level = sleep_level_;
+    for (const RequestId id : news->totals.retired) requests_.erase(id);
+    send(detokenizer_, message::Report{replica_, std::move(news), this, receipt});
+  }
+
+  void publish_kv_events() {
+    std::vector<KvChange> changes;
+    for (KvEvent& event : scheduler_.take_kv_events()) {
+      const bool is_stored = event.kind == KvEvent::Kind::stored;
+      auto request = is_stored ? requests_.at(event.request).request : nullptr;
+      changes.push_back({std::move(event), std::move(request)});
+    }
+    if (!changes.empty()) kv_publisher_->publish(std::move(changes));
   }
 
   /// One reminder is enough, since no request expires before those that came earlier.
@@ -141,7 +245,14 @@ class SchedulerShell : public SchedulerActor::base {
   Duration step_timeout_;
   std::vector<WorkerActor> workers_;
   DetokenizerActor detokenizer_;
+  std::shared_ptr<KvPublisher> kv_publisher_;  ///< May be null.
   IntakeActor intake_;
+  std::map<RequestId, Opened> requests_;  ///< Until they are retired.
+  int num_held_ = 0;
+  std::optional<message::Pause> pause_;  ///< Ordered, and not yet complete.
+  bool is_paused_ = false;
+  std::optional<int> sleep_level_;
+  std::shared_ptr<const WeightsVersion> weights_;
   /// When the worker could begin the oldest step in flight, plus any suspension since.
   TimePoint step_started_;
   TimePoint check_due_;

@@ -13,6 +13,7 @@
 #include "actors/engine_parts.hpp"
 #include "actors/protocol.hpp"
 #include "actors/role.hpp"
+#include "actors/runner_board.hpp"
 
 namespace troupe {
 
@@ -41,8 +42,9 @@ struct CastMember {
 MetricsActor spawn_metrics(caf::actor_system& system, const EngineParts& parts);
 DetokenizerActor spawn_detokenizer(caf::actor_system& system, const EngineParts& parts,
                                    const MetricsActor& metrics);
-std::vector<WorkerActor> spawn_workers(caf::actor_system& system, const Ranks& ranks,
-                                       WorkerPlacement placement);
+std::vector<WorkerActor> spawn_workers(caf::actor_system& system,
+                                       const std::shared_ptr<const RunnerBoard>& runners,
+                                       int replica, int num_ranks, WorkerPlacement placement);
 SchedulerActor spawn_scheduler(caf::actor_system& system, const EngineParts& parts, int replica,
                                const std::vector<WorkerActor>& workers,
                                const DetokenizerActor& detokenizer);
@@ -54,6 +56,7 @@ IntakeActor spawn_intake(caf::actor_system& system, const EngineParts& parts,
 /// `on_exit` gets its cause, after every other actor has been told to exit.
 caf::actor spawn_supervisor(caf::actor_system& system, const EngineParts& parts,
                             const std::vector<CastMember>& cast,
+                            std::shared_ptr<const RunnerBoard> runners,
                             std::function<void(const std::string&)> on_exit);
 
 }  // namespace troupe

@@ -20,6 +20,7 @@ constexpr std::chrono::minutes stall_allowance{1};
 class Supervisor : public caf::event_based_actor {
  public:
   Supervisor(caf::actor_config& config, const EngineParts& parts, std::vector<CastMember> cast,
+             std::shared_ptr<const RunnerBoard> runners,
              std::function<void(const std::string&)> on_exit)
       : caf::event_based_actor(config),
         stall_timeout_(parts.step_timeout + stall_allowance),
@@ -28,11 +29,9 @@ class Supervisor : public caf::event_based_actor {
     exit_on_exception(*this, Role::supervisor);
     // Attached before the links, so that it runs after them: CAF takes the newest first.
     attach_functor(
-        [runners = parts.replicas, on_exit = std::move(on_exit)](const caf::error& reason) {
+        [runners = std::move(runners), on_exit = std::move(on_exit)](const caf::error& reason) {
           // A worker that waits in a collective reads no message, so an exit cannot reach it.
-          for (const Ranks& ranks : runners) {
-            for (const auto& runner : ranks) runner->abandon();
-          }
+          runners->abandon();
           on_exit(cause_of(reason));
         });
   }
@@ -85,8 +84,9 @@ class Supervisor : public caf::event_based_actor {
 
 caf::actor spawn_supervisor(caf::actor_system& system, const EngineParts& parts,
                             const std::vector<CastMember>& cast,
+                            std::shared_ptr<const RunnerBoard> runners,
                             std::function<void(const std::string&)> on_exit) {
-  return system.spawn<Supervisor>(parts, cast, std::move(on_exit));
+  return system.spawn<Supervisor>(parts, cast, std::move(runners), std::move(on_exit));
 }
 
 }  // namespace troupe

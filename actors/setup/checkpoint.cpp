@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/setup/overrides.hpp"
+#include "actors/setup/pooling_setup.hpp"
 #include "core/error.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
 #include "model/hub/hub.hpp"
@@ -34,7 +35,8 @@ ModelFolder locate_checkpoint(const EngineOptions& options, bool with_weights) {
   ModelFolder folder = locate_model(options.model, {.revision = options.revision,
                                                     .cache_dir = options.download_dir,
                                                     .weights = with_weights && format != "dummy",
-                                                    .gguf = format == "gguf"});
+                                                    .gguf = format == "gguf",
+                                                    .token = options.hf_token});
   if (format != "safetensors" || folder.packed() == nullptr) return folder;
   throw SetupError(fmt::format("--load-format is safetensors, but {} is GGUF; leave the flag out",
                                folder.path().string()));
@@ -44,7 +46,7 @@ Checkpoint read_checkpoint(const EngineOptions& options, const ModelFolder& fold
   Checkpoint checkpoint{folder, with_overrides(folder.read("config.json"), "config.json",
                                                options.hf_overrides, "--hf-overrides")};
   try {
-    checkpoint.config = parse_model_config(checkpoint.config_json);
+    checkpoint.config = read_model_config(options, folder, checkpoint.config_json);
   } catch (const SetupError& error) {
     if (options.hf_overrides.empty()) throw;
     throw SetupError(fmt::format("with --hf-overrides, {}", error.what()));

@@ -5,12 +5,15 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/kv_events/config.hpp"
+#include "actors/setup/adapters.hpp"
+#include "actors/setup/drafting.hpp"
 #include "actors/setup/option_checks.hpp"
 #include "actors/setup/runners.hpp"
 #include "actors/setup/sizing.hpp"
 #include "actors/setup/stats_setup.hpp"
 #include "actors/setup/text_setup.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
+#include "model/hub/hub_names.hpp"
 #include "model/layers/cache_plan.hpp"
 
 namespace troupe {
@@ -30,6 +33,16 @@ bool is_local(const std::string& name) {
   return std::filesystem::exists(name, ignored);
 }
 
+/// To find an adapter on the hub is to download its weights.
+void check_local_adapters(EngineOptions options) {
+  std::erase_if(options.lora_modules, [&](const std::string& module) {
+    const std::string path = module.substr(module.find('=') + 1);
+    return options.enable_lora &&
+           (module.starts_with('{') || (is_repository_name(path) && !is_local(path)));
+  });
+  check_adapter_options(options);
+}
+
 bool names_gguf_on_hub(const EngineOptions& options) {
   const std::size_t colon = options.model.rfind(':');
   return (colon != std::string::npos || options.load_format == "gguf") &&
@@ -41,6 +54,7 @@ bool names_gguf_on_hub(const EngineOptions& options) {
 void check_engine_setup(const EngineOptions& options) {
   check_options(options);
   check_stats(options);
+  check_local_adapters(options);
   parse_kv_events_config(options.kv_events_config);
   if (names_gguf_on_hub(options)) {
     return spdlog::warn("the model is not checked, since a GGUF file holds its own config");
@@ -55,6 +69,9 @@ void check_engine_setup(const EngineOptions& options) {
   const Devices devices = open_devices(options, checkpoint, make_devices);
   size_runners(options, checkpoint.config, devices, length, policy.num_tokens);
   const Device& device = *devices.replicas[0][0];
+  const bool is_on_cpu = device.description().starts_with("cpu");
+  check_drafting(options,
+                 {checkpoint.config, encoder->tokenizer, length, is_on_cpu, devices.weight_dtype});
   const CachePlan cache = plan_cache(checkpoint.config, {0, options.tensor_parallel_size},
                                      {options.block_size, length, device.kv_dtype()});
   for (const KvLayer& layer : cache.shape.kv_layers) device.require_support(layer.shape);

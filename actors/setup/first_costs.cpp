@@ -7,7 +7,7 @@
 
 namespace troupe {
 
-CostModel measure_first_costs(ModelRunner& runner) {
+CostModel measure_first_costs(ModelRunner& runner, const ModelConfig& config) {
   StepPlan plan{.starts = {{.rules = std::make_shared<const SamplingRules>(),
                             .prompt = std::make_shared<const std::vector<TokenId>>(1),
                             .max_tokens = 1}},
@@ -15,6 +15,11 @@ CostModel measure_first_costs(ModelRunner& runner) {
                 .segments = {{.num_rows = 1}},
                 .block_tables = std::vector<BlockId>(table_shape(runner.cache_groups()).size(1)),
                 .draws = {Draw{}}};
+  if (config.pooler) {
+    plan.starts.clear();
+    plan.draws.clear();
+    plan.read_outs = {{.num_rows = 1, .pooling = {config.pooler->tasks.front()}}};
+  }
   std::iota(plan.block_tables.begin(), plan.block_tables.end(), 0);
   // The first one wakes threads and touches memory, which the first request is then spared.
   Duration best = Duration::max();
@@ -24,7 +29,7 @@ CostModel measure_first_costs(ModelRunner& runner) {
     best = std::min(best, std::chrono::steady_clock::now() - start);
   }
   CostModel model;
-  model.note(std::array{StepPart{.num_rows = 1, .num_logits = 1}}, best);
+  model.note(std::array{StepPart{.num_rows = 1, .num_logits = config.pooler ? 0 : 1}}, best);
   return model;
 }
 

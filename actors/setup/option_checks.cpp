@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/setup/speculation.hpp"
 #include "core/error.hpp"
 #include "core/support/json.hpp"
 #include "model/device/dtype_names.hpp"
@@ -100,6 +101,7 @@ void check_options(const EngineOptions& options) {
                                  options.block_size));
   }
   check_limits(options.limits);
+  check_speculation(options);
   if (!(options.kv_cache_metrics_sample > 0 && options.kv_cache_metrics_sample <= 1)) {
     throw SetupError(fmt::format("--kv-cache-metrics-sample must be above 0 and at most 1, got {}",
                                  options.kv_cache_metrics_sample));

@@ -6,6 +6,8 @@
 #include <fmt/format.h>
 
 #include "actors/setup/fingerprint.hpp"
+#include "actors/setup/pooling_setup.hpp"
+#include "actors/setup/warm_up.hpp"
 #include "core/error.hpp"
 #include "core/support/json.hpp"
 #include "model/checkpoint/weight_size.hpp"
@@ -23,14 +25,24 @@ class ReadingDevice final : public IdleDevice {
   }
 };
 
-void check_weights(const ServedModel& served, const Weights& weights, const std::stop_token& stop) {
+void check_weights(const ModelConfig& config, const Weights& weights, const RunnerOptions& sizes,
+                   const std::stop_token& stop) {
   Devices devices;
   devices.replicas.emplace_back().push_back(std::make_unique<ReadingDevice>());
-  load_replicas(devices, served.config, weights, served.sizes, stop);
+  load_replicas(devices, config, weights, sizes, stop);
 }
 
-/// Only the type in which the weights are stored may differ.
-void require_same_model(const ModelConfig& served, ModelConfig other) {
+/// What is left without how and where the weights are stored.
+ModelConfig shape_of(ModelConfig config) {
+  config.dtype = {};
+  if (!config.pooler) return config;
+  for (HeadLayer& layer : config.pooler->head) {
+    if (layer.place == HeadLayer::Place::folder) layer.name.clear();
+  }
+  return config;
+}
+
+void require_same_model(const ModelConfig& served, const ModelConfig& other) {
   const auto require_same = [](std::string_view what, const auto& is, const auto& must_be) {
     if (is == must_be) return;
     throw SetupError(
@@ -42,8 +54,7 @@ void require_same_model(const ModelConfig& served, ModelConfig other) {
   require_same("vocab_size", other.vocab_size, served.vocab_size);
   require_same("context", other.max_positions, served.max_positions);
   require_same("tie_word_embeddings", other.tied_embeddings, served.tied_embeddings);
-  other.dtype = served.dtype;
-  if (other == served) return;
+  if (shape_of(other) == shape_of(served)) return;
   throw SetupError(
       "the checkpoint's config.json gives other layers, ropes or norms than the served model's");
 }
@@ -67,11 +78,14 @@ LoadedWeights load_again(const ServedModel& served, const DeviceSource& source,
   Checkpoint checkpoint = read_checkpoint(options, locate_checkpoint(options, true));
   require_same_model(served.config, checkpoint.config);
   Fingerprint fingerprint(served.digests);
+  EngineParts unused;
+  add_pooling(checkpoint.config, unused, fingerprint);
   if (options.load_format != "dummy") fingerprint.add_weights(checkpoint.folder);
   const auto weights = open_weights(options, checkpoint, served.weight_dtype);
   const std::int64_t least_bytes =
       least_weight_bytes(*weights, served.config, served.weight_dtype, options.quantization);
-  checkpoint.config = served.config;  // A GPU keeps the type that it chose at the start.
+  checkpoint.config.dtype =
+      served.config.dtype;  // A GPU keeps the type that it chose at the start.
 
   // A GPU's KV cache has taken all the room. The margin is for what the least size leaves out.
   const auto fits_beside = [&] {
@@ -80,13 +94,15 @@ LoadedWeights load_again(const ServedModel& served, const DeviceSource& source,
     return !room_bytes || *room_bytes >= 2 * least_bytes;
   };
   if (make_room && !fits_beside()) {
-    check_weights(served, *weights, stop);
+    check_weights(checkpoint.config, *weights, served.sizes, stop);
     make_room();
   }
   Devices devices = open_devices(options, checkpoint, source);
   require_room_for_weights(devices, least_bytes);
-  return {load_replicas(devices, served.config, *weights, served.sizes, stop),
-          fingerprint.finish()};
+  std::vector<Ranks> replicas =
+      load_replicas(devices, checkpoint.config, *weights, served.sizes, stop);
+  if (!served.is_on_cpu) warm_up(replicas, served.sizes, !checkpoint.config.pooler);
+  return {std::move(replicas), fingerprint.finish()};
 }
 
 }  // namespace

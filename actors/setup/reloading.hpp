@@ -16,7 +16,7 @@ struct ServedModel {
   RunnerOptions sizes;  ///< With room for the scheduler's blocks.
   std::optional<DType> weight_dtype;
   bool is_on_cpu = true;
-  std::string digests;  ///< Of all that is in the fingerprint but the weights.
+  std::string digests;  ///< Of all that is in the fingerprint but the weights and a pooler.
 };
 
 WeightSource make_weight_source(ServedModel served, DeviceSource devices);

@@ -5,13 +5,14 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include "actors/setup/pooling_setup.hpp"
 #include "core/error.hpp"
 
 namespace troupe {
 
 int requested_length(const EngineOptions& options, const ModelConfig& config) {
   const int length = options.max_model_len.value_or(config.default_positions());
-  if (!options.max_model_len && length < config.max_positions) {
+  if (!options.max_model_len && !config.pooler && length < config.max_positions) {
     spdlog::info(
         "the context is {} tokens; --max-model-len allows up to {}, with the long "
         "context's rope for every request",
@@ -52,9 +53,9 @@ int fitted_length(const EngineOptions& options, int requested, int num_blocks,
   return capacity;
 }
 
-RunnerOptions size_runners(const EngineOptions& options, const ModelConfig& /*config*/,
+RunnerOptions size_runners(const EngineOptions& options, const ModelConfig& config,
                            const Devices& devices, int length, int num_tokens) {
-  const int budget = options.max_num_batched_tokens.value_or(devices.default_token_budget);
+  const int budget = token_budget(options, config, length, devices.default_token_budget);
   return {.block_size = options.block_size,
           .max_rows = budget,
           // Every running choice must be able to decode in every step.

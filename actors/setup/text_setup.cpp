@@ -89,7 +89,9 @@ std::shared_ptr<const PromptEncoder> load_encoder(const EngineOptions& options,
   const ModelFolder folder =
       options.tokenizer.empty()
           ? model
-          : locate_model(options.tokenizer, {.cache_dir = options.download_dir, .weights = false});
+          : locate_model(
+                options.tokenizer,
+                {.cache_dir = options.download_dir, .weights = false, .token = options.hf_token});
   TemplateOptions templates{.max_nesting = options.limits.max_nesting};
   if (!options.chat_template.empty())
     templates.source = read_template_option(options.chat_template);
@@ -113,7 +115,7 @@ RequestPolicy load_policy(const EngineOptions& options, const Checkpoint& checkp
   RequestPolicy policy{
       .limits = options.limits,
       .num_tokens = std::min(encoder.tokenizer.size(), checkpoint.config.vocab_size)};
-  load_defaults(options, checkpoint, policy);
+  if (!checkpoint.config.pooler) load_defaults(options, checkpoint, policy);
   policy.defaults.logprobs_mode = logprobs_mode_of(options.logprobs_mode);
   std::vector<TokenId>& end_tokens = policy.defaults.end_tokens;
   if (const auto token = encoder.end_token()) end_tokens.push_back(*token);

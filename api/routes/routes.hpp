@@ -65,9 +65,14 @@ using Routes = std::vector<Route>;
 /// Each file of routes lists its own. Of two that match a request, the earlier one gets it.
 namespace route {
 
+Routes token_routes();
 Routes model_routes();
 Routes responses_routes();
 Routes anthropic_routes();
+Routes pooling_routes();
+Routes adapter_routes();
+Routes control_routes();
+Routes settings_routes();
 Routes status_routes();
 Routes metrics_routes();
 Routes request_routes();
@@ -76,7 +81,8 @@ Routes dashboard_routes();
 inline Routes all() {
   Routes routes;
   for (const Routes& rows :
-       {model_routes(), responses_routes(), anthropic_routes(), status_routes(), metrics_routes(),
+       {token_routes(), model_routes(), responses_routes(), anthropic_routes(), pooling_routes(),
+        adapter_routes(), control_routes(), settings_routes(), status_routes(), metrics_routes(),
         request_routes(), dashboard_routes()})
     routes.insert(routes.end(), rows.begin(), rows.end());
   return routes;
