@@ -38,13 +38,18 @@ def result(reply, index=0):
     return choice["token_ids"], choice["logprobs"], choice["text"]
 
 
+def accepted(reply):
+    return reply["metrics"]["speculative_decoding"]["num_accepted_draft_tokens"]
+
+
 def count_steps(server):
     return server.wait_until_idle()("vllm:iteration_tokens_total_count")
 
 
 @pytest.fixture(scope="module")
 def alone():
-    with Server(SMOLLM2) as server:  # One that has timed no steps yet cuts no prompt to fit.
+    # A server that has timed no steps yet cuts no prompt to fit.
+    with Server(SMOLLM2, "--no-speculation") as server:
         reply = ask(server)
         assert count_steps(server) == OUTPUT  # So the prompt was read in one step.
     assert reply["metrics"]["cached_tokens"] == 0
@@ -85,8 +90,18 @@ def test_a_cached_prefix_changes_nothing(smollm2, alone):
 
 def test_another_chunk_size_changes_nothing(alone):
     with Server(SMOLLM2, "--max-num-batched-tokens", 13) as server:
-        assert result(ask(server)) == alone
-        assert count_steps(server) == math.ceil(len(PROMPT) / 13) + OUTPUT - 1
+        reply = ask(server)
+        assert result(reply) == alone
+        assert count_steps(server) == math.ceil(len(PROMPT) / 13) + OUTPUT - 1 - accepted(reply)
+
+
+def test_speculation_changes_nothing(alone):
+    salt = uuid.uuid4().hex
+    with Server(SMOLLM2, "--spec-method", "ngram", "--spec-tokens", 6) as server:
+        assert result(ask(server, cache_salt=salt)) == alone
+        reply = ask(server, cache_salt=salt)  # The first reply is its draft.
+    assert accepted(reply) > OUTPUT / 2
+    assert result(reply) == alone
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -112,10 +127,13 @@ def test_preemption_changes_nothing(alone, caching):
 
 @pytest.mark.parametrize("bits", ["int8", "int4"])
 def test_quantizing_does_not_depend_on_load_either(bits):
-    with Server(SMOLLM2, "--quantization", bits, "--threads", 1) as server:
+    with Server(SMOLLM2, "--quantization", bits, "--threads", 1, "--no-speculation") as server:
         alone = result(ask(server))
     flags = ["--num-gpu-blocks-override", 15, "--admission-policy", "optimistic"]
-    with Server(SMOLLM2, "--quantization", bits, "--max-num-batched-tokens", 47, *flags) as server:
-        reply = ask(server, n=3, seed=SEED - 2)
+    flags += ["--max-num-batched-tokens", 47, "--spec-method", "ngram", "--spec-tokens", 6]
+    with Server(SMOLLM2, "--quantization", bits, *flags) as server:
+        reply = ask(server, n=3, seed=SEED - 2, cache_salt="both")
+        drafted = ask(server, cache_salt="both")
     assert reply["metrics"]["choices"][2]["num_preemptions"] > 0
-    assert result(reply, 2) == alone
+    assert accepted(drafted) > OUTPUT / 2
+    assert result(reply, 2) == result(drafted) == alone
