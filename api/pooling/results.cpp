@@ -3,6 +3,7 @@
 #include <ctime>
 #include <utility>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <fmt/core.h>
 
 #include "api/openai/dialect.hpp"
@@ -59,6 +60,7 @@ RequestError about_inputs(const RequestError& error, std::string_view field,
                           std::string_view remedy) {
   const bool is_prompt = error.field() == "prompt";
   std::string message = error.what();
+  boost::replace_first(message, "use /v1/completions", "send text");
   if (message.starts_with("prompt ")) message = "a " + message;
   if (error.reason() == RejectReason::too_long && (is_prompt || error.field() == "messages"))
     message += fmt::format("; {}", remedy);

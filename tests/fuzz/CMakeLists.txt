@@ -29,7 +29,11 @@ if(TROUPE_SANITIZERS)
     ${top}/model/checkpoint/tensor_conversion.cpp ${top}/model/device/codec.cpp
     ${top}/model/device/convert.cpp ${top}/model/checkpoint/audited_weights.cpp
     ${top}/model/lora/peft_folder.cpp ${top}/model/lora/peft_config.cpp
-    ${top}/model/lora/module_pattern.cpp)
+    ${top}/model/lora/module_pattern.cpp ${top}/model/pooling/classifier.cpp
+    ${top}/model/pooling/embedder.cpp ${top}/model/pooling/pooler_flags.cpp
+    ${top}/model/checkpoint/sentence_modules.cpp ${top}/api/tokens/request_parsing.cpp
+    ${top}/api/tokens/rendering.cpp ${top}/actors/kv_events/config.cpp
+    ${top}/actors/setup/overrides.cpp)
   troupe_bundle(troupe_parsers)
   target_link_libraries(troupe_parsers PRIVATE troupe_text PkgConfig::pcre2 PkgConfig::xxhash)
   target_link_libraries(troupe_fuzz_targets PRIVATE troupe_parsers)

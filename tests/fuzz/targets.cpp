@@ -6,6 +6,7 @@
 #include "tests/fuzz/dialect_targets.hpp"
 #include "tests/fuzz/gguf_target.hpp"
 #include "tests/fuzz/mutator.hpp"
+#include "tests/fuzz/pooler_target.hpp"
 #include "tests/fuzz/pooling_target.hpp"
 #include "tests/fuzz/request_target.hpp"
 #include "tests/fuzz/safetensors_target.hpp"
@@ -13,6 +14,7 @@
 #include "tests/fuzz/target.hpp"
 #include "tests/fuzz/template_target.hpp"
 #include "tests/fuzz/tokenizer_target.hpp"
+#include "tests/fuzz/tokens_target.hpp"
 #include "tests/fuzz/tool_call_target.hpp"
 
 namespace troupe::fuzz {
@@ -20,8 +22,10 @@ namespace troupe::fuzz {
 Target make_target(std::string_view name) {
   if (name == "adapter") return adapter_target();
   if (name == "batch") return batch_target();
+  if (name == "flag_json") return flag_json_target();
   if (name == "gguf") return gguf_target();
   if (name == "messages") return messages_target();
+  if (name == "pooler") return pooler_target();
   if (name == "pooling") return pooling_target();
   if (name == "request") return request_target();
   if (name == "responses") return responses_target();
@@ -29,6 +33,7 @@ Target make_target(std::string_view name) {
   if (name == "schema") return schema_target();
   if (name == "template") return template_target();
   if (name == "tokenizer") return tokenizer_target();
+  if (name == "tokens") return tokens_target();
   if (name == "tool_call") return tool_call_target();
   throw std::invalid_argument("there is no fuzz target " + quote(name));
 }
