@@ -52,8 +52,12 @@ void warm_up_ranks(const Ranks& ranks, const std::vector<StepPlan>& plans) {
   std::string failure;
   const auto run = [&](const std::shared_ptr<ModelRunner>& rank) {
     try {
-      for (const StepPlan& plan : plans) {
-        rank->run(rank == ranks.front() ? plan : rank->plan_for_followers(plan));
+      for (StepPlan plan : plans) {
+        if (rank != ranks.front()) {  // Only the first rank samples.
+          plan.starts.clear();
+          plan.draws.clear();
+        }
+        rank->run(plan);
       }
     } catch (const std::exception& error) {
       std::call_once(first_failure, [&] { failure = error.what(); });
