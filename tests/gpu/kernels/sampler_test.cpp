@@ -84,6 +84,10 @@ TEST_CASE("the sampler keeps the contract of every device") {
   SamplerContract([](const auto&... arguments) { return sample(arguments...); }).check();
 }
 
+TEST_CASE("logits, processed logprobs and listed tokens are reported as on every device") {
+  SamplerContract([](const auto&... arguments) { return sample(arguments...); }).check_reports();
+}
+
 TEST_CASE("a kept token is a later row's input, through a graph, before the host has seen it",
           "[sanitizer]") {
   const auto device = make_gpu(DType::f16);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -87,8 +88,11 @@ void multiply_add_tile(DType dtype, float* sums, std::array<unsigned, 4> a,
     std::ranges::copy(unpack_pair(dtype, b[i]), &tiles.b[group * depth + first + i * 8]);
   }
   meet_warp(site);
-  if (has_fault("mma_crash")) fault("a planted fault", site);
-  const int end = has_fault("mma") ? depth - 1 : depth;
+  const auto is_faulty = [&](const char* name) {
+    return has_fault(name) && std::string_view(site.file_name()).ends_with("fast_tools.cuh");
+  };
+  if (is_faulty("mma_crash")) fault("a planted fault", site);
+  const int end = is_faulty("mma") ? depth - 1 : depth;
   for (int i = 0; i < 4; ++i) {
     const float* row = &tiles.a[(group + i / 2 * 8) * depth];
     const float* column = &tiles.b[(first + i % 2) * depth];

@@ -13,7 +13,8 @@ unsigned multiply_add_pairs(DType dtype, unsigned a, unsigned b, unsigned c);
 /// A tie goes to the even code, and a value that is too large to 448.
 unsigned nearest_e4m3(float value);
 
-/// mma.m16n8k16. The fault "mma" makes it skip an input, and "mma_crash" fail the GPU.
+/// mma.m16n8k16. In the fast products, the fault "mma" makes it skip an input, and "mma_crash" fail
+/// the GPU.
 void multiply_add_tile(DType dtype, float* sums, std::array<unsigned, 4> a,
                        std::array<unsigned, 2> b, std::source_location site);
 
