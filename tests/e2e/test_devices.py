@@ -7,6 +7,7 @@ import shutil
 import statistics
 import string
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
@@ -39,10 +40,9 @@ def folder(tmp_path_factory):
     return folder
 
 
-def emulation(folder, gpus=2, mib=2048, init_error=None):
+def emulation(folder, gpus=2, mib=2048, **settings):
     """The kernels' shared memory is thread-local storage, for which only start-up makes room."""
-    failure = {"EMULATED_INIT_ERROR": str(init_error)} if init_error else {}
-    return failure | {
+    return {f"EMULATED_{name.upper()}": str(value) for name, value in settings.items()} | {
         "LD_PRELOAD": f"{folder}/lib/libcuda.so.1:{folder}/lib/libtroupe_cuda.so",
         "EMULATED_GPUS": str(gpus),
         "EMULATED_GPU_MIB": str(mib),
@@ -300,32 +300,82 @@ def test_each_decode_step_replays_a_graph_unless_eager_or_on_several_ranks(emula
             server.complete(prompt=[10, 11, 12], n=3, max_tokens=6, ignore_eos=True)
             return stop_and_count_graph_launches(server)
 
-    assert launches() == 1 + 5  # One is the start-up check's. The first token comes from prefill.
+    # The start-up check and the warm-up have one each. The first token comes from prefill.
+    assert launches() == 2 + 5
     assert launches("--enforce-eager") == 0
     assert launches("--tensor-parallel-size", 2) == 0
 
 
-def gpu_check(folder, *arguments, **machine):
+@pytest.mark.parametrize(
+    ("checkpoint", "flags", "machine", "in_use"),
+    [
+        ("awq_experts", [], {}, {"4bit_products": 1, "experts": 1}),
+        ("awq_experts", [], {"fault": "mma"}, {"4bit_products": 0, "experts": 0}),
+        ("awq_experts", ["--simple-kernels"], {"fault": "mma"}, {"4bit_products": 0, "experts": 0}),
+        ("awq_experts", [], {"fault": "attention"}, {"attention": 0}),
+        ("ct_fp8", [], {"fault": "mma"}, {"fp8_products": 0}),
+        ("ct_fp8", [], {"capability": 90}, {"fp8_products": 1, "fp8_cublaslt": 1}),
+        ("ct_fp8", [], {"capability": 90, "fault": "fp8_scales"}, {"fp8_cublaslt": 0}),
+    ],
+)
+def test_a_fast_path_serves_only_if_it_is_right_and_the_server_says_which(
+    emulated, tmp_path, checkpoint, flags, machine, in_use
+):
+    shutil.copytree(FIXTURES / "quantized" / checkpoint, tmp_path, dirs_exist_ok=True)
+    shutil.copy(FIXTURES / "tokenizers" / "llama3.json", tmp_path / "tokenizer.json")
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    with emulated("--dtype", "float16", *flags, model=tmp_path, **machine) as server:
+        reply = server.complete(prompt=expected["tokens"], echo=True, logprobs=0, max_tokens=0)
+        scrape = server.metrics()
+        stop_and_count_graph_launches(server)
+        log = server.log
+    for path, is_used in in_use.items():
+        assert scrape("troupe_fast_path_in_use", path=path) == is_used
+        verdict = "agrees with" if is_used else "is off" if flags else "failed its check on GPU 0"
+        assert log.count(f"the fast path {path} {verdict}") == 1
+    found = reply["choices"][0]["logprobs"]["token_logprobs"][1:]
+    error = statistics.median(abs(a - b) for a, b in zip(found, expected["logprobs"], strict=True))
+    # Eight rows of activations on the way are rounded to FP8, each at random.
+    assert error < (8**0.5 * 2**-4 if in_use.get("fp8_cublaslt") else TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("name", "gibibytes", "budget", "slots"),
+    [("NVIDIA H100", 79, 8192, 1024), ("NVIDIA A100-SXM4-80GB", 79, 2048, 256)],
+)
+def test_a_large_gpu_gets_vllms_larger_defaults(folder, model, name, gibibytes, budget, slots):
+    env = emulation(folder, mib=gibibytes << 10, gpu_name=name)
+    flags = ["--kv-cache-memory-bytes", 1 << 20, "--enforce-eager"]
+    with Server(model, *flags, env=env, program=folder / "bin" / "troupe") as server:
+        engine = server.http.get("/metrics.json").json()["engine"]
+    assert (engine["max_num_batched_tokens"], engine["max_num_seqs"]) == (budget, slots)
+
+
+def gpu_check(folder, *arguments, path=os.environ["PATH"], **machine):
     command = [folder / "gpu-check", "--tiny", *arguments]
-    env = os.environ | emulation(folder, mib=256, **machine)
+    env = os.environ | emulation(folder, mib=256, **machine) | {"PATH": path}
     return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
 
 
 def test_gpu_check_goes_on_after_a_failed_stage_and_then_fails(folder, tmp_path):
     out = tmp_path / "new folder"
     # The folder has no models.
-    run = gpu_check(folder, "--out", out, "models", "benchmark-1b", "serving")
+    run = gpu_check(folder, "--out", out, "models", "benchmark-1b", "ops", "serving")
     log, summary = run.stdout.split("== summary for cuda (Emulated GPU, bf16)\n")
     verdicts = re.findall(r"^(\S+) (passed|FAILED) in", summary, re.MULTILINE)
-    expected = [("models", "FAILED"), ("benchmark-1b", "passed"), ("serving", "passed")]
+    expected = [("models", "FAILED"), *((x, "passed") for x in ["benchmark-1b", "ops", "serving"])]
     assert verdicts == expected, run.stdout + run.stderr
-    timed = re.findall(r"^  (decode of .+?): (.+) ms.+% of bandwidth$", summary, re.MULTILINE)
-    assert [name for name, _ in timed] == [
-        "decode of 1 from 8 tokens",
-        "decode of 3 from 8 tokens",
-        "decode of 3 from 8 tokens with top-k and top-p",
-        "decode of 3 from 8 tokens, but one from 24",
+    timed = dict(re.findall(r"^  (.+?): (.+) ms.+% of bandwidth$", summary, re.MULTILINE))
+    assert list(timed) == [
+        "prefill of 32",
+        "prefill of 5 after 96",
+        "decode of 1 from 8",
+        "decode of 16 from 8",
+        "decode of 2 from 8, but one from 96",
+        "decode of 1 choice on 32",
+        "decode of 2 choices on 32",
     ]
+    assert re.search(r"^  experts, bf16, 1 rows: .+ us.+; simple .+ us$", summary, re.MULTILINE)
     assert run.returncode == 1
     assert "ready; try" in log
     assert (out / "gpu-check.log").read_text() == run.stdout
@@ -334,11 +384,29 @@ def test_gpu_check_goes_on_after_a_failed_stage_and_then_fails(folder, tmp_path)
     assert [(each["name"], each["result"]) for each in stages] == [
         (name, verdict.lower()) for name, verdict in expected
     ]
-    copy, prefill, *decodes = stages[1]["figures"]
-    assert [(each["name"], f"{each['step_seconds'] * 1e3:.2f}") for each in decodes] == timed
+    steps, ops = ({each["name"]: each for each in stage["figures"]} for stage in stages[1:3])
+    assert {name: f"{steps[name]['step_seconds'] * 1e3:.2f}" for name in timed} == timed
+    prefill, one, two = (steps[name] for name in [next(iter(timed)), *list(timed)[-2:]])
     assert prefill["tokens_per_second"] == pytest.approx(32 / prefill["step_seconds"])
-    share = decodes[0]["bytes_per_second"] / copy["bytes_per_second"]
-    assert decodes[0]["share_of_bandwidth"] == pytest.approx(share)
+    share = one["bytes_per_second"] / steps["copy"]["bytes_per_second"]
+    assert one["share_of_bandwidth"] == pytest.approx(share)
+    # The second choice adds 6 positions of its own, of 2 layers with 64 elements of 2 bytes.
+    read = [each["bytes_per_second"] * each["step_seconds"] for each in [one, two]]
+    assert read[1] - read[0] == pytest.approx(6 * 2 * 64 * 2)
+    assert "simple_seconds" in ops["linear, MXFP4, 32 by 64, 1 rows"]
+    assert "simple_seconds" not in ops["add_norm, 1 rows"]
+
+
+def test_gpu_check_fails_for_a_wrong_fast_path_but_not_for_a_missing_baseline(folder):
+    run = gpu_check(folder, "ops", fault="mma")
+    assert run.returncode == 1
+    assert re.search(
+        r"^ops FAILED.+\n  the fast path 4bit_products FAILED", run.stdout, re.M | re.S
+    )
+
+    run = gpu_check(folder, "pytorch", path=f"{sys.prefix}/bin:{os.environ['PATH']}")
+    assert run.returncode == 0
+    assert "pytorch skipped, since python3 has no PyTorch" in run.stdout
 
 
 def test_gpu_check_with_no_gpu_says_so_and_runs_nothing(folder):

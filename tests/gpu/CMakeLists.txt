@@ -16,8 +16,10 @@ target_compile_definitions(gpu_hardware_test PRIVATE TROUPE_FIXTURES="fixtures")
 target_compile_options(gpu_hardware_test PRIVATE -O0)
 target_link_libraries(gpu_hardware_test PRIVATE troupe_gpu_tests troupe_gpu)
 
-add_executable(gpu_benchmark benchmark.cpp copy_bandwidth.cpp)
+troupe_sources(benchmark benchmark/*.cpp)
+add_executable(gpu_benchmark ${benchmark})
 troupe_bundle(gpu_benchmark WHOLE)
+target_compile_options(gpu_benchmark PRIVATE -O1)
 target_link_libraries(gpu_benchmark PRIVATE troupe_gpu troupe_model)
 
 # Ahead of the project's root, since one of these headers stands in for one of the back end's.
@@ -59,5 +61,5 @@ add_library(troupe_nccl_on_host OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/gp
 troupe_test(
   gpu
   SOURCES barrier_test.cpp emulated_gpus.cpp fast_paths_test.cpp lifecycle_test.cpp
-          quantized_test.cpp shim_test.cpp ${tests_with_fixtures}
+          overlap_test.cpp quantized_test.cpp shim_test.cpp ${tests_with_fixtures}
   LIBRARIES troupe_gpu_tests troupe_cuda_on_host)

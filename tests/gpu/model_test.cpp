@@ -1,5 +1,6 @@
 #include "tests/gpu/bench.hpp"
 #include "tests/gpu/tiny_run.hpp"
+#include "tests/model/tiny_pooler.hpp"
 
 namespace troupe::test {
 namespace {
@@ -47,6 +48,17 @@ void check_on_one_rank(const std::string& name, DType dtype, bool use_graphs) {
 TEST_CASE("each tiny model's logprobs agree with transformers, with decode by graph replay") {
   const std::string name = GENERATE(from_range(tiny_models));
   check_on_one_rank(name, DType::f16, /*use_graphs=*/true);
+}
+
+TEST_CASE("each tiny embedder and classifier agrees with its reference") {
+  const std::string name = GENERATE(from_range(tiny_poolers));
+  CAPTURE(name);
+  const TinyPooler model(name, {}, DType::f16);
+  const StepResult result =
+      model.runner(make_gpu(DType::f16)).run(TinyPooler::plan(model.prompts, model.pooling()));
+  for (std::size_t at = 0; at < model.prompts.size(); ++at) {
+    CHECK(pooled_error(result.pooled.at(at), model.prompts[at].usual) < logprob_tolerance(DType::f16));
+  }
 }
 
 TEST_CASE("a tiny model's logprobs agree with transformers without graphs") {

@@ -50,6 +50,11 @@ TEST_CASE("the CUDA device passes the start-up check at real sizes") {
   CHECK_NOTHROW(check_device(*make_gpu(dtype), *exact_cpu(), config, dtype));
 }
 
+TEST_CASE("the CUDA device passes the start-up check of a hybrid mixture", "[sanitizer]") {
+  const ModelConfig config = TinyModel("qwen3_5_moe_text").config;
+  CHECK_NOTHROW(check_device(*make_gpu(DType::bf16), *exact_cpu(), config, DType::bf16));
+}
+
 TEST_CASE("the CUDA device passes the start-up check with an fp8 cache") {
   const auto [name, head_size] = GENERATE(table<std::string, int>(
       {{"llama", 128}, {"gpt_oss", 64}, {"gemma4_e_text", 64}, {"deepseek_v3", 0}}));

@@ -79,7 +79,8 @@ TEST_CASE("the fast kernels decode every FP8 and FP4 code exactly") {
   CHECK(device->read(out, rows) == expected);
 }
 
-TEST_CASE("in a fast product, through a graph, an infinite input spoils only its own row") {
+TEST_CASE("in a fast product, through a graph, an infinite input spoils only its own row",
+          "[sanitizer]") {
   const int rows = GENERATE(3, 20);
   const std::string name = GENERATE("int4 by 128", "FP8 in blocks");
   CAPTURE(rows, name);
@@ -123,7 +124,8 @@ TEST_CASE("a matrix that the fast kernels cannot read is left to the simple ones
   CHECK(gpu.verdicts.empty());
 }
 
-TEST_CASE("fast experts match float64, with few picks each and with more than a tile") {
+TEST_CASE("fast experts match float64, with few picks each and with more than a tile",
+          "[sanitizer]") {
   const auto [name, dtype] =
       GENERATE(table<std::string, DType>({{"floats", DType::bf16},
                                           {"floats", DType::f16},

@@ -92,11 +92,11 @@ void multiply_add_tile(DType dtype, float* sums, std::array<unsigned, 4> a,
     return has_fault(name) && std::string_view(site.file_name()).ends_with("fast_tools.cuh");
   };
   if (is_faulty("mma_crash")) fault("a planted fault", site);
-  const int end = is_faulty("mma") ? depth - 1 : depth;
+  const int start = is_faulty("mma") ? 1 : 0;
   for (int i = 0; i < 4; ++i) {
     const float* row = &tiles.a[(group + i / 2 * 8) * depth];
     const float* column = &tiles.b[(first + i % 2) * depth];
-    for (int k = 0; k < end; ++k) sums[i] += row[k] * column[k];
+    for (int k = start; k < depth; ++k) sums[i] += row[k] * column[k];
   }
 }
 

@@ -1,4 +1,4 @@
-#include "tests/gpu/copy_bandwidth.hpp"
+#include "tests/gpu/benchmark/copy_bandwidth.hpp"
 
 #include <algorithm>
 #include <chrono>
