@@ -5,9 +5,10 @@ add_library(troupe_gpu STATIC cuda_backend.cpp runtime/nvidia_packages.cpp)
 troupe_bundle(troupe_gpu WHOLE)
 target_link_libraries(troupe_gpu PUBLIC troupe_core PRIVATE ${CMAKE_DL_LIBS})
 
-# The back end's sources. The tests compile them for the host too, with an NCCL of their own.
+# The back end's sources. The tests compile them for the host too, with stand-ins for libraries.
 troupe_sources(TROUPE_CUDA_SOURCES *.cpp *.cu)
-list(FILTER TROUPE_CUDA_SOURCES EXCLUDE REGEX "/(cuda_backend|nccl_library|nvidia_packages)\\.cpp$")
+list(FILTER TROUPE_CUDA_SOURCES EXCLUDE REGEX
+     "/(cuda_backend|nccl_library|nvidia_packages|flashinfer|no_flashinfer)\\.(cpp|cu)$")
 set(TROUPE_CUDA_SOURCES ${TROUPE_CUDA_SOURCES} PARENT_SCOPE)
 
 if(NOT TROUPE_CUDA)
@@ -27,8 +28,11 @@ endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
-if(NOT CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90) # 90 brings PTX too, for later GPUs.
+# The last of each list brings PTX too, for later GPUs.
+if(NOT CMAKE_CUDA_ARCHITECTURES AND CUDAToolkit_VERSION VERSION_LESS 12.8)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+elseif(NOT CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90-real 100-real 120)
 endif()
 if(NOT CMAKE_CUDA_COMPILER_LAUNCHER)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
@@ -63,3 +67,21 @@ set_target_properties(
              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_options(troupe_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${host_options}>"
                                            "$<$<COMPILE_LANGUAGE:CUDA>:${kernel_options}>")
+
+include(attention/flashinfer.cmake)
+troupe_find_flashinfer(TROUPE_FLASHINFER_FOLDER)
+set(TROUPE_FLASHINFER_FOLDER ${TROUPE_FLASHINFER_FOLDER} PARENT_SCOPE)
+if(NOT TROUPE_FLASHINFER_FOLDER)
+  target_sources(troupe_cuda PRIVATE attention/no_flashinfer.cpp)
+  return()
+endif()
+
+# Its own CCCL must come before the toolkit's. Its widest tiles spill a few registers by design.
+set(headers ${TROUPE_FLASHINFER_FOLDER}/flashinfer/data)
+add_library(troupe_flashinfer OBJECT attention/flashinfer.cu)
+target_include_directories(troupe_flashinfer BEFORE PRIVATE ${headers}/cccl/libcudacxx/include
+                                                            ${headers}/cccl/cub ${headers}/cccl/thrust)
+target_include_directories(troupe_flashinfer SYSTEM PRIVATE ${headers}/include)
+set_target_properties(troupe_flashinfer PROPERTIES COMPILE_OPTIONS --expt-relaxed-constexpr
+                                                   CUDA_STANDARD 20 POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(troupe_cuda PRIVATE troupe_flashinfer)

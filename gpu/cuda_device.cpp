@@ -23,11 +23,11 @@ namespace {
 
 /// What `reserve` makes.
 struct Cache {
-  Cache(const CacheShape& shape, DType dtype, const StepLimits& limits, const Gpu& gpu,
-        Buffers& buffers, Queue& queue)
+  Cache(const CacheShape& shape, DType dtype, const StepLimits& limits, const AttentionRoom& room,
+        FastPaths& fast_paths, Buffers& buffers, Queue& queue)
       : inputs(limits, shape),
         blocks(shape, limits.num_blocks, queue),
-        kv(blocks, dtype, inputs, gpu.num_multiprocessors, buffers, queue),
+        kv(blocks, dtype, inputs, room, fast_paths, buffers, queue),
         states(blocks, inputs, buffers, queue) {}
 
   StepInputs inputs;
@@ -63,7 +63,8 @@ class CudaDevice final : public Device {
         matrices_(gpu.capability, buffers_, fast_paths_, queue_),
         row_ops_(buffers_, queue_),
         stacks_(buffers_, fast_paths_, queue_),
-        sampler_(queue_) {}
+        sampler_(queue_),
+        attention_room_(gpu.num_multiprocessors) {}
 
   ~CudaDevice() override { queue_.close(); }
 
@@ -138,7 +139,7 @@ class CudaDevice final : public Device {
     TROUPE_CHECK(!cache_);
     queue_.select();
     sampler_.reserve_places(limits.max_segments);
-    cache_.emplace(shape, kv_dtype_, limits, gpu_, buffers_, queue_);
+    cache_.emplace(shape, kv_dtype_, limits, attention_room_, fast_paths_, buffers_, queue_);
   }
 
   void upload(const Batch& batch) override {
@@ -253,6 +254,7 @@ class CudaDevice final : public Device {
     queue_.select();
     const RecordedGraph& recorded = graphs_[graph];
     buffers_.prepare_replay(recorded.use);
+    if (cache_) cache_->kv.prepare_replay();
     queue_.replay(recorded.executable);
   }
 
@@ -346,6 +348,7 @@ class CudaDevice final : public Device {
   RowOps row_ops_;
   Stacks stacks_;
   Sampler sampler_;
+  AttentionRoom attention_room_;
   HandleTable<Norm, LoadedNorm> norms_;
   HandleTable<Rope, LoadedRope> ropes_;
   HandleTable<Vector, LoadedVector> vectors_;

@@ -1,19 +1,36 @@
 #include "gpu/kv_cache.hpp"
 
 #include <algorithm>
+#include <string>
+#include <string_view>
+#include <tuple>
 
 #include <fmt/core.h>
 
 #include "core/error.hpp"
 #include "core/support/check.hpp"
+#include "gpu/attention/comparison.hpp"
+#include "gpu/attention/flashinfer.hpp"
 #include "gpu/kernels/sizes.hpp"
 
 namespace troupe::cuda {
 namespace {
 
-/// The prefill kernel needs values that are finite, and a latent is also a key, which may be NaN.
-bool is_tuned(const AttentionShape& shape) {
-  return shape.kind != KvKind::latent && std::ranges::count(tuned_head_sizes, shape.head_size) > 0;
+constexpr std::string_view attention_path = "attention";
+
+std::string describe(const PagedLayer& layer) {
+  return fmt::format("{} heads of {} with {} KV heads", layer.shape.num_heads,
+                     layer.shape.head_size, layer.shape.num_kv_heads);
+}
+
+/// A column has one window, so such layers can follow the same plan.
+bool are_planned_alike(const KvLayer& a, const KvLayer& b) {
+  const auto traits = [](const KvLayer& layer) {
+    const AttentionShape& shape = layer.shape;
+    return std::tuple(layer.place.column, shape.num_heads, shape.num_kv_heads, shape.head_size,
+                      shape.kind == KvKind::latent);
+  };
+  return traits(a) == traits(b);
 }
 
 HeadNorm head_norm(const LoadedNorm* norm, int room) {
@@ -37,30 +54,42 @@ void KvCache::require_support(const AttentionShape& shape) {
 }
 
 KvCache::KvCache(const CacheBlocks& blocks, DType dtype, const StepInputs& inputs,
-                 int num_multiprocessors, Buffers& buffers, Queue& queue)
-    : blocks_(blocks),
-      dtype_(dtype),
-      inputs_(inputs),
-      num_multiprocessors_(num_multiprocessors),
-      buffers_(buffers),
-      queue_(queue) {
+                 const AttentionRoom& room, FastPaths& fast_paths, Buffers& buffers, Queue& queue)
+    : blocks_(blocks), dtype_(dtype), inputs_(inputs), buffers_(buffers), queue_(queue) {
   const CacheShape& cache = blocks.shape();
-  int widest = 0;
-  for (const auto& [shape, place] : cache.kv_layers) {
+  const auto num_layers = static_cast<int>(cache.kv_layers.size());
+  for (int index = 0; index < num_layers; ++index) {
+    const auto& [shape, place] = cache.kv_layers[index];
     require_support(shape);
     TROUPE_CHECK(place.column >= 0 && place.column < cache.table.row_width);
     TROUPE_CHECK(place.offset >= 0 && place.offset % cache_alignment == 0);
     TROUPE_CHECK(place.offset + shape.kv_bytes(dtype) * cache.block_size <= cache.block_bytes);
-    if (!is_tuned(shape)) continue;
-    prepare_prefill(buffers.narrow_dtype(), dtype == DType::fp8, shape.head_size);
-    widest = std::max(widest, shape.head_size);
+    const PagedLayer layer = paged(index);
+    if (!has_flashinfer_kernel(layer)) continue;
+    fast_paths.check(attention_path, describe(layer),
+                     [&] { compare_attention_kernels(layer, room, queue); });
   }
-  partials_ = device_array<float>(decode_scratch_floats(widest, num_multiprocessors));
+  for (int index = 0; index < num_layers; ++index) {
+    const KvLayer& own = cache.kv_layers[index];
+    int like = 0;
+    while (!are_planned_alike(cache.kv_layers[like], own)) ++like;
+    if (like < index) {
+      attention_of_layer_.push_back(attention_of_layer_[like]);
+      continue;
+    }
+    const bool is_fast = fast_paths.serves(attention_path) && has_flashinfer_kernel(paged(index));
+    attention_of_layer_.push_back(static_cast<int>(attention_.size()));
+    attention_.emplace_back(is_fast ? AttentionKernel::flashinfer : AttentionKernel::simple,
+                            paged(index), own.place.column, AttentionContext{inputs, room, queue});
+  }
 }
 
 void KvCache::store(Buffer qkv, std::optional<Buffer> latents, const HeadWeights& weights,
                     int layer, int rows) {
   RopeAndStoreArgs args{.layer = paged(layer, qkv, rows), .rows = rows, .inputs = inputs_.rows()};
+  const CacheShape& cache = blocks_.shape();
+  args.tables = inputs_.tables() + cache.table.state_width + cache.kv_layers[layer].place.column;
+  args.table_row_width = cache.table.row_width;
   const int size = args.layer.shape.head_size;
   TROUPE_CHECK(latents.has_value() == (args.layer.shape.kind == KvKind::latent));
   TROUPE_CHECK(!latents || buffers_.width(*latents) == size);
@@ -80,39 +109,37 @@ void KvCache::store(Buffer qkv, std::optional<Buffer> latents, const HeadWeights
 
 void KvCache::attend(Buffer qkv, int layer, const AttentionOptions& options,
                      const LoadedVector* sinks, Buffer out, int rows) {
-  AttendArgs args{paged(layer, qkv, rows), options.scale, options.window};
+  AttendArgs args{paged(layer, qkv, rows), options.scale};
   const AttentionShape& shape = args.layer.shape;
   TROUPE_CHECK(buffers_.width(out) == shape.query_width());
   TROUPE_CHECK(sinks == nullptr || sinks->size == shape.num_heads);
   if (sinks != nullptr) args.sinks = sinks->values.get();
   args.qkv = buffers_.to_read(qkv, args.layer.dtype, rows);
   args.out = buffers_.to_write(out, args.layer.dtype, rows);
-  if (!is_tuned(shape)) return queue_.run(GeneralAttentionArgs{args, rows, inputs_.rows()});
-  const auto over = [&](SegmentList list) {
-    args.num_segments = list.count;
-    args.segments = list.segments;
-    return args;
-  };
-  if (inputs_.tiles().count > 0) queue_.run(PrefillArgs{over(inputs_.tiles())}, shape.head_size);
-  if (inputs_.singles().count == 0) return;
-  const DecodeArgs decode{over(inputs_.singles()), num_multiprocessors_, partials_.get()};
-  queue_.run(decode, decode_variant(decode));
+  attention_[attention_of_layer_[layer]].run(args, {options.window, options.is_bidirectional});
+}
+
+void KvCache::prepare_replay() {
+  for (PlannedAttention& attention : attention_) attention.prepare_replay();
 }
 
 PagedLayer KvCache::paged(int layer, Buffer qkv, int rows) const {
+  const PagedLayer found = paged(layer);
+  TROUPE_CHECK(rows == inputs_.num_rows() && buffers_.width(qkv) == found.qkv_width);
+  return found;
+}
+
+PagedLayer KvCache::paged(int layer) const {
   const CacheShape& cache = blocks_.shape();
   TROUPE_CHECK(layer >= 0 && layer < std::ssize(cache.kv_layers));
   const auto& [shape, place] = cache.kv_layers[layer];
-  TROUPE_CHECK(rows == inputs_.num_rows() && buffers_.width(qkv) == shape.qkv_width());
   return {.dtype = buffers_.narrow_dtype(),
           .is_fp8 = dtype_ == DType::fp8,
           .shape = shape,
           .qkv_width = shape.qkv_width(),
           .block_size = cache.block_size,
-          .table_row_width = cache.table.row_width,
           .block_bytes = cache.block_bytes,
-          .cache = blocks_.data() + place.offset,
-          .tables = inputs_.tables() + cache.table.state_width + place.column};
+          .cache = blocks_.data() + place.offset};
 }
 
 }  // namespace troupe::cuda

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
+#include "gpu/attention/planned_attention.hpp"
 #include "gpu/buffers.hpp"
 #include "gpu/cache_blocks.hpp"
 #include "gpu/kernels/attention_kernels.hpp"
+#include "gpu/runtime/fast_paths.hpp"
 #include "gpu/runtime/queue.hpp"
 #include "gpu/step_inputs.hpp"
 #include "gpu/weights.hpp"
@@ -25,8 +28,9 @@ class KvCache {
   /// Throws a SetupError for a head size that the kernels lack.
   static void require_support(const AttentionShape& shape);
 
-  KvCache(const CacheBlocks& blocks, DType dtype, const StepInputs& inputs, int num_multiprocessors,
-          Buffers& buffers, Queue& queue);
+  /// Checks the fast path of attention at each shape of layer, and chooses the kernels.
+  KvCache(const CacheBlocks& blocks, DType dtype, const StepInputs& inputs,
+          const AttentionRoom& room, FastPaths& fast_paths, Buffers& buffers, Queue& queue);
 
   /// Only a latent layer has `latents`.
   void store(Buffer qkv, std::optional<Buffer> latents, const HeadWeights& weights, int layer,
@@ -34,18 +38,21 @@ class KvCache {
   /// `sinks` stands for those of the options, and may be null.
   void attend(Buffer qkv, int layer, const AttentionOptions& options, const LoadedVector* sinks,
               Buffer out, int rows);
+  /// Plans the uploaded step for the attention that graphs hold.
+  void prepare_replay();
 
  private:
+  PagedLayer paged(int layer) const;
   /// Checks that the buffer and the rows are those of the layer and the step.
   PagedLayer paged(int layer, Buffer qkv, int rows) const;
 
   const CacheBlocks& blocks_;
   DType dtype_;
   const StepInputs& inputs_;
-  int num_multiprocessors_;
   Buffers& buffers_;
   Queue& queue_;
-  DeviceArray<float> partials_;
+  std::vector<PlannedAttention> attention_;
+  std::vector<int> attention_of_layer_;
 };
 
 }  // namespace troupe::cuda

@@ -1,10 +1,8 @@
 #include "gpu/step_inputs.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "core/support/check.hpp"
-#include "gpu/kernels/attention_kernels.hpp"
 #include "gpu/kernels/sizes.hpp"
 
 namespace troupe::cuda {
@@ -16,10 +14,12 @@ StepInputs::StepInputs(const StepLimits& limits, const CacheShape& shape)
       max_table_entries_(limits.max_table_entries(shape)),
       device_rows_(device_array<RowInput>(limits.max_rows)),
       device_segments_(device_array<Segment>(table_.state_width > 0 ? limits.max_rows : 0)),
-      device_work_(device_array<Segment>(limits.max_rows)),
       device_tables_(device_array<BlockId>(max_table_entries_)) {
   rows_.reserve(limits.max_rows);
-  work_.reserve(limits.max_rows);
+  segments_.reserve(limits.max_segments);
+  if (table_.row_width > 1) {
+    device_by_column_ = device_array<BlockId>(round_up(max_table_entries_, table_.row_width));
+  }
 }
 
 void StepInputs::upload(const Batch& batch, Queue& queue) {
@@ -36,12 +36,20 @@ void StepInputs::upload(const Batch& batch, Queue& queue) {
   max_position_ = 0;
   for (const Segment& segment : batch.segments) add_rows(segment, batch);
   TROUPE_CHECK(rows_.size() == batch.tokens.size());
-  list_work(batch.segments);
+  ++step_;
+  segments_.assign(batch.segments.begin(), batch.segments.end());
+  if (table_.row_width > 0) order_by_column(batch.block_tables);
   queue.upload<RowInput>(rows_, device_rows_.get());
-  num_segments_ = static_cast<int>(batch.segments.size());
   if (device_segments_) queue.upload(batch.segments, device_segments_.get());
-  queue.upload<Segment>(work_, device_work_.get());
   queue.upload(batch.block_tables, device_tables_.get());
+  if (device_by_column_) queue.upload<BlockId>(by_column_, device_by_column_.get());
+}
+
+void StepInputs::list_segments_in(int column, std::vector<Segment>& segments) const {
+  segments = segments_;
+  for (Segment& segment : segments) {
+    segment.table_offset = place_by_column(segment.table_offset + table_.state_width + column);
+  }
 }
 
 void StepInputs::add_rows(const Segment& segment, const Batch& batch) {
@@ -65,24 +73,20 @@ void StepInputs::add_rows(const Segment& segment, const Batch& batch) {
   max_position_ = std::max(max_position_, end - 1);
 }
 
-void StepInputs::list_work(std::span<const Segment> segments) {
-  work_.clear();
-  for (const Segment& segment : segments) {
-    if (segment.num_rows == 1) work_.push_back(segment);
-  }
-  num_singles_ = static_cast<int>(work_.size());
-  for (const Segment& segment : segments) {
-    if (segment.num_rows == 1) continue;
-    for (int row = 0; row < segment.num_rows; row += prefill_tile_rows) {
-      work_.push_back({.first_row = segment.first_row + row,
-                       .num_rows = std::min(prefill_tile_rows, segment.num_rows - row),
-                       .first_position = segment.first_position + row,
-                       .table_offset = segment.table_offset});
+void StepInputs::order_by_column(std::span<const BlockId> tables) {
+  const auto entries = static_cast<int>(tables.size());
+  by_column_.resize(round_up(entries, table_.row_width));
+  for (int first = 0; first < table_.row_width; ++first) {
+    int place = place_by_column(first);
+    for (int entry = first; entry < entries; entry += table_.row_width) {
+      by_column_[place++] = tables[entry];
     }
   }
-  // The longest tiles start first, so that the short ones fill the gaps at the end.
-  std::ranges::sort(std::span(work_).subspan(num_singles_), std::greater(),
-                    &Segment::first_position);
+}
+
+int StepInputs::place_by_column(int entry) const {
+  const int width = table_.row_width;
+  return entry % width * (static_cast<int>(by_column_.size()) / width) + entry / width;
 }
 
 }  // namespace troupe::cuda

@@ -5,34 +5,31 @@
 // key's, then the value's.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include <cuda_runtime.h>
 
+#include "core/support/arithmetic.hpp"
+#include "gpu/kernels/attention_task.hpp"
 #include "gpu/kernels/row_kernels.hpp"
 #include "model/device/device.hpp"
 
 namespace troupe::cuda {
 
-/// Those of the prefill and decode kernels.
-inline constexpr std::array tuned_head_sizes{16, 32, 64, 96, 128, 256};
-/// Of the general kernel, which takes any whole number of packs up to this.
+/// The simple kernel takes any whole number of packs up to this.
 inline constexpr int max_head_size = 768;
-/// The most rows of one segment that a block of the prefill kernel takes.
-inline constexpr int prefill_tile_rows = 64;
+/// Compute capability 8.6 has no more for a thread block.
+inline constexpr int max_shared_bytes = 99 << 10;
 
-/// One layer of the cache, and the step's way into it.
+/// One layer of the cache.
 struct PagedLayer {
   DType dtype;  ///< Of the step's rows, and of the cache unless that is in fp8.
   bool is_fp8;
   AttentionShape shape;
   int qkv_width;
   int block_size;
-  int table_row_width;
   std::int64_t block_bytes;
-  void* cache;            ///< The layer's part of block 0.
-  const BlockId* tables;  ///< The layer's column in the first row of a table at offset 0.
+  void* cache;  ///< The layer's part of block 0.
 };
 
 struct HeadNorm {
@@ -56,6 +53,8 @@ struct RopeAndStoreArgs {
   HeadNorm value_norm;
   Rotations rotations;
   const RowInput* inputs;
+  const BlockId* tables;  ///< The layer's column in the first row of a table at offset 0.
+  int table_row_width;
   void* qkv;
   void* latents;  ///< [rows, head size], for a latent layer.
 };
@@ -70,45 +69,48 @@ struct CopyBlocksArgs {
 struct AttendArgs {
   PagedLayer layer;
   float scale;
-  int window;
   const float* sinks;  ///< [heads], or null.
-  int num_segments;
-  const Segment* segments;
   const void* qkv;
   void* out;
+  int num_tasks;
+  const AttentionTask* tasks;
+  const std::int32_t* lists;  ///< Of rows and of slots.
+  const BlockId* blocks;      ///< The step's tables by column.
+  /// A partial result is attention over some of a row's keys: [slots, heads, head size].
+  float* partials;
+  float* log_totals;  ///< [slots, heads]: log2 of the sum of those keys' weights.
 };
 
-/// For segments of at most `prefill_tile_rows` rows.
-struct PrefillArgs {
+/// For the simple kernel.
+struct TileAttentionArgs {
   AttendArgs attend;
 };
 
-/// For one or more segments of one row. The launch depends on their number, and not on their
-/// lengths.
-struct DecodeArgs {
+struct MergeArgs {
   AttendArgs attend;
-  int num_multiprocessors;
-  float* partials;  ///< Scratch of `decode_scratch_floats`.
+  int num_merges;
+  const RowMerge* merges;
 };
 
-/// For all the rows of a step, in any shape of layer. It needs no segments.
-struct GeneralAttentionArgs {
-  AttendArgs attend;
-  int rows;
-  const RowInput* inputs;
+/// What a kernel's thread block can take on. A query is one head of one row.
+struct TaskCapacity {
+  int num_queries = 0;
+  int blocks_per_multiprocessor = 0;
 };
 
-std::int64_t decode_scratch_floats(int head_size, int num_multiprocessors);
-/// The same for two launches only if they run the same kernels.
-int decode_variant(const DecodeArgs& args);
+/// A KV head with more query heads than `max_queries` takes several thread blocks.
+inline int blocks_per_task(const AttentionShape& shape, int max_queries) {
+  return shape.num_kv_heads * divide_up(shape.num_heads / shape.num_kv_heads, max_queries);
+}
 
-/// Lets the prefill kernel have its shared memory on the current GPU.
-void prepare_prefill(DType dtype, bool is_fp8, int head_size);
+/// Lets the simple kernel have its shared memory on the current GPU.
+TaskCapacity prepare_tile_attention(const PagedLayer& layer);
+/// Loads the kernel, which a graph may hold before any step has needed it.
+void prepare_merge(DType dtype);
 
 void enqueue(const RopeAndStoreArgs& args, cudaStream_t stream);
 void enqueue(const CopyBlocksArgs& args, cudaStream_t stream);
-void enqueue(const PrefillArgs& args, cudaStream_t stream);
-void enqueue(const DecodeArgs& args, cudaStream_t stream);
-void enqueue(const GeneralAttentionArgs& args, cudaStream_t stream);
+void enqueue(const TileAttentionArgs& args, cudaStream_t stream);
+void enqueue(const MergeArgs& args, cudaStream_t stream);
 
 }  // namespace troupe::cuda

@@ -59,12 +59,6 @@ __device__ __forceinline__ Pack storable_key(Pack key, const Pack& value) {
   return key;
 }
 
-__device__ __forceinline__ Pack storable_value(Pack value) {
-#pragma unroll
-  for (float& element : value.at) element = is_finite(element) ? element : 0.0F;
-  return value;
-}
-
 /// Infinity if an element is not finite.
 template <class T>
 __device__ __forceinline__ float greatest_size(const T* head, int size) {
@@ -79,19 +73,27 @@ __device__ __forceinline__ float greatest_size(const T* head, int size) {
 /// Here an overflow leaves codes of zero, and scales of NaN and 0. A latent is its own `value`.
 template <class T>
 __device__ __forceinline__ void store_fp8(const T* key, const T* value, int size,
-                                          const PagedHead<T>& paged, int position) {
+                                          const CachedHead& slot) {
   const float key_scale = fp8_scale_for(greatest_size(key, size));
   const float value_scale = fp8_scale_for(greatest_size(value, size));
   const bool fits = fmaxf(key_scale, value_scale) <= fp8::greatest_scale;
-  auto* slot = paged.template key<std::byte>(position);
   for (int at = own_lane() * pack_size; at < size; at += warp_lanes * pack_size) {
-    *reinterpret_cast<Fp8Codes*>(slot + at) = fits ? encode_fp8(load_pack(key + at), key_scale) : 0;
-    *reinterpret_cast<Fp8Codes*>(slot + paged.value_offset() + at) =
+    *reinterpret_cast<Fp8Codes*>(slot.key + at) =
+        fits ? encode_fp8(load_pack(key + at), key_scale) : 0;
+    *reinterpret_cast<Fp8Codes*>(slot.value + at) =
         fits ? encode_fp8(load_pack(value + at), value_scale) : 0;
   }
   if (own_lane() != 0) return;
-  paged.scales(position) =
+  *slot.scales =
       __float_as_uint(fits ? key_scale : NAN) >> 16 | __float_as_uint(fits ? value_scale : 0.0F);
+}
+
+__device__ __forceinline__ CachedHead slot_of(const RopeAndStoreArgs& args, const RowInput& input,
+                                              int kv_head) {
+  const int block_size = args.layer.block_size;
+  const BlockId block =
+      args.tables[input.table_offset + input.position / block_size * args.table_row_width];
+  return cached_head(args.layer, block, kv_head, input.position % block_size);
 }
 
 template <class T>
@@ -102,29 +104,27 @@ __device__ __forceinline__ void store_key_and_value(const RopeAndStoreArgs& args
   normalize(key, args.key_norm);
   normalize(value, args.value_norm);
   rotate(key, args.rotations, input.position);
-  const PagedHead<T> paged(args.layer, input.table_offset, kv_head);
-  if (args.layer.is_fp8) return store_fp8(key, value, shape.head_size, paged, input.position);
-  T* slot = paged.template key<T>(input.position);
+  const CachedHead slot = slot_of(args, input, kv_head);
+  if (args.layer.is_fp8) return store_fp8(key, value, shape.head_size, slot);
   for (int at = own_lane() * pack_size; at < shape.head_size; at += warp_lanes * pack_size) {
     const Pack values = load_pack(value + at);
-    store_pack(storable_key(load_pack(key + at), values), slot + at);
-    store_pack(storable_value(values), slot + paged.value_offset() + at);
+    store_pack(storable_key(load_pack(key + at), values), reinterpret_cast<T*>(slot.key) + at);
+    store_pack(storable_value(values), reinterpret_cast<T*>(slot.value) + at);
   }
 }
 
-/// A latent may be NaN as a value too, since its kernel reads only what a row sees.
+/// A latent is stored as a key. Attention makes a finite value of it.
 template <class T>
 __device__ __forceinline__ void store_latent(const RopeAndStoreArgs& args, const RowInput& input) {
   const int size = args.layer.shape.head_size;
   T* latent = static_cast<T*>(args.latents) + std::int64_t{blockIdx.x} * size;
   normalize(latent + 2 * args.rotations.num_frequencies, args.key_norm);
   rotate(latent, args.rotations, input.position);
-  const PagedHead<T> paged(args.layer, input.table_offset, 0);
-  if (args.layer.is_fp8) return store_fp8(latent, latent, size, paged, input.position);
-  T* slot = paged.template key<T>(input.position);
+  const CachedHead slot = slot_of(args, input, 0);
+  if (args.layer.is_fp8) return store_fp8(latent, latent, size, slot);
   for (int at = own_lane() * pack_size; at < size; at += warp_lanes * pack_size) {
     const Pack pack = load_pack(latent + at);
-    store_pack(storable_key(pack, pack), slot + at);
+    store_pack(storable_key(pack, pack), reinterpret_cast<T*>(slot.key) + at);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/kernels/kernel_tools.cuh"
+#include "gpu/kernels/ptx.cuh"
 #include "model/device/cache_fp8.hpp"
 
 namespace troupe::cuda {
@@ -28,13 +29,6 @@ __device__ __forceinline__ unsigned fp8_code_of(float value) {
   return value < 0 ? code | 0x80 : code;
 }
 
-__device__ __forceinline__ float fp8_value_of(unsigned byte) {
-  const unsigned code = byte & 0x7F;
-  const float size = code < 16 ? static_cast<float>(code) * fp8::least_step
-                               : __uint_as_float((code + fp8::rebias) << fp8::float_shift);
-  return byte == code ? size : -size;
-}
-
 __device__ __forceinline__ Fp8Codes encode_fp8(const Pack& pack, float scale) {
   const float factor = 1 / scale;
   Fp8Codes codes = 0;
@@ -43,17 +37,40 @@ __device__ __forceinline__ Fp8Codes encode_fp8(const Pack& pack, float scale) {
   return codes;
 }
 
+/// The low or the high two of four codes, as a pair of `T`. Both types hold every code exactly.
+template <class T>
+__device__ __forceinline__ unsigned widen_codes(unsigned codes, bool takes_high) {
+  const unsigned bytes = __byte_perm(codes, 0, takes_high ? 0x3424 : 0x1404);  // Each half's top.
+  constexpr unsigned signs = 0x80008000;
+  if constexpr (std::is_same_v<T, __half>) {
+    return (bytes & signs) | (bytes & ~signs) >> (8 - fp8::half_shift);
+  } else {
+    // With a code's exponent in the place of its own, a bfloat16 is 2^112 times too small.
+    const unsigned small = (bytes & signs) | (bytes & ~signs) >> (24 - fp8::float_shift);
+    return multiply_pairs<T>(small, 0x77807780);
+  }
+}
+
 /// Gives a pack of `T`, which holds each element since none is larger than the head's greatest was.
 template <class T>
 __device__ __forceinline__ uint4 decode_fp8(Fp8Codes codes, float scale) {
-  T elements[pack_size];
+  unsigned pairs[pack_size / 2];
 #pragma unroll
-  for (int i = 0; i < pack_size; ++i) {
-    elements[i] = from_float<T>(fp8_value_of(static_cast<unsigned>(codes >> 8 * i) & 0xFF) * scale);
+  for (int i = 0; i < pack_size / 2; ++i) {
+    pairs[i] = widen_codes<T>(static_cast<unsigned>(codes >> i / 2 * 32), i % 2 == 1);
   }
-  uint4 bits;
-  memcpy(&bits, elements, sizeof bits);
-  return bits;
+  const uint4 widened{pairs[0], pairs[1], pairs[2], pairs[3]};
+  if constexpr (std::is_same_v<T, __half>) {  // It has too little range for a scale.
+    Pack pack = unpack<T>(&widened);
+    scale_by(pack, scale);
+    uint4 bits;
+    store_pack(pack, reinterpret_cast<T*>(&bits));
+    return bits;
+  } else {
+    const unsigned both = pair_of<T>(scale);
+    return {multiply_pairs<T>(widened.x, both), multiply_pairs<T>(widened.y, both),
+            multiply_pairs<T>(widened.z, both), multiply_pairs<T>(widened.w, both)};
+  }
 }
 
 }  // namespace troupe::cuda

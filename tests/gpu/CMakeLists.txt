@@ -3,7 +3,7 @@ find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 # The tests of the Device contract, which run on emulated and on real GPUs.
 troupe_sources(kernel_tests kernels/*_test.cpp)
 list(FILTER kernel_tests EXCLUDE REGEX "/barrier_test\\.cpp$") # It needs the emulator.
-add_library(troupe_gpu_tests OBJECT bench.cpp ${kernel_tests})
+add_library(troupe_gpu_tests OBJECT bench.cpp families.cpp ${kernel_tests})
 troupe_bundle(troupe_gpu_tests WHOLE)
 target_link_libraries(troupe_gpu_tests PUBLIC troupe_test_main troupe_cpu troupe_model)
 target_compile_options(troupe_gpu_tests PRIVATE -O0)
@@ -36,6 +36,8 @@ target_compile_options(troupe_cuda_shim PRIVATE -O2 -fPIC -fno-semantic-interpos
 # it calls comes from the program. A misaligned access traps, as it does on a GPU.
 add_library(troupe_cuda_on_host SHARED ${TROUPE_CUDA_SOURCES} peek_kernel.cpp)
 troupe_bundle(troupe_cuda_on_host WHOLE)
+# Outside the bundle, so that a library that is linked earlier can take its place.
+target_sources(troupe_cuda_on_host PRIVATE attention/wrong_flashinfer.cpp)
 set(kernels ${TROUPE_CUDA_SOURCES})
 list(FILTER kernels INCLUDE REGEX "\\.cu$")
 set_source_files_properties(
@@ -55,11 +57,17 @@ target_link_libraries(troupe_emulated_driver PRIVATE Boost::context fmt::fmt ${C
 set_target_properties(troupe_emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                         LIBRARY_OUTPUT_DIRECTORY emulated)
 
-# Never built: it gives clang-tidy a compile command for this file where there is no toolkit.
-add_library(troupe_nccl_on_host OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/gpu/runtime/nccl_library.cpp)
+# Never built: it gives clang-tidy a compile command for these files where there is no toolkit.
+add_library(troupe_nccl_on_host OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/gpu/runtime/nccl_library.cpp
+            ${PROJECT_SOURCE_DIR}/gpu/attention/no_flashinfer.cpp attention/flashinfer_test.cpp)
 
 troupe_test(
   gpu
-  SOURCES barrier_test.cpp emulated_gpus.cpp fast_paths_test.cpp lifecycle_test.cpp
+  SOURCES fallback_test.cpp planner_test.cpp work_test.cpp
+          barrier_test.cpp emulated_gpus.cpp fast_paths_test.cpp lifecycle_test.cpp
           overlap_test.cpp quantized_test.cpp shim_test.cpp ${tests_with_fixtures}
   LIBRARIES troupe_gpu_tests troupe_cuda_on_host)
+
+if(TROUPE_FLASHINFER_FOLDER)
+  add_subdirectory(attention)
+endif()

@@ -57,7 +57,8 @@ TEST_CASE("each tiny embedder and classifier agrees with its reference") {
   const StepResult result =
       model.runner(make_gpu(DType::f16)).run(TinyPooler::plan(model.prompts, model.pooling()));
   for (std::size_t at = 0; at < model.prompts.size(); ++at) {
-    CHECK(pooled_error(result.pooled.at(at), model.prompts[at].usual) < logprob_tolerance(DType::f16));
+    CHECK(pooled_error(result.pooled.at(at), model.prompts[at].usual) <
+          logprob_tolerance(DType::f16));
   }
 }
 

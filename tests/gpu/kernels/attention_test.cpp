@@ -109,7 +109,7 @@ TEST_CASE("prefill, mixed and decode steps over scattered blocks match float64")
   }
 }
 
-TEST_CASE("head sizes that have no tuned kernel match float64") {
+TEST_CASE("head sizes that have no fast path match float64") {
   const DType dtype = GENERATE(DType::bf16, DType::f16);
   const auto [shape, window] = GENERATE(table<PagedShape, int>(
       {{{{6, 2, 8}}, 3}, {{{2, 2, 80}, 48}, 0}, {{{2, 1, 512}}, 21}, {{{1, 1, 768}, 32}, 0}}));
@@ -165,6 +165,15 @@ TEST_CASE("blocks more than 2^32 bytes into the cache match float64", "[.large]"
   for (const std::vector<Chunk>& step : {std::vector<Chunk>{{0, 0, 70}}, {{0, 70}, {1, 0}}}) {
     check_close(stage.attend(step), attention_of(step, qkv, shape, 0, DType::f16));
   }
+}
+
+TEST_CASE("the heads that need the most shared memory for their tile match float64") {
+  const PagedShape shape{{4, 1, GENERATE(128, 144, 256, 288, 512, 576)}};
+  CAPTURE(shape.head_size);
+  const Values qkv = random_qkv(shape, 100);
+  Stage stage(DType::f16, shape, qkv);
+  stage.store({{0, 0, 68}});
+  check_close(stage.attend({{0, 68, 32}}), attention_of({{0, 68, 32}}, qkv, shape, 0, DType::f16));
 }
 
 TEST_CASE("narrow heads, wide groups and the smallest window match float64") {
