@@ -20,7 +20,10 @@ void make_unit_length(std::span<float> values) {
 void take_softmax(std::span<float> values) {
   const float greatest = std::ranges::max(values);
   double sum = 0;
-  for (float& value : values) sum += value = std::exp(value - greatest);
+  for (float& value : values) {
+    value = std::exp(value - greatest);
+    sum += value;
+  }
   for (float& value : values) value = static_cast<float>(value / sum);
 }
 

@@ -95,6 +95,7 @@ void follow_modules(const ModelFolder& folder, SentenceModules modules,
   if (transformer == nullptr || !transformer->folder.empty() || pooling == nullptr ||
       next != modules.end()) {
     std::vector<std::string> types;
+    types.reserve(modules.size());
     for (const SentenceModule& module : modules) types.push_back(quote(module.type));
     throw SetupError(fmt::format(
         "{} lists {}, but only this is supported: a Transformer in the model's own folder, "

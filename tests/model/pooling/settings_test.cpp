@@ -2,6 +2,8 @@
 #include <filesystem>
 #include <map>
 
+#include <fmt/core.h>
+
 #include "tests/model/tiny_pooler.hpp"
 #include "tests/support/catch.hpp"
 
@@ -20,8 +22,7 @@ std::string llama_saved_as(const std::string& architecture) {
 std::string listing(const std::vector<std::string>& types) {
   std::string list = R"([{"path": "", "type": "sentence_transformers.models.Transformer"})";
   for (const std::string& type : types)
-    list +=
-        R"(, {"path": ")" + type + R"(", "type": "sentence_transformers.models.)" + type + "\"}";
+    list += fmt::format(R"(, {{"path": "{0}", "type": "sentence_transformers.models.{0}"}})", type);
   return list + "]";
 }
 
