@@ -12,7 +12,7 @@ namespace troupe::test {
 inline RunnerOptions drafting_options(std::shared_ptr<const DrafterSource> drafter) {
   RunnerOptions options = tiny_options();
   options.num_blocks.reset();
-  options.kv_bytes = 256 << 20;
+  options.kv_bytes = 16 << 20;
   options.drafter = std::move(drafter);
   return options;
 }

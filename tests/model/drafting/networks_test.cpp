@@ -25,6 +25,20 @@ class LogitSpy final : public WrappedDevice {
   std::vector<std::vector<float>> seen;
 };
 
+/// For each token of the model's greedy output, the drafts that follow it.
+boost::json::array mtp_reference(const std::string& name) {
+  return parse_json(read_file(fixture("models/mtp.json"))).at(name).as_array();
+}
+
+void check_drafts(const LogitSpy& spy, const boost::json::value& position) {
+  for (std::size_t depth = 0; const boost::json::value& draft : position.at("drafts").as_array()) {
+    const std::vector<float>& logits = spy.seen.at(depth++);
+    CHECK(std::ranges::max_element(logits) - logits.begin() == draft.at("token").as_int64());
+    for (std::size_t at = 0; const boost::json::value& logit : draft.at("logits").as_array())
+      CHECK(logits[at++] == Approx(logit.to_number<double>()).margin(1e-3));
+  }
+}
+
 }  // namespace
 
 TEST_CASE("a model that drafts for itself has every draft accepted, under any rules") {
@@ -65,8 +79,7 @@ TEST_CASE("an MTP head's logits are those of the reference, for the first draft 
   const std::string name = GENERATE("qwen3_5_hub", "qwen3_5_moe_hub", "qwen3_next_hub",
                                     "deepseek_v3_hub", "glm4_moe_lite_hub");
   const TinyModel model(name);
-  const boost::json::array positions =
-      parse_json(read_file(fixture("models/mtp.json"))).at(name).as_array();
+  const boost::json::array positions = mtp_reference(name);
   auto device = std::make_unique<LogitSpy>(exact_cpu());
   LogitSpy& spy = *device;
   ModelRunner runner =
@@ -78,14 +91,28 @@ TEST_CASE("an MTP head's logits are those of the reference, for the first draft 
     REQUIRE(tokens.back() == position.at("token").to_number<int>());
     spy.seen.clear();
     decoding.step();
-    for (std::size_t depth = 0; depth < 3; ++depth) {
-      const boost::json::value& draft = position.at("drafts").at(depth);
-      const std::vector<float>& logits = spy.seen.at(depth);
-      CHECK(std::ranges::max_element(logits) - logits.begin() == draft.at("token").as_int64());
-      for (std::size_t at = 0; const boost::json::value& logit : draft.at("logits").as_array())
-        CHECK(logits[at++] == Approx(logit.to_number<double>()).margin(1e-3));
-    }
+    check_drafts(spy, position);
   }
+}
+
+TEST_CASE("a sibling that forks gets the MTP head's keys and values too") {
+  const TinyModel model("qwen3_5_hub");
+  auto device = std::make_unique<LogitSpy>(exact_cpu());
+  LogitSpy& spy = *device;
+  ModelRunner runner =
+      model.runner(std::move(device), drafting_options(mtp_drafting(model.config, 3)));
+  StepPlan fork{.copies = {{0, 8}, {1, 9}}};
+  add_start(fork, start_for(0, {.temperature = 0}, model.prompt(30), 20), blocks_from(0));
+  fork.starts.push_back(start_for(1, {.temperature = 0}, model.prompt(30), 20));
+  fork.draws.push_back({29, Slot{1}});
+  const StepResult forked = run(runner, fork);
+  REQUIRE(forked.proposals.size() == 2);
+
+  StepPlan next{.draws = {{0, Slot{1}, 3}}};
+  add_segment(next, std::vector{forked.drawn[1].token, 0, 0, 0}, 30, blocks_from(8));
+  spy.seen.clear();
+  run(runner, next);
+  check_drafts(spy, mtp_reference("qwen3_5_hub").at(0));
 }
 
 TEST_CASE("an MTP head changes no token, with graphs too") {
