@@ -24,6 +24,7 @@ struct Totals {
   bool all_completed = true;
   Breakdown time;
   WorkTokens work;
+  DraftCounts drafts;
   std::map<std::string, TenantUse> tenants;
 };
 
@@ -82,6 +83,8 @@ void check_accounts(const Client& client) {
     EXPECT_EQUAL(record.work[Fate::delivered], is_handed_over ? num_seen : 0);
   if (is_completed(record.outcome)) EXPECT_EQUAL(record.work[Fate::abandoned], 0);
   TROUPE_CHECK(record.work[Fate::recomputed] >= record.timeline.recomputed_tokens);
+  TROUPE_CHECK(record.work[Fate::draft_rejected] >=
+               record.drafts.num_drafted - record.drafts.num_accepted());
   EXPECT_EQUAL(record.stragglers.size(), record.n > 1 ? record.choices.size() / record.n : 0);
 
   Duration blamed = record.breakdown[TimeCause::own];
@@ -113,6 +116,7 @@ void add_record(const RequestRecord& record, Totals& totals) {
     totals.output_tokens += choice.timeline.output_tokens;
     totals.corrupted_choices += choice.is_corrupted ? 1 : 0;
     totals.time += choice.breakdown;
+    totals.drafts += choice.drafts;
     ++totals.choices;
   }
   totals.work += record.work;
@@ -173,6 +177,14 @@ void check_account_totals(const MetricsSnapshot& snapshot, const Totals& totals)
                value("troupe_computed_tokens_total", {{"kind", "recompute"}}));
   for (const Fate fate : WorkTokens::keys()) TROUPE_CHECK(work(fate) >= totals.work[fate]);
   if (totals.all_completed) EXPECT_EQUAL(work(Fate::abandoned), 0);
+
+  if (totals.drafts.num_drafted > 0) {
+    EXPECT_EQUAL(value("vllm:spec_decode_num_drafts_total"), totals.drafts.num_steps());
+    EXPECT_EQUAL(value("vllm:spec_decode_num_draft_tokens_total"), totals.drafts.num_drafted);
+    EXPECT_EQUAL(value("vllm:spec_decode_num_accepted_tokens_total"), totals.drafts.num_accepted());
+    EXPECT_EQUAL(value("vllm:spec_decode_num_accepted_tokens_per_pos_total"),
+                 totals.drafts.num_accepted());
+  }
 
   if (totals.tenants.empty()) return;  // A tenant's series appear with its first request.
   TROUPE_CHECK(is_near(value("troupe_tenant_device_seconds_total"), value("troupe_step_seconds")));

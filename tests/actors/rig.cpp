@@ -1,5 +1,6 @@
 #include "tests/actors/rig.hpp"
 
+#include <array>
 #include <stdexcept>
 
 #include <caf/actor_system.hpp>
@@ -13,7 +14,10 @@
 #include "actors/pipeline.hpp"
 #include "core/kv/cache_layout.hpp"
 #include "core/support/arithmetic.hpp"
+#include "model/drafting/lookup_drafter.hpp"
+#include "model/lora/adapter_weights.hpp"
 #include "model/runner/sampler.hpp"
+#include "tests/actors/scripted_drafter.hpp"
 
 namespace troupe::test {
 namespace {
@@ -47,7 +51,24 @@ ModelConfig scripted_model(const RigOptions& options) {
   if (layers.state_heads > 0)
     add(MambaSpec{{ScanKind::selective, 1, layers.state_heads, 64, options.block_size}, 2});
   config.num_layers = static_cast<int>(config.sublayers.size());
+  if (options.pooling) {
+    config.pooler = {.tasks = {PoolingTask::embed, PoolingTask::token_embed},
+                     .summary = *options.pooling,
+                     .width = scripted_width};
+  }
   return config;
+}
+
+std::optional<PoolingOffer> offer_of(const ModelConfig& config) {
+  if (!config.pooler) return std::nullopt;
+  return PoolingOffer{config.pooler->tasks, config.pooler->width};
+}
+
+std::shared_ptr<const DrafterSource> drafting_of(const RigOptions& options) {
+  if (!options.speculation) return nullptr;
+  const int most = options.speculation->max_drafts;
+  if (!options.wrong_draft_every) return lookup_drafting({.max_drafts = most});
+  return std::make_shared<const ScriptedDrafting>(options.script, *options.wrong_draft_every, most);
 }
 
 void note_output(Client& client, const ChoiceOutput& output) {
@@ -59,6 +80,7 @@ void note_output(Client& client, const ChoiceOutput& output) {
   }
   if (output.token) choice.tokens.push_back(*output.token);
   if (output.logprobs) choice.logprobs.push_back(output.logprobs->chosen.logprob);
+  if (output.pooled) choice.pooled = output.pooled;
   choice.pieces.push_back(output.text);
   choice.text += output.text;
   choice.finish_reason = output.finish_reason;
@@ -119,6 +141,20 @@ Request request_for(std::vector<TokenId> prompt, int max_tokens, int n) {
   return {.prompts = {Prompt{std::move(prompt)}}, .n = n, .max_tokens = max_tokens, .seed = 0};
 }
 
+AdapterPtr scripted_adapter(std::string name, int number) {
+  static constexpr std::array<std::byte, 64 * sizeof(float)> zeros{};
+  const auto factor = [](int rows, int cols) {
+    return Tensor{{zeros.data(), DType::f32, rows, cols, cols}};
+  };
+  auto weights = std::make_shared<AdapterWeights>();
+  weights->modules["layers.0.self_attn.o_proj"] = {factor(1, 64), factor(scripted_width, 1),
+                                                   static_cast<float>(number)};
+  return std::make_shared<const Adapter>(Adapter{.id = static_cast<std::uint64_t>(number),
+                                                 .name = std::move(name),
+                                                 .digest = std::to_string(number),
+                                                 .weights = std::move(weights)});
+}
+
 SchedulerConfig scheduler_config(const RigOptions& options) {
   const CacheOptions cache{options.block_size, options.max_positions, DType::f16};
   return {.num_blocks = options.num_blocks,
@@ -134,7 +170,10 @@ SchedulerConfig scheduler_config(const RigOptions& options) {
           .cache_groups = plan_cache(scripted_model(options), {}, cache).groups,
           .snapshot_interval = options.snapshot_interval,
           .policy = options.policy,
-          .kv_sample_share = options.kv_sample_share};
+          .kv_sample_share = options.kv_sample_share,
+          .reads_prompts_whole = options.pooling && options.pooling != Summary::last,
+          .max_loras = options.max_loras,
+          .speculation = options.speculation};
 }
 
 int context_of(const RigOptions& options) {
@@ -149,7 +188,7 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
   const ModelConfig config = scripted_model(options);
   const SchedulerConfig scheduler = scheduler_config(options);
   const int max_model_len = context_of(options);
-  const RunnerOptions limits{
+  RunnerOptions limits{
       .block_size = options.block_size,
       .max_rows = options.max_num_batched_tokens,
       .max_slots = options.max_num_seqs,
@@ -157,6 +196,8 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
       .max_positions = std::max(max_model_len, options.layers.window + 1),
       .num_tokens = num_tokens,
       .num_blocks = divide_up(options.num_blocks, table_shape(scheduler.cache_groups).row_width)};
+  limits.drafter = drafting_of(options);
+  limits.adapters = {.num_slots = options.max_loras, .max_rank = 1};
   const int snapshot_interval =
       options.enable_prefix_caching ? round_up(options.snapshot_interval, options.block_size) : 0;
   const auto weights = make_random_weights(config, std::nullopt);
@@ -169,24 +210,28 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
           config, *weights, limits);
     }
   }
-  return {.encoder = encoder,
-          .replicas = std::move(replicas),
-          .policy = {.max_model_len = max_model_len,
-                     .num_tokens = num_tokens,
-                     .defaults = {.end_tokens = {end_token}}},
-          .scheduler = scheduler,
-          .info = {.model_name = "scripted",
-                   .tensor_parallel_size = options.num_ranks,
-                   .data_parallel_size = options.num_replicas,
-                   .max_model_len = max_model_len,
-                   .max_num_seqs = options.max_num_seqs,
-                   .max_num_batched_tokens = options.max_num_batched_tokens,
-                   .num_blocks = options.num_blocks,
-                   .objectives = options.objectives,
-                   .system_fingerprint = "fp_scripted"},
-          .stats = {.loggers = options.loggers},
-          .queue = options.queue,
-          .step_timeout = Rig::step_timeout};
+  EngineParts parts{.encoder = encoder,
+                    .replicas = std::move(replicas),
+                    .policy = {.max_model_len = max_model_len,
+                               .num_tokens = num_tokens,
+                               .defaults = {.end_tokens = {end_token}}},
+                    .scheduler = scheduler,
+                    .info = {.model_name = "scripted",
+                             .tensor_parallel_size = options.num_ranks,
+                             .data_parallel_size = options.num_replicas,
+                             .max_model_len = max_model_len,
+                             .max_num_seqs = options.max_num_seqs,
+                             .max_num_batched_tokens = options.max_num_batched_tokens,
+                             .num_blocks = options.num_blocks,
+                             .objectives = options.objectives,
+                             .system_fingerprint = "fp_scripted"},
+                    .stats = {.loggers = options.loggers},
+                    .queue = options.queue,
+                    .step_timeout = Rig::step_timeout};
+  parts.policy.pooling = parts.info.pooling = offer_of(config);
+  parts.info.max_loras = options.max_loras;
+  parts.info.max_draft_tokens = options.speculation.value_or(Speculation{}).max_drafts;
+  return parts;
 }
 
 struct TestConfig : caf::actor_system_config {

@@ -18,6 +18,7 @@
 #include "metrics/recent_requests.hpp"
 #include "metrics/snapshot.hpp"
 #include "metrics/stat_logger.hpp"
+#include "model/pooler_spec.hpp"
 #include "tests/actors/scripted_device.hpp"
 
 namespace troupe {
@@ -46,6 +47,9 @@ std::vector<TokenId> follow(const Script& script, std::vector<TokenId> context, 
 /// `size` letters; prompts with different `variant`s share no prefix.
 std::vector<TokenId> letters(int size, int variant = 0);
 Request request_for(std::vector<TokenId> prompt, int max_tokens, int n = 1);
+
+/// `number` is above 0. It is the adapter's id, and tilts every draw.
+AdapterPtr scripted_adapter(std::string name, int number);
 
 /// The scripted model's layers.
 struct RigLayers {
@@ -80,6 +84,11 @@ struct RigOptions {
   int snapshot_interval = 256;
   SchedulingPolicy policy = SchedulingPolicy::priority;  ///< With no priorities, it is fcfs.
   double kv_sample_share = 0;
+  std::optional<Summary> pooling;  ///< If set, the model embeds, and does not generate.
+  int max_loras = 0;
+  std::optional<Speculation> speculation;
+  /// If set, a ScriptedDrafter drafts, and is wrong this often. Otherwise the real lookup does.
+  std::optional<int> wrong_draft_every;
 };
 
 /// What the options give the scheduler.
@@ -99,6 +108,7 @@ struct Client {
     std::vector<std::string> pieces;  ///< The text of each output.
     std::string text;
     std::shared_ptr<const std::vector<Logprobs>> prompt_logprobs;
+    std::shared_ptr<const Pooled> pooled;
     std::optional<FinishReason> finish_reason;
     StopReason stop_reason;
   };

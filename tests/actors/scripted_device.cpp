@@ -1,6 +1,9 @@
 #include "tests/actors/scripted_device.hpp"
 
 #include <cmath>
+#include <limits>
+
+#include "model/device/low_rank.hpp"
 
 namespace troupe::test {
 namespace {
@@ -31,6 +34,10 @@ void ScriptedDevice::reserve(const CacheShape& shape, const StepLimits& limits) 
   blocks_.resize(limits.num_blocks);
 }
 
+void ScriptedDevice::load_adapter(int slot, const std::vector<LowRankUpdate>& updates) {
+  adapters_[slot] = static_cast<int>(updates.at(0).b.at(0).scale);
+}
+
 ScriptedDevice::Cell& ScriptedDevice::cell(BlockId block, int index) {
   TROUPE_CHECK(block != reserved_block_);
   blocks_.at(block).resize(shape_.block_size);
@@ -43,11 +50,23 @@ ScriptedDevice::Cell& ScriptedDevice::kv_cell(const Segment& segment, int positi
               position % shape_.block_size);
 }
 
+std::vector<TokenId> ScriptedDevice::tokens_of(int context) const {
+  std::vector<TokenId> tokens(contexts_[context].size);
+  for (; contexts_[context].size > 0; context = contexts_[context].parent)
+    tokens[contexts_[context].size - 1] = contexts_[context].token;
+  return tokens;
+}
+
 /// As the first column has it. The others are checked against that.
 int ScriptedDevice::context_before(const Segment& segment) {
-  if (segment.first_position == 0) return 0;
+  const int adapter = adapters_.at(segment.adapter);
+  if (segment.first_position == 0) {
+    contexts_.push_back({.digest = static_cast<std::uint64_t>(adapter), .adapter = adapter});
+    return static_cast<int>(contexts_.size()) - 1;
+  }
   const int context = kv_cell(segment, segment.first_position - 1, 0).context;
   TROUPE_CHECK(contexts_[context].size == segment.first_position);
+  TROUPE_CHECK(contexts_[context].adapter == adapter);
   check_state(segment.table_offset, context);
   return context;
 }
@@ -77,7 +96,8 @@ void ScriptedDevice::compute(const Segment& segment, const Batch& batch) {
   for (int row = segment.first_row; row < segment.first_row + segment.num_rows; ++row) {
     const Context before = contexts_[context];
     const TokenId token = batch.tokens[row];
-    contexts_.push_back({context, token, before.size + 1, before.digest * 1'000'003 + token + 1});
+    contexts_.push_back(
+        {context, token, before.size + 1, digest_after(before.digest, token), before.adapter});
     context = rows_.emplace_back(static_cast<int>(contexts_.size()) - 1);
     for (int column = 0; column < shape_.table.row_width; ++column)
       kv_cell(segment, batch.positions[row], column) = {context, column};
@@ -154,17 +174,26 @@ void ScriptedDevice::sample(Buffer, const SampleJob& job, std::span<DrawnToken> 
   for (std::size_t i = 0; i < results.size(); ++i) {
     const SampleTask& task = job.tasks[i];
     const int last = rows_.at(gathered_.at(task.row));
-    std::vector<TokenId> tokens(contexts_[last].size);
-    for (int context = last; context != 0; context = contexts_[context].parent)
-      tokens[contexts_[context].size - 1] = contexts_[context].token;
+    const std::vector<TokenId> tokens = tokens_of(last);
     if (overflows(tokens, fatal_run_)) {
       results[i] = {.dead_end = DeadEnd{DeadEnd::Kind::not_finite}};
       continue;
     }
-    const float uniform = tilted(task.uniform, tilt_of(task, job));
+    const float uniform = tilted(task.uniform, contexts_[last].adapter + tilt_of(task, job));
     results[i].token = task.forced >= 0 ? task.forced : script_(tokens, uniform);
     if (task.num_top >= 0)
       results[i].logprobs = Logprobs{{results[i].token, -static_cast<float>(tokens.size())}};
+  }
+}
+
+void ScriptedDevice::average(Buffer, std::span<const RowRun> runs, Buffer) {
+  averages_.clear();
+  for (const RowRun& run : runs) {
+    const int last = rows_.at(run.first + run.count - 1);
+    std::vector<float> values = scripted_vector(contexts_[rows_.at(run.first)].size - 1,
+                                                contexts_[last].size, contexts_[last].digest);
+    if (overflows(tokens_of(last), fatal_run_)) values[0] = std::numeric_limits<float>::infinity();
+    averages_.insert(averages_.end(), values.begin(), values.end());
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <set>
 #include <span>
 #include <utility>
@@ -25,6 +26,22 @@ inline bool overflows(std::span<const TokenId> context, std::span<const TokenId>
 inline float tilted(float uniform, std::int64_t tilt) {
   return static_cast<float>((static_cast<std::int64_t>(uniform * 0x1p24F) + tilt) & 0xFFFFFF) *
          0x1p-24F;
+}
+
+/// Stands for a context and one more token. That of no tokens is the number of the adapter.
+inline std::uint64_t digest_after(std::uint64_t digest, TokenId token) {
+  return digest * 1'000'003 + token + 1;
+}
+
+/// The model's width, and so that of a pooled vector.
+inline constexpr int scripted_width = 16;
+
+/// What is read out of the rows from `first` up to `end`. `digest` is of the context of the last.
+inline std::vector<float> scripted_vector(int first, int end, std::uint64_t digest) {
+  std::vector<float> values{static_cast<float>(first), static_cast<float>(end),
+                            static_cast<float>(digest % 1'000'033)};
+  values.resize(scripted_width);
+  return values;
 }
 
 /// What a device has seen of windows and state.
@@ -51,24 +68,31 @@ class ScriptedDevice final : public bench::FreeDevice {
   std::string description() const override { return "scripted"; }
   void reserve(const CacheShape& shape, const StepLimits& limits) override;
 
+  /// An adapter's number is the scale of its first module.
+  void load_adapter(int slot, const std::vector<LowRankUpdate>& updates) override;
+
   void upload(const Batch& batch) override;
   void attend(Buffer, int layer, const AttentionOptions& options, Buffer, int) override;
   void copy_blocks(std::span<const BlockCopy> copies) override;
   void discard_blocks(std::span<const BlockId> blocks) override;
   void gather(Buffer, std::span<const std::int32_t> rows, Buffer) override;
-  /// A token's logprob is minus the length of its context. The draw is tilted by 4 `min_p`, and
-  /// for each token t by (t + 1) (2 (bias - penalty) + whether a repetition penalty applies).
+  /// A token's logprob is minus the length of its context. The draw is tilted by the number of its
+  /// adapter, by 4 `min_p`, and for each token t by (t + 1) (2 (bias - penalty) + whether a
+  /// repetition penalty applies).
   void sample(Buffer, const SampleJob& job, std::span<DrawnToken> results) override;
   void synchronize() override;
+  void average(Buffer, std::span<const RowRun> runs, Buffer) override;
+  std::vector<float> read(Buffer, int) override { return averages_; }
   void abandon() noexcept override { hooks_.on_abandon(); }
 
  private:
-  /// A run of tokens from position 0. The first context is the empty one.
+  /// A run of tokens from position 0. The first context is none.
   struct Context {
     int parent = 0;  ///< Without its last token.
     TokenId token = 0;
     int size = 0;
     std::uint64_t digest = 0;
+    int adapter = 0;  ///< Its number, or 0 for the base model.
   };
 
   /// Stands for a position's keys and values, or for a block of state.
@@ -79,6 +103,7 @@ class ScriptedDevice final : public bench::FreeDevice {
 
   Cell& cell(BlockId block, int index);
   Cell& kv_cell(const Segment& segment, int position, int column);
+  std::vector<TokenId> tokens_of(int context) const;
   int context_before(const Segment& segment);
   void compute(const Segment& segment, const Batch& batch);
   void write_state(int table_offset, int context);
@@ -93,7 +118,8 @@ class ScriptedDevice final : public bench::FreeDevice {
   BlockId reserved_block_ = 0;
   std::vector<std::vector<Cell>> blocks_;
   std::vector<Context> contexts_{Context{}};
-  std::set<std::uint64_t> saved_;  ///< The digests of all snapshots so far.
+  std::map<int, int> adapters_{{-1, 0}};  ///< The number in each slot.
+  std::set<std::uint64_t> saved_;         ///< The digests of all snapshots so far.
 
   // Of the step.
   bool is_in_step_ = false;  ///< From its upload to the first wait. Drafts take more waits.
@@ -101,6 +127,7 @@ class ScriptedDevice final : public bench::FreeDevice {
   std::vector<BlockId> tables_;
   std::vector<int> rows_;  ///< Each row's context.
   std::vector<std::int32_t> gathered_;
+  std::vector<float> averages_;
 };
 
 }  // namespace troupe::test

@@ -26,10 +26,29 @@ bool append_until_stop(std::string& text, std::string_view piece, const Request&
   return false;
 }
 
+std::uint64_t adapter_of(const Request& request) {
+  return request.adapter ? request.adapter->id : 0;
+}
+
+std::vector<float> pooled_alone(const std::vector<TokenId>& prompt, const Request& request,
+                                Summary summary) {
+  const bool is_each = is_by_token(request.pooling->task);
+  std::vector<float> values;
+  std::uint64_t digest = adapter_of(request);
+  for (int end = 1; end <= std::ssize(prompt); ++end) {
+    digest = digest_after(digest, prompt[end - 1]);
+    if (!is_each && end < std::ssize(prompt)) continue;
+    const int first = !is_each && summary == Summary::mean ? 0 : end - 1;
+    for (const float value : scripted_vector(first, end, digest)) values.push_back(value);
+  }
+  return values;
+}
+
 /// See ScriptedDevice::sample.
 std::int64_t tilt_after(std::span<const TokenId> context, std::span<const TokenId> output,
                         const Request& request) {
-  std::int64_t tilt = std::lround(4 * request.min_p.value_or(0));
+  std::int64_t tilt =
+      static_cast<std::int64_t>(adapter_of(request)) + std::lround(4 * request.min_p.value_or(0));
   for (const auto& [token, bias] : request.logit_bias) tilt += (token + 1) * std::lround(2 * bias);
   for (TokenId token = 0; token <= xyz_token; ++token) {
     if (const auto count = static_cast<double>(std::ranges::count(output, token)); count > 0) {
@@ -72,6 +91,7 @@ void check_choice(const Client::Choice& choice, const RigOptions& options, const
   } else {
     TROUPE_CHECK(expected.text.starts_with(choice.text));
   }
+  EXPECT_EQUAL(choice.pooled ? choice.pooled->values : std::vector<float>(), expected.pooled);
   if (request.logprobs) check_logprobs(choice, prompt_of(request, index).size());
   if (expected.failure == Hazard::overflow_in_scoring) TROUPE_CHECK(!choice.prompt_logprobs);
   if (!request.prompt_logprobs || (choice.tokens.empty() && !is_completed(reason))) return;
@@ -171,6 +191,11 @@ ExpectedChoice run_alone(const RigOptions& options, const Request& request, int 
       overflows(std::span(context).first(context.size() - 1), options.fatal_run);
   for (int count = 0; count < limit && !result.finish_reason; ++count) {
     if (scores_fail) return failed(Hazard::overflow_in_scoring);
+    if (request.pooling && overflows(context, options.fatal_run)) return failed(Hazard::overflow);
+    if (request.pooling) {
+      return {.finish_reason = FinishReason::stop,
+              .pooled = pooled_alone(context, request, *options.pooling)};
+    }
     if (*request.max_tokens == 0) return {.finish_reason = FinishReason::length};
     if (overflows(context, options.fatal_run)) return failed(Hazard::overflow);
     if (request.allowed_token_ids && count + 3 > pattern_length)
@@ -202,13 +227,13 @@ void check_outputs(const Client& client, const Request& request, const RigOption
     check_choice(choice, options, fitted, index++);
   }
   // No two requests have the same salt.
-  if (!options.enable_prefix_caching ||
+  if (!options.enable_prefix_caching || options.pooling == Summary::mean ||
       (!request.cache_salt.empty() && request.prompts.size() == 1))
     EXPECT_EQUAL(client.record->cached_tokens, 0);
 }
 
-int check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests,
-                const RigOptions& options) {
+void check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests,
+                 const RigOptions& options, HazardCounts& hazards) {
   std::vector<Start> starts;
   for (std::size_t i = 0; i < clients.size(); ++i) {
     if (!clients[i]->record) continue;
@@ -229,9 +254,9 @@ int check_turns(const std::vector<const Client*>& clients, const std::vector<Req
   const auto is_large = [&](const Start& start) {
     return requests[start.request].num_choices() > std::clamp(options.max_num_seqs / 2, 1, 16);
   };
-  int num_overtaking = 0;
   for (const Start& behind : starts) {
     bool overtakes = false;
+    bool passes_adapter = false;
     for (const Start& ahead : starts) {
       if (!ahead.is_ahead_of(behind) || ahead.scheduled <= behind.scheduled ||
           behind.scheduled <= ahead.queued)
@@ -240,12 +265,14 @@ int check_turns(const std::vector<const Client*>& clients, const std::vector<Req
       // Under fair, only a tenant's requests that hold no slot yet are sure of their order.
       if (ahead.tenant != nullptr && (*ahead.tenant != *behind.tenant || ahead.index > 0)) continue;
       if (ahead.tenant != nullptr && is_large(ahead) && !is_large(behind)) continue;
-      TROUPE_CHECK(awaits_a_prompt(ahead, behind.scheduled, starts, options));
-      overtakes = true;
+      const AdapterPtr& adapter = requests[ahead.request].adapter;
+      const bool has_prompt = awaits_a_prompt(ahead, behind.scheduled, starts, options);
+      TROUPE_CHECK(has_prompt || (adapter && adapter != requests[behind.request].adapter));
+      (has_prompt ? overtakes : passes_adapter) = true;
     }
-    num_overtaking += overtakes ? 1 : 0;
+    hazards.add(Hazard::overtaking, overtakes);
+    hazards.add(Hazard::deferral, passes_adapter);
   }
-  return num_overtaking;
 }
 
 void check_gauges(const MetricsSnapshot& snapshot, const RigOptions& options) {
@@ -259,6 +286,7 @@ void check_gauges(const MetricsSnapshot& snapshot, const RigOptions& options) {
     TROUPE_CHECK(running == 0 || value("vllm:kv_cache_usage_perc") > 0);
     TROUPE_CHECK(value("troupe_requests_in_flight") <= running + waiting);
     EXPECT_EQUAL(value("troupe_choices_waiting"), waiting);
+    EXPECT_EQUAL(value("vllm:num_requests_waiting_by_reason"), waiting);
     EXPECT_EQUAL(value("troupe_kv_blocks"), options.num_blocks);
   }
 }

@@ -16,6 +16,7 @@ struct ExpectedChoice {
   std::string text;
   std::optional<FinishReason> finish_reason;  ///< Unset if it was cut short.
   std::optional<Hazard> failure;              ///< Set where it ends as an error.
+  std::vector<float> pooled;
 };
 
 std::string spell(const std::vector<TokenId>& tokens);
@@ -29,15 +30,15 @@ bool is_too_long(const Request& request, const RigOptions& options);
 ExpectedChoice run_alone(const RigOptions& options, const Request& request, int choice,
                          int limit = std::numeric_limits<int>::max());
 
-/// Each choice has the tokens, text, end and prompt logprobs that it would have alone, as far as it
-/// came.
+/// Each choice has the tokens, text, end, logprobs and vector that it would have alone, as far as
+/// it came.
 void check_outputs(const Client& client, const Request& request, const RigOptions& options);
 
 /// No choice started while one that was queued before it, and is as important, still waited.
 /// Under `fair` that holds for the first choices of one tenant's requests. The exception is that a
-/// request which waits for another prompt may be overtaken. Returns how many choices overtook one.
-int check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests,
-                const RigOptions& options);
+/// request which waits for another prompt, or for its adapter, may be overtaken. It counts those.
+void check_turns(const std::vector<const Client*>& clients, const std::vector<Request>& requests,
+                 const RigOptions& options, HazardCounts& hazards);
 
 /// What holds of the gauges at any moment.
 void check_gauges(const MetricsSnapshot& snapshot, const RigOptions& options);

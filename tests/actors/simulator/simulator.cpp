@@ -1,9 +1,13 @@
 #include "tests/actors/simulator/simulator.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
+#include <iterator>
 #include <map>
 #include <set>
 
+#include "actors/pipeline.hpp"
 #include "tests/actors/expect.hpp"
 #include "tests/actors/simulator/faulty_loggers.hpp"
 #include "tests/actors/simulator/oracle.hpp"
@@ -24,7 +28,12 @@ Hazard abort_stage(const Timeline& timeline) {
   return timeline.first_token ? Hazard::abort_in_decode : Hazard::abort_in_prefill;
 }
 
-void count_hazards(const Client& client, HazardCounts& hazards) {
+void count_hazards(const Client& client, const RigOptions& options, HazardCounts& hazards) {
+  const DraftCounts& drafts = client.record->drafts;
+  const std::int64_t num_rejected = drafts.num_drafted - drafts.num_accepted();
+  hazards.add(Hazard::accepted_draft, drafts.num_accepted());
+  hazards.add(options.layers.state_heads > 0 ? Hazard::state_rolled_back : Hazard::rejected_draft,
+              num_rejected);
   hazards.add(Hazard::preemption, client.record->timeline.num_preemptions);
   hazards.add(Hazard::prefix_hit, client.record->cached_tokens > 0);
   hazards.add(Hazard::fork, client.record->shared_prompt_tokens > 0);
@@ -36,7 +45,8 @@ void count_hazards(const Client& client, HazardCounts& hazards) {
     hazards.add(Hazard::yielding,
                 choice.timeline.scheduled && waited > *choice.timeline.queue_time());
     hazards.add(Hazard::stop_string, std::holds_alternative<std::string>(seen.stop_reason));
-    hazards.add(Hazard::dead_end, choice.finish_reason == FinishReason::stop &&
+    hazards.add(Hazard::pooled_prompt, seen.pooled != nullptr);
+    hazards.add(Hazard::dead_end, !seen.pooled && choice.finish_reason == FinishReason::stop &&
                                       seen.pieces.size() > seen.tokens.size());
   }
 }
@@ -73,6 +83,8 @@ class Simulation {
     std::size_t first_step;
   };
 
+  enum class Pause : std::uint8_t { none, ordered, complete };
+
   // The plan.
 
   int plan_requests() {
@@ -107,6 +119,8 @@ class Simulation {
     maybe(12, &Simulation::kill_an_actor);
     maybe(12, &Simulation::stall_an_actor);
     maybe(6, &Simulation::suspend);
+    maybe(4, &Simulation::pause);
+    maybe(24, &Simulation::abort_all);
   }
 
   // The turns.
@@ -123,7 +137,7 @@ class Simulation {
         continue;
       }
       // No actor has a message, so a request without an answer would wait for ever.
-      EXPECT_EQUAL(num_unanswered(clients_.size()), 0);
+      if (pause_ != Pause::complete) EXPECT_EQUAL(num_unanswered(clients_.size()), 0);
       if (events_.empty()) return;
       turn_ = events_.begin()->first;
     }
@@ -204,6 +218,52 @@ class Simulation {
     rig_.reset_prefix_cache();
   }
 
+  /// It ends some turns after it is complete, perhaps on new devices with nothing in their caches.
+  void pause() {
+    const std::array modes{PauseMode::keep, PauseMode::keep, PauseMode::wait, PauseMode::abort};
+    const PauseOrder order{.mode = modes[dice_.between(0, 3)],
+                           .refuses_requests = dice_.one_in(4),
+                           .forgets_kv = dice_.one_in(2),
+                           .sleep_level = dice_.one_in(3) ? std::optional(1) : std::nullopt};
+    note("pause in mode {}, forgetting KV: {}", static_cast<int>(order.mode), order.forgets_kv);
+    pause_ = Pause::ordered;
+    has_forgotten_kv_ = order.forgets_kv;
+    if (order.mode == PauseMode::abort) num_before_abort_all_ = clients_.size();
+    if (order.refuses_requests) refused_by_pause_ = {clients_.size(), SIZE_MAX};
+    // Under `wait`, one that is still being prepared is held like those that come later.
+    std::vector<const Client*> to_end;
+    std::ranges::copy_if(clients_, std::back_inserter(to_end), [&](const Client* each) {
+      return order.mode != PauseMode::keep && !each->choices.empty();
+    });
+    rig_.pipeline().pause(order, [this, to_end] {
+      pause_ = Pause::complete;
+      result_.hazards.add(Hazard::pause, num_unanswered(clients_.size()) > 0);
+      events_.emplace(
+          turn_ + dice_.between(0, 100),
+          [this, to_end, num_steps = rig_.step_sizes().size()] { resume(to_end, num_steps); });
+    });
+  }
+
+  void resume(const std::vector<const Client*>& to_end, std::size_t num_steps) {
+    note("resume");
+    pause_ = Pause::none;
+    refused_by_pause_.second = clients_.size();
+    if (!causes_.empty()) return rig_.pipeline().resume();
+    EXPECT_EQUAL(rig_.step_sizes().size(), num_steps);
+    TROUPE_CHECK(std::ranges::all_of(to_end, &Client::is_answered));
+    if (has_forgotten_kv_) {
+      result_.hazards.add(Hazard::new_runners, num_unanswered(clients_.size()) > 0);
+      rig_.pipeline().replace_runners(rig_.fresh_ranks());
+    }
+    rig_.pipeline().resume();
+  }
+
+  void abort_all() {
+    note("abort all");
+    num_before_abort_all_ = clients_.size();
+    rig_.pipeline().abort_requests({}, [](int) {});
+  }
+
   void scrape() {
     note("scrape");
     const auto num_records = std::ranges::count_if(
@@ -279,7 +339,7 @@ class Simulation {
     if (role == Role::intake || role == Role::preparer) {
       if (has_lost_metrics_) return;  // Their mailboxes hold the last word on some requests.
       for (const Client* client : clients_) TROUPE_CHECK(client->choices.empty() || client->record);
-    } else if (!has_lost_metrics_) {
+    } else if (!has_lost_metrics_ && (pause_ == Pause::none || !rig_.exit_cause().empty())) {
       EXPECT_EQUAL(num_unanswered(clients_.size()), 0);
     }
   }
@@ -384,7 +444,7 @@ class Simulation {
   /// Only a queue that counts exactly nothing takes a request that is over its limits.
   void check_queue_is_empty() {
     const QueueOptions& queue = options_.queue;
-    if (!causes_.empty() || first_refused_) return;
+    if (!causes_.empty() || first_refused_ || options_.pooling) return;
     if (queue.max_choices > 100 && queue.max_prompt_tokens > 100) return;
     Request request =
         request_for(letters(1), 0, queue.max_choices > 100 ? 1 : queue.max_choices + 1);
@@ -419,7 +479,8 @@ class Simulation {
       result_.hazards.add(Hazard::queue_overflow);
     } else {
       TROUPE_CHECK(error.reason() == RejectReason::unavailable);
-      TROUPE_CHECK(!rig_.exit_cause().empty() || (first_refused_ && index >= *first_refused_));
+      TROUPE_CHECK(!rig_.exit_cause().empty() || (first_refused_ && index >= *first_refused_) ||
+                   (index >= refused_by_pause_.first && index < refused_by_pause_.second));
     }
   }
 
@@ -466,17 +527,21 @@ class Simulation {
     for (const Client::Choice& choice : client.choices) note("  {}", choice.text);
     TROUPE_CHECK(!first_refused_ || index < *first_refused_);
     check_outputs(client, sent_[index], options_);
-    count_hazards(client, result_.hazards);
+    count_hazards(client, options_, result_.hazards);
     const bool is_own_error = check_own_errors(index);
     if (record.outcome == FinishReason::error && !is_own_error)
       result_.hazards.add(hazard_behind(record.error));
-    if (record.outcome == FinishReason::abort) {
-      TROUPE_CHECK(aborted_.contains(index));
+    if (record.outcome == FinishReason::abort && aborted_.contains(index)) {
       result_.hazards.add(Hazard::abort_at_intake, aborted_.at(index));
+    } else if (record.outcome == FinishReason::abort) {
+      TROUPE_CHECK(index < num_before_abort_all_);
+      result_.hazards.add(Hazard::abort_all);
     }
+    if (!sent_[index].speculation) EXPECT_EQUAL(record.drafts.num_drafted, 0);
     result_.hazards.add(Hazard::abort_too_late,
                         aborted_.contains(index) && is_completed(record.outcome));
-    if (workload_.is_predictable) EXPECT_EQUAL(record.timeline.num_preemptions, 0);
+    if (workload_.is_predictable && !has_forgotten_kv_)
+      EXPECT_EQUAL(record.timeline.num_preemptions, 0);
   }
 
   void check_logged(const std::multiset<std::string>& ids) const {
@@ -501,7 +566,7 @@ class Simulation {
       clients_[index]->error ? check_refusal(index) : check_reply(index);
     }
     check_longest_queue();
-    result_.hazards.add(Hazard::overtaking, check_turns(clients_, sent_, options_));
+    check_turns(clients_, sent_, options_, result_.hazards);
     count_hazards(rig_.cache_counts(), result_.hazards);
     if (!has_lost_metrics_) rig_.check_identities();
     if (loggers_) check_logged(loggers_->finish(result_.hazards));
@@ -539,6 +604,10 @@ class Simulation {
   std::optional<std::size_t> first_refused_;  ///< The first request that was sent after a drain.
   int num_drains_done_ = 0;
   std::optional<int> num_halts_done_;  ///< Unset without a halt.
+  Pause pause_ = Pause::none;
+  bool has_forgotten_kv_ = false;
+  std::size_t num_before_abort_all_ = 0;
+  std::pair<std::size_t, std::size_t> refused_by_pause_;  ///< From one index up to another.
 
   Rig rig_{options_};  ///< Last, since its actors may call back as it goes.
 };

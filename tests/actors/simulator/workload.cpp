@@ -29,6 +29,7 @@ class Author {
     workload_.is_predictable = dice_.one_in(5);
     workload_.options = options();
     workload_.options.policy = policy_;
+    add_features(workload_.options);
     if (is_mixed_) mix_layers(workload_.options);
     if (policy_ != SchedulingPolicy::fcfs && dice_.one_in(2)) contend_for_slots(workload_.options);
     if (dice_.one_in(4)) workload_.options.queue.max_choices = dice_.between(1, 8);
@@ -66,6 +67,24 @@ class Author {
             .long_prefill_token_threshold = dice_.pick({0, 0, 0, 1, 5}),
             .pacing = Pacing{.min_time = 2ms, .min_tokens = dice_.pick({1, 4, 32})},
             .kv_sample_share = 0.5};
+  }
+
+  void add_features(RigOptions& options) {
+    if (dice_.one_in(4)) {
+      options.max_loras = dice_.between(1, 2);
+      // The third is the first, loaded again.
+      adapters_ = {nullptr, scripted_adapter("a", 1), scripted_adapter("b", 2),
+                   scripted_adapter("a", 3)};
+    }
+    if (dice_.one_in(10)) {
+      options.pooling = dice_.one_in(2) ? Summary::mean : Summary::last;
+      if (options.pooling == Summary::mean || dice_.one_in(2))
+        options.max_num_batched_tokens += max_prompt_;
+    } else if (dice_.one_in(3)) {
+      options.steps_in_flight = 1;
+      options.speculation = {dice_.pick({1, 3, 9}), dice_.one_in(2)};
+      if (!dice_.one_in(3)) options.wrong_draft_every = dice_.pick({0, 3, 7});
+    }
   }
 
   /// The cache holds as many of the longest sequence as it did.
@@ -114,9 +133,10 @@ class Author {
     if (dice_.one_in(30)) make_large(request);
     assign_tenant(request);
     if (is_impatient_) request.patience = patience();
+    fit_to_model(request);
     if (workload_.is_predictable) return request;
     if (policy_ == SchedulingPolicy::priority) request.priority = dice_.between(-1, 1);
-    add_endings(request);
+    if (!request.pooling) add_endings(request);
     return request;
   }
 
@@ -126,7 +146,21 @@ class Author {
     request.ignore_eos = true;
     if (policy_ == SchedulingPolicy::priority && !workload_.is_predictable) request.priority = 1;
     assign_tenant(request);
+    fit_to_model(request);
     return request;
+  }
+
+  void fit_to_model(Request& request) {
+    const RigOptions& options = workload_.options;
+    if (!adapters_.empty()) request.adapter = adapters_[dice_.between(0, 3)];
+    request.speculation = !dice_.one_in(8);
+    if (!options.pooling) return;
+    const bool reads_each = options.max_num_batched_tokens >= max_prompt_ && dice_.one_in(3);
+    request.pooling = {reads_each ? PoolingTask::token_embed : PoolingTask::embed};
+    for (; request.n > 1; --request.n) request.prompts.emplace_back().content = prompt();
+    request.max_tokens = 0;
+    request.logprobs = request.prompt_logprobs = std::nullopt;
+    request.truncation_side = Side::left;
   }
 
   /// The first and the third share their cached prefixes.
@@ -197,6 +231,7 @@ class Author {
   int num_tenants_ = dice_.pick({0, 2, 3});
   std::array<int, 3> weights_{dice_.between(1, 3), dice_.between(1, 3), dice_.between(1, 3)};
   bool is_impatient_ = dice_.one_in(5);
+  std::vector<AdapterPtr> adapters_;
   Workload workload_;
 };
 
@@ -208,12 +243,13 @@ Workload make_workload(Dice& dice) {
 
 std::string describe(const RigOptions& options) {
   constexpr std::array policies{"fair", "fcfs", "priority"};
+  const Speculation drafts = options.speculation.value_or(Speculation{});
   return fmt::format(
       "{} replica(s) of {} rank(s), {} step(s) in flight, {} blocks of {}, {} slots, budget {}, "
       "prefix caching {}, {} admission, queue of {} choices, {} tokens and {} ms, "
       "overflow at [{}], {} ms a row, prefill of at least {} a step and at most {} a prompt, "
       "{} full layer(s), {} with a window of {}, {} head(s) of state, a snapshot every {}, "
-      "{} order",
+      "{} order, {} adapter(s) at once, {} {} draft(s), pooling {}",
       options.num_replicas, options.num_ranks, options.steps_in_flight, options.num_blocks,
       options.block_size, options.max_num_seqs, options.max_num_batched_tokens,
       options.enable_prefix_caching,
@@ -222,7 +258,9 @@ std::string describe(const RigOptions& options) {
       spell(options.fatal_run), ms(options.row_time), options.pacing.value_or(Pacing{}).min_tokens,
       options.long_prefill_token_threshold, options.layers.num_full, options.layers.num_sliding,
       options.layers.window, options.layers.state_heads, options.snapshot_interval,
-      policies[static_cast<std::size_t>(options.policy)]);
+      policies[static_cast<std::size_t>(options.policy)], options.max_loras, drafts.max_drafts,
+      drafts.is_fixed ? "fixed" : "adaptive",
+      options.pooling ? (options.pooling == Summary::mean ? "mean" : "last") : "off");
 }
 
 std::string describe(const Request& request) {
@@ -232,13 +270,14 @@ std::string describe(const Request& request) {
   return fmt::format(
       "prompts [{}], n {}, max_tokens {}, priority {}, stop [{}], stop tokens [{}], pattern [{}], "
       "allowed [{}], salt [{}], prompt logprobs {}, tenant [{}] of weight {}, "
-      "patience of {} ms to start and {} ms to end",
+      "patience of {} ms to start and {} ms to end, adapter {}",
       fmt::join(prompts, " "), request.n, *request.max_tokens, request.priority,
       fmt::join(request.stop, " "), spell(request.stop_token_ids),
       request.structured_output ? request.structured_output->source : "",
       spell(request.allowed_token_ids.value_or(std::vector<TokenId>{})), request.cache_salt,
       request.prompt_logprobs.has_value(), request.tenant, request.tenant_weight,
-      ms(request.patience.first_output), ms(request.patience.whole_reply));
+      ms(request.patience.first_output), ms(request.patience.whole_reply),
+      request.adapter ? request.adapter->id : 0);
 }
 
 }  // namespace troupe::test

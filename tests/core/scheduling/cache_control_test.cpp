@@ -1,4 +1,7 @@
 // Pausing, forgetting the KV cache, and what the scheduler says of the prefix cache.
+#include <map>
+#include <random>
+
 #include "tests/core/scheduling/driver.hpp"
 #include "tests/support/catch.hpp"
 
@@ -120,6 +123,59 @@ TEST_CASE("a choice that computes its KV again stores it again") {
   driver.scheduler.forget_kv({});
   driver.run();
   CHECK(kinds_of(driver.kv_events) == std::vector{KvKind::stored, KvKind::cleared, KvKind::stored});
+}
+
+/// What a router would know from the events alone.
+class CacheMirror {
+ public:
+  void follow(const std::vector<KvEvent>& events) {
+    for (const KvEvent& event : events) {
+      if (event.kind == KvKind::cleared) rows_.clear();
+      if (event.kind == KvKind::stored) REQUIRE(rows_.emplace(event.hash, event).second);
+      if (event.kind == KvKind::removed) REQUIRE(rows_.erase(event.hash) == 1);
+    }
+  }
+
+  int cached_tokens(std::span<const TokenId> prompt) const {
+    std::optional<std::uint64_t> parent;
+    for (int count = 0;; count += 4, prompt = prompt.subspan(4)) {
+      const auto row = std::ranges::find_if(rows_, [&](const auto& each) {
+        return prompt.size() > 4 && each.second.parent == parent &&
+               std::ranges::equal(each.second.tokens, prompt.first(4));
+      });
+      if (row == rows_.end()) return count;
+      parent = row->first;
+    }
+  }
+
+ private:
+  std::map<std::uint64_t, KvEvent> rows_;
+};
+
+TEST_CASE("the events foretell every hit, through evictions, forks, drafts and resets") {
+  SchedulerConfig config = with_kv_events(24);
+  config.speculation = Speculation{3, true};
+  Driver driver(config);
+  driver.chances = {1, 1, 1};
+  driver.max_accepted = 1;
+  CacheMirror mirror;
+  std::mt19937 random(1);
+  const auto below = [&](unsigned end) { return static_cast<int>(random() % end); };
+  int num_hits = 0;
+  for (int round = 0; round < 300; ++round) {
+    mirror.follow(std::exchange(driver.kv_events, {}));
+    const AcceptedPrompt prompt =
+        counting_prompt(1 + below(30), 1 + round % 13, 100 * (round % 3 == 0 ? round % 5 : 0));
+    const int expected = mirror.cached_tokens(*prompt.tokens);
+    const RequestId id = driver.add({.prompts = {prompt}, .n = 1 + below(3)});
+    driver.step();
+    if (below(30) == 0) driver.scheduler.reset_prefix_cache();
+    if (below(30) == 0) driver.scheduler.forget_kv({});
+    driver.run();
+    CHECK(driver.events_of<event::Prefilled>(id).at(0).cached_tokens == expected);
+    num_hits += expected > 0 ? 1 : 0;
+  }
+  CHECK(num_hits > 100);
 }
 
 }  // namespace
