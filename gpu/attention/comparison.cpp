@@ -36,8 +36,10 @@ class AttentionBench {
     cache_ = device_array<std::byte>(num_blocks_ * layer_.block_bytes);
     layer_.cache = cache_.get() + layer_bytes;
     out_ = device_array<std::uint16_t>(std::int64_t{length_} * layer_.shape.query_width());
+    // Plans for a large GPU would cut these steps so finely that no task took a second pass.
+    const AttentionContext context{inputs_, room, queue, /*num_multiprocessors=*/1};
     for (const AttentionKernel kernel : {AttentionKernel::simple, AttentionKernel::flashinfer}) {
-      kernels_.emplace_back(kernel, layer_, 0, AttentionContext{inputs_, room, queue});
+      kernels_.emplace_back(kernel, layer_, 0, context);
     }
     fill_cache();
   }

@@ -13,8 +13,8 @@ struct Compiled {
   int shared_bytes = 0;
 };
 
-/// The tiles are the library's own choices for these heads, on GPUs that hold two thread blocks of
-/// them, but for the 8-bit cache of 128, whose 64 keys would leave an A100 room for one.
+/// The library's own tiles of queries. A pass has as many keys as the registers hold, up to the
+/// planner's unit of 128, but fewer where that lets two thread blocks share a multiprocessor.
 template <class T, class Stored, int HeadSize>
 Compiled compiled() {
   constexpr bool is_large = HeadSize == 256;

@@ -2,7 +2,8 @@
 //
 // To the library each task is a batch of its own: one request, one KV head and one tile of queries,
 // with our mask. It leaves its results in shared memory, and they go on as the simple kernel's do.
-// The library's launcher, planner and merge are not used.
+// The library's launcher, planner and merge are not used: they take one tile size and one chunk
+// size for a whole batch, and would need another launch for shared prefixes.
 #pragma once
 
 #include <flashinfer/attention/prefill.cuh>

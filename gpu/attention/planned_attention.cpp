@@ -17,7 +17,7 @@ PlanLimits plan_limits(AttentionKernel kernel, const PagedLayer& layer,
       kernel == AttentionKernel::simple ? prepare_tile_attention(layer) : prepare_flashinfer(layer);
   const AttentionShape& shape = layer.shape;
   const int queries = std::min(shape.num_heads / shape.num_kv_heads, capacity.num_queries);
-  const int at_once = context.room.num_multiprocessors() * capacity.blocks_per_multiprocessor;
+  const int at_once = context.num_multiprocessors * capacity.blocks_per_multiprocessor;
   const std::int64_t slots = context.room.size() / (shape.query_width() + shape.num_heads);
   return {.block_size = layer.block_size,
           .rows_per_task = capacity.num_queries / queries,

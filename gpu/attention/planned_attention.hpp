@@ -36,6 +36,7 @@ struct AttentionContext {
   const StepInputs& inputs;
   const AttentionRoom& room;
   Queue& queue;
+  int num_multiprocessors = room.num_multiprocessors();  ///< That plans are made to fill.
 };
 
 class PlannedAttention {
