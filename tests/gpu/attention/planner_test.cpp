@@ -122,7 +122,9 @@ std::vector<Places> places_seen(const MadeStep& step) {
 
 MadeStep random_step(unsigned seed) {
   std::mt19937 random(seed);
-  const auto pick = [&](std::vector<int> options) { return options[random() % options.size()]; };
+  const auto pick = [&](const std::vector<int>& options) {
+    return options[random() % options.size()];
+  };
   MadeStep step;
   const int size = pick({16, 16, 48, 256});
   const int queries = pick({1, 4, 7, 32, 128});

@@ -27,7 +27,7 @@ Counted count_work(Families& families, const std::vector<Chunk>& step, bool repl
   return counted;
 }
 
-TEST_CASE("16 siblings on a long prompt read at most 1.3 times the KV of one", "[planned]") {
+TEST_CASE("16 siblings on a long prompt read at most 1.3 times the KV of one", "[planned][long]") {
   constexpr int prompt = 4096;
   constexpr int length = prompt + 20;
   std::vector<Lineage> lineages(16, {0, prompt});
@@ -37,19 +37,19 @@ TEST_CASE("16 siblings on a long prompt read at most 1.3 times the KV of one", "
   const std::int64_t of_one = count_work(families, {{0, length}}).total.copied_bytes;
   CHECK(of_one >= (length + 1) * bytes_per_position);
   CHECK(of_one <= 1.02 * (length + 1) * bytes_per_position);
-  std::vector<Chunk> step;
-  for (int sibling = 0; sibling < 16; ++sibling) step.push_back({sibling, length});
+  std::vector<Chunk> step(16);
+  for (int sibling = 0; sibling < 16; ++sibling) step[sibling] = {sibling, length};
   CHECK(count_work(families, step, /*replays=*/true).total.copied_bytes <= 1.3 * of_one);
 }
 
-TEST_CASE("beside a long row, no thread block does over twice the mean work", "[planned]") {
+TEST_CASE("beside a long row, no thread block does over twice the mean work", "[planned][long]") {
   const Emulation emulation({.multiprocessors = GENERATE(4, 64)});
   std::vector<int> lengths{4096};
   for (int i = 0; i < 15; ++i) lengths.push_back(40 + 11 * i);
   Families families({}, {{4, 1, 64}}, std::vector<Lineage>(16), 4097);
   families.fill(lengths);
-  std::vector<Chunk> step;
-  for (int sequence = 0; sequence < 16; ++sequence) step.push_back({sequence, lengths[sequence]});
+  std::vector<Chunk> step(16);
+  for (int sequence = 0; sequence < 16; ++sequence) step[sequence] = {sequence, lengths[sequence]};
   const auto [blocks, total, most] = count_work(families, step, /*replays=*/true);
   CHECK(total.copied_bytes >= 4096 * bytes_per_position);
   CHECK(most.copied_bytes * std::ssize(blocks) <= 2 * total.copied_bytes);

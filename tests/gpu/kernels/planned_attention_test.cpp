@@ -58,8 +58,8 @@ TEST_CASE("more heads and siblings than a thread block holds match float64", "[p
   CAPTURE(layer.shape.num_heads);
   std::vector<Lineage> lineages(siblings, {0, 128});
   lineages[0] = {};
-  std::vector<Chunk> step;
-  for (int sequence = 0; sequence < siblings; ++sequence) step.push_back({sequence, 128});
+  std::vector<Chunk> step(siblings);
+  for (int sequence = 0; sequence < siblings; ++sequence) step[sequence] = {sequence, 128};
   with_each_kernel({.dtype = DType::f16}, [&, own = layer](const auto& options) {
     Families families(options, own, lineages, 129);
     families.fill({128});
