@@ -2,8 +2,8 @@
 
 Usage: flashinfer_on_host.py LIBRARY_FOLDER OUTPUT_FOLDER
 
-The kernel's logic is unchanged. Launchers and other kernels are cut, and the headers that wrap
-machine instructions give way to flashinfer_instructions.hpp.
+The kernel's logic is unchanged. Launchers and other kernels are cut, and the lowest headers, which
+mostly wrap machine instructions, give way to flashinfer_instructions.hpp.
 """
 
 import re
