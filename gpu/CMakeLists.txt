@@ -38,6 +38,8 @@ if(NOT CMAKE_CUDA_COMPILER_LAUNCHER)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 enable_language(CUDA)
+# Machine code shrinks to a quarter. CUDA unpacks it as it loads.
+string(APPEND CMAKE_CUDA_FLAGS " -Xfatbin=-compress-all")
 # CMake learnt that nvcc has C++20 only in 3.25.2.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
