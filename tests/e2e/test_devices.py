@@ -294,6 +294,33 @@ def test_structured_output_holds_on_a_gpu(emulated):
         stop_and_count_graph_launches(server)
 
 
+def test_a_model_that_drafts_for_itself_on_a_gpu_is_nearly_always_right(emulated, model):
+    """Not always, since a GPU rounds a run of rows otherwise than single ones."""
+    with emulated("--dtype", "float16", "--spec-model", model, "--spec-tokens", 4) as server:
+        reply = server.complete(prompt=[10, 11, 12], max_tokens=30, ignore_eos=True, temperature=0)
+        stop_and_count_graph_launches(server)
+    figures = reply["metrics"]["speculative_decoding"]
+    assert figures["num_accepted_draft_tokens"] > 0.7 * figures["num_draft_tokens"] > 0
+
+
+def test_a_gpu_sleeps_and_takes_new_weights_as_the_cpu_scores_them(emulated, tmp_path):
+    def score(server):
+        body = {"prompt": list(range(20, 40)), "max_tokens": 3, "echo": True, "logprobs": 0}
+        return server.complete(**body)["choices"][0]["logprobs"]["token_logprobs"][1:20]
+
+    old, new = (write_scaled_llama(tmp_path / f"{by}", o_proj=by) for by in [1, 3])
+    with Server(new, "--device", "cpu", "--dtype", "float32", "--threads", 1) as server:
+        expected = pytest.approx(score(server), abs=TOLERANCE)
+    with emulated("--dtype", "float16", "--enable-control-routes", model=old) as server:
+        before = score(server)
+        server.post("/sleep?level=2")
+        server.post("/wake_up")
+        assert score(server) == before != expected
+        server.http.post("/reload_weights", json={"path": str(new)}).raise_for_status()
+        assert score(server) == expected
+        stop_and_count_graph_launches(server)
+
+
 def test_each_decode_step_replays_a_graph_unless_eager_or_on_several_ranks(emulated):
     def launches(*flags):
         with emulated(*flags) as server:
