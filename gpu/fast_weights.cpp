@@ -58,7 +58,7 @@ bool have_one_codec(const CodedPiece& a, const CodedPiece& b) {
 
 /// Also lists where each matrix starts.
 std::optional<FastWeights> describe_codes(const LoadedMatrix& matrix,
-                                          std::vector<const std::uint8_t*>& starts) {
+                                          std::vector<MatrixStart>& starts) {
   const CodedPiece& first = matrix.coded.pieces().front();
   const std::optional<FastFormat> format = format_of(first);
   if (!format) return std::nullopt;
@@ -70,11 +70,11 @@ std::optional<FastWeights> describe_codes(const LoadedMatrix& matrix,
   std::int64_t outputs = 0;
   for (const CodedPiece& piece : matrix.coded.pieces()) {
     if (piece.first_output == 0) {
-      starts.push_back(piece.rows);
+      starts.push_back({piece.rows});
       outputs = 0;
     }
-    const bool follows =
-        piece.first_output == outputs && piece.rows == starts.back() + outputs * first.layout.bytes;
+    const bool follows = piece.first_output == outputs &&
+                         piece.rows == starts.back().rows + outputs * first.layout.bytes;
     if (!follows || piece.columns != nullptr || !have_one_codec(piece, first)) return std::nullopt;
     outputs += piece.outputs;
   }
@@ -89,12 +89,12 @@ std::optional<FastWeights> describe_codes(const LoadedMatrix& matrix,
 }
 
 std::optional<FastWeights> describe_floats(const LoadedMatrix& matrix,
-                                           std::vector<const std::uint8_t*>& starts) {
+                                           std::vector<MatrixStart>& starts) {
   const int row_bytes = matrix.inputs * static_cast<int>(size_of(DType::f16));
   if (row_bytes % run_bytes != 0) return std::nullopt;
   const auto* rows = reinterpret_cast<const std::uint8_t*>(matrix.weights.get());
   for (std::int64_t index = 0; index < matrix.count; ++index) {
-    starts.push_back(rows + index * matrix.stacked_outputs * row_bytes);
+    starts.push_back({rows + index * matrix.stacked_outputs * row_bytes});
   }
   return FastWeights{
       .inputs = matrix.inputs, .outputs = matrix.stacked_outputs, .layout = {.bytes = row_bytes}};
@@ -116,12 +116,12 @@ std::string name_shape(const FastWeights& weights) {
 }  // namespace
 
 std::optional<FastMatrix> make_fast(const LoadedMatrix& matrix, Queue& queue) {
-  std::vector<const std::uint8_t*> starts;
+  std::vector<MatrixStart> starts;
   const std::optional<FastWeights> weights =
       matrix.weights ? describe_floats(matrix, starts) : describe_codes(matrix, starts);
   if (!weights || weights->outputs < warp_outputs || weights->outputs % 4 != 0) return std::nullopt;
   FastMatrix fast{*weights, name_shape(*weights), queue.copy_of(starts)};
-  fast.weights.rows = starts.front();
+  fast.weights.rows = starts.front().rows;
   fast.weights.stack = fast.stack.get();
   return fast;
 }

@@ -1,7 +1,6 @@
 // Finds out whether the fast kernels can read a matrix or a stack.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -15,8 +14,8 @@ struct LoadedMatrix;
 struct FastMatrix {
   FastWeights weights;
   std::string shape;  ///< For the log. Matrices that the kernels treat alike have the same.
-  DeviceArray<const std::uint8_t*> stack;  ///< What `weights.stack` points to.
-  DeviceArray<float> scales;               ///< Null unless cuBLASLt multiplies its FP8 codes.
+  DeviceArray<MatrixStart> stack;  ///< What `weights.stack` points to.
+  DeviceArray<float> scales;       ///< Null unless cuBLASLt multiplies its FP8 codes.
 };
 
 std::optional<FastMatrix> make_fast(const LoadedMatrix& matrix, Queue& queue);

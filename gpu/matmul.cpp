@@ -42,7 +42,8 @@ void prefer(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttri
 template <class Value>
 void describe(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute,
               Value value) {
-  check_blas(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof(value)),
+  check_blas(cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value),
+                                            sizeof(value)),
              "describing a product");
 }
 

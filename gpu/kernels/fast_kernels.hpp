@@ -32,6 +32,10 @@ inline constexpr int many_rows = 64;
 /// The inputs that share a scale in block-scaled FP8.
 inline constexpr int fp8_span = 128;
 
+struct MatrixStart {
+  const std::uint8_t* rows;
+};
+
 /// A matrix whose rows are evenly spaced and are whole runs, or a stack of such.
 struct FastWeights {
   FastFormat format = FastFormat::floats;
@@ -42,8 +46,8 @@ struct FastWeights {
   int zero = 0;
   int span_shift = 0;  ///< An input's span is its index shifted right by this. So for its group.
   int group_shift = 0;
-  const std::uint8_t* rows = nullptr;          ///< Of the first matrix.
-  const std::uint8_t* const* stack = nullptr;  ///< Those of each.
+  const std::uint8_t* rows = nullptr;  ///< Of the first matrix.
+  const MatrixStart* stack = nullptr;  ///< Those of each.
 };
 
 /// As `StackProduct`, but rows are whole packs.

@@ -69,7 +69,8 @@ __global__ void __launch_bounds__(most_threads, Format == FastFormat::int4_k ? 1
   const PickTile tile = own_tile(args);
   if (tile.count == 0) return;
   const int warp = thread_index() / warp_lanes;
-  StepLoader<T, Format> loader(weights, tile.expert > 0 ? weights.stack[tile.expert] : weights.rows,
+  StepLoader<T, Format> loader(weights,
+                               tile.expert > 0 ? weights.stack[tile.expert].rows : weights.rows,
                                static_cast<int>(blockIdx.y) * warp_outputs);
   loader.start(weights, warp * step_inputs<Format>);
   const T* in[tiles];
@@ -199,7 +200,7 @@ __global__ void __launch_bounds__(most_threads) multiply_many_rows(ManyRowsArgs 
   filler.start(args.product, 0, stages[0]);
   const int first_output =
       (static_cast<int>(blockIdx.y) * most_warps + thread_index() / warp_lanes) * warp_outputs;
-  StepLoader<T, Format> loader(weights, weights.stack[tile.expert], first_output);
+  StepLoader<T, Format> loader(weights, weights.stack[tile.expert].rows, first_output);
   loader.start(weights, 0);
 
   TileSums sums[tiles] = {};

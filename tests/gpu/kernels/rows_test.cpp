@@ -182,6 +182,7 @@ TEST_CASE("exact GELU is not its approximation by tanh") {
   start(*device, input.rows);
   device->linear(feed(*device, input), matrix, out, input.rows);
   std::vector<Expected> expected;
+  expected.reserve(in.size());
   for (const double x : in) expected.push_back({x * std::erfc(-x / std::sqrt(2.0)) / 2, 1e-6});
   check_close(device->read(out, input.rows), expected);
 }
