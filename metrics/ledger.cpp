@@ -33,7 +33,8 @@ void add_block_samples(const std::vector<BlockStay>& stays, StepSamples& samples
 
 struct RunLength {
   int num_tokens = 0;
-  int num_outputs = 0;  ///< A grammar's end is one more, without a token.
+  int num_outputs = 0;      ///< A grammar's end is one more, without a token.
+  bool has_failed = false;  ///< That end is an error.
 };
 
 /// Of the run that follows a Verified event, which is the first of `events`.
@@ -41,7 +42,10 @@ RunLength run_after(std::span<const ChoiceEvent> events) {
   RunLength run;
   for (const ChoiceEvent& event : events.subspan(1)) {
     if (event.choice != events.front().choice) break;
-    if (std::holds_alternative<event::Ended>(event.what)) ++run.num_outputs;
+    if (const auto* end = std::get_if<event::Ended>(&event.what)) {
+      ++run.num_outputs;
+      run.has_failed = end->reason == FinishReason::error;
+    }
     if (!std::holds_alternative<event::Sampled>(event.what)) break;
     ++run.num_tokens;
     ++run.num_outputs;
@@ -241,6 +245,7 @@ void Ledger::apply(std::span<const ChoiceEvent> events, TokenTimes& times, Ledge
             times.begin_run(run.num_tokens);
             count_check(choice, {verified.num_drafted, verified.num_accepted}, run.num_outputs,
                         stats);
+            if (run.has_failed) note_failed_row(choice.request, choice.account);
           },
           [&](const event::Sampled& token) {
             note_weights(choice);

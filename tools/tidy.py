@@ -98,7 +98,8 @@ def plan(files: list[Path], commands: dict[Path, Command]) -> list[Command]:
 def all_sources() -> list[Path]:
     """Those that git tracks or would add."""
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    names = output_of(*listing, "*.cpp", "*.cu").split("\0")
+    # FlashInfer's headers are there only in a build that has the toolkit.
+    names = output_of(*listing, "*.cpp", "*.cu", ":!gpu/attention/flashinfer.cu").split("\0")
     return [ROOT / name for name in names if (ROOT / name).is_file()]
 
 

@@ -219,9 +219,15 @@ Serving serving_for(const Call& call, ToolParse::Api api) {
 }
 
 void generate(const Call& call, const Dialect& dialect) {
-  const Serving serving = serving_for(call, dialect.counts_as);
-  Generation parsed =
-      parse_body(call, [&](const Field& body) { return dialect.parse(body, serving); });
+  Serving serving = serving_for(call, dialect.counts_as);
+  Generation parsed = parse_body(call, [&](const Field& body) {
+    const std::string model = body["model"].string().value_or("");
+    AdapterPtr adapter = model.empty() ? nullptr : require_served(call, model);
+    if (adapter) serving.style.model = adapter->name;
+    Generation generation = dialect.parse(body, serving);
+    generation.request.adapter = std::move(adapter);
+    return generation;
+  });
   describe_sender(call, parsed.is_streamed, parsed.request);
   generate(call.engine(), dialect, std::move(parsed), call.exchange, call.route);
 }

@@ -14,6 +14,7 @@
 #include "api/routes/routes.hpp"
 #include "core/intake/validation.hpp"
 #include "core/support/json.hpp"
+#include "core/support/utf8.hpp"
 #include "core/support/working_memory.hpp"
 
 namespace troupe::route {
@@ -86,16 +87,26 @@ json::object model_entry(const Call& call, std::string_view name) {
           {"max_model_len", call.engine().info().max_model_len}};
 }
 
+json::object adapter_entry(const Call& call, const Adapter& adapter) {
+  json::object entry = model_entry(call, adapter.name);
+  entry["root"] = to_valid_utf8(adapter.path);
+  entry["parent"] = call.options.model_names.front();
+  return entry;
+}
+
 void models(const Call& call) {
   json::array entries;
   for (const std::string& name : call.options.model_names)
     entries.push_back(model_entry(call, name));
+  for (const AdapterPtr& adapter : call.engine().adapters())
+    entries.push_back(adapter_entry(call, *adapter));
   call.exchange->send_json({{"object", "list"}, {"data", std::move(entries)}});
 }
 
 void model(const Call& call) {
-  require_served(call.options, call.parameter);
-  call.exchange->send_json(model_entry(call, call.parameter));
+  const AdapterPtr adapter = require_served(call, call.parameter);
+  call.exchange->send_json(adapter ? adapter_entry(call, *adapter)
+                                   : model_entry(call, call.parameter));
 }
 
 void tokenize(const Call& call) {

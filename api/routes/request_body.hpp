@@ -13,8 +13,9 @@
 
 namespace troupe {
 
-/// Throws a RequestError unless the server has a model of this name.
-void require_served(const ApiOptions& options, std::string_view model);
+/// The adapter of this name, or null for a name of the base model. Throws a RequestError for any
+/// other.
+AdapterPtr require_served(const Call& call, std::string_view model);
 
 boost::json::value read_body(const Call& call);
 

@@ -154,8 +154,9 @@ void check_fit(const Request& request, const char* field, std::int64_t prompt_si
     throw RequestError(
         field,
         fmt::format("this model's maximum context length is {} tokens (--max-model-len), but the "
-                    "request needs {}: {} in the prompt and at least {} for the output",
-                    policy.max_model_len, prompt_size + least, prompt_size, least),
+                    "request needs {}: {} in the prompt{}",
+                    policy.max_model_len, prompt_size + least, prompt_size,
+                    least > 0 ? " and at least 1 for the output" : ""),
         RejectReason::too_long);
   }
   const int limit = output_limit(request, prompt_size, policy);
@@ -275,12 +276,19 @@ void validate_token_ids(std::string_view field, std::span<const TokenId> tokens,
 }
 
 void encode_prompts(Request& request, const Encode& encode, const RequestPolicy& policy) {
-  for (Prompt& prompt : request.prompts) {
+  for (std::size_t index = 0; index < request.prompts.size(); ++index) {
+    Prompt& prompt = request.prompts[index];
     const char* field = std::holds_alternative<Chat>(prompt.content) ? "messages" : "prompt";
-    prompt = encode(prompt, room_for(request, policy.max_model_len));
-    const auto& tokens = std::get<std::vector<TokenId>>(prompt.content);
-    check_fit(request, field, std::ssize(tokens), policy);
-    validate_token_ids("prompt", tokens, policy.num_tokens);
+    try {
+      prompt = encode(prompt, room_for(request, policy.max_model_len));
+      const auto& tokens = std::get<std::vector<TokenId>>(prompt.content);
+      check_fit(request, field, std::ssize(tokens), policy);
+      validate_token_ids("prompt", tokens, policy.num_tokens);
+    } catch (const RequestError& error) {
+      if (request.prompts.size() == 1) throw;
+      throw RequestError(error.field(), fmt::format("{} (at index {})", error.what(), index),
+                         error.reason());
+    }
   }
 }
 

@@ -35,6 +35,30 @@ TEST_CASE("the body of a response or a message is refused, or becomes one chat w
   check_mutants(GENERATE("responses", "messages"), 1000);
 }
 
+TEST_CASE("the body of a pooling route is refused, or becomes prompts within the limits") {
+  check_mutants("pooling", 1500);
+}
+
+TEST_CASE("a line of a batch gets an answer of one line, whatever it holds") {
+  check_mutants("batch", 1500);
+}
+
+TEST_CASE("an adapter's folder is refused, or its tensors fit the model") {
+  check_mutants("adapter", 1000);
+}
+
+TEST_CASE("a pooler's files and flag are refused, or describe a head that can be run") {
+  check_mutants("pooler", 300);
+}
+
+TEST_CASE("a request in tokens is refused, or reads the same once rendered") {
+  check_mutants("tokens", 2000);
+}
+
+TEST_CASE("a flag's JSON is refused, or gives each replica an endpoint of its own") {
+  check_mutants("flag_json", 2000);
+}
+
 TEST_CASE("a GGUF file is refused, or gives a folder's files and tensors that can be read") {
   check_mutants("gguf", 1000);
 }

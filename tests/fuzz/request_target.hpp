@@ -30,7 +30,7 @@ inline void check_accepted(const AcceptedRequest& request, const RequestPolicy& 
   const auto is_token = [&](TokenId token) { return token >= 0 && token < policy.num_tokens; };
   TROUPE_CHECK(request.num_choices() >= 1 && request.num_choices() <= policy.limits.max_choices);
   TROUPE_CHECK(is_valid_utf8(request.name));
-  for (const auto& [tokens, rules, max_tokens] : request.prompts) {
+  for (const auto& [tokens, rules, max_tokens, second_start] : request.prompts) {
     TROUPE_CHECK(!tokens->empty() && std::ranges::all_of(*tokens, is_token));
     TROUPE_CHECK(rules->min_tokens >= 0 && rules->min_tokens <= max_tokens);
     TROUPE_CHECK(std::ssize(*tokens) + max_tokens <= policy.max_model_len);

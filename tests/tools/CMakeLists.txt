@@ -1,1 +1,1 @@
-troupe_test(bench LIBRARIES troupe_bench)
+troupe_test(bench LIBRARIES troupe_batch troupe_bench)

@@ -103,15 +103,26 @@ void watch_stdin() {
   }).detach();
 }
 
+const char* example_call(const EngineInfo& info) {
+  if (!info.pooling) {
+    return info.has_chat_template
+               ? R"(/v1/chat/completions -d '{"messages": [{"role": "user", "content": "Name three rivers."}], "n": 2, "max_tokens": 60}')"
+               : R"(/v1/completions -d '{"prompt": "The longest river is", "n": 2}')";
+  }
+  const PoolingTask task = info.pooling->tasks.front();
+  if (task == PoolingTask::embed) return R"(/v1/embeddings -d '{"input": ["A cat", "A kitten"]}')";
+  if (task != PoolingTask::classify) return R"(/pooling -d '{"input": "A kitten"}')";
+  return info.pooling->width == 1
+             ? R"(/v1/rerank -d '{"query": "cats", "documents": ["Tax law", "A kitten"]}')"
+             : R"(/classify -d '{"input": "A kitten"}')";
+}
+
 void announce(const Engine& engine, const std::string& url, bool has_api_key) {
   const EngineInfo& info = engine.info();
   spdlog::info("serving {} on {}: a context of {} tokens, KV for {} tokens in {}", info.model_name,
                info.device, info.max_model_len, info.kv_cache_tokens(), info.kv_cache_dtype);
-  const char* example =
-      info.has_chat_template
-          ? R"(/v1/chat/completions -d '{"messages": [{"role": "user", "content": "Name three rivers."}], "n": 2, "max_tokens": 60}')"
-          : R"(/v1/completions -d '{"prompt": "The longest river is", "n": 2}')";
-  spdlog::info("ready; try:\n  curl {}{} -H 'Content-Type: application/json'{}", url, example,
+  spdlog::info("ready; try:\n  curl {}{} -H 'Content-Type: application/json'{}", url,
+               example_call(info),
                has_api_key ? R"( -H "Authorization: Bearer $VLLM_API_KEY")" : "");
 }
 
