@@ -2,9 +2,11 @@
 
 import json
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from harness import TROUPE, Server, edit_json, failure_of, write_checkpoint
+from harness import TROUPE, Server, edit_json, failure_of, hub_environment, write_checkpoint
 
 GREEDY = {"prompt": list(range(3, 40)), "temperature": 0, "logprobs": 0}
 
@@ -45,6 +47,25 @@ def test_overridden_defaults_lie_over_the_models_and_their_limit_is_a_ceiling(tm
 )
 def test_a_bad_override_names_its_flag(tiny_server, flag, value):
     assert flag in failure_of(tiny_server(flag, value), (1, 2))
+
+
+def test_the_flags_token_goes_to_the_hub_in_place_of_the_environments(tmp_path):
+    tokens = set()
+
+    class EmptyHub(BaseHTTPRequestHandler):
+        def answer(self):
+            tokens.add(self.headers["Authorization"])
+            self.send_error(404)
+
+        do_GET = do_HEAD = answer
+
+    with HTTPServer(("127.0.0.1", 0), EmptyHub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        environment = hub_environment(hub.server_port, tmp_path) | {"HF_TOKEN": "hf_other"}
+        log = failure_of(Server("some/model", "--hf-token", "hf_mine", env=environment))
+        hub.shutdown()
+    assert tokens == {"Bearer hf_mine"}
+    assert "hf_mine" not in log
 
 
 def dry_run(model, *flags):
