@@ -19,6 +19,7 @@ struct ReplySettings {
   bool return_prompt = false;
   std::optional<int> prompt_logprobs;
   bool has_logprobs = false;
+  bool are_alternatives_ranked = true;  ///< Or else they are those that the request listed.
 };
 
 struct ParsedRequest {

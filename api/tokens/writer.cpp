@@ -18,18 +18,19 @@ std::string event_of(const json::object& data) {
   return "data: " + to_json_text(data) + "\n\n";
 }
 
-json::object ranked(const Candidate& candidate, int rank) {
+json::object ranked(const Candidate& candidate, const json::value& rank) {
   return {{"token_id", candidate.token}, {"logprob", candidate.logprob}, {"rank", rank}};
 }
 
 /// As in vLLM, the drawn token is the first of the alternatives.
-json::object logprobs_of(const Logprobs& logprobs) {
+json::object logprobs_of(const Logprobs& logprobs, bool are_ranked) {
   json::object entry = ranked(logprobs.chosen, logprobs.rank);
   json::array top;
   top.push_back(entry);
   for (int rank = 0; const Candidate& other : logprobs.top) {
     ++rank;
-    if (other.token != logprobs.chosen.token) top.push_back(ranked(other, rank));
+    if (other.token != logprobs.chosen.token)
+      top.push_back(ranked(other, are_ranked ? json::value(rank) : json::value()));
   }
   entry["top_logprobs"] = std::move(top);
   return entry;
@@ -102,7 +103,8 @@ json::object Writer::choice(std::span<const ChoiceOutput> outputs) const {
   for (const ChoiceOutput& output : outputs) {
     if (!output.token) continue;
     ids.emplace_back(*output.token);
-    if (output.logprobs) content.push_back(logprobs_of(*output.logprobs));
+    if (output.logprobs)
+      content.push_back(logprobs_of(*output.logprobs, settings_.are_alternatives_ranked));
   }
   const ChoiceOutput& last = outputs.back();
   json::object out{{"index", last.index},

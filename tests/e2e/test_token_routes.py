@@ -75,6 +75,18 @@ def test_a_rendered_chat_generates_what_the_chat_does(tiny):
         assert tiny.post(route, **other)["token_ids"] == rendered["token_ids"]
 
 
+def test_a_rendered_chat_keeps_its_thinking_budget_and_listed_tokens(tiny_server):
+    template = "{{ messages[0].content }}<think>"
+    with tiny_server("--reasoning-parser", "qwen3", "--chat-template", template) as server:
+        chat = {"messages": CHAT, "seed": 1, "max_tokens": 12, "return_token_ids": True}
+        body = chat | {"thinking_token_budget": 2, "logprobs": True, "logprob_token_ids": [71, 70]}
+        reply = server.post(GENERATE, **server.post("/v1/chat/completions/render", **body))
+        assert ids_of(reply) == ids_of(server.post("/v1/chat/completions", **body))
+        assert ids_of(reply) != ids_of(server.post("/v1/chat/completions", **chat))
+        _, *listed = reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
+        assert [(top["token_id"], top["rank"]) for top in listed] == [(71, None), (70, None)]
+
+
 def test_each_prompt_of_a_completion_is_rendered_as_it_would_be_read(tiny):
     body = {"prompt": ["The longest river of all is", "a"], "truncate_prompt_tokens": 3}
     expected = tiny.complete(**body, return_token_ids=True)["choices"]
