@@ -48,7 +48,10 @@ void CodedProducts::run(const ProductShape& shape, const LoadedMatrix& matrix, c
                         std::byte* out) {
   if (!matrix.fast) return run_simply(shape, matrix, in, out);
   const FastMatrix& fast = *matrix.fast;
-  if (shape.rows > few_rows && fast.scales && fast_paths_.serves(cublas_fp8_path) &&
+  // Logits and a router's scores are in float32 because they bear no rounding. They would also take
+  // a kernel of cuBLASLt's that the check has not seen.
+  const bool may_round_rows = shape.rows > few_rows && shape.out_dtype == dtype_;
+  if (may_round_rows && fast.scales && fast_paths_.serves(cublas_fp8_path) &&
       fp8_products_.run(shape, fast, in, out)) {
     return;
   }

@@ -22,7 +22,7 @@ MemoryInfo memory_info() {
 }
 
 /// For what is allocated after the KV cache is sized: graphs, kernels at their first launch, and
-/// NCCL's buffers at the first sum that needs them.
+/// NCCL's buffers if the user has it link the ranks late.
 std::size_t headroom_bytes(const MemoryInfo& info) {
   return std::min<std::size_t>(1 << 30, info.total / 16);
 }

@@ -63,6 +63,23 @@ TEST_CASE("on compute capability 9.0, rows are rounded to FP8 for cuBLASLt, by r
   CHECK(shim::fp8_products() == 1 + 2);  // The two have one shape, so only the first is checked.
 }
 
+TEST_CASE("rows are not rounded to FP8 for a product whose results are float32") {
+  const Emulation emulation({.major = 9, .minor = 0});
+  const WatchedGpu gpu({.dtype = DType::f16});
+  Device& device = *gpu.device;
+  RandomPieces pieces;
+  const TensorView view = pieces.make("FP8 by row", tried_outputs, tried_inputs);
+  const Values in = exact_values(tried_rows * tried_inputs, 1);
+  const Matrix head = device.load_matrix({{view}});
+  const Input input = load_input(device, in, tried_inputs);
+  const Buffer logits = device.allocate(tried_rows, tried_outputs, Precision::float32);
+  start(device, tried_rows);
+  REQUIRE(gpu.paths(passed).contains("fp8_cublaslt"));
+  device.linear(feed(device, input), head, logits, tried_rows);
+  check_close(device.read(logits, tried_rows), coded_product(in, {view}, DType::f16));
+  CHECK(shim::fp8_products() == 1);  // That of the check.
+}
+
 TEST_CASE("a fast product that is wrong or missing is reported, and the right result is served") {
   const auto [fault, codec, path, cause] =
       GENERATE(table<std::string, std::string, std::string, std::string>(

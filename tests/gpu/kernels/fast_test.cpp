@@ -82,7 +82,7 @@ TEST_CASE("the fast kernels decode every FP8 and FP4 code exactly") {
 TEST_CASE("in a fast product, through a graph, an infinite input spoils only its own row",
           "[sanitizer]") {
   const int rows = GENERATE(3, 20);
-  const std::string name = GENERATE("int4 by 128", "FP8 in blocks");
+  const std::string name = GENERATE("int4 by 128", "FP8 by row", "FP8 in blocks");
   CAPTURE(rows, name);
   constexpr int inputs = 256;
   constexpr int outputs = 32;
