@@ -54,6 +54,8 @@ void require_same_model(const ModelConfig& served, const ModelConfig& other) {
   require_same("vocab_size", other.vocab_size, served.vocab_size);
   require_same("context", other.max_positions, served.max_positions);
   require_same("tie_word_embeddings", other.tied_embeddings, served.tied_embeddings);
+  if (shape_of(other).pooler != shape_of(served).pooler)
+    throw SetupError("the checkpoint has another pooling or head than the served model");
   if (shape_of(other) == shape_of(served)) return;
   throw SetupError(
       "the checkpoint's config.json gives other layers, ropes or norms than the served model's");
