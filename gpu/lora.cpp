@@ -56,6 +56,7 @@ void Adapters::upload(std::span<const Segment> segments) {
   for (const Segment& segment : segments)
     row_slots_.insert(row_slots_.end(), segment.num_rows, segment.adapter);
   row_slots_.resize(std::min<std::size_t>(row_slots_.size(), max_rows_));
+  has_adapted_rows_ = std::ranges::any_of(row_slots_, [](int slot) { return slot >= 0; });
   queue_.upload<std::int32_t>(row_slots_, device_row_slots_.get());
 }
 
@@ -64,6 +65,7 @@ void Adapters::add_updates(Matrix matrix, const std::byte* in, std::byte* produc
   const auto found = targets_.find(matrix);
   if (found == targets_.end()) return;
   TROUPE_CHECK(rows <= std::ssize(row_slots_));
+  if (!has_adapted_rows_ && !queue_.is_recording()) return;  // A graph may later meet any rows.
   const SlotFactors& factors = found->second.factors;
   queue_.run(ReduceToRanksArgs{dtype_, rows, device_row_slots_.get(), factors, in, reduced_.get()});
   queue_.run(ExpandFromRanksArgs{dtype_, out_dtype, rows, device_row_slots_.get(), factors,

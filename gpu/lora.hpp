@@ -54,6 +54,7 @@ class Adapters {
   int max_rows_ = 0;
   std::map<Matrix, Target> targets_;
   std::vector<std::int32_t> row_slots_;
+  bool has_adapted_rows_ = false;  ///< In the uploaded batch.
   DeviceArray<std::int32_t> device_row_slots_;
   DeviceArray<float> reduced_;
 };
