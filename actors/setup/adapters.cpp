@@ -48,6 +48,13 @@ PeftConfig config_of(const NamedAdapter& named, const EngineOptions& options) tr
   throw SetupError(fmt::format("cannot load the adapter {}: {}", quote(named.name), error.what()));
 }
 
+std::string idle_module_of(const ModelConfig& config) {
+  const std::string name(config.names.classifier_input);
+  const bool is_run =
+      config.pooler && std::ranges::count(config.pooler->head, name, &HeadLayer::name) > 0;
+  return is_run ? "" : name;
+}
+
 void require_from_one_to(std::string_view flag, int value, int most) {
   if (value >= 1 && value <= most) return;
   throw SetupError(fmt::format("{} is {}, but it must be from 1 to {}", flag, value, most));
@@ -89,7 +96,8 @@ std::shared_ptr<AdapterRegistry> load_adapters(const EngineOptions& options,
   if (!options.enable_lora) return nullptr;
   AdapterTargets targets{.roots = config.names.roots,
                          .max_rank = slots.max_rank,
-                         .is_restricted = !slots.targets.empty()};
+                         .is_restricted = !slots.targets.empty(),
+                         .idle_module = idle_module_of(config)};
   for (const AdaptableMatrix& matrix : matrices) {
     for (const AdaptablePiece& piece : matrix.pieces)
       targets.modules[piece.origin.module] = {piece.origin.outputs, piece.origin.inputs};

@@ -141,6 +141,10 @@ PeftAdapter read_peft_folder(const std::filesystem::path& folder, const AdapterT
   const std::vector<TensorEntry> entries = read_safetensors_header(file);
   for (const auto& [name, pair] : pair_tensors(entries, adapter.warnings)) {
     const std::string plain_name = plain_module_name(name, targets.roots);
+    if (!plain_name.empty() && plain_name == targets.idle_module) {
+      adapter.warnings.push_back(fmt::format("{} is left out, since it is not run", quote(name)));
+      continue;
+    }
     const auto [outputs, inputs] = find_target(targets, plain_name, name);
     if (pair.a == nullptr || pair.b == nullptr) {
       throw SetupError(

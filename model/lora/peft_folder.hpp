@@ -23,6 +23,8 @@ struct AdapterTargets {
   std::vector<WeightRoot> roots;
   int max_rank = 0;
   bool is_restricted = false;  ///< By --lora-target-modules.
+  /// Empty, or one that PEFT adapts and the model never runs, such as the pooler of an embedder.
+  std::string idle_module;
 };
 
 struct PeftAdapter {
