@@ -1,5 +1,6 @@
 """Pausing, sleeping, aborting, and reloading weights."""
 
+import json
 import re
 import shutil
 import signal
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from adapters import lora_flags, random_tensors, write_adapter
 from harness import Server, edit_json, wait_until, write_tiny_model
 from scaled_weights import write_scaled_llama
 
@@ -241,6 +243,24 @@ def test_a_choice_that_spans_a_reload_names_both_versions(old, new, pool):
         ]
         rest = drawn(greedy(server, PROMPT + tokens[:cut], cache_salt="apart"))
         assert rest == (tokens[cut : cut + 8], logprobs[cut : cut + 8])
+
+
+def test_adapters_and_a_draft_model_outlive_a_reload_and_a_sleep(old, new, tmp_path):
+    tensors = random_tensors(json.loads((old / "config.json").read_text()), rank=2, size=0.5)
+    drafts = {"method": "draft_model", "model": str(new), "num_speculative_tokens": 2}
+    flags = [ON, *lora_flags(tuned=write_adapter(tmp_path, tensors, rank=2))]
+    with Server(new, *flags) as fresh:
+        expected = drawn(greedy(fresh, model="tuned"))
+        assert expected != drawn(greedy(fresh))
+    with Server(old, *flags, "--speculative-config", json.dumps(drafts)) as server:
+        assert drawn(greedy(server, model="tuned")) != expected
+        reload(server, new)
+        assert drawn(greedy(server, model="tuned")) == expected
+        server.post("/sleep?level=2")
+        server.post("/wake_up")
+        assert drawn(greedy(server, model="tuned")) == expected
+        # The draft model is now the served one.
+        assert greedy(server)["metrics"]["speculative_decoding"]["draft_acceptance_rate"] == 1
 
 
 def cut_short(folder):

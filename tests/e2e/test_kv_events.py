@@ -7,6 +7,7 @@ from itertools import count
 import msgpack
 import pytest
 import zmq
+from adapters import lora_flags, random_tensors, write_adapter
 from harness import failure_of, wait_until
 
 TOPIC = "kv@pod@tiny"
@@ -115,6 +116,17 @@ def test_salts_and_tenants_have_blocks_of_their_own_and_no_key_is_published(tiny
         messages = replay(source)
         assert cached_prefixes(messages) == [(None, prompt), ("pepper", prompt), (None, prompt)]
         assert not any(b"secret" in payload or b"key-" in payload for *_, payload in messages)
+
+
+def test_an_adapters_blocks_carry_its_name(tiny_server, tiny_model, tmp_path):
+    tensors = random_tensors(json.loads((tiny_model / "config.json").read_text()), rank=1)
+    source = f"ipc://{tmp_path}/replay"
+    flags = config(endpoint=f"ipc://{tmp_path}/live", replay_endpoint=source)
+    with tiny_server(*flags, *lora_flags(tuned=write_adapter(tmp_path, tensors, rank=1))) as server:
+        cached_tokens(server, [7] * 16)
+        cached_tokens(server, [7] * 16, model="tuned")
+        wait_until(lambda: len(replay(source)) == 2)
+        assert [event["lora_name"] for event in events_in(replay(source))] == [None, "tuned"]
 
 
 def test_each_replica_has_its_own_stream_and_a_bounded_replay(tiny_server, tmp_path):
