@@ -90,12 +90,13 @@ def test_harmless_vllm_flags_are_each_logged(tiny_server):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--enable-lora"], "--enable-lora is not supported"),
-        (["--no-enable-lora", "--enable-lora"], "--enable-lora is not supported"),
-        (["--hf-token", "sesame"], "set HF_TOKEN"),
+        (["--enable-ssl-refresh"], "--enable-ssl-refresh is not supported"),
+        (["--no-enable-ssl-refresh", "--enable-ssl-refresh"], "-refresh is not supported"),
+        (["--hf-overrides", "[1]"], "--hf-overrides: must be a JSON object"),
+        (["--max-num-seqs", "0"], "--max-num-seqs: must be at least 1"),
         (["-pp", "2"], "--pipeline-parallel-size 2 is not supported; it can only be 1"),
         (["-pp=2"], "--pipeline-parallel-size 2 is not supported"),
-        (["--logprobs-mode", "raw_logits"], "it can only be raw_logprobs"),
+        (["--logprobs-mode", "raw"], "--logprobs-mode must be"),
         (["--ssl-cert-reqs", "2"], "--ssl-cert-reqs 2 is not supported"),
         (["--logits-processors=sesame"], "does not take --logits-processors;"),
         (["--enable-auto-tool-choice", "--load-format", "dummy"], "requires --tool-call-parser"),
@@ -123,6 +124,42 @@ def test_a_flag_that_cannot_be_honoured_stops_the_start(tiny_model, flags, words
     message = failure_of(Server(tiny_model, *flags), statuses=(1, 2))
     assert words in message
     assert "sesame" not in message
+
+
+def test_all_the_unsupported_flags_are_named_at_once(tiny_model):
+    flags = """-pp 2 --kv-transfer-config sesame --enable-ssl-refresh --enable-eplb
+        --structured-outputs-config.disable_any_whitespace true"""
+    message = failure_of(Server(tiny_model, *flags.split()), statuses=(2,))
+    names = ["pipeline-parallel-size", "kv-transfer-config", "ssl-refresh", "eplb", "whitespace"]
+    assert [name for name in names if name not in message] == []
+    assert "sesame" not in message
+
+
+def test_the_keys_of_an_object_add_up_however_they_are_given(tiny_server, tmp_path):
+    config = tmp_path / "serve.yaml"
+    config.write_text("hf-overrides:\n  max_position_embeddings: 777\n")
+    flags = ["-sc.method", "ngram", "--speculative_config.num_speculative_tokens=2"]
+    flags += ["--spec-tokens", 3, "--structured-outputs-config.backend", "xgrammar"]
+    with tiny_server(*flags, "--config", config, "-cc.mode=3") as server:
+        assert engine_of(server)["max_model_len"] == 777
+        drafts = server.complete(prompt="a", max_tokens=1)["metrics"]["speculative_decoding"]
+        assert drafts["num_spec_tokens"] == 3
+        assert "--structured-outputs-config.backend has no effect" in server.log
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        ([], 0, "are in order"),
+        (["--max-model-len", "5000"], 1, "context of 4096"),
+        (["--ssl-certfile", "absent.pem"], 1, "absent.pem"),
+    ],
+)
+def test_a_dry_run_needs_no_weights_and_opens_no_port(tiny_model, flags, status, words):
+    command = [TROUPE, "serve", tiny_model, "--dry-run", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert (done.returncode, words in done.stderr) == (status, True), done.stderr
+    assert "listening" not in done.stderr
 
 
 @pytest.mark.parametrize("flag", ["--unheard-of", "--port=x", "--dtype=x", "--max-nesting=257"])
@@ -182,7 +219,7 @@ def test_a_last_argument_is_the_model_only_if_the_file_has_none(
         ("chat-template: {{ messages }}", "in quotes"),
         ('max-num-seqs: ""', "line 1: --max-num-seqs: cannot be empty"),
         ("api-key:", "line 1: api-key is empty"),
-        ("enable-lora: true", "line 1: --enable-lora is not supported"),
+        ("enable-ssl-refresh: true", "--enable-ssl-refresh is not supported"),
         ("config: other.yaml", 'line 1: "config" is not a flag'),
         ("--seed 1", 'line 1: expected lines such as "port: 8000"'),
         ("seed: 1\n---\nseed: 2", "line 3: a second document"),

@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 /// Plays events for one request of three choices that arrived at time 0.
 class Story {
  public:
-  Story() {
+  explicit Story(int max_draft_tokens = 0)
+      : ledger_(0, {.max_num_seqs = 3, .num_blocks = 8, .max_draft_tokens = max_draft_tokens}) {
     const AcceptedPrompt prompt{std::make_shared<const std::vector<TokenId>>(10),
                                 std::make_shared<const SamplingRules>()};
     ledger_.open({.prompts = {prompt}, .n = 3}, {}, {});
@@ -23,15 +24,23 @@ class Story {
 
   template <class Event>
   void at(Duration time, int index, Event event) {
-    const LedgerUpdate update = ledger_.apply(
-        {{{{{}, index}, TimePoint(time), event}}, {.time = TimePoint(time)}}, TimePoint(time));
-    if (!update.finished.empty()) metrics = metrics_object(*update.finished[0].record);
+    step(time, index, {event});
   }
 
+  /// One report with several events of a choice.
+  StepStats step(Duration time, int index, const std::vector<decltype(ChoiceEvent::what)>& events) {
+    StepReport report{.totals = {.time = TimePoint(time), .weights = weights}};
+    for (const auto& event : events) report.events.push_back({{{}, index}, TimePoint(time), event});
+    const LedgerUpdate update = ledger_.apply(report, TimePoint(time));
+    if (!update.finished.empty()) metrics = metrics_object(*update.finished[0].record);
+    return update.stats;
+  }
+
+  std::shared_ptr<const WeightsVersion> weights;
   boost::json::object metrics;
 
  private:
-  Ledger ledger_{0, {.max_num_seqs = 3, .num_blocks = 8}};
+  Ledger ledger_;
 };
 
 const event::Sampled token;
@@ -63,7 +72,8 @@ TEST_CASE("a request's figures merge its choices', skipping what never happened"
       R"("arrival_to_first_token_ms":null,"e2e_time_ms":200.0,"max_itl_ms":null,"output_tokens":0,)"
       R"("num_preemptions":0,"recomputed_tokens":0,"preempted_time_ms":0.0,)"
       R"("breakdown_ms":{"intake":1.0,"waiting_for_slot":0.0,"waiting_for_kv":0.0,"preempted":0.0,)"
-      R"("own":0.0,"others_prefill":0.0,"others_decode":0.0,"engine":199.0},"seed":2})");
+      R"("own":0.0,"others_prefill":0.0,"others_decode":0.0,"engine":199.0},"seed":2,)"
+      R"("weight_versions":[],"speculative_decoding":null})");
   CHECK(choices[0].at("mean_itl_ms") == 20.0);
   CHECK(choices[1].at("mean_itl_ms") == 100.0);
   CHECK(story.metrics["mean_itl_ms"] == (60.0 + 100.0) / 4);  // Pooled: a mean of means is 60.
@@ -77,6 +87,40 @@ TEST_CASE("a request's figures merge its choices', skipping what never happened"
   CHECK(story.metrics["recomputed_tokens"] == 11);
   CHECK(story.metrics["straggler_time_ms"] == 110.0);
   CHECK(story.metrics["e2e_time_ms"] == 200.0);
+}
+
+TEST_CASE("the tokens of one step share its wait, and each choice has its own drafts") {
+  Story story(/*max_draft_tokens=*/3);
+  for (int index = 0; index < 3; ++index) story.at(10ms, index, event::Scheduled{});
+  for (int index = 0; index < 3; ++index) story.at(20ms, index, token);
+  const StepStats stats = story.step(30ms, 0, {event::Verified{3, 2}, token, token, last_token});
+  CHECK(stats.samples.itl == std::vector<Duration>{3334us, 3333us, 3333us});
+  story.step(30ms, 1, {event::Verified{1, 0}, last_token});
+  story.at(30ms, 2, last_token);
+
+  CHECK(story.metrics["choices"].at(0).at("max_itl_ms") == 10.0);
+  CHECK(story.metrics["choices"].at(0).at("speculative_decoding").at("mean_acceptance_length") ==
+        3.0);
+  CHECK(story.metrics["choices"].at(2).at("speculative_decoding").at("num_spec_steps") == 0);
+  CHECK(to_json_text(story.metrics["speculative_decoding"]) ==
+        R"({"mean_acceptance_length":2.0,"draft_acceptance_rate":0.5,)"
+        R"("acceptance_histogram":[1,0,1,0],"num_spec_steps":2,"num_accepted_draft_tokens":2,)"
+        R"("num_draft_tokens":4,"num_spec_tokens":3})");
+  CHECK(story.metrics["work_tokens"].at("draft_rejected") == 2);
+}
+
+TEST_CASE("a choice's record says which weights wrote which of its tokens") {
+  Story story;
+  for (int index = 0; index < 3; ++index) story.at(10ms, index, event::Scheduled{});
+  story.at(20ms, 0, token);
+  story.at(30ms, 0, token);
+  story.weights = std::make_shared<const WeightsVersion>(WeightsVersion{"next"});
+  for (int index = 0; index < 3; ++index) story.at(40ms, index, last_token);
+
+  CHECK(to_json_text(story.metrics["choices"].at(0).at("weight_versions")) ==
+        R"([{"version":"default","start":0,"end":2},{"version":"next","start":2,"end":3}])");
+  CHECK(to_json_text(story.metrics["choices"].at(1).at("weight_versions")) ==
+        R"([{"version":"next","start":0,"end":1}])");
 }
 
 TEST_CASE("the wait for a grammar's dead end is generation time, but no gap between tokens") {

@@ -30,6 +30,7 @@ from troupe_ray.router import ThrashAvoidingRouter
         ({"model": "m", "flags": ["--port", 1]}, "--port is not allowed: .*http_options"),
         ({"model": "m", "flags": ["--host=0.0.0.0"]}, "--host is not allowed"),
         ({"model": "m", "flags": ["--ssl_certfile", "a.pem"]}, "--ssl-certfile is not allowed"),
+        ({"model": "m", "flags": ["--uds", "a.sock"]}, "--uds is not allowed"),
         ({"model": "m", "flags": ["--config", "a.yaml"]}, "--config is not allowed"),
         ({"model": "m", "deployment_config": {"autoscaling_config": 2}}, "autoscaling_config"),
         ({"model": "m", "deployment_config": {"replicas": 2}}, "replicas"),

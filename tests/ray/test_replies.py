@@ -159,3 +159,9 @@ def test_a_client_that_disconnects_frees_its_kv_blocks(engines, proxy, stream):
         eventually(lambda: total(engines, "troupe_kv_blocks", state="used") > 0)
     wait_until_idle(engines)
     assert total(engines, "troupe_requests_total", outcome="abort") == aborts + 1
+
+
+def test_a_response_streams(proxy):
+    asked = {"model": "tiny", "input": "Name a river.", "max_output_tokens": 4}
+    *_, last = proxy.openai.responses.create(**asked, stream=True, extra_body={"ignore_eos": True})
+    assert (last.type, last.response.usage.output_tokens) == ("response.incomplete", 4)

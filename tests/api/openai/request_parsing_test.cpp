@@ -41,7 +41,7 @@ TEST_CASE("a value that means no limit, or off, asks for nothing") {
   CHECK_FALSE(request_with(R"("seed": -1)").seed);
   CHECK(request_with(R"("seed": -2)").seed == -2);
   CHECK_NOTHROW(request_with(R"("thinking_token_budget": -1, "use_beam_search": "false")"));
-  CHECK_THROWS_WITH(request_with(R"("thinking_token_budget": 0)"), test::contains("not supported"));
+  CHECK(request_with(R"("thinking_token_budget": 0)").thinking_token_budget == 0);
   CHECK_THROWS_WITH(request_with(R"("use_beam_search": 1)"), test::contains("not supported"));
 }
 

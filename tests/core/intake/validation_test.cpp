@@ -51,7 +51,7 @@ TEST_CASE("prompts that leave different room share one set of rules") {
 
 TEST_CASE("a value out of range is refused with its field, its limit and itself") {
   CHECK_THROWS_WITH(admit({.n = 0}), "n must be at least 1, got 0");
-  CHECK_THROWS_WITH(admit({.n = 1025}), contains("1025 choices") && contains("1024"));
+  CHECK_THROWS_WITH(admit({.n = 8193}), contains("8193 choices") && contains("8192"));
   CHECK_THROWS_WITH(admit({.max_tokens = 2, .min_tokens = 3}),
                     "min_tokens must be at most max_tokens (2), got 3");
   CHECK_THROWS_WITH(admit({.temperature = -1}), contains("temperature") && contains("-1"));

@@ -10,11 +10,12 @@ PARALLEL_FLAGS = {"--tensor-parallel-size", "-tp", "--data-parallel-size", "-dp"
 # Why a user may not give each of these.
 REFUSED_FLAGS = {
     **dict.fromkeys(
-        [*REPLICA_FLAGS, "--ssl-certfile", "--ssl-keyfile"],
+        [*REPLICA_FLAGS, "--uds", "--ssl-certfile", "--ssl-keyfile"],
         "clients connect to Ray's proxy, which Serve's http_options set up",
     ),
     STDIN_FLAG: "each replica sets it itself",
     "--no-exit-on-stdin-close": "an engine has to end with its replica",
+    "--dry-run": "the engine would exit at once",
     "--config": "list the file's settings here, so that the replica can fit its own to them",
 }
 
