@@ -52,7 +52,8 @@ void validate_counts(const Request& request, const RequestLimits& limits) {
     require(*request.max_tokens >= 0, "max_tokens", *request.max_tokens, "at least 0");
   }
   require(request.min_tokens >= 0, "min_tokens", request.min_tokens, "at least 0");
-  validate_num_alternatives("logprobs", request.logprobs, limits);
+  if (request.logprob_token_ids.empty())
+    validate_num_alternatives("logprobs", request.logprobs, limits);
   validate_num_alternatives("prompt_logprobs", request.prompt_logprobs, limits);
   if (const auto count = request.truncate_prompt_tokens) {
     require(*count >= 1 || *count == -1, "truncate_prompt_tokens", *count, "-1 or at least 1");

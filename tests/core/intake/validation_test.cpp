@@ -114,6 +114,11 @@ TEST_CASE("a prompt must leave room for a token, and is never cut unasked") {
                     contains("truncate_prompt_tokens is 11"));
 }
 
+TEST_CASE("listed tokens have a limit of their own, apart from that of the likeliest") {
+  CHECK(rules_of({.logprobs = 26, .logprob_token_ids = Tokens(26, 1)}).logprobs == 26);
+  CHECK_THROWS_WITH(admit({.logprob_token_ids = Tokens(129, 1)}), contains("logprob_token_ids"));
+}
+
 TEST_CASE("a model does only its own task, and shortens only a Matryoshka embedding") {
   RequestPolicy embedder = usual_policy();
   embedder.pooling = PoolingOffer{.tasks = {PoolingTask::embed}, .width = 8};
