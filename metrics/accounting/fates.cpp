@@ -18,7 +18,8 @@ void note_computed(const PlannedStep& step, StepStats& stats) {
   stats.settled_work += stats.late_work;
 }
 
-void note_checked(RequestAccount& request, ChoiceAccount& choice, DraftCheck check, int num_outputs) {
+void note_checked(RequestAccount& request, ChoiceAccount& choice, DraftCheck check,
+                  int num_outputs) {
   const int num_rejected = check.num_drafted - check.num_accepted;
   const int num_past_end = check.num_accepted + 1 - num_outputs;
   request.record.work[Fate::draft_rejected] += num_rejected;

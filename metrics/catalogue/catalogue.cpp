@@ -8,8 +8,8 @@ namespace {
 
 std::vector<MetricSpec> all_rows() {
   std::vector<MetricSpec> rows;
-  for (const auto& part :
-       {vllm_counts_rows(), vllm_histograms_rows(), feature_rows(), engine_rows(), account_rows(), server_rows()}) {
+  for (const auto& part : {vllm_counts_rows(), vllm_histograms_rows(), feature_rows(),
+                           engine_rows(), account_rows(), server_rows()}) {
     for (const MetricSpec& spec : part) {
       TROUPE_CHECK(static_cast<std::size_t>(spec.id) == rows.size());
       rows.push_back(spec);

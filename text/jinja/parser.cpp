@@ -196,9 +196,11 @@ class Parser {
     return make_expression(std::move(macro));
   }
 
+  /// The target names its type: GCC 12 destroys a bare `{name}` twice if the body throws.
   Node parse_macro() {
     const std::string& name = tokens_.expect_name();
-    return syntax::Assignment{{name}, parse_macro_body({name, parse_parameters()}, "endmacro")};
+    return syntax::Assignment{syntax::Target{name},
+                              parse_macro_body({name, parse_parameters()}, "endmacro")};
   }
 
   /// The block's body becomes the call's argument `caller`.

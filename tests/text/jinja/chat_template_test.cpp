@@ -63,6 +63,11 @@ TEST_CASE("an unsupported construct is named with its line") {
   CHECK_THROWS_WITH(render("a\n\xFF"), contains("line 2: the text is not valid UTF-8"));
 }
 
+TEST_CASE("a fault in a macro's body is an error, however long the macro's name") {
+  CHECK_THROWS_WITH(render("{% macro a_name_that_is_kept_on_the_heap(x) %}{{ x + }}{% endmacro %}"),
+                    contains("line 1"));
+}
+
 TEST_CASE("a failure blames the messages, and gives the line and the missing name") {
   try {
     render("{% if false %}\n{% elif messages[0].extra.text %}{% endif %}");
