@@ -28,8 +28,9 @@ using State = Automaton::State;
 constexpr std::int64_t work_per_token = 50'000;
 constexpr std::int64_t max_saved_work = 2'000'000;
 constexpr std::int64_t own_saved_work = 250'000;
-/// For each look ahead of a draft. The states that it makes are mostly needed a step later.
-constexpr std::int64_t work_per_look = 10'000;
+/// For all the looks ahead of a choice's drafts between two of its tokens. None of it is saved up.
+/// The states that it makes are mostly needed a step later.
+constexpr std::int64_t look_work_per_token = 10'000;
 
 /// What the choices of one grammar have learnt, and where each is. Replicas share it.
 class Memo {
@@ -37,6 +38,7 @@ class Memo {
   struct Cursor {
     State state = Automaton::dead;  ///< Dead until its first work.
     std::int64_t work = work_per_token;
+    std::int64_t look_work = 0;
     bool has_tokens = false;
   };
   using Handle = std::list<Cursor>::iterator;
@@ -85,6 +87,7 @@ class Memo {
     const std::lock_guard lock(mutex_);
     saved_work_ = std::min(saved_work_ + cursor.work, max_saved_work);
     cursor.work = work_per_token;
+    cursor.look_work = look_work_per_token;
     reserve_->add(work_per_token);
     work_for(cursor, [&] {
       const std::optional<Opening>& opening = network_->opening;
@@ -104,19 +107,21 @@ class Memo {
     return automaton_.is_complete(cursor.state);
   }
 
-  std::optional<std::vector<TokenId>> forced_after(const Cursor& cursor,
+  std::optional<std::vector<TokenId>> forced_after(Cursor& cursor,
                                                    std::span<const TokenId> tokens) {
     const std::lock_guard lock(mutex_);
     if (!cursor.has_tokens) return std::nullopt;
-    automaton_.set_work(work_per_look);
+    automaton_.set_work(cursor.look_work);
     State state = cursor.state;
     try {
       for (const TokenId token : tokens) state = after(state, token);
     } catch (const OutOfWork&) {
-      return std::nullopt;
+      state = Automaton::dead;
     }
+    const std::string text = state == Automaton::dead ? "" : forced_text(automaton_, state);
+    cursor.look_work = std::max<std::int64_t>(0, automaton_.work());
     if (state == Automaton::dead) return std::nullopt;
-    return usual_tokens(*tokens_, forced_text(automaton_, state));
+    return usual_tokens(*tokens_, text);
   }
 
  private:

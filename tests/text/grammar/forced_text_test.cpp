@@ -38,6 +38,25 @@ TEST_CASE("a grammar tells the text that it forces, after drafts too, and stays 
   CHECK(forced_in(speller, regex("ax{2,9}"), "a") == "xx");
 }
 
+TEST_CASE("all the looks ahead between two tokens share one small budget") {
+  Speller speller;
+  // Each of many alternatives has to be followed through every x.
+  std::string alternatives = R"({"const": 0})";
+  for (int count = 0; count < 200; ++count)
+    alternatives += R"(, {"type": "string", "pattern": "^x{60})" + std::to_string(count) + R"($"})";
+  const auto grammar = speller.compiler.compile(schema(R"({"anyOf": [)" + alternatives + "]}"));
+  const auto state = grammar->start();
+  const auto forced_bytes = [&] {
+    return speller.tokenizer->decode(state->forced_after({}).value()).size();
+  };
+  state->advance(speller.tokenizer->find("\"").value());
+  const std::size_t first = forced_bytes();
+  REQUIRE((first > 0 && first < 55));
+  for (int look = 0; look < 15; ++look) CHECK(forced_bytes() == first);
+  state->advance(speller.tokenizer->find("x").value());
+  CHECK(forced_bytes() > first);
+}
+
 TEST_CASE("forced text has no space before it, though the tokenizer puts one before a text") {
   Speller speller("llama2");
   CHECK(forced_in(speller, regex("a[bc]then"), "ab") == "then");
