@@ -9,6 +9,10 @@ namespace {
 constexpr float least_chance = 0.12F;
 /// A match this long is followed without looking for a better one.
 constexpr int trusted_match = 12;
+/// A miss after a match this long is taken for a replaced token, as in a renaming. The text is then
+/// followed on, as if the match were `resumed_match` long.
+constexpr int resumable_match = 6;
+constexpr int resumed_match = 3;
 
 /// The longest match of each kind but the last.
 constexpr std::array match_lengths{1, 2, 3, 5, 9, 19};
@@ -92,11 +96,14 @@ void Lookup::search(Cursor& cursor, std::span<const TokenId> context,
   }
 }
 
-void Lookup::advance(Cursor& cursor, TokenId token, const LookupSources& sources) {
+void Lookup::advance(Cursor& cursor, TokenId token, const LookupSources& sources) const {
   const Corpus* corpus = sources.corpora[cursor.source];
   const Corpus::Place place = cursor.match.next;
-  if (corpus != nullptr && corpus->holds(place) && corpus->token_at(place) == token) {
+  const bool is_held = corpus != nullptr && corpus->holds(place);
+  if (is_held && corpus->token_at(place) == token) {
     cursor.match = {corpus->after(place), std::min(cursor.match.length + 1, Corpus::max_match)};
+  } else if (is_held && cursor.match.length >= resumable_match && min_match_ <= resumed_match) {
+    cursor.match = {corpus->after(place), resumed_match};
   } else {
     cursor = {};
   }

@@ -53,7 +53,7 @@ class Lookup {
   };
 
   void search(Cursor& cursor, std::span<const TokenId> context, const LookupSources& sources) const;
-  static void advance(Cursor& cursor, TokenId token, const LookupSources& sources);
+  void advance(Cursor& cursor, TokenId token, const LookupSources& sources) const;
 
   const SamplingRules* rules_;
   int min_match_;

@@ -121,6 +121,23 @@ TEST_CASE("a lookup's chances rise with the match, and follow its hits and misse
   CHECK(lookup.guess(8, sources, nullptr).empty());
 }
 
+TEST_CASE("a lookup goes on past a replaced token, but only after a long match") {
+  Corpus prompt(2, 64);
+  prompt.append(Corpus::nowhere, counting(100, 50));
+  const LookupSources sources{{nullptr, &prompt}};
+  const SamplingRules rules;
+  const auto guesses_after = [&](int num_matched) {
+    Lookup lookup(rules, 1);
+    for (const TokenId token : counting(100, num_matched)) lookup.note(token, sources);
+    lookup.guess(2, sources, nullptr);
+    lookup.note(7, sources);
+    lookup.guess(2, sources, nullptr);
+    return guesses_of(lookup);
+  };
+  CHECK(guesses_after(10) == Text{111, 112});
+  CHECK(guesses_after(3).empty());
+}
+
 TEST_CASE("a lookup adds what a grammar forces, and stops at what it refuses") {
   Corpus prompt(2, 64);
   prompt.append(Corpus::nowhere, Text{1, 2, 3, 4, 5, 6, 50, 7, 0, 51, 52, 8, 9, 10});
