@@ -124,6 +124,16 @@ def test_rank_0_drafts_for_all_the_ranks(folder_of, method):
         assert outcome(reply) == outcome(ask(server, **FEW, speculation=False))
 
 
+def test_an_adapter_verifies_drafts_that_the_base_model_wrote(folder_of):
+    model = folder_of("llama")
+    flags = ["--enable-lora", "--lora-modules", f"tuned={FIXTURES / 'lora' / 'llama'}"]
+    with speculating(model, *flags, model=model) as server:
+        reply = ask(server, **FEW, model="tuned")
+        assert outcome(reply) == outcome(ask(server, **FEW, model="tuned", speculation=False))
+    accepted, drafted = drafts(reply["metrics"])
+    assert 0 < accepted < drafted
+
+
 @pytest.mark.parametrize("name", ["llama", "gemma4_e", "qwen3_5"])
 def test_a_model_that_drafts_for_itself_is_always_right(folder_of, name):
     model = folder_of(name)
