@@ -30,9 +30,10 @@ std::unique_ptr<Layer> load_kind(const MambaSpec& spec, const LayerSource& sourc
       .convolution = read_convolution(tensors, "conv1d", {whole.qkv_width(), spec.taps}, channels,
                                       spec.convolution_bias),
       .scan = read_scan(tensors, whole, shard),
-      .norm = {.epsilon = source.config.norm_epsilon,
-               .weight = slice_of(tensors.floats("norm.weight", {inner}), values),
-               .group_size = inner / whole.num_key_heads},
+      // Without the type's name, GCC 12 destroys it twice if a later tensor is refused.
+      .norm = NormSpec{.epsilon = source.config.norm_epsilon,
+                       .weight = slice_of(tensors.floats("norm.weight", {inner}), values),
+                       .group_size = inner / whole.num_key_heads},
       .gates_before_norm = true,
       .out = tensors.linear("out_proj", width, inner, spec.has_bias).summed(shard, values)};
   for (const Share run : channels) weights.qkv.push_back(in.outputs(run.after(inner)));

@@ -36,15 +36,14 @@ std::vector<float> slice_of(std::span<const float> values, Share share) {
 }
 
 LinearWeights LinearWeights::outputs(Share share) const {
-  LinearWeights part{{weight.view.slice_rows(share.first, share.count), weight.storage},
-                     slice_of(bias, share),
-                     origin};
+  LinearWeights part{Tensor{weight.view.slice_rows(share.first, share.count), weight.storage},
+                     slice_of(bias, share), origin};
   part.origin.first_output += share.first * origin.output_step;
   return part;
 }
 
 LinearWeights LinearWeights::every_other_output(int first) const {
-  LinearWeights part{{weight.view.every_other_row(first), weight.storage}, {}, origin};
+  LinearWeights part{Tensor{weight.view.every_other_row(first), weight.storage}, {}, origin};
   part.origin.first_output += first * origin.output_step;
   part.origin.output_step *= 2;
   for (int at = first; at < std::ssize(bias); at += 2) part.bias.push_back(bias[at]);
@@ -54,9 +53,8 @@ LinearWeights LinearWeights::every_other_output(int first) const {
 LinearWeights LinearWeights::summed(Shard shard, Share inputs) const {
   if (weight.view.coded != nullptr && shard.size > 1)
     require_whole_groups(*weight.view.coded, weight.view.cols, shard);
-  LinearWeights part{{weight.view.slice_cols(inputs.first, inputs.count), weight.storage},
-                     shard.rank == 0 ? bias : std::vector<float>(),
-                     origin};
+  LinearWeights part{Tensor{weight.view.slice_cols(inputs.first, inputs.count), weight.storage},
+                     shard.rank == 0 ? bias : std::vector<float>(), origin};
   part.origin.first_input += inputs.first;
   return part;
 }

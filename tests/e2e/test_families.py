@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import FIXTURES, Server
+from harness import FIXTURES, Server, failure_of
 
 MODELS = FIXTURES / "models"
 TOKENIZERS = FIXTURES / "tokenizers"
@@ -82,3 +82,10 @@ def test_opt_is_served_from_vocab_json_and_merges_txt(tmp_path):
     with Server(tmp_path, "--load-format", "dummy", *FLAGS) as server:
         reply = server.complete(prompt=text, max_tokens=1, return_token_ids=True)
     assert reply["choices"][0]["prompt_token_ids"] == expected["framed"][3]
+
+
+def test_a_mamba_layer_that_lacks_its_last_tensor_is_refused_by_name(tmp_path):
+    checkpoint(tmp_path, "nemotron_h_hub", "tekken")
+    weights = tmp_path / "model.safetensors"
+    weights.write_bytes(weights.read_bytes().replace(b"out_proj", b"out_gone"))
+    assert "out_proj" in failure_of(Server(tmp_path, *FLAGS))
