@@ -11,6 +11,7 @@
 
 #include "core/error.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
+#include "model/checkpoint/json_fields.hpp"
 #include "model/checkpoint/sentence_modules.hpp"
 #include "model/checkpoint/text_file.hpp"
 #include "model/gguf/gguf_model.hpp"
@@ -42,6 +43,15 @@ constexpr std::array older_tokenizer_files{"vocab.json", "merges.txt", "vocab.tx
 /// Says whether a file is in the snapshot, having brought it there if it can.
 using Obtain = std::function<bool(const std::string& name)>;
 
+/// Whether its class has no head that gives text or classes.
+bool is_saved_as_embedder(const fs::path& snapshot) {
+  const JsonFields config(read_text_file(snapshot / "config.json"), "config.json");
+  return std::ranges::any_of(config.texts("architectures"), [](const std::string& name) {
+    return name.ends_with("ForMaskedLM") || name.ends_with("ForPreTraining") ||
+           (name.ends_with("Model") && name.find("Head") == std::string::npos);
+  });
+}
+
 class HubModel {
  public:
   HubModel(const std::string& name, const HubOptions& options)
@@ -54,7 +64,8 @@ class HubModel {
   fs::path locate() {
     const std::optional<std::string> cached = cache_.find_commit(options_.revision);
     const bool usable = cached && is_usable(*cached);
-    if (usable && (settings_.offline || is_whole(*cached))) return cache_.snapshot(*cached);
+    if (usable && is_whole(*cached)) return cache_.snapshot(*cached);
+    if (usable && settings_.offline) return partial_snapshot(*cached, "HF_HUB_OFFLINE is set");
     if (settings_.offline) {
       throw SetupError(fmt::format(
           "{} is not a folder, its revision {} is not wholly in the cache {}, and HF_HUB_OFFLINE "
@@ -66,12 +77,24 @@ class HubModel {
       return cache_.snapshot(download(usable ? cached : std::nullopt));
     } catch (const SetupError& error) {
       if (!usable) throw;
+      fs::path snapshot = partial_snapshot(*cached, error.what());
       spdlog::warn("Using the cached {}, which may lack optional files: {}", name_, error.what());
-      return cache_.snapshot(*cached);
+      return snapshot;
     }
   }
 
  private:
+  /// Without its modules.json an embedder would start all the same, and pool in the wrong way.
+  fs::path partial_snapshot(const std::string& commit, std::string_view cause) const {
+    fs::path snapshot = cache_.snapshot(commit);
+    if (!options_.weights || is_settled(commit, modules_file) || !is_saved_as_embedder(snapshot))
+      return snapshot;
+    throw SetupError(fmt::format(
+        "the cached {} lacks {}, which would say how it pools, and the hub cannot be asked for it: "
+        "{}. If the model has no such file, serve its folder, {}",
+        name_, modules_file, cause, snapshot.string()));
+  }
+
   /// What the snapshot lacks of the files that nothing works without, or nothing.
   std::optional<std::string> obtain_essentials(const std::string& commit,
                                                const Obtain& obtain) const {
@@ -124,13 +147,15 @@ class HubModel {
     return names;
   }
 
+  bool is_settled(const std::string& commit, const std::string& name) const {
+    return cache_.has_file(commit, name) || cache_.is_known_missing(commit, name);
+  }
+
   /// Another program may have cached only the files that it wanted.
   bool is_whole(const std::string& commit) const {
-    const auto is_settled = [&](const std::string& name) {
-      return cache_.has_file(commit, name) || cache_.is_known_missing(commit, name);
-    };
-    return std::ranges::all_of(small_files, is_settled) &&
-           std::ranges::all_of(further_files(commit), is_settled);
+    const auto settled = [&](const std::string& name) { return is_settled(commit, name); };
+    return std::ranges::all_of(small_files, settled) &&
+           std::ranges::all_of(further_files(commit), settled);
   }
 
   bool fetch(HubClient& client, const std::string& commit, const std::string& name) {

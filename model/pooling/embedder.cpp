@@ -35,12 +35,25 @@ std::vector<std::string> list_modes(const JsonFields& fields) {
   return modes.empty() ? std::vector<std::string>{"mean"} : modes;
 }
 
+bool has_saved_prompt(const ModelFolder& folder) {
+  const JsonFields prompts =
+      read_optional_fields(folder, sentence_settings_file).object_or_empty("prompts");
+  return std::ranges::any_of(prompts.members(), [&](const auto& member) {
+    return !prompts.text(member.key()).value_or("").empty();
+  });
+}
+
 Summary read_summary(const ModelFolder& folder, const SentenceModule& module) {
-  const std::vector<std::string> modes = list_modes(read_module_fields(folder, module));
-  const std::string mode = fmt::format("{}", fmt::join(modes, " and "));
+  const JsonFields fields = read_module_fields(folder, module);
+  const std::string mode = fmt::format("{}", fmt::join(list_modes(fields), " and "));
+  if (mode == "lasttoken") return Summary::last;
+  if (!fields.flag("include_prompt").value_or(true) && has_saved_prompt(folder)) {
+    fields.refuse("include_prompt",
+                  "a prompt's tokens cannot be left out. To pool them with the text's, which gives "
+                  "other vectors, set pooling_type in --pooler-config");
+  }
   if (mode == "cls" || mode == "cls_token") return Summary::first;
   if (mode == "mean" || mode == "mean_tokens") return Summary::mean;
-  if (mode == "lasttoken") return Summary::last;
   throw SetupError(
       fmt::format("{}: the pooling mode is {}, but only cls, mean or lasttoken is supported",
                   module.file("config.json"), quote(mode)));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 #include <fmt/core.h>
 
 #include "core/error.hpp"
@@ -36,6 +38,25 @@ void require_generation(const ModelConfig& config, SavedHead head, const PoolerF
   }
   if (flags.has_pooler_config)
     throw SetupError("--pooler-config is given, but the model generates; add --runner pooling");
+}
+
+/// "XLMRobertaModel" and "xlm-roberta" + "Model" come out the same.
+std::string folded(std::string name) {
+  std::erase_if(name, [](char letter) { return letter == '_' || letter == '-'; });
+  return boost::to_lower_copy(name);
+}
+
+/// A class of its own, such as HF_ColBERT or Qwen3BidirectionalModel, shares its family's tensors.
+/// So it would load, and then give other vectors than it was trained to.
+void require_plain_embedder(const JsonFields& fields) {
+  const std::string bare = folded(fields.text("model_type").value_or("") + "Model");
+  for (const std::string& name : fields.texts("architectures")) {
+    if (folded(name) == bare || boost::contains(name, "For") || boost::contains(name, "Head"))
+      continue;
+    fields.refuse("architectures",
+                  "what that class adds to its family is not supported. To embed with the "
+                  "family's layers alone, pass --convert embed");
+  }
 }
 
 /// The task by token is offered beside the usual one wherever that costs nothing and means
@@ -85,6 +106,12 @@ ModelConfig read_served_config(const ModelFolder& folder, std::string_view confi
   // sentence-transformers drops the head of a classifier that it has made an embedder of.
   const bool classifies =
       flags.classifies.value_or(has_classes(head) && !has_pooling_module(modules));
+  // With an encoder, the modules say all that follows its layers.
+  if (!classifies && !flags.classifies && !(config.is_encoder && has_pooling_module(modules)))
+    require_plain_embedder(fields);
+  if (const auto* both_ways = fields.find("use_bidirectional_attention");
+      !config.is_encoder && both_ways != nullptr && *both_ways == true)
+    fields.refuse("use_bidirectional_attention", "a decoder can attend only to earlier tokens");
   const bool has_token_head = classifies && head == SavedHead::token_classes;
   PoolerSpec spec = classifies ? read_classifier(config, fields, folder, has_token_head)
                                : read_embedder(config, fields, folder, modules, flags.summary);

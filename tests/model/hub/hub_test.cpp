@@ -156,6 +156,29 @@ TEST_CASE_METHOD(Hub, "an embedder's modules are fetched, even into a cache that
   CHECK(hub.take_requests().empty());
 }
 
+TEST_CASE_METHOD(Hub, "an embedder does not start from a cache that may lack its modules") {
+  const auto [name, embeds] = GENERATE(table<std::string, bool>({{"BertModel", true},
+                                                                 {"RobertaForMaskedLM", true},
+                                                                 {"GPT2LMHeadModel", false},
+                                                                 {"LlamaForCausalLM", false}}));
+  hub.set_files({{"config.json", R"({"architectures": [")" + name + "\"]}"},
+                 {"tokenizer.json", "[]"},
+                 {"model.safetensors", weights}});
+  locate();
+  const fs::path missing = root / ".no_exist" / MockHub::commit;
+  fs::remove(missing / "chat_template.jinja");
+  hub.set_fault(hang_up);
+  if (GENERATE(true, false)) set_variable("HF_HUB_OFFLINE", "1");
+  CHECK(locate().path() == snapshot);
+  fs::remove(missing / "modules.json");
+  CHECK(locate({.weights = false}).path() == snapshot);
+  if (embeds) {
+    CHECK_THROWS_WITH(locate(), contains("lacks modules.json") && contains(snapshot.string()));
+  } else {
+    CHECK(locate().path() == snapshot);
+  }
+}
+
 TEST_CASE_METHOD(Hub, "a token that is given stands for the environment's") {
   set_variable("HF_TOKEN", "theirs");
   locate({.token = " mine\n"});

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "model/checkpoint/sentence_modules.hpp"
 #include "tests/model/tiny_pooler.hpp"
 #include "tests/support/catch.hpp"
 
@@ -70,6 +71,30 @@ TEST_CASE("a checkpoint's class and modules say what it is for") {
         Tasks{token_classify});
   CHECK(served(bert_config).pooler->tasks == Tasks{embed, token_embed});
   CHECK(classifier_with(R"("num_labels": 1)").tasks == Tasks{classify});
+}
+
+TEST_CASE("an embedder with a class of its own is refused, unless its plain layers are asked for") {
+  const std::string colbert = R"({"model_type": "bert", "architectures": ["HF_ColBERT"]})";
+  CHECK_THROWS_WITH(served(colbert), contains("HF_ColBERT") && contains("--convert embed"));
+  CHECK(served(colbert, {}, parse_pooler_flags("auto", "embed", "")).pooler);
+  CHECK(served(colbert, with_pooling("{}")).pooler);
+  CHECK_THROWS_WITH(served(llama_saved_as("LlamaBiModel"), with_pooling("{}")),
+                    contains("LlamaBiModel"));
+  CHECK(served(R"({"model_type": "xlm-roberta", "architectures": ["XLMRobertaModel"]})").pooler);
+  CHECK_THROWS_WITH(
+      served(R"({"model_type": "llama", "use_bidirectional_attention": true})", with_pooling("{}")),
+      contains("use_bidirectional_attention"));
+}
+
+TEST_CASE("a model that leaves its prompt out of the pooling is refused, if it has a prompt") {
+  const std::string mean = R"({"pooling_mode": "mean", "include_prompt": false})";
+  const std::string last = R"({"pooling_mode": "lasttoken", "include_prompt": false})";
+  const Files prompted{{sentence_settings_file, R"({"prompts": {"a": "", "query": "query: "}})"}};
+  const Files unprompted{{sentence_settings_file, R"({"prompts": {"a": "", "query": null}})"}};
+  CHECK_THROWS_WITH(served(bert_config, with_pooling(mean, prompted)), contains("include_prompt"));
+  CHECK(served(bert_config, with_pooling(mean, unprompted)).pooler);
+  CHECK(served(bert_config, with_pooling(last, prompted)).pooler);
+  CHECK(served(bert_config, with_pooling(mean, prompted), {.summary = Summary::mean}).pooler);
 }
 
 TEST_CASE("the flags overrule the files") {
