@@ -51,13 +51,18 @@ TokenizerConfig read_templates(const Settings& settings, const ReadFile& read) {
   return templates_in(read_object(read, processor_file), processor_file);
 }
 
+/// The default is also under the empty name.
 std::map<std::string, std::string> read_task_prompts(const ReadFile& read) {
   const json::object file = read_object(read, "config_sentence_transformers.json");
   const json::value* listed = find_member(file, "prompts");
   std::map<std::string, std::string> prompts;
   if (listed == nullptr || !listed->is_object()) return prompts;
+  const std::optional<std::string> default_name = text_of(file, "default_prompt_name");
   for (const auto& member : listed->get_object()) {
-    if (const auto* text = member.value().if_string()) prompts.emplace(member.key(), *text);
+    const json::string* text = member.value().if_string();
+    if (text == nullptr || member.key().empty()) continue;
+    prompts.emplace(member.key(), *text);
+    if (default_name == std::string_view(member.key())) prompts.emplace("", *text);
   }
   return prompts;
 }

@@ -8,6 +8,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/error.hpp"
+#include "core/support/json.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
 #include "model/checkpoint/file.hpp"
 #include "model/pooling/pooling.hpp"
@@ -26,6 +27,13 @@ std::string describe_pooler(const PoolerSpec& spec) {
   return fmt::format("{} {} for {}, {}", spec.dimensions.value_or(spec.width),
                      spec.labels.empty() ? "dimensions" : "class score(s)", source,
                      finishes.at(spec.finishes ? static_cast<int>(spec.finish) : 0));
+}
+
+void log_default_prompt(const TokenizerConfig& config) {
+  const auto found = config.task_prompts.find("");
+  if (found == config.task_prompts.end() || found->second.empty()) return;
+  spdlog::info("the model's default prompt, {}, goes in front of a text that has no prompt_name",
+               quote(found->second));
 }
 
 void add_head(const PoolerSpec& spec, Fingerprint& fingerprint) {
@@ -73,6 +81,7 @@ void add_pooling(const ModelConfig& config, EngineParts& parts, Fingerprint& fin
   const PoolerSpec& spec = *config.pooler;
   const std::string description = describe_pooler(spec);
   spdlog::info("the model does not generate: it gives {}", description);
+  if (parts.encoder && spec.labels.empty()) log_default_prompt(parts.encoder->config);
   parts.policy.pooling = parts.info.pooling = PoolingOffer{
       spec.tasks, spec.width, spec.labels, spec.is_matryoshka, spec.matryoshka_dimensions};
   if (reads_prompts_whole(config)) {

@@ -6,19 +6,20 @@
 #include "api/pooling/vector_parsing.hpp"
 #include "core/support/json.hpp"
 #include "metrics/stat_logger.hpp"
-#include "text/tokenizer_config.hpp"
 
 namespace troupe::pooling {
 namespace {
 
 namespace json = boost::json;
 
-/// A bit for each value, set unless it is negative. The first is a byte's highest.
+/// A bit for each value, set unless it is negative. The first is a byte's highest, and zeros fill
+/// the last byte.
 json::array packed_signs(std::span<const float> values, int offset) {
   json::array bytes;
-  for (; !values.empty(); values = values.subspan(8)) {
+  for (std::size_t start = 0; start < values.size(); start += 8) {
     int byte = 0;
-    for (const float value : values.first(8)) byte = 2 * byte + (value >= 0 ? 1 : 0);
+    for (std::size_t at = start; at < start + 8; ++at)
+      byte = 2 * byte + (at < values.size() && values[at] >= 0 ? 1 : 0);
     bytes.emplace_back(byte + offset);
   }
   return bytes;
@@ -59,9 +60,7 @@ class CohereWriter final : public WholeWriter {
 };
 
 Generation parse_cohere(const Field& body, const Serving& serving) {
-  auto [request, types, texts] =
-      parse_cohere_request(body, serving.info->pooling->width,
-                           serving.tokenizer_config->task_prompts, context_of(serving));
+  auto [request, types, texts] = parse_cohere_request(body, context_of(serving));
   Generation generation{std::move(request)};
   for (const std::string& text : texts) generation.extras.settings_bytes += escaped_size(text);
   generation.writer =

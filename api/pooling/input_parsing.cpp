@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 #include <utility>
 
 #include <boost/json/value.hpp>
@@ -11,6 +10,7 @@
 #include "api/chat/message_parsing.hpp"
 #include "api/chat/variables_parsing.hpp"
 #include "api/openai/sampling_parsing.hpp"
+#include "api/pooling/foreign_ids.hpp"
 
 namespace troupe::pooling {
 namespace {
@@ -24,25 +24,6 @@ bool is_list_of_inputs(const Field& field) {
   if (!field.json().is_array()) return false;
   const boost::json::value* first = first_element(field);
   return first == nullptr || first->is_string() || first->is_array();
-}
-
-/// Ids that another tokenizer made are in range often enough, and would give a vector of nonsense.
-void require_own_frame(const Field& field, std::span<const TokenId> tokens,
-                       const Tokenizer& tokenizer) {
-  constexpr std::array text{TokenId{-1}};
-  const std::vector<TokenId> frame = tokenizer.framed(text);
-  const std::span before(frame.begin(), std::ranges::find(frame, text.front()));
-  const std::span after = std::span(frame).subspan(before.size() + 1);
-  if (tokens.size() >= before.size() + after.size() &&
-      std::ranges::equal(before, tokens.first(before.size())) &&
-      std::ranges::equal(after, tokens.last(after.size()))) {
-    return;
-  }
-  field.fail(fmt::format(
-      "has token ids without this model's special tokens ({}) around them, so they seem to be of "
-      "another tokenizer. Send text, as LangChain does with check_embedding_ctx_length=False. If "
-      "the ids are meant as they are, set add_special_tokens to false",
-      tokenizer.decode(frame)));
 }
 
 Chat parse_conversation(const Field& messages, const Field& body, const Context& context) {

@@ -6,6 +6,7 @@
 
 #include "api/chat/chat_options.hpp"
 #include "api/field.hpp"
+#include "api/pooling/task_prompts.hpp"
 #include "core/request.hpp"
 #include "core/request_limits.hpp"
 #include "text/tokenizer.hpp"
@@ -17,6 +18,7 @@ struct Context {
   const Tokenizer& tokenizer;
   const RequestLimits& limits;
   const ChatOptions& chat;
+  const TaskPrompts& task_prompts;
   std::string_view id_header;
 };
 

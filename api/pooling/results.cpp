@@ -9,6 +9,7 @@
 #include "api/openai/dialect.hpp"
 #include "core/support/check.hpp"
 #include "core/support/json.hpp"
+#include "text/tokenizer_config.hpp"
 
 namespace troupe::pooling {
 
@@ -53,7 +54,8 @@ std::string WholeWriter::whole(const PromptTokens& /*prompts*/,
 }
 
 Context context_of(const Serving& serving) {
-  return {serving.tokenizer, serving.limits, serving.chat, serving.id_header};
+  return {serving.tokenizer, serving.limits, serving.chat, serving.tokenizer_config->task_prompts,
+          serving.id_header};
 }
 
 RequestError about_inputs(const RequestError& error, std::string_view field,

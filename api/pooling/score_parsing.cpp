@@ -64,6 +64,7 @@ ScoreRequest parse_pairs(const Field& body, const Field& first, const Field& sec
       prompts.push_back({.content = text, .max_text_tokens = max_query_tokens});
     for (const std::string& text : parsed.documents)
       prompts.push_back({.content = text, .max_text_tokens = max_document_tokens});
+    add_task_prompt(body, context.task_prompts, prompts);
     return parsed;
   }
   const Prompt shared{.content = queries.size() == 1 ? queries.front() : "",

@@ -34,22 +34,6 @@ VectorFormat parse_format(const Field& body) {
           orders[parse_word(body["endianness"], orders)]};
 }
 
-/// Cohere's clients must name one of its own four types, whatever the model calls its prompts.
-std::string parse_task_prompt(const Field& field,
-                              const std::map<std::string, std::string>& prompts) {
-  if (!field) return "";
-  std::vector<std::string_view> known{"search_query", "search_document", "classification",
-                                      "clustering"};
-  for (const auto& [name, prompt] : prompts) known.push_back(name);
-  std::vector<std::string> names{std::string(known[parse_word(field, known)])};
-  if (names.front() == "search_query") names.emplace_back("query");
-  if (names.front() == "search_document") names.insert(names.end(), {"document", "passage"});
-  for (const std::string& name : names) {
-    if (prompts.contains(name)) return prompts.at(name);
-  }
-  return "";
-}
-
 std::string parse_cohere_input(const Field& input) {
   std::string text;
   for (const Field& part : input.required()["content"].required().elements()) {
@@ -59,12 +43,10 @@ std::string parse_cohere_input(const Field& input) {
   return text;
 }
 
-std::vector<CohereType> parse_cohere_types(const Field& list, int width) {
+std::vector<CohereType> parse_cohere_types(const Field& list) {
   std::vector<CohereType> types;
   for (const Field& field : list.elements()) {
     const auto type = static_cast<CohereType>(parse_word(field.required(), cohere_type_names));
-    if ((type == CohereType::binary || type == CohereType::ubinary) && width % 8 != 0)
-      field.fail(fmt::format("needs a multiple of 8 dimensions, but there are {}", width));
     if (std::ranges::count(types, type) == 0) types.push_back(type);
   }
   if (types.empty()) types.push_back(CohereType::numbers);
@@ -90,6 +72,8 @@ VectorRequest parse_vector_request(const Field& body, PoolingTask task, std::str
   VectorRequest parsed{parse_shared_fields(body, task, id_prefix, context), parse_format(body)};
   parsed.request.pooling->dimensions = body["dimensions"].integer();
   parsed.request.prompts = parse_inputs(body, context);
+  if (task == PoolingTask::embed || task == PoolingTask::token_embed)
+    add_task_prompt(body, context.task_prompts, parsed.request.prompts);
   if (parsed.format.encoding == VectorFormat::Encoding::bytes &&
       parsed.request.prompts.size() > max_described_inputs) {
     body["encoding_format"].fail(fmt::format(
@@ -99,22 +83,19 @@ VectorRequest parse_vector_request(const Field& body, PoolingTask task, std::str
   return parsed;
 }
 
-CohereRequest parse_cohere_request(const Field& body, int width,
-                                   const std::map<std::string, std::string>& task_prompts,
-                                   const Context& context) {
+CohereRequest parse_cohere_request(const Field& body, const Context& context) {
   body["images"].refuse_if_on();
   if (body["texts"] && body["inputs"]) body["texts"].fail("and inputs cannot both be given");
   const bool has_parts = static_cast<bool>(body["inputs"]);
   const Field list = body[has_parts ? "inputs" : "texts"];
   check_num_inputs(list.required(), context.limits);
-  const std::optional<int> dimensions = body["output_dimension"].integer();
   CohereRequest parsed;
   parsed.request.id = parse_request_id("embd-", body, context.id_header);
   parsed.request.priority = body["priority"].integer64().value_or(0);
-  parsed.request.pooling = {PoolingTask::embed, dimensions};
-  parsed.types = parse_cohere_types(body["embedding_types"], dimensions.value_or(width));
+  parsed.request.pooling = {PoolingTask::embed, body["output_dimension"].integer()};
+  parsed.types = parse_cohere_types(body["embedding_types"]);
   parse_cohere_truncation(body, parsed.request);
-  const std::string prefix = parse_task_prompt(body["input_type"], task_prompts);
+  const std::string prefix = parse_input_type(body["input_type"], context.task_prompts);
   for (const Field& input : list.elements()) {
     std::string text = has_parts ? parse_cohere_input(input) : *input.required().string();
     parsed.request.prompts.push_back({prefix + text});

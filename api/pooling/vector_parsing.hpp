@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
 #include <vector>
 
@@ -30,9 +29,6 @@ struct CohereRequest {
   std::vector<std::string> texts;  ///< To send back; none if they came as `inputs`.
 };
 
-/// The model's vectors have `width` elements, and it puts `task_prompts` in front of its texts.
-CohereRequest parse_cohere_request(const Field& body, int width,
-                                   const std::map<std::string, std::string>& task_prompts,
-                                   const Context& context);
+CohereRequest parse_cohere_request(const Field& body, const Context& context);
 
 }  // namespace troupe::pooling

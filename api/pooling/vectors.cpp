@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "api/pooling/dialects.hpp"
+#include "api/pooling/foreign_ids.hpp"
 #include "api/pooling/results.hpp"
 #include "api/pooling/vector_parsing.hpp"
 #include "core/support/json.hpp"
@@ -108,6 +109,9 @@ class VectorWriter final : public WholeWriter {
 Generation parse_embeddings(const Field& body, const Serving& serving) {
   VectorRequest parsed =
       parse_vector_request(body, PoolingTask::embed, "embd-", context_of(serving));
+  // Only here, where LangChain sends them: other routes may get ids that a model drew.
+  if (body["add_special_tokens"].boolean().value_or(true))
+    require_own_splits(body["input"], parsed.request.prompts, serving.tokenizer);
   auto writer = std::make_unique<VectorWriter>(serving.style, parsed, "embedding", "embedding");
   return {.request = std::move(parsed.request), .writer = std::move(writer)};
 }

@@ -124,6 +124,20 @@ def test_token_ids_of_another_tokenizer_are_refused(embedder):
     assert len(embed(embedder, foreign, add_special_tokens=False)) == 1
 
 
+def test_foreign_ids_are_also_refused_by_a_tokenizer_that_adds_no_special_tokens(tiny_server):
+    own = Tokenizer.from_file(str(FIXTURES / "tokenizers" / "smollm2.json"))
+    other = reference_tokenizer(MINILM)
+    texts = [QUERY, "雨が降る 🎭  " * 30, LONG]
+    foreign = [token % own.get_vocab_size() for token in other.encode(" ".join(DOCUMENTS)).ids]
+    assert own.encode(own.decode(foreign, skip_special_tokens=False)).ids != foreign
+    with tiny_server("--convert", "embed") as server:
+        assert embed(server, [own.encode(text).ids for text in texts]) == embed(server, texts)
+        for ids in [foreign, foreign * 10, [100_000]]:
+            error = refusal(server, "/v1/embeddings", input=[ids])
+            assert "check_embedding_ctx_length=False" in error["message"]
+        assert len(embed(server, foreign, add_special_tokens=False)) == 1
+
+
 def test_a_vector_comes_in_other_types_and_byte_orders(embedder):
     (vector,) = embed(embedder, QUERY)
     vector = struct.unpack("<384f", as_float32(vector))
@@ -193,6 +207,35 @@ def test_coheres_input_type_puts_the_models_prompt_in_front(small):
     for name, prompt in [("query", "the act: "), ("search_document", "the play: ")]:
         reply = small.post("/v2/embed", texts=["rain"], input_type=name)
         assert reply["embeddings"] == {"float": embed(small, prompt + "rain")}
+
+
+def test_packed_signs_fill_their_last_byte_with_zeros(tmp_path):
+    flags = ["--load-format", "dummy", "--pooler-config", '{"dimensions": 12}']
+    with Server(write_tiny_bert(tmp_path), *flags) as server:
+        reply = server.post("/v2/embed", texts=["rain"], embedding_types=["float", "ubinary"])
+    signs = "".join("01"[value >= 0] for value in reply["embeddings"]["float"][0]) + "0000"
+    assert reply["embeddings"]["ubinary"] == [[int(signs[:8], 2), int(signs[8:], 2)]]
+
+
+def test_a_saved_default_prompt_goes_in_front_unless_another_or_none_is_named(tmp_path):
+    saved = {"prompts": {"query": "the act: ", "topic": "a play: "}, "default_prompt_name": "topic"}
+    (tmp_path / "config_sentence_transformers.json").write_text(json.dumps(saved))
+    with Server(write_tiny_bert(tmp_path), "--load-format", "dummy") as server:
+        texts = ["a play: rain", "a play: sun", "the act: rain"]
+        rain, sun, query = embed(server, texts, prompt_name="")
+        assert embed(server, ["rain", "sun"]) == [rain, sun]
+        assert embed(server, "rain", prompt_name="query") == [query]
+        assert embed(server, server.post("/tokenize", prompt=texts[0])["tokens"]) == [rain]
+        assert server.post("/pooling", input="rain")["data"][0]["data"] == rain
+        for name, vector in [(None, rain), ("clustering", rain), ("search_query", query)]:
+            reply = server.post("/v2/embed", texts=["rain"], input_type=name)
+            assert reply["embeddings"]["float"] == [vector]
+        expected = pytest.approx([cosine(rain, sun)], abs=1e-6)
+        assert scores(server, text_1="rain", text_2="sun") == expected
+        for body in [{"input": "a", "prompt_name": "poem"}, {"input": [5], "prompt_name": "query"}]:
+            error = refusal(server, "/v1/embeddings", add_special_tokens=False, **body)
+            assert error["param"] == "prompt_name"
+        assert "a play: " in server.log
 
 
 def test_an_embedding_model_scores_by_cosine(embedder):

@@ -20,7 +20,8 @@ if(TROUPE_SANITIZERS)
   set(top ${PROJECT_SOURCE_DIR})
   file(GLOB parsers CONFIGURE_DEPENDS ${top}/api/chat/*.cpp ${top}/api/openai/*_parsing.cpp
        ${top}/api/anthropic/*_parsing.cpp ${top}/api/responses/*_parsing.cpp
-       ${top}/api/pooling/*_parsing.cpp ${top}/model/gguf/*.cpp ${top}/tools/batch/line.cpp)
+       ${top}/api/pooling/*_parsing.cpp ${top}/api/pooling/foreign_ids.cpp
+       ${top}/api/pooling/task_prompts.cpp ${top}/model/gguf/*.cpp ${top}/tools/batch/line.cpp)
   add_library(
     troupe_parsers STATIC
     ${parsers} ${top}/api/field.cpp ${top}/api/random_id.cpp ${top}/model/checkpoint/file.cpp

@@ -33,8 +33,7 @@ inline Request parse_pooling_body(const Field& body, PoolingTask task,
   if (body["query"]) return checked_scores(parse_rerank_request(body, task, context), true);
   if (body["text_1"] || body["data_1"] || body["queries"])
     return checked_scores(parse_score_request(body, task, context), false);
-  if (body["texts"] || body["inputs"])
-    return parse_cohere_request(body, 64, {{"query", "the "}}, context).request;
+  if (body["texts"] || body["inputs"]) return parse_cohere_request(body, context).request;
   return parse_vector_request(body, parse_task(body["task"], {task}), "", context).request;
 }
 
@@ -44,7 +43,9 @@ inline bool check_pooling(std::string_view input) try {
   const PromptEncoder& encoder = word_piece_encoder();
   RequestPolicy policy{.max_model_len = 32, .num_tokens = encoder.tokenizer.size()};
   const PoolingTask task = Random(input).one_in(2) ? PoolingTask::embed : PoolingTask::classify;
-  Request request = parse_pooling_body(Field(body), task, {encoder.tokenizer, policy.limits, {}});
+  const pooling::TaskPrompts saved{{"query", "the "}};
+  Request request =
+      parse_pooling_body(Field(body), task, {encoder.tokenizer, policy.limits, {}, saved});
   if (request.pooling)
     policy.pooling = {.tasks = {request.pooling->task}, .width = 64, .is_matryoshka = true};
   validate(request, policy);
@@ -81,7 +82,8 @@ inline Target pooling_target() {
            R"({"query": [9], "items": ["a", [8]], "label_token_ids": [5, 6], "item_first": true})"},
       .words = split_words(R"(input messages dimensions task embed classify bytes bytes_only float
           add_special_tokens queries items documents data_1 data_2 right ubinary END images padding
-          chat_template_kwargs apply_softmax request_id cache_salt [SEP] \ud83d \u0000 1e999)")};
+          chat_template_kwargs apply_softmax request_id cache_salt prompt_name query
+          [SEP] \ud83d \u0000 1e999)")};
 }
 
 }  // namespace troupe::fuzz
