@@ -76,6 +76,15 @@ void check_adapter_options(const EngineOptions& options) {
   }
 }
 
+void require_adapters_apart(const EngineOptions& options,
+                            const std::vector<std::string>& model_names) {
+  for (const std::string& text : options.lora_modules) {
+    const std::string name = parse_lora_module(text).name;
+    if (std::ranges::count(model_names, name) > 0)
+      throw SetupError(fmt::format("--lora-modules: {} is the base model's name", quote(name)));
+  }
+}
+
 SlotOptions slot_options(const EngineOptions& options, bool is_cpu) {
   if (!options.enable_lora) return {};
   SlotOptions slots{options.max_loras, options.max_lora_rank.value_or(greatest_lora_rank),

@@ -15,6 +15,10 @@ namespace troupe {
 /// Also reads the adapters' configs, so that a mistake shows before the model is loaded.
 void check_adapter_options(const EngineOptions& options);
 
+/// A request for an adapter with one of the base model's names would get the base model.
+void require_adapters_apart(const EngineOptions& options,
+                            const std::vector<std::string>& model_names);
+
 SlotOptions slot_options(const EngineOptions& options, bool is_cpu);
 
 /// Null unless adapters are on. `matrices` are those of any rank's slots.

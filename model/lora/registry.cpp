@@ -61,7 +61,10 @@ AdapterPtr AdapterRegistry::load(const std::string& name, const std::string& pat
   {
     const std::scoped_lock lock(mutex_);
     if (!replaces && adapters_.contains(name)) refuse_taken_name(name);
-    earlier = std::exchange(adapters_[name], adapter);
+    AdapterPtr& place = adapters_[name];
+    // One that began later has ended first, as when a trainer gave up waiting for this one.
+    if (place && place->id > adapter->id) return adapter;
+    earlier = std::exchange(place, adapter);
   }
   spdlog::info("{} the adapter {} from {}, with {} modules", earlier ? "reloaded" : "loaded",
                quote(name), quote(path), adapter->weights->modules.size());
@@ -98,12 +101,13 @@ bool AdapterRegistry::owns(const Adapter& adapter) const {
 }
 
 AdapterPtr AdapterRegistry::read(const std::string& name, const std::string& path) const try {
+  const std::uint64_t id = ++last_adapter_id;  // First, so that ids are in the order of asking.
   PeftAdapter peft = read_peft_folder(locate_adapter(path, hub_), *targets_);
   for (const std::string& warning : peft.warnings)
     spdlog::warn("the adapter {}: {}", quote(name), warning);
   peft.weights.targets = targets_;
   return std::make_shared<const Adapter>(
-      Adapter{++last_adapter_id, name, path, std::move(peft.digest),
+      Adapter{id, name, path, std::move(peft.digest),
               std::make_shared<const AdapterWeights>(std::move(peft.weights))});
 } catch (const SetupError& error) {
   throw RequestError("lora_path",

@@ -13,6 +13,7 @@ from adapters import (
     random_tensors,
     write_adapter,
 )
+from dequantizing import write_dequantized
 from gguf_conversion import convert_tensors, read_checkpoint, write_gguf
 from harness import FIXTURES, Server, failure_of, wait_until
 from wire import endless_request
@@ -109,6 +110,26 @@ def test_quantized_weights_take_an_adapter(llama):
         return sum(abs(a - b) for a, b in zip(found, wanted, strict=True))
 
     assert error(logprobs) < error(base) / 10
+
+
+@pytest.mark.parametrize(("name", "ranks"), [("awq", 2), ("gptq_desc_act", 1), ("ct_mixed", 2)])
+def test_an_adapter_does_to_a_quantized_checkpoint_what_it_does_to_its_plain_weights(
+    tmp_path, name, ranks
+):
+    model = copy_model(tmp_path / "quantized", name, kind="quantized")
+    config = json.loads((model / "config.json").read_text())
+    recorded = json.loads((model / "expected.json").read_text())
+    tokens = recorded["tokens"]
+    flags = lora_flags(tuned=write_adapter(tmp_path / "a", random_tensors(config, 4, size=0.2), 4))
+    with Server(write_dequantized(model, tmp_path / "plain"), *FLAGS, *flags) as server:
+        base = prompt_logprobs(server, server.model, tokens)
+        expected = prompt_logprobs(server, "tuned", tokens)
+    assert base == pytest.approx(recorded["logprobs"], abs=1e-4)
+    assert base != pytest.approx(expected, abs=1)
+    with Server(model, *FLAGS, "--tensor-parallel-size", ranks, *flags) as server:
+        assert prompt_logprobs(server, "tuned", tokens) == pytest.approx(expected, abs=1e-4)
+    with Server(model, "--threads", 1, *flags) as server:  # The default rounds activations.
+        assert prompt_logprobs(server, "tuned", tokens) == pytest.approx(expected, abs=0.2)
 
 
 def test_a_choice_has_the_same_bits_alone_and_beside_other_adapters(server):
@@ -219,6 +240,10 @@ def test_a_config_as_people_save_it_and_json_in_the_flag(llama, tmp_path):
         ),
         (["--enable-lora", "--lora-target-modules", "_proj"], "no such module"),
         ([*lora_flags(a=LLAMAS["llama"]), "--served-model-name", "a"], "the base model's name"),
+        (
+            [*lora_flags(b=LLAMAS["llama"]), "--served-model-name", "a", "b"],
+            "the base model's name",
+        ),
     ],
 )
 def test_a_mistake_stops_the_start_and_is_named(llama, flags, message):

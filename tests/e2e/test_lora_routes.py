@@ -229,6 +229,19 @@ def test_the_hub_gives_its_newest_commit_and_holds_up_nothing(server, hub):
     assert "is not a folder" in load(server, "other", "owner/absent").text
 
 
+def test_a_slow_load_does_not_replace_one_that_was_asked_for_later(server, hub):
+    hub.serves = "llama_sparse"
+    hub.is_asked.clear()
+    hub.may_answer.clear()
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(load, server, "raced", "owner/tuned", load_inplace=True)
+        assert hub.is_asked.wait(60)
+        later = load(server, "raced", ADAPTERS / "llama_patterns", load_inplace=True)
+        hub.may_answer.set()
+        assert (slow.result().status_code, later.status_code) == (200, 200)
+    assert_serves(server, "raced", "llama_patterns")
+
+
 @pytest.mark.parametrize("route", [LOAD, UNLOAD])
 def test_the_routes_need_an_admin_and_a_flag(server, tiny, route):
     body = {"lora_name": "kept", "lora_path": str(ADAPTERS / "llama")}

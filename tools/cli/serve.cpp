@@ -14,6 +14,7 @@
 
 #include "actors/engine.hpp"
 #include "actors/server_port.hpp"
+#include "actors/setup/adapters.hpp"
 #include "actors/setup/dry_run.hpp"
 #include "api/routes/router.hpp"
 #include "core/support/memory_reserve.hpp"
@@ -141,6 +142,7 @@ void settle_options(ServeOptions& options) {
   if (options.api.model_names.empty()) options.api.model_names = {options.engine.model};
   // A path can hold any bytes, but JSON and metric labels cannot.
   for (std::string& name : options.api.model_names) name = to_valid_utf8(name);
+  require_adapters_apart(options.engine, options.api.model_names);
   options.api.model_source = to_valid_utf8(options.engine.model);
   options.engine.served_model_name = options.api.model_names.front();
   options.engine.chat_settings = describe(options.api.chat_flags);
