@@ -7,6 +7,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import pytest
 from adapters import lora_flags, random_tensors, write_adapter
 from harness import Server, edit_json, wait_until, write_tiny_model
@@ -164,6 +165,47 @@ def test_a_sleep_lasts_until_all_is_woken_and_changes_no_token(served, pool, lev
     assert drawn(reply.result()) == drawn(before)
     assert reply.result()["system_fingerprint"] == before["system_fingerprint"]
     assert served.metrics()("vllm:engine_sleep_state", sleep_state="awake") == 1
+
+
+@pytest.mark.parametrize("order", ["/pause?mode=keep", "/sleep?level=2"])
+def test_requests_that_nobody_wakes_the_engine_for_end_and_leave_nothing(old, pool, order):
+    with Server(old, ON) as server:
+        before = greedy(server)
+        server.post(order)
+        with pytest.raises(httpx.ReadTimeout):
+            server.http.post("/v1/completions", json={"prompt": PROMPT}, timeout=0.2)
+        wait_until(lambda: server.metrics()("vllm:request_success_total", finished_reason="abort"))
+        scored = {"logprobs": 1, "prompt_logprobs": 1, "n": 2}
+        reply = pool.submit(
+            server.post, "/inference/v1/generate", token_ids=PROMPT, sampling_params=scored
+        )
+        wait_for(server, "vllm:num_requests_waiting", 2)
+        assert server.post("/abort_requests")["aborted"] == 1
+        ends = [(each["finish_reason"], each["token_ids"]) for each in reply.result()["choices"]]
+        assert ends == [("abort", [])] * 2
+        assert server.metrics()("troupe_requests_in_flight") == 0
+        server.post("/wake_up")
+        assert drawn(greedy(server)) == drawn(before)
+
+
+def test_the_limit_on_queue_time_runs_on_in_a_sleep(old):
+    with Server(old, ON, "--max-queue-time", 0.2) as server:
+        server.post("/sleep?level=2")
+        for stream in [False, True]:
+            body = {"prompt": PROMPT, "stream": stream}
+            assert "--max-queue-time" in refusal(server, "/v1/completions", 503, **body)
+
+
+def test_a_trainer_may_overwrite_the_folder_that_serves(old, new, tmp_path):
+    folder = shutil.copytree(old, tmp_path / "model")
+    with Server(folder, ON) as server:
+        before = drawn(greedy(server))
+        for shard in folder.glob("*.safetensors"):
+            shard.write_bytes(b"")
+        assert drawn(greedy(server, cache_salt="apart")) == before
+        shutil.copytree(new, folder, dirs_exist_ok=True)
+        server.post("/collective_rpc", method="reload_weights")
+        assert drawn(greedy(server)) != before
 
 
 def test_a_sleep_gives_memory_back(tmp_path):
