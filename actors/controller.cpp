@@ -202,14 +202,23 @@ void Controller::wake(SleepTags tags) {
     now_.asleep = left;
     return;
   }
-  if (!has_runners_) {
-    LoadedWeights loaded = source_.load(path_, {}, stop_.get_token());
-    const bool are_same = loaded.fingerprint == now_.weights->fingerprint;
-    if (!are_same) spdlog::warn("the checkpoint's files have changed, so these are new weights");
-    install(std::move(loaded), are_same ? now_.weights->name : std::to_string(++num_reloads_));
-  }
+  if (!has_runners_) restore_weights();
   resume_steps();
   spdlog::info("the engine has resumed");
+}
+
+/// If it fails, the engine is left asleep.
+void Controller::restore_weights() {
+  LoadedWeights loaded;
+  try {
+    loaded = source_.load(path_, {}, stop_.get_token());
+  } catch (const std::exception&) {
+    if (!now_.asleep.any()) fall_asleep(2, PauseMode::keep);
+    throw;
+  }
+  const bool are_same = loaded.fingerprint == now_.weights->fingerprint;
+  if (!are_same) spdlog::warn("the checkpoint's files have changed, so these are new weights");
+  install(std::move(loaded), are_same ? now_.weights->name : std::to_string(++num_reloads_));
 }
 
 void Controller::replace_weights(const std::string& path, const std::optional<std::string>& name) {
@@ -226,9 +235,8 @@ void Controller::replace_weights(const std::string& path, const std::optional<st
     if (had_runners == has_runners_) throw;
     // The checkpoint passed its check, and yet the old weights have gone for nothing.
     spdlog::error("a reload failed, so the old weights are loaded again: {}", error.what());
-    const bool was_serving = !now_.is_paused;
-    fall_asleep(2, PauseMode::keep);
-    if (was_serving) wake({.weights = true, .kv_cache = true});
+    restore_weights();
+    if (!now_.is_paused) resume_steps();
     throw;
   }
   if (has_runners_) halt_steps(PauseMode::keep, true);

@@ -84,6 +84,7 @@ class Controller {
   void fall_asleep(int level, PauseMode mode);
   void drop_runners();
   void wake(SleepTags tags);
+  void restore_weights();
   void replace_weights(const std::string& path, const std::optional<std::string>& name);
   void install(LoadedWeights loaded, std::string name);
 

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <future>
+#include <set>
 
 #include <boost/json/value.hpp>
 
@@ -50,29 +51,53 @@ TEST_CASE("the old weights go only once the new ones have been read in full") {
   CHECK(num_evictions == 1);
 }
 
-TEST_CASE("if a reload fails after the old weights have gone, they are loaded again") {
+/// Its old weights go before any others are loaded, and those of `bad_paths` then fail.
+std::unique_ptr<Engine> make_crowded_engine(const std::set<std::string>& bad_paths) {
   EngineParts parts = make_scripted_parts({.script = next_letter});
-  parts.weight_source.load = [](const std::string& path, const std::function<void()>& make_room,
-                                const std::stop_token&) -> LoadedWeights {
+  parts.weight_source.load = [bad_paths](const std::string& path, const auto& make_room,
+                                         const std::stop_token&) -> LoadedWeights {
     if (make_room) make_room();
-    if (path == "bad") throw SetupError("the device is full");
+    if (bad_paths.contains(path)) throw SetupError("the device is full");
     return {make_scripted_parts({.script = next_letter}).replicas, "fp_scripted"};
   };
-  const auto engine = assemble_engine({}, std::move(parts));
+  return assemble_engine({}, std::move(parts));
+}
+
+/// Empty if it succeeds.
+std::string refusal_of_reload(Controller& controller, const std::string& path) {
+  const auto refusal = std::make_shared<std::promise<std::string>>();
+  std::future<std::string> future = refusal->get_future();
+  controller.reload(path, "new", [refusal](const auto& result) {
+    const auto* error = std::get_if<RequestError>(&result);
+    refusal->set_value(error != nullptr ? error->what() : "");
+  });
+  return future.get();
+}
+
+TEST_CASE("if a reload fails after the old weights have gone, they are loaded again") {
+  const bool is_paused = GENERATE(false, true);
+  const auto engine = make_crowded_engine({"bad"});
   std::promise<FinishReason> outcome;
-  std::promise<std::string> refusal;
   engine->submit(request_for(letters(4), 900), {.on_finished = [&](const RequestRecord& record) {
                    outcome.set_value(record.outcome);
                  }});
   Controller& controller = ServerPort(*engine).controller();
-  controller.reload("bad", "new", [&](const auto& result) {
-    const auto* error = std::get_if<RequestError>(&result);
-    refusal.set_value(error != nullptr ? error->what() : "");
-  });
-  CHECK_THAT(refusal.get_future().get(), contains("the device is full"));
+  if (is_paused) controller.pause(PauseMode::keep, true, {});
+  CHECK_THAT(refusal_of_reload(controller, "bad"), contains("the device is full"));
+  REQUIRE_FALSE(controller.status().asleep.any());
+  CHECK(controller.status().is_paused == is_paused);
+  if (is_paused) controller.resume({});
   CHECK(outcome.get_future().get() == FinishReason::length);
   CHECK(controller.status().weights->name == "default");
-  CHECK_FALSE(controller.status().is_paused);
+}
+
+TEST_CASE("an engine that can load neither the new weights nor the old sleeps until a reload") {
+  const auto engine = make_crowded_engine({"bad", ""});
+  Controller& controller = ServerPort(*engine).controller();
+  CHECK_THAT(refusal_of_reload(controller, "bad"), contains("the device is full"));
+  CHECK(controller.status().asleep.weights);
+  CHECK(refusal_of_reload(controller, "good").empty());
+  CHECK_FALSE(controller.status().asleep.weights);
 }
 
 }  // namespace
