@@ -199,7 +199,11 @@ class Simulation {
     const int most_in_flight = options_.num_replicas * (options_.max_num_seqs + 2);
     if (!is_flooding_ || num_unanswered(clients_.size()) >= most_in_flight) return;
     TROUPE_CHECK(clients_.size() < max_flood_requests);
-    submit(*workload_.flood);
+    Request request = *workload_.flood;
+    // If they all ended together, their adapter would lose its seat by itself.
+    if (request.adapter)
+      *request.max_tokens -= static_cast<int>(clients_.size() % 3) * *request.max_tokens / 4;
+    submit(request);
   }
 
   void abort(std::size_t index) {

@@ -36,7 +36,7 @@ class Author {
     if (dice_.one_in(6)) workload_.options.queue.max_prompt_tokens = dice_.between(1, max_prompt_);
     if (dice_.one_in(6)) workload_.options.max_queue_time = dice_.between(1, 20) * 1ms;
     if (!workload_.is_predictable && dice_.one_in(5)) workload_.options.fatal_run = fatal_run();
-    const bool has_flood = dice_.one_in(10);
+    const bool has_flood = dice_.one_in(adapters_.empty() ? 10 : 4);
     for (int left = dice_.between(1, has_flood ? 3 : 10); left > 0; --left)
       workload_.requests.push_back(request());
     if (has_flood) workload_.flood = flood();
@@ -147,6 +147,9 @@ class Author {
     if (policy_ == SchedulingPolicy::priority && !workload_.is_predictable) request.priority = 1;
     assign_tenant(request);
     fit_to_model(request);
+    if (adapters_.empty()) return request;
+    request.adapter = adapters_[1];
+    request.prompts[0].content = letters(1);  // So that several fit, and keep its seat taken.
     return request;
   }
 
