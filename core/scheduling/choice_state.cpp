@@ -8,6 +8,13 @@ bool reads_every_token(const std::optional<Pooling>& pooling) {
                      pooling->task == PoolingTask::token_classify);
 }
 
+/// Without a prefix cache, requests must learn nothing of each other. A shared key starts with a
+/// digit, so it cannot pass for one of these.
+std::string draft_key_of(const AcceptedRequest& request, const SchedulerConfig& config) {
+  if (config.enable_prefix_caching) return request.draft_key();
+  return "request " + std::to_string(static_cast<std::uint64_t>(request.id));
+}
+
 }  // namespace
 
 void RequestState::open(const AcceptedRequest& request, const SchedulerConfig& config,
@@ -15,8 +22,8 @@ void RequestState::open(const AcceptedRequest& request, const SchedulerConfig& c
   pooling = request.pooling;
   adapter = request.adapter;
   speculates = request.speculation;
-  if (config.speculation) draft_key = request.draft_key();
-  prediction = request.prediction;
+  if (config.speculation) draft_key = draft_key_of(request, config);
+  if (request.prompts.size() == 1) prediction = request.prediction;  // Each prompt would index it.
   const ChainOrigin origin{root_hash(request.prefix_key(), config.hash_seed), config.hash_seed,
                            request.id};
   for (const AcceptedPrompt& accepted : request.prompts) {

@@ -31,33 +31,31 @@ std::vector<int> count_by_part(std::span<const DraftRow> rows, std::size_t num_p
 
 }  // namespace
 
-std::vector<int> likeliest_drafts(const DraftOffers& offers, int max_rows, float least_chance) {
+std::vector<int> likeliest_drafts(const DraftOffers& offers, int max_rows) {
   std::vector<DraftRow> rows;
   for (std::size_t part = 0; part < offers.size(); ++part) {
-    for (const float chance : offers[part]) {
-      if (chance >= least_chance) rows.push_back({chance, part});
-    }
+    for (const float chance : offers[part]) rows.push_back({chance, part});
   }
   keep_best(rows, max_rows);
   return count_by_part(rows, offers.size());
 }
 
 std::vector<int> fastest_drafts(const DraftOffers& offers, int max_rows,
-                                std::span<const StepPart> parts, const CostRates& rates) {
+                                std::span<const StepPart> parts, const CostRates& rates,
+                                const DecodeTimes& times) {
   std::vector<DraftRow> rows;
-  double fitted = rates.step;
   int num_rows = 0;
   for (std::size_t part = 0; part < parts.size(); ++part) {
-    fitted += rates.of(parts[part]);
     num_rows += parts[part].num_rows;
     for (double num_tokens = 1; const float chance : offers[part]) {
       rows.push_back({std::log1p(chance / num_tokens), part});
       num_tokens += chance;
     }
   }
-  keep_best(rows, fitted > 0 ? max_rows : 0);
+  const double plain_seconds = times.of(num_rows).value_or(rates.of(parts));
+  keep_best(rows, plain_seconds > 0 ? max_rows : 0);
 
-  const double plain_seconds = fitted * rates.correction(num_rows);
+  double least_seconds = plain_seconds;
   double seconds = plain_seconds;
   double worth = 0;
   double best_gain = 0;
@@ -65,8 +63,12 @@ std::vector<int> fastest_drafts(const DraftOffers& offers, int max_rows,
   for (std::size_t count = 1; count <= rows.size(); ++count) {
     const DraftRow& row = rows[count - 1];
     const double cost = rates.row + rates.logits + rates.pair * parts[row.part].first_position;
-    fitted += cost;
-    seconds = std::max(fitted * rates.correction(++num_rows), seconds + least_cost_share * cost);
+    least_seconds += least_cost_share * cost;
+    if (++num_rows <= DecodeTimes::max_rows) {
+      seconds = std::max(times.of(num_rows).value_or(num_rows * cost), least_seconds);
+    } else {
+      seconds += cost;
+    }
     worth += row.worth;
     const double gain =
         worth / static_cast<double>(parts.size()) - std::log(seconds / plain_seconds);

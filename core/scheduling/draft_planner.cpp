@@ -7,15 +7,6 @@
 #include "core/support/check.hpp"
 
 namespace troupe {
-namespace {
-
-/// A size of step that was slow once would never be timed again. So now and then a step also
-/// checks a few drafts that are likelier than not, whatever they are said to cost.
-constexpr int steps_between_trials = 64;
-constexpr int max_trial_rows = 15;
-constexpr float least_trial_chance = 0.5F;
-
-}  // namespace
 
 DraftPlanner::DraftPlanner(const SchedulerConfig& config, const CacheLayout& layout,
                            Admitter& admitter)
@@ -23,8 +14,15 @@ DraftPlanner::DraftPlanner(const SchedulerConfig& config, const CacheLayout& lay
   TROUPE_CHECK(!config.speculation || config.max_steps_in_flight == 1);
 }
 
+void DraftPlanner::note(const StepWork& step, const StepResult& result) {
+  if (!config_.speculation) return;
+  proposals_ = result.proposals;
+  if (step.total_tokens() == step.decode_tokens)
+    times_.note(step.decode_tokens, to_seconds(step.duration));
+}
+
 int DraftPlanner::add_drafts(StepBuilder& step, const Room& room, const CostRates& rates) {
-  if (!config_.speculation || proposals_.empty() || room.obstacle == Obstacle::kv) return 0;
+  if (proposals_.empty() || room.obstacle == Obstacle::kv) return 0;
   // Beside a prompt, rows are never cheap.
   const bool reads_prompts =
       room.obstacle == Obstacle::tokens || std::ranges::any_of(step.parts(), &StepPart::is_prefill);
@@ -80,16 +78,11 @@ DraftOffers DraftPlanner::offers_for(const StepBuilder& step) const {
   return offers;
 }
 
-std::vector<int> DraftPlanner::choose(const StepBuilder& step, const CostRates& rates) {
+std::vector<int> DraftPlanner::choose(const StepBuilder& step, const CostRates& rates) const {
   const DraftOffers offers = offers_for(step);
   const int max_rows = config_.max_num_batched_tokens - step.num_rows();
-  if (config_.speculation->is_fixed) return likeliest_drafts(offers, max_rows, 0);
-  std::vector<int> lengths = fastest_drafts(offers, max_rows, step.parts(), rates);
-  if (++steps_since_trial_ < steps_between_trials) return lengths;
-  steps_since_trial_ = 0;
-  std::vector<int> trial =
-      likeliest_drafts(offers, std::min(max_rows, max_trial_rows), least_trial_chance);
-  return std::ranges::equal(trial, lengths, std::greater_equal()) ? trial : lengths;
+  if (config_.speculation->is_fixed) return likeliest_drafts(offers, max_rows);
+  return fastest_drafts(offers, max_rows, step.parts(), rates, times_);
 }
 
 }  // namespace troupe

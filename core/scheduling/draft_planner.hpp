@@ -24,20 +24,20 @@ class DraftPlanner {
   DraftPlanner(const SchedulerConfig& config, const CacheLayout& layout, Admitter& admitter);
 
   /// A step has landed.
-  void note(const StepResult& result) { proposals_ = result.proposals; }
+  void note(const StepWork& step, const StepResult& result);
   /// Returns the blocks that the drafts took.
   int add_drafts(StepBuilder& step, const Room& room, const CostRates& rates);
 
  private:
   int max_drafts(const StepBuilder& step) const;
   DraftOffers offers_for(const StepBuilder& step) const;
-  std::vector<int> choose(const StepBuilder& step, const CostRates& rates);
+  std::vector<int> choose(const StepBuilder& step, const CostRates& rates) const;
 
   const SchedulerConfig& config_;
   const CacheLayout& layout_;
   Admitter& admitter_;
   std::vector<Proposal> proposals_;
-  int steps_since_trial_ = 0;
+  DecodeTimes times_;
 };
 
 }  // namespace troupe

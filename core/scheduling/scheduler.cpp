@@ -235,7 +235,7 @@ void Scheduler::apply(const StepResult& result, std::vector<Duration> rank_durat
   if (pacer_) pacer_->note(*report_.totals.step);
   pace_meter_.note(*notes.parts, cost_model_.rates(), report_.totals.step->duration);
   seating_.order().charge(notes, cost_model_.rates(), report_.totals.step->duration);
-  draft_planner_.note(result);
+  draft_planner_.note(*report_.totals.step, result);
   ++num_steps_;
 
   report_.events.reserve(report_.events.size() + notes.entries.size());

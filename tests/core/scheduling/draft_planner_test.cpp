@@ -17,7 +17,9 @@ int fastest_length(const std::vector<float>& chances, int num_choices, double st
   const StepParts parts(num_choices, StepPart{.num_rows = 1, .num_logits = 1});
   DraftOffers offers(num_choices);
   offers[0] = chances;
-  return fastest_drafts(offers, 100, parts, {.step = step_cost, .row = 1}).at(0);
+  DecodeTimes times;
+  for (int num_rows = 1; num_rows < 40; ++num_rows) times.note(num_rows, step_cost + num_rows);
+  return fastest_drafts(offers, 100, parts, {.step = step_cost, .row = 1}, times).at(0);
 }
 
 TEST_CASE("a lone choice gets the length with the most tokens a second") {
@@ -37,9 +39,17 @@ TEST_CASE("the length falls to zero as the batch fills") {
   CHECK(fastest_length(certain, 32) == 0);
 }
 
+TEST_CASE("drafts stop at the edge of a kernel's tile") {
+  DecodeTimes times;
+  for (int num_rows = 1; num_rows <= 12; ++num_rows) times.note(num_rows, num_rows <= 6 ? 11 : 26);
+  const std::vector<float> chances(11, 0.9F);  // 5.5 tokens in 11, or 10.9 in 26.
+  CHECK(fastest_drafts({chances}, 100, StepParts(1, {.num_rows = 1}), {.step = 5, .row = 1},
+                       times) == std::vector{5});
+}
+
 TEST_CASE("no draft is checked before a step has been timed") {
   const std::vector<float> certain{1};
-  CHECK(fastest_drafts({certain}, 100, StepParts(1), {}) == std::vector{0});
+  CHECK(fastest_drafts({certain}, 100, StepParts(1), {}, {}) == std::vector{0});
 }
 
 TEST_CASE("the scheduler follows the chances at the costs that it has measured") {
@@ -49,7 +59,7 @@ TEST_CASE("the scheduler follows the chances at the costs that it has measured")
   driver.steps(5);
   CHECK(driver.plan.tokens.size() == 1);
   driver.chances = {0.5F, 0.25F, 0.1F, 0.05F};
-  driver.steps(5);
+  driver.steps(10);
   CHECK(driver.plan.draws.at(0).num_drafts == 2);
 }
 
@@ -67,7 +77,7 @@ TEST_CASE("a size of step that was slow once is tried again") {
   driver.chances = {0.9F};
   driver.steps(3);
   CHECK(driver.plan.tokens.size() == 1);
-  driver.steps(70);
+  driver.steps(130);
   CHECK(driver.plan.tokens.size() == 2);
 }
 
@@ -125,6 +135,30 @@ TEST_CASE("a request that turns speculation off gets no drafts beside one that d
   driver.steps(2);
   CHECK(driver.plan.draws.at(0).num_drafts == 0);
   CHECK(driver.plan.draws.at(1).num_drafts == 3);
+}
+
+TEST_CASE("requests draft from each other only if they could share a prefix") {
+  SchedulerConfig config = with_drafts(3, false);
+  config.enable_prefix_caching = GENERATE(true, false);
+  Driver driver(config);
+  driver.add({.prompts = {counting_prompt(2, 9)}, .n = 2});
+  driver.add({.prompts = {counting_prompt(2, 9)}});
+  driver.add({.prompts = {counting_prompt(2, 9)}, .cache_salt = "salt"});
+  driver.step();
+  const auto key = [&](int index) { return driver.plan.starts.at(index).draft_key; };
+  CHECK(key(0) == key(1));
+  CHECK((key(0) == key(2)) == config.enable_prefix_caching);
+  CHECK(key(0) != key(3));
+}
+
+TEST_CASE("a prediction serves a request of one prompt, and is not indexed for each of many") {
+  Driver driver(with_drafts(3, false));
+  const AcceptedPrompt prompt = counting_prompt(2, 9);
+  driver.add({.prompts = {prompt}, .prediction = prompt.tokens});
+  driver.add({.prompts = {prompt, prompt}, .prediction = prompt.tokens});
+  driver.step();
+  CHECK(driver.plan.starts.at(0).prediction == prompt.tokens);
+  CHECK(driver.plan.starts.at(1).prediction == nullptr);
 }
 
 TEST_CASE("a cap for the batch's size shortens the drafts") {
