@@ -146,9 +146,8 @@ class Encoding {
 
 }  // namespace
 
-std::vector<TokenId> PromptEncoder::encode(const Prompt& prompt,
-                                           std::optional<int> max_tokens) const {
-  const PromptRoom room{max_tokens.value_or(std::numeric_limits<int>::max())};
+std::vector<TokenId> PromptEncoder::encode(const Prompt& prompt) const {
+  const PromptRoom room{std::numeric_limits<int>::max()};
   return std::get<std::vector<TokenId>>(encode_within(prompt, room).content);
 }
 

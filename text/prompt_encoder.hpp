@@ -23,7 +23,7 @@ struct PromptEncoder {
   bool joins_pairs_by_template = false;  ///< As a chat of a "query" and a "document".
 
   /// Thread-safe, as is the next. Throws RequestError.
-  std::vector<TokenId> encode(const Prompt& prompt, std::optional<int> max_tokens = {}) const;
+  std::vector<TokenId> encode(const Prompt& prompt) const;
 
   /// The same prompt as tokens. A cut spares the special tokens that are added here, and takes from
   /// the longer text of a pair first. With no cut the tokens may not fit, but a text that is far

@@ -234,7 +234,7 @@ class Device {
   /// out = tokens[token] + positions[position]. `tokens` may also serve as the output head.
   virtual void embed(Matrix tokens, std::optional<Matrix> positions, Buffer out, int rows) = 0;
   /// out += types[1] in a segment's rows from its `second_start` on, and types[0] in all others.
-  virtual void add_token_types(Matrix /*types*/, Buffer /*out*/, int /*rows*/) {}
+  virtual void add_token_types(Matrix types, Buffer out, int rows) = 0;
   /// residual += delta, if there is one; out = norm(residual). `out` may be `delta`.
   virtual void add_norm(Buffer residual, std::optional<Buffer> delta, Norm norm, Buffer out,
                         int rows) = 0;
@@ -296,7 +296,7 @@ class Device {
   /// out[i] = in[rows[i]]
   virtual void gather(Buffer in, std::span<const std::int32_t> rows, Buffer out) = 0;
   /// out[i] = the mean of the rows runs[i] of `in`, summed in float32. `out` has either precision.
-  virtual void average(Buffer /*in*/, std::span<const RowRun> /*runs*/, Buffer /*out*/) {}
+  virtual void average(Buffer in, std::span<const RowRun> runs, Buffer out) = 0;
   /// Leaves `logits` as they are. `results`, one per task, is filled by the next `synchronize`.
   virtual void sample(Buffer logits, const SampleJob& job, std::span<DrawnToken> results) = 0;
   /// Whether it has `SampleTask::keep_at` and `Batch::kept_inputs`, with which a forward pass can
