@@ -5,6 +5,7 @@
 
 #include "core/support/check.hpp"
 #include "core/support/overloaded.hpp"
+#include "metrics/accounting/draft_runs.hpp"
 #include "metrics/accounting/fates.hpp"
 #include "metrics/accounting/model_work.hpp"
 #include "metrics/accounting/summing_up.hpp"
@@ -29,28 +30,6 @@ void add_block_samples(const std::vector<BlockStay>& stays, StepSamples& samples
     samples.block_reuse_gap.insert(samples.block_reuse_gap.end(), stay.reuse_gaps.begin(),
                                    stay.reuse_gaps.end());
   }
-}
-
-struct RunLength {
-  int num_tokens = 0;
-  int num_outputs = 0;      ///< A grammar's end is one more, without a token.
-  bool has_failed = false;  ///< That end is an error.
-};
-
-/// Of the run that follows a Verified event, which is the first of `events`.
-RunLength run_after(std::span<const ChoiceEvent> events) {
-  RunLength run;
-  for (const ChoiceEvent& event : events.subspan(1)) {
-    if (event.choice != events.front().choice) break;
-    if (const auto* end = std::get_if<event::Ended>(&event.what)) {
-      ++run.num_outputs;
-      run.has_failed = end->reason == FinishReason::error;
-    }
-    if (!std::holds_alternative<event::Sampled>(event.what)) break;
-    ++run.num_tokens;
-    ++run.num_outputs;
-  }
-  return run;
 }
 
 }  // namespace
@@ -240,12 +219,8 @@ void Ledger::apply(std::span<const ChoiceEvent> events, TokenTimes& times, Ledge
           [&](const event::Yielded&) { enter(choice, ChoiceStage::yielded, time, stats); },
           [&](const event::Recomputed& work) { timeline.recomputed_tokens += work.num_tokens; },
           [&](const event::Prefilled& prefill) { count_prefill(choice, prefill, stats); },
-          [&](const event::Verified& verified) {
-            const RunLength run = run_after(events);
-            times.begin_run(run.num_tokens);
-            count_check(choice, {verified.num_drafted, verified.num_accepted}, run.num_outputs,
-                        stats);
-            if (run.has_failed) note_failed_row(choice.request, choice.account);
+          [&](const event::Verified&) {
+            times.begin_run(count_run(choice.request, events, info_.keeps_draft_checks, stats));
           },
           [&](const event::Sampled& token) {
             note_weights(choice);
@@ -273,14 +248,6 @@ void Ledger::count_prefill(const Choice& choice, const event::Prefilled& prefill
   stats.prefilled_tokens += choice.record.prompt_tokens;
   stats.cached_tokens += prefill.cached_tokens;
   stats.shared_prompt_tokens += prefill.shared_tokens;
-}
-
-void Ledger::count_check(const Choice& choice, DraftCheck check, int num_outputs,
-                         StepStats& stats) const {
-  choice.record.drafts.add(check);
-  if (info_.keeps_draft_checks) choice.record.draft_checks.push_back(check);
-  stats.drafts.add(check);
-  note_checked(choice.request, choice.account, check, num_outputs);
 }
 
 void Ledger::note_weights(const Choice& choice) const {

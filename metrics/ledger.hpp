@@ -87,7 +87,6 @@ class Ledger {
   /// Applies the first of them.
   void apply(std::span<const ChoiceEvent> events, TokenTimes& times, LedgerUpdate& update);
   void count_prefill(const Choice& choice, const event::Prefilled& prefill, StepStats& stats);
-  void count_check(const Choice& choice, DraftCheck check, int num_outputs, StepStats& stats) const;
   void count_token(const Choice& choice, StepStats& stats);
   void stamp_fingerprint(RequestAccount& request) const;
   void note_weights(const Choice& choice) const;

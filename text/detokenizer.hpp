@@ -52,7 +52,7 @@ class Detokenizer {
     std::unique_ptr<ReasoningReader> reasoning;  ///< Null where there can be none.
     StopMatcher matcher;                         ///< Sees only what is not reasoning.
     std::shared_ptr<const std::vector<Logprobs>> prompt_logprobs;  ///< Until its first output.
-    std::shared_ptr<const Pooled> pooled;  ///< Likewise.
+    std::shared_ptr<const Pooled> pooled;                          ///< Likewise.
     int num_tokens = 0;
     bool has_ended = false;
   };

@@ -13,7 +13,8 @@ struct TokenizerConfig {
   std::optional<std::string> chat_template;
   std::optional<std::string> tool_template;           ///< The one named `tool_use`.
   std::map<std::string, std::string> special_tokens;  ///< "bos_token" -> "<s>", and so on.
-  /// What sentence-transformers puts in front of a text, by its use, such as "query".
+  /// What sentence-transformers puts in front of a text, by its use, such as "query". The default
+  /// is also under the empty name.
   std::map<std::string, std::string> task_prompts;
 };
 

@@ -18,15 +18,6 @@ void note_computed(const PlannedStep& step, StepStats& stats) {
   stats.settled_work += stats.late_work;
 }
 
-void note_checked(RequestAccount& request, ChoiceAccount& choice, DraftCheck check,
-                  int num_outputs) {
-  const int num_rejected = check.num_drafted - check.num_accepted;
-  const int num_past_end = check.num_accepted + 1 - num_outputs;
-  request.record.work[Fate::draft_rejected] += num_rejected;
-  request.record.work[Fate::discarded] += num_past_end;
-  choice.num_unsent -= num_rejected + num_past_end;
-}
-
 WorkTokens work_so_far(const RequestAccount& request) {
   WorkTokens work = request.record.work;
   if (!request.is_streamed) return work;
