@@ -254,6 +254,9 @@ void Controller::install(LoadedWeights loaded, std::string name) {
   pipeline_.replace_runners(std::move(loaded.replicas));
   has_runners_ = true;
   pipeline_.set_weights(now_.weights);
+  pipeline_.read_stats([in_use = std::move(loaded.fast_paths)](StatsHub& hub, TimePoint) {
+    hub.replace_fast_paths(in_use);
+  });
   publish_status();
 }
 

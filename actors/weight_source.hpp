@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -16,7 +17,8 @@ using Ranks = std::vector<std::shared_ptr<ModelRunner>>;
 
 struct LoadedWeights {
   std::vector<Ranks> replicas;
-  std::string fingerprint;  ///< The engine's, with these weights.
+  std::string fingerprint;                 ///< The engine's, with these weights.
+  std::map<std::string, bool> fast_paths;  ///< As in EngineInfo.
 };
 
 struct WeightSource {

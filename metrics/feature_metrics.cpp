@@ -11,7 +11,11 @@ void start_feature_metrics(Registry::Writer registry, const EngineInfo& info) {
   for (int position = 0; position < info.max_draft_tokens; ++position)
     registry.set(Metric::accepted_tokens_by_position, 0, {std::to_string(position)});
   if (info.max_loras > 0) registry.turn_on(Needs::lora);
-  for (const auto& [name, is_in_use] : info.fast_paths) {
+  set_fast_paths(registry, info.fast_paths);
+}
+
+void set_fast_paths(Registry::Writer registry, const std::map<std::string, bool>& in_use) {
+  for (const auto& [name, is_in_use] : in_use) {
     registry.turn_on(Needs::fast_paths);
     registry.set(Metric::fast_paths, is_in_use ? 1 : 0, {name});
   }

@@ -92,6 +92,11 @@ void StatsHub::count_http_reply(const HttpReplyEvent& reply) {
   std::visit([this](const auto& event) { count_reply(registry_.writer(), event); }, reply);
 }
 
+void StatsHub::replace_fast_paths(const std::map<std::string, bool>& in_use) {
+  registry_.writer().clear(Metric::fast_paths);
+  set_fast_paths(registry_.writer(), in_use);
+}
+
 MetricsSnapshot StatsHub::snapshot(TimePoint now, const MaySee& exemplars) {
   for (PrometheusLogger& logger : prometheus_) logger.set_gauges(now);
   AdapterNames adapters;

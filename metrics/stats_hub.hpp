@@ -52,6 +52,8 @@ class StatsHub {
 
   void count_rejection(const RejectionRecord& record, TimePoint now);
   void count_http_reply(const HttpReplyEvent& reply);
+  /// Weights that are loaded again get new devices, which check their fast paths again.
+  void replace_fast_paths(const std::map<std::string, bool>& in_use);
 
   /// It has the exemplars of the tenants that `exemplars` admits, and none if that is unset.
   MetricsSnapshot snapshot(TimePoint now, const MaySee& exemplars = {});

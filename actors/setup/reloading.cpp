@@ -104,7 +104,7 @@ LoadedWeights load_again(const ServedModel& served, const DeviceSource& source,
   std::vector<Ranks> replicas =
       load_replicas(devices, checkpoint.config, *weights, served.sizes, stop);
   if (!served.is_on_cpu) warm_up(replicas, served.sizes, !checkpoint.config.pooler);
-  return {std::move(replicas), fingerprint.finish()};
+  return {std::move(replicas), fingerprint.finish(), *devices.fast_paths};
 }
 
 }  // namespace

@@ -39,8 +39,7 @@ std::vector<MetricSpec> feature_rows() {
        .type = gauge,
        .name = "troupe_fast_path_in_use",
        .help = "1 if a fast path serves. 0 if a simple kernel does, since the fast path failed its "
-               "check "
-               "at the start or --simple-kernels is set.",
+               "check when the weights were loaded or --simple-kernels is set.",
        .labels = {"path"},
        .scope = Scope::model,
        .needs = Needs::fast_paths},

@@ -54,11 +54,13 @@ TEST_CASE("the old weights go only once the new ones have been read in full") {
 /// Its old weights go before any others are loaded, and those of `bad_paths` then fail.
 std::unique_ptr<Engine> make_crowded_engine(const std::set<std::string>& bad_paths) {
   EngineParts parts = make_scripted_parts({.script = next_letter});
+  parts.info.fast_paths = {{"kept", true}, {"gone", true}};
   parts.weight_source.load = [bad_paths](const std::string& path, const auto& make_room,
                                          const std::stop_token&) -> LoadedWeights {
     if (make_room) make_room();
     if (bad_paths.contains(path)) throw SetupError("the device is full");
-    return {make_scripted_parts({.script = next_letter}).replicas, "fp_scripted"};
+    return {
+        make_scripted_parts({.script = next_letter}).replicas, "fp_scripted", {{"kept", false}}};
   };
   return assemble_engine({}, std::move(parts));
 }
@@ -98,6 +100,18 @@ TEST_CASE("an engine that can load neither the new weights nor the old sleeps un
   CHECK(controller.status().asleep.weights);
   CHECK(refusal_of_reload(controller, "good").empty());
   CHECK_FALSE(controller.status().asleep.weights);
+}
+
+TEST_CASE("the gauge of fast paths follows a reload") {
+  const auto engine = make_crowded_engine({});
+  const auto gauge = [&](const std::string& path) {
+    return engine->metrics().total("troupe_fast_path_in_use", {{"path", path}}).value;
+  };
+  CHECK(gauge("kept") == 1);
+  CHECK(gauge("gone") == 1);
+  CHECK(refusal_of_reload(ServerPort(*engine).controller(), "good").empty());
+  CHECK(gauge("kept") == 0);
+  CHECK_THROWS_AS(gauge("gone"), std::out_of_range);
 }
 
 }  // namespace
