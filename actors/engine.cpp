@@ -111,6 +111,7 @@ std::unique_ptr<Engine> assemble_engine(const EngineOptions& options, EnginePart
   return std::unique_ptr<Engine>(new Engine(options, std::move(parts)));
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): what may throw is a job on the controller's thread.
 Engine::~Engine() {
   shutdown(Duration::zero());
 }

@@ -7,7 +7,6 @@
 #include "actors/refusal.hpp"
 #include "actors/spawn.hpp"
 #include "core/support/working_memory.hpp"
-#include "model/lora/registry.hpp"
 #include "text/grammar/compiler.hpp"
 #include "text/prompt_tail.hpp"
 #include "text/text_rules.hpp"
@@ -22,7 +21,6 @@ class Preparer : public PreparerActor::base {
       : PreparerActor::base(config),
         encoder_(parts.encoder),
         policy_(parts.policy),
-        adapters_(parts.adapters),
         max_queue_time_(parts.scheduler.max_queue_time),
         max_working_bytes_(parts.max_working_bytes),
         lane_(lane),
@@ -57,8 +55,6 @@ class Preparer : public PreparerActor::base {
     try {
       const WorkingMemory memory(max_working_bytes_);
       if (!submit.is_cancelled) require_in_time(clock().now() - submit.queued, max_queue_time_);
-      if (request.adapter && !(adapters_ && adapters_->owns(*request.adapter)))
-        throw RequestError("model", "the adapter was not loaded by this engine");
       const auto encode = [this](const Prompt& prompt, PromptRoom room) {
         return encoder_->encode_within(prompt, room);
       };
@@ -83,7 +79,6 @@ class Preparer : public PreparerActor::base {
 
   std::shared_ptr<const PromptEncoder> encoder_;
   RequestPolicy policy_;
-  std::shared_ptr<const AdapterRegistry> adapters_;
   std::optional<Duration> max_queue_time_;
   std::int64_t max_working_bytes_;
   PreparerLane lane_;

@@ -34,6 +34,7 @@ struct Zmq {
   }
 
   void* library = load_zmq();
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
 #define TROUPE_ZMQ(name) decltype(zmq_##name)* name = find<decltype(zmq_##name)>("zmq_" #name)
   TROUPE_ZMQ(ctx_new);
   TROUPE_ZMQ(ctx_term);

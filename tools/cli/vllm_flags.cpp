@@ -155,9 +155,10 @@ void respell_flags(std::span<char*> arguments) {
     if (!path.empty()) {
       text = json_at_path(std::exchange(path, {}), text);
     } else if (dot == sign || !name.starts_with("--")) {
-      text = name + text.substr(dot);
+      text.replace(0, dot, name);
     } else if (sign < text.size()) {
-      text = name + '=' + json_at_path(text.substr(dot + 1, sign - dot - 1), text.substr(sign + 1));
+      text = fmt::format("{}={}", name,
+                         json_at_path(text.substr(dot + 1, sign - dot - 1), text.substr(sign + 1)));
     } else {
       path = std::exchange(text, name).substr(dot + 1);
     }

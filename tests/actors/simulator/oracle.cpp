@@ -62,6 +62,7 @@ std::int64_t tilt_after(std::span<const TokenId> context, std::span<const TokenI
 
 void check_logprobs(const Client::Choice& choice, std::size_t prompt_size) {
   std::vector<float> expected;
+  expected.reserve(choice.tokens.size());
   for (std::size_t count = 0; count < choice.tokens.size(); ++count)
     expected.push_back(-static_cast<float>(prompt_size + count));
   EXPECT_EQUAL(choice.logprobs, expected);

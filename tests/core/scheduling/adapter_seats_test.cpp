@@ -34,6 +34,7 @@ TEST_CASE_METHOD(Adapters, "a step names each adapter once, and a third waits fo
   driver.step();
   CHECK(driver.plan.adapters == std::vector{green, red});
   std::vector<int> indices;
+  indices.reserve(driver.plan.segments.size());
   for (const Segment& segment : driver.plan.segments) indices.push_back(segment.adapter);
   CHECK(indices == std::vector{0, -1, 1, 0});
   CHECK(driver.report.totals.num_deferred == 1);
