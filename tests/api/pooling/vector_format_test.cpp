@@ -17,7 +17,7 @@ std::string big_endian_bytes(const std::string& type, const std::vector<float>& 
   const Tokenizer tokenizer = test::load_tokenizer("bert");
   return to_bytes(
       values,
-      parse_vector_request(Field(body), PoolingTask::embed, "", {tokenizer, {}, {}}).format);
+      parse_vector_request(Field(body), PoolingTask::embed, "", {tokenizer, {}, {}, {}}).format);
 }
 
 TEST_CASE("a narrow type rounds to the nearest even, down to its least and up to its greatest") {
