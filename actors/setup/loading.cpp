@@ -137,14 +137,13 @@ ServedModel load_model(const EngineOptions& options, const Checkpoint& checkpoin
 EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& source) {
   check_options(options);
   check_adapter_options(options);
-  // First, so that a mistake shows before a long download.
-  EngineParts parts{.stats = make_stats_options(options),
-                    .queue = {.max_choices = options.max_num_queued_reqs,
+  EngineParts parts{.queue = {.max_choices = options.max_num_queued_reqs,
                               .max_prompt_tokens = options.max_num_queued_tokens,
                               .allows_priority = options.scheduling_policy == "priority"},
                     .step_timeout = bounded(options.step_timeout),
-                    .seed = options.seed.value_or(random_seed()),
                     .max_working_bytes = options.max_working_bytes};
+  parts.seed = options.seed.value_or(random_seed());
+  parts.stats = make_stats_options(options);  // First, so that a mistake shows before a download.
   parts.kv_publishers = start_kv_publishers(options.kv_events_config, options.data_parallel_size);
   const ModelFolder folder = locate_checkpoint(options, true);
   Fingerprint fingerprint;

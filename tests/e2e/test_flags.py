@@ -96,7 +96,7 @@ def test_harmless_vllm_flags_are_each_logged(tiny_server):
         (["--max-num-seqs", "0"], "--max-num-seqs: must be at least 1"),
         (["-pp", "2"], "--pipeline-parallel-size 2 is not supported; it can only be 1"),
         (["-pp=2"], "--pipeline-parallel-size 2 is not supported"),
-        (["--logprobs-mode", "raw"], "--logprobs-mode must be"),
+        (["--logprobs-mode", "raw"], "use one of: raw_logprobs"),
         (["--ssl-cert-reqs", "2"], "--ssl-cert-reqs 2 is not supported"),
         (["--logits-processors=sesame"], "does not take --logits-processors;"),
         (["--enable-auto-tool-choice", "--load-format", "dummy"], "requires --tool-call-parser"),
@@ -153,10 +153,11 @@ def test_the_keys_of_an_object_add_up_however_they_are_given(tiny_server, tmp_pa
         ([], 0, "are in order"),
         (["--max-model-len", "5000"], 1, "context of 4096"),
         (["--ssl-certfile", "absent.pem"], 1, "absent.pem"),
+        (["--load-format", "auto"], 1, "neither model.safetensors"),
     ],
 )
-def test_a_dry_run_needs_no_weights_and_opens_no_port(tiny_model, flags, status, words):
-    command = [TROUPE, "serve", tiny_model, "--dry-run", *flags]
+def test_a_dry_run_checks_the_setup_and_opens_no_port(tiny_model, flags, status, words):
+    command = [TROUPE, "serve", tiny_model, "--load-format", "dummy", "--dry-run", *flags]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     assert (done.returncode, words in done.stderr) == (status, True), done.stderr
     assert "listening" not in done.stderr
@@ -213,7 +214,7 @@ def test_a_last_argument_is_the_model_only_if_the_file_has_none(
     ("text", "words"),
     [
         ("seed: 1\nmax-num-sequences: 4", 'line 2: "max-num-sequences" is not a flag'),
-        ("seed: 1\nmax-num-seqs: many", "line 2: Could not convert: --max-num-seqs"),
+        ("seed: 1\nblock-size: many", "line 2: Could not convert: --block-size"),
         ("seed: [1, 2]", "line 1: seed takes one value"),
         ("enforce-eager: maybe", "line 1: enforce-eager must be true or false"),
         ("chat-template: {{ messages }}", "in quotes"),

@@ -96,7 +96,7 @@ PAST_A_LIMIT = {
     ),
     "n": (text(n=2**31 - 1), 400, "--max-choices"),
     "prompts": (full(TEXT, b'{"prompt":[*"a"]}', b'"a",'), 400, "--max-choices"),
-    "prompts times n": (text(prompt=["a"] * 33, n=32), 400, "--max-choices"),
+    "prompts times n": (text(prompt=["a"] * 257, n=32), 400, "--max-choices"),
     "stop strings": (full(TEXT, b'{"prompt":"a","stop":[*"a"]}', b'"a",'), 400, "--max-stop-str"),
     "stop string": (full(TEXT, b'{"prompt":"a","stop":"*"}', b"a"), 400, "--max-stop-string-b"),
     "logit biases": (

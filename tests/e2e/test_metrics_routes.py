@@ -207,7 +207,7 @@ def test_a_record_holds_no_prompt_or_output_text(server):
     text = json.dumps(record_of(server, reply["id"]))
     fingerprint = server.get("/metrics.json")["engine"]["system_fingerprint"]
     words = set(re.findall(r': "([^"]*)"', text)) - {fingerprint}
-    assert words == {reply["id"], "length", "finished"}
+    assert words == {reply["id"], "length", "finished", "default"}  # The last names the weights.
     assert not re.search(r'\[["\d]', text), "no list of strings or of token ids"
 
 

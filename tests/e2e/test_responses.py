@@ -226,7 +226,7 @@ def test_nothing_is_stored(model, server):
         ({"n": 2}, "n"),
         ({"max_output_tokens": 0}, "max_output_tokens"),
         ({"top_logprobs": 21}, "top_logprobs"),
-        ({"bad_words": ["a"]}, "bad_words"),
+        ({"logprob_token_ids": [5]}, "logprob_token_ids"),
         ({"tools": [{"type": "file_search"}]}, "tools[0].type"),
         ({"tool_choice": "required"}, "tool_choice"),
         ({"tools": TOOLS, "tool_choice": {"type": "function", "name": "a"}}, "tool_choice.name"),
