@@ -208,7 +208,8 @@ def test_a_record_holds_no_prompt_or_output_text(server):
     fingerprint = server.get("/metrics.json")["engine"]["system_fingerprint"]
     words = set(re.findall(r': "([^"]*)"', text)) - {fingerprint}
     assert words == {reply["id"], "length", "finished", "default"}  # The last names the weights.
-    assert not re.search(r'\[["\d]', text), "no list of strings or of token ids"
+    lists = set(re.findall(r'"(\w+)": \[["\d]', text))
+    assert lists == {"acceptance_histogram"}, "no list of strings or of token ids"
 
 
 @pytest.mark.parametrize("stream", [False, True])

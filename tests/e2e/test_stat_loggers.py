@@ -214,7 +214,8 @@ def test_json_lines_still_have_every_field_and_type_of_version_1(tiny_server, st
     assert fields_by_type(stats) >= fields_by_type(VERSION_1_SAMPLE)
     # A field that is added goes into the later sample, or nothing would guard it.
     differences = fields_by_type(stats) ^ fields_by_type(LATER_SAMPLE)
-    assert {path for path, _ in differences if "late" not in path} == set()  # That takes timing.
+    timed = {"late", "drafts"}  # Whether a step has these depends on timing.
+    assert {path for path, _ in differences if timed.isdisjoint(path)} == set()
 
 
 def test_sighup_makes_a_rotated_file_anew(tiny_server, stats):

@@ -51,10 +51,4 @@ def test_an_adapter_answers_to_its_name_and_its_gauge_reaches_ray(cluster, tmp_p
         (choice,) = proxy.complete(model="tuned", **scored).json()["choices"]
         logprobs = choice["logprobs"]["token_logprobs"][1:]
         assert logprobs == pytest.approx(expected["logprobs"], abs=1e-4)
-        assert eventually(
-            lambda: any(
-                "lora_requests_info" in sample.name
-                for scrape in cluster.scrapes()
-                for sample in scrape.samples
-            )
-        )
+        assert eventually(lambda: "ray_vllm_lora_requests_info{" in "".join(cluster.scrapes()))
