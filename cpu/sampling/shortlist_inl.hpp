@@ -134,7 +134,9 @@ class Shortlist {
       even = hn::Max(even, load(logits_ + at));
       odd = hn::Max(odd, load(logits_ + at + lanes));
     }
-    return max_of(hn::Max(even, odd));
+    const Vector greatest = hn::Max(even, odd);
+    // Highway's portable form of the reduction never gives minus infinity.
+    return hn::AllTrue(floats, hn::Eq(greatest, splat(-infinity))) ? -infinity : max_of(greatest);
   }
 
   /// The lowest id with this logit, which some token must have.
