@@ -81,7 +81,8 @@ def test_what_a_responses_stream_keeps_for_its_end_is_bounded(server):
     )
     with Connection(server, request) as connection:
         received = connection.read_until_closed()
-    assert b"response.created" in received
+    server.wait_until_idle()  # Events that were still queued go with the connection.
+    assert "--max-buffered-bytes" in server.get("/requests/resp_big")["error"]
     assert b"response.output_text.done" not in received
     assert received.count(b"event: response.output_text.delta") < 160
 
