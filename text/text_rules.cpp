@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "core/error.hpp"
+#include "core/support/utf8.hpp"
 #include "text/syntax/reply_format.hpp"
 
 namespace troupe {
@@ -56,9 +57,8 @@ std::shared_ptr<const std::vector<TokenId>> encode_prediction(std::string_view t
                                                               const Tokenizer& tokenizer,
                                                               const RequestPolicy& policy) {
   constexpr std::size_t ample_bytes_per_token = 16;
-  std::size_t end = std::min(text.size(), policy.max_model_len * ample_bytes_per_token);
-  while (end > 0 && end < text.size() && (text[end] & 0xC0) == 0x80) --end;  // Within a character.
-  std::vector<TokenId> tokens = plain_tokens(tokenizer, text.substr(0, end));
+  std::vector<TokenId> tokens =
+      plain_tokens(tokenizer, first_bytes(text, policy.max_model_len * ample_bytes_per_token));
   std::erase_if(tokens, [&](TokenId token) { return token >= policy.num_tokens; });
   tokens.resize(std::min<std::size_t>(tokens.size(), policy.max_model_len));
   return std::make_shared<const std::vector<TokenId>>(std::move(tokens));

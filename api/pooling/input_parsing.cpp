@@ -63,8 +63,7 @@ Request parse_shared_fields(const Field& body, PoolingTask task, std::string_vie
                   .truncate_prompt_tokens = body["truncate_prompt_tokens"].integer(),
                   .cache_salt = body["cache_salt"].string().value_or("")};
   request.pooling = {.task = task, .use_activation = body["use_activation"].boolean()};
-  const bool cuts_right = parse_word(body["truncation_side"], {"right", "left"}) == 0;
-  request.truncation_side = cuts_right ? Side::right : Side::left;
+  request.truncation_side = parse_truncation_side(body).value_or(Side::right);
   return request;
 }
 

@@ -45,7 +45,6 @@ bool check_dialect(std::string_view input) try {
 } catch (const JsonError& error) {
   return check_refusal(error);
 } catch (const RequestError& error) {
-  TROUPE_CHECK(is_valid_utf8(error.field()));
   return check_refusal(error);
 }
 

@@ -87,7 +87,6 @@ inline bool check_request(std::string_view input) try {
 } catch (const JsonError& error) {
   return check_refusal(error);
 } catch (const RequestError& error) {
-  TROUPE_CHECK(is_valid_utf8(error.field()));
   return check_refusal(error);
 }
 

@@ -13,6 +13,7 @@
 
 #include <boost/json/value.hpp>
 
+#include "core/error.hpp"
 #include "core/support/check.hpp"
 #include "core/support/json.hpp"
 #include "core/support/utf8.hpp"
@@ -63,6 +64,11 @@ inline bool check_refusal(const std::exception& error) {
   const std::string_view message = error.what();
   require(!message.empty() && is_valid_utf8(message), "a message is not text", message);
   return false;
+}
+
+inline bool check_refusal(const RequestError& error) {
+  require(is_valid_utf8(error.field()), "a field's name is not text", error.field());
+  return check_refusal(static_cast<const std::exception&>(error));
 }
 
 }  // namespace troupe::fuzz
