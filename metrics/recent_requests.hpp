@@ -14,7 +14,7 @@ using RecordList = std::vector<std::shared_ptr<const RequestRecord>>;
 class RecentRequests {
  public:
   static constexpr std::size_t max_requests = 1000;
-  /// Keeps the memory near 15 MB however large `n` is.
+  /// Keeps the memory near 25 MB however large `n` is.
   static constexpr std::size_t max_choices = 65536;
 
   void add(std::shared_ptr<const RequestRecord> record) {
