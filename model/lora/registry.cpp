@@ -56,16 +56,26 @@ AdapterPtr AdapterRegistry::load(const std::string& name, const std::string& pat
   if (name == model_name_)
     throw RequestError("lora_name", fmt::format("{} is the base model's name", quote(name)));
   if (!replaces && find(name)) refuse_taken_name(name);
-  AdapterPtr adapter = read(name, path);
-  AdapterPtr earlier;  // It is freed outside the lock.
-  {
-    const std::scoped_lock lock(mutex_);
-    if (!replaces && adapters_.contains(name)) refuse_taken_name(name);
-    AdapterPtr& place = adapters_[name];
-    // One that began later has ended first, as when a trainer gave up waiting for this one.
-    if (place && place->id > adapter->id) return adapter;
-    earlier = std::exchange(place, adapter);
+  std::unique_lock lock(mutex_);
+  const std::uint64_t id = ++last_adapter_id;
+  wanted_.emplace(id, name);
+  lock.unlock();
+  AdapterPtr adapter;
+  try {
+    adapter = read(id, name, path);
+  } catch (...) {
+    lock.lock();
+    wanted_.erase(id);
+    throw;
   }
+  lock.lock();
+  const bool is_wanted = wanted_.erase(id) > 0;
+  if (!replaces && adapters_.contains(name)) refuse_taken_name(name);
+  // A later change has ended first, as when a trainer gave up waiting for this one.
+  if (!is_wanted) return adapter;
+  const AdapterPtr earlier = std::exchange(adapters_[name], adapter);
+  overtake(name, id);
+  lock.unlock();
   spdlog::info("{} the adapter {} from {}, with {} modules", earlier ? "reloaded" : "loaded",
                quote(name), quote(path), adapter->weights->modules.size());
   return adapter;
@@ -74,6 +84,7 @@ AdapterPtr AdapterRegistry::load(const std::string& name, const std::string& pat
 void AdapterRegistry::unload(const std::string& name) {
   std::unique_lock lock(mutex_);
   const auto removed = adapters_.extract(name);
+  if (!removed.empty()) overtake(name, ++last_adapter_id);
   lock.unlock();
   if (removed.empty()) {
     throw RequestError("lora_name", fmt::format("the adapter {} is not loaded", quote(name)),
@@ -100,8 +111,12 @@ bool AdapterRegistry::owns(const Adapter& adapter) const {
   return adapter.weights && adapter.weights->targets == targets_;
 }
 
-AdapterPtr AdapterRegistry::read(const std::string& name, const std::string& path) const try {
-  const std::uint64_t id = ++last_adapter_id;  // First, so that ids are in the order of asking.
+void AdapterRegistry::overtake(const std::string& name, std::uint64_t id) {
+  std::erase_if(wanted_, [&](const auto& load) { return load.first < id && load.second == name; });
+}
+
+AdapterPtr AdapterRegistry::read(std::uint64_t id, const std::string& name,
+                                 const std::string& path) const try {
   PeftAdapter peft = read_peft_folder(locate_adapter(path, hub_), *targets_);
   for (const std::string& warning : peft.warnings)
     spdlog::warn("the adapter {}: {}", quote(name), warning);

@@ -1,6 +1,7 @@
 // The adapters that an engine serves, by name.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -23,7 +24,7 @@ class AdapterRegistry {
   AdapterRegistry(AdapterTargets targets, std::string model_name, HubOptions hub);
 
   /// Waits for the files to be read. `path` is a folder or a name on the hub. Requests that have
-  /// an earlier load of the name keep it.
+  /// an earlier load of the name keep it. Of changes that overlap, the last to begin counts.
   AdapterPtr load(const std::string& name, const std::string& path, bool replaces);
   void unload(const std::string& name);
 
@@ -35,13 +36,16 @@ class AdapterRegistry {
   bool owns(const Adapter& adapter) const;
 
  private:
-  AdapterPtr read(const std::string& name, const std::string& path) const;
+  /// The loads of `name` that began before `id` will change nothing. It needs the lock.
+  void overtake(const std::string& name, std::uint64_t id);
+  AdapterPtr read(std::uint64_t id, const std::string& name, const std::string& path) const;
 
   std::shared_ptr<const AdapterTargets> targets_;
   std::string model_name_;
   HubOptions hub_;
   mutable std::mutex mutex_;
   std::map<std::string, AdapterPtr, std::less<>> adapters_;
+  std::map<std::uint64_t, std::string> wanted_;  ///< The names being loaded, by the new id.
 };
 
 }  // namespace troupe

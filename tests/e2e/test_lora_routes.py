@@ -242,6 +242,20 @@ def test_a_slow_load_does_not_replace_one_that_was_asked_for_later(server, hub):
     assert_serves(server, "raced", "llama_patterns")
 
 
+def test_a_slow_load_does_not_undo_a_later_unload(server, hub):
+    assert load(server, "dropped", ADAPTERS / "llama_patterns").status_code == 200
+    hub.serves = "llama_sparse"
+    hub.is_asked.clear()
+    hub.may_answer.clear()
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(load, server, "dropped", "owner/tuned", load_inplace=True)
+        assert hub.is_asked.wait(60)
+        later = server.http.post(UNLOAD, json={"lora_name": "dropped"})
+        hub.may_answer.set()
+        assert (slow.result().status_code, later.status_code) == (200, 200)
+    assert server.http.get("/v1/models/dropped").status_code == 404
+
+
 @pytest.mark.parametrize("route", [LOAD, UNLOAD])
 def test_the_routes_need_an_admin_and_a_flag(server, tiny, route):
     body = {"lora_name": "kept", "lora_path": str(ADAPTERS / "llama")}
