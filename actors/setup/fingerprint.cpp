@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <deque>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -24,7 +25,7 @@ namespace troupe {
 namespace {
 
 /// It stays in a core's own cache between being read and being hashed.
-constexpr std::size_t piece_bytes = 256 << 10;
+constexpr std::int64_t piece_bytes = 256 << 10;
 
 std::string in_hex(XXH128_hash_t hash) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
@@ -40,14 +41,16 @@ std::string digest_of_files(const std::vector<std::filesystem::path>& paths,
                                                                        &XXH3_freeState);
   if (!state) throw std::bad_alloc();
   XXH3_128bits_reset(state.get());
-  std::vector<char> buffer(piece_bytes);
-  for (const std::filesystem::path& path : paths) {
-    File file(path, File::Mode::read);
-    for (std::int64_t left = file.size(); left > 0 && !stop.stop_requested();) {
-      const std::string_view piece = file.read(buffer);
-      if (piece.empty()) break;
+  // All at once, as the loader does, so that both see the same files if some are replaced.
+  std::deque<File> files;
+  for (const std::filesystem::path& path : paths) files.emplace_back(path, File::Mode::read);
+  std::vector<std::byte> buffer(piece_bytes);
+  for (const File& file : files) {
+    const std::int64_t size = file.size();
+    for (std::int64_t at = 0; at < size && !stop.stop_requested(); at += piece_bytes) {
+      const std::span piece(buffer.data(), std::min(piece_bytes, size - at));
+      file.read_at(at, piece);
       XXH3_128bits_update(state.get(), piece.data(), piece.size());
-      left -= std::ssize(piece);
     }
   }
   return in_hex(XXH3_128bits_digest(state.get()));

@@ -44,9 +44,9 @@ void add_head(const PoolerSpec& spec, Fingerprint& fingerprint) {
     const std::filesystem::path path = std::filesystem::path(layer.name) / single_weights_file;
     if (layer.place != HeadLayer::Place::folder || !exists(path)) continue;
     const File file(path, File::Mode::read);
-    const auto bytes = file.map(0, file.size());
-    fingerprint.add("head weights", {reinterpret_cast<const char*>(bytes.get()),
-                                     static_cast<std::size_t>(file.size())});
+    std::string bytes(file.size(), '\0');
+    file.read_at(0, std::as_writable_bytes(std::span(bytes)));
+    fingerprint.add("head weights", bytes);
   }
 }
 

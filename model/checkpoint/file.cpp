@@ -2,13 +2,12 @@
 
 #include <cerrno>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/error.hpp"
@@ -31,12 +30,17 @@ void refuse_dangling_link(const std::filesystem::path& path) {
       path.string(), target.string()));
 }
 
+auto version_of(const struct stat& status) {
+  return std::tuple(status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
 }  // namespace
 
 File::File(std::filesystem::path path, Mode mode)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), open_flags(mode), 0666)) {
-  if (descriptor_ >= 0) return;
+  if (descriptor_ >= 0 && ::fstat(descriptor_, &when_opened_) == 0) return;
   const int reason = errno;
+  if (descriptor_ >= 0) ::close(descriptor_);
   if (reason == ENOENT) refuse_dangling_link(path_);
   errno = reason;
   fail("open");
@@ -47,15 +51,11 @@ File::~File() {
 }
 
 std::int64_t File::size() const {
-  struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) fail("examine");
-  return status.st_size;
+  return examine().st_size;
 }
 
 bool File::is_deleted() const {
-  struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) fail("examine");
-  return status.st_nlink == 0;
+  return examine().st_nlink == 0;
 }
 
 std::string_view File::read(std::span<char> buffer) {
@@ -68,21 +68,19 @@ void File::read_at(std::int64_t offset, std::span<std::byte> to) const {
   while (!to.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(::pread(descriptor_, to.data(), to.size(), offset));
     if (count < 0) fail("read");
-    if (count == 0) throw SetupError(fmt::format("{} shrank while it was read", path_.string()));
+    if (count == 0) break;
     offset += count;
     to = to.subspan(count);
   }
+  if (to.empty() && version_of(examine()) == version_of(when_opened_)) return;
+  throw SetupError(fmt::format("{} changed while it was read; try again once it is fully written",
+                               path_.string()));
 }
 
-std::shared_ptr<const std::byte> File::map(std::int64_t offset, std::int64_t bytes) const {
-  const std::int64_t lead = offset % ::sysconf(_SC_PAGESIZE);
-  const std::size_t length = lead + bytes;
-  void* start = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor_, offset - lead);
-  if (start == MAP_FAILED) fail("map");
-  // Packing may walk a matrix by columns, which the kernel's own read-ahead would not follow.
-  ::madvise(start, length, MADV_WILLNEED);
-  return {static_cast<const std::byte*>(start) + lead,
-          [start, length](const std::byte*) { ::munmap(start, length); }};
+std::shared_ptr<const std::byte> File::copy(std::int64_t offset, std::int64_t bytes) const {
+  const auto room = std::shared_ptr<std::byte[]>(new std::byte[bytes]);
+  read_at(offset, std::span(room.get(), bytes));
+  return {room, room.get()};
 }
 
 void File::append(std::string_view bytes) {
@@ -109,6 +107,12 @@ bool File::try_lock() {
 
 void File::lock() {
   if (TEMP_FAILURE_RETRY(::flock(descriptor_, LOCK_EX)) != 0) fail("lock");
+}
+
+struct stat File::examine() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) fail("examine");
+  return status;
 }
 
 void File::fail(std::string_view action) const {

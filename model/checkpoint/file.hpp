@@ -8,6 +8,8 @@
 #include <span>
 #include <string_view>
 
+#include <sys/stat.h>
+
 namespace troupe {
 
 class File {
@@ -28,10 +30,10 @@ class File {
 
   /// Reads on from the last read, and returns the bytes that it put in `buffer`; none at the end.
   std::string_view read(std::span<char> buffer);
-  /// Fills `to`. Unlike a mapping, it is safe while somebody cuts the file short.
+  /// Fills `to`, or fails if the file has been written to since it was opened.
   void read_at(std::int64_t offset, std::span<std::byte> to) const;
-  /// The bytes stay mapped for as long as the pointer lives.
-  std::shared_ptr<const std::byte> map(std::int64_t offset, std::int64_t bytes) const;
+  /// The same, into new memory. A mapping would end the process if somebody cut the file short.
+  std::shared_ptr<const std::byte> copy(std::int64_t offset, std::int64_t bytes) const;
 
   void append(std::string_view bytes);
   void clear();
@@ -43,10 +45,12 @@ class File {
   void lock();
 
  private:
+  struct stat examine() const;
   [[noreturn]] void fail(std::string_view action) const;
 
   std::filesystem::path path_;
   int descriptor_;
+  struct stat when_opened_{};
 };
 
 }  // namespace troupe

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -206,6 +207,28 @@ def test_a_trainer_may_overwrite_the_folder_that_serves(old, new, tmp_path):
         shutil.copytree(new, folder, dirs_exist_ok=True)
         server.post("/collective_rpc", method="reload_weights")
         assert drawn(greedy(server)) != before
+
+
+def test_a_checkpoint_that_is_being_written_is_refused_whole_or_loaded_whole(old, tmp_path, pool):
+    folder = shutil.copytree(old, tmp_path / "model")
+    shard = max(folder.glob("*.safetensors"), key=lambda path: path.stat().st_size)
+    content = shard.read_bytes()
+    with Server(folder, ON) as server:
+        before = drawn(greedy(server))
+
+        def reload_often():
+            return [
+                server.http.post("/reload_weights", json={"path": str(folder)}) for _ in range(200)
+            ]
+
+        replies = pool.submit(reload_often)
+        while not replies.done():
+            shard.write_bytes(content)
+            time.sleep(0.001)
+        refusals = [each for each in replies.result() if each.status_code != 200]
+        assert {each.status_code for each in refusals} == {400}
+        assert all(shard.name in each.text for each in refusals)
+        assert drawn(greedy(server)) == before
 
 
 def test_a_sleep_gives_memory_back(tmp_path):

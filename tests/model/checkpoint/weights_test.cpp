@@ -149,13 +149,23 @@ TEST_CASE_METHOD(Checkpoint, "weights too large for float16 are refused, not mad
   CHECK_THROWS_WITH(open(DType::f16)->matrix("w", 2, 2), contains("w holds -70000"));
 }
 
-TEST_CASE_METHOD(Checkpoint, "a file is mapped only while one of its tensors is held") {
-  write("model.safetensors", checkpoint());
+TEST_CASE_METHOD(Checkpoint, "a file that is written to harms no tensor, and gives no more") {
+  const fs::path file = path() / "model.safetensors";
+  write("model.safetensors", checkpoint({1, 2, 3, 4}));
+  fs::last_write_time(file, fs::last_write_time(file) - std::chrono::seconds(1));
   const auto weights = open();
-  std::optional<Tensor> tensor = weights->matrix("w", 2, 2);
-  CHECK_THAT(read_file("/proc/self/maps"), contains(path().filename()));
-  tensor.reset();
-  CHECK_THAT(read_file("/proc/self/maps"), !contains(path().filename()));
+  const Tensor held = weights->matrix("w", 2, 2);
+  write("model.safetensors", GENERATE(std::string(), checkpoint({5, 6, 7, 8})));
+  CHECK(values_of(held) == std::vector<float>{1, 2, 3, 4});
+  CHECK_THROWS_WITH(weights->matrix("w", 2, 2), contains("safetensors changed while it was read"));
+}
+
+TEST_CASE_METHOD(Checkpoint, "a file that another takes the place of is read to its end") {
+  write("model.safetensors", checkpoint({1, 2, 3, 4}));
+  const auto weights = open();
+  write("next", checkpoint({5, 6, 7, 8}));
+  fs::rename(path() / "next", path() / "model.safetensors");
+  CHECK(values_of(weights->matrix("w", 2, 2)) == std::vector<float>{1, 2, 3, 4});
 }
 
 TEST_CASE_METHOD(Checkpoint, "a tensor that is missing or not as expected is named") {
