@@ -168,6 +168,12 @@ std::optional<std::string> Field::string() const {
   return std::string(value_->get_string());
 }
 
+std::vector<std::string> Field::strings() const {
+  std::vector<std::string> all;
+  for (const Field& each : elements()) all.push_back(*each.required().string());
+  return all;
+}
+
 std::optional<std::vector<int>> Field::integers() const {
   if (value_ == nullptr) return std::nullopt;
   if (!value_->is_array()) expect("a list of integers");

@@ -50,6 +50,8 @@ class Field {
   std::optional<std::int64_t> integer64() const;
   std::optional<std::string> string() const;
   std::optional<std::vector<int>> integers() const;
+  /// Of a list; none if it is absent.
+  std::vector<std::string> strings() const;
   /// The `type` of an object, which must have one, or `if_absent` if there is no object.
   std::string type_or(std::string_view if_absent) const;
 

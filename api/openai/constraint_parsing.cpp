@@ -18,8 +18,7 @@ StructuredOutput parse_regex(const Field& field) {
 
 StructuredOutput parse_choices(const Field& field) {
   StructuredOutput output{.kind = Kind::choice, .field = field.path()};
-  for (const Field& choice : field.elements())
-    output.choices.push_back(*choice.required().string());
+  output.choices = field.strings();
   if (output.choices.empty()) field.fail("must not be an empty list");
   return output;
 }

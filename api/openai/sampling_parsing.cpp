@@ -39,15 +39,9 @@ std::optional<std::int64_t> parse_seed(const Field& field) {
   return seed == -1 ? std::nullopt : seed;
 }
 
-std::vector<std::string> strings_of(const Field& list) {
-  std::vector<std::string> strings;
-  for (const Field& element : list.elements()) strings.push_back(*element.required().string());
-  return strings;
-}
-
 std::vector<std::string> parse_bad_words(const Field& field) {
   validate_num_bad_words(field.size());
-  return strings_of(field);
+  return field.strings();
 }
 
 std::optional<int> parse_thinking_budget(const Field& field) {
@@ -124,7 +118,7 @@ std::vector<std::string> parse_stop(const Field& field, const RequestLimits& lim
   if (field && field.json().is_string()) return {*field.string()};
   if (field && !field.json().is_array()) field.expect("a string or a list of strings");
   validate_num_stop_strings(field.size(), limits);
-  return strings_of(field);
+  return field.strings();
 }
 
 std::optional<int> parse_num_alternatives(const Field& field, const RequestLimits& limits) {

@@ -108,12 +108,7 @@ void wake_engine(const Call& call) {
 void abort_requests(const Call& call) {
   std::vector<std::string> ids;
   if (!call.exchange->request().body.empty()) {
-    ids = parse_body(call, [](const Field& body) {
-      std::vector<std::string> listed;
-      for (const Field& id : body["request_ids"].elements())
-        listed.push_back(*id.required().string());
-      return listed;
-    });
+    ids = parse_body(call, [](const Field& body) { return body["request_ids"].strings(); });
   }
   ServerPort(call.engine()).abort_requests(std::move(ids), [exchange = call.exchange](int count) {
     exchange->send_json(json::object{{"status", "aborted"}, {"aborted", count}});
