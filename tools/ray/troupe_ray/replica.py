@@ -7,10 +7,13 @@ from contextlib import suppress
 
 import ray
 from ray import serve
+from starlette.requests import Request
+from starlette.responses import Response
 
 from troupe_ray.arguments import Arguments
 from troupe_ray.engine import Engine, EngineError
 from troupe_ray.load import LoadTracker
+from troupe_ray.orders import refusal_of
 from troupe_ray.relay import Relay
 from troupe_ray.stat_logger import StatLogger, export_period_seconds
 
@@ -30,8 +33,8 @@ class Replica:
         if arguments.log_engine_metrics:
             self._stat_task = asyncio.create_task(self._log_stats())
 
-    async def __call__(self) -> Relay:
-        return Relay(self._engine.http, self._engine.url)
+    async def __call__(self, request: Request) -> Response:
+        return await refusal_of(request) or Relay(self._engine.http, self._engine.url)
 
     async def check_health(self) -> None:
         await self._engine.get("/health")
