@@ -8,7 +8,6 @@
 
 #include "actors/controller.hpp"
 #include "actors/guarded_call.hpp"
-#include "actors/kv_events/publisher.hpp"
 #include "actors/pipeline.hpp"
 #include "actors/server_port.hpp"
 #include "actors/setup/loading.hpp"
@@ -227,9 +226,9 @@ void ServerPort::abort_requests(std::vector<std::string> ids,
 }
 
 std::vector<KvEventsConfig> ServerPort::kv_event_sources() const {
-  const auto& publishers = engine_.impl_->parts.kv_publishers;
-  std::vector<KvEventsConfig> sources(publishers.size());
-  std::ranges::transform(publishers, sources.begin(), &KvPublisher::config);
+  const std::vector<KvOutlet>& outlets = engine_.impl_->parts.kv_outlets;
+  std::vector<KvEventsConfig> sources(outlets.size());
+  std::ranges::transform(outlets, sources.begin(), &KvOutlet::config);
   return sources;
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "actors/kv_events/outlet.hpp"
 #include "actors/weight_source.hpp"
 #include "core/intake/queue_policy.hpp"
 #include "core/intake/validation.hpp"
@@ -23,7 +24,6 @@ inline Duration bounded(Duration limit) {
 }
 
 class AdapterRegistry;
-class KvPublisher;
 
 struct EngineParts {
   std::shared_ptr<const PromptEncoder> encoder;
@@ -39,7 +39,7 @@ struct EngineParts {
   std::shared_ptr<AdapterRegistry> adapters;  ///< Null without `enable_lora`.
   int max_lora_rank = 0;
   WeightSource weight_source;
-  std::vector<std::shared_ptr<KvPublisher>> kv_publishers;  ///< By replica, or none.
+  std::vector<KvOutlet> kv_outlets;  ///< By replica, or none.
 };
 
 }  // namespace troupe

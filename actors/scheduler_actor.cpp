@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "actors/failure.hpp"
-#include "actors/kv_events/publisher.hpp"
+#include "actors/kv_events/outlet.hpp"
 #include "actors/spawn.hpp"
 #include "core/scheduling/scheduler.hpp"
 
@@ -35,7 +35,7 @@ class SchedulerShell : public SchedulerActor::base {
         step_timeout_(parts.step_timeout),
         workers_(std::move(workers)),
         detokenizer_(std::move(detokenizer)),
-        kv_publisher_(parts.kv_publishers.empty() ? nullptr : parts.kv_publishers[replica]) {
+        kv_outlet_(parts.kv_outlets.empty() ? KvOutlet() : parts.kv_outlets[replica]) {
     exit_on_exception(*this, Role::scheduler);
   }
 
@@ -193,7 +193,7 @@ class SchedulerShell : public SchedulerActor::base {
     }
     if (auto change = scheduler_.take_queue_change(clock().now()))
       send(intake_, message::QueueChanged{replica_, std::move(*change)});
-    if (kv_publisher_) publish_kv_events();
+    if (kv_outlet_.publish) publish_kv_events();
     auto news = std::make_shared<StepReport>(scheduler_.take_report(clock().now()));
     news->totals.weights = weights_;
     news->totals.sleep_level = sleep_level_;
@@ -208,7 +208,7 @@ class SchedulerShell : public SchedulerActor::base {
       auto request = is_stored ? requests_.at(event.request).request : nullptr;
       changes.push_back({std::move(event), std::move(request)});
     }
-    if (!changes.empty()) kv_publisher_->publish(std::move(changes));
+    if (!changes.empty()) kv_outlet_.publish(std::move(changes));
   }
 
   /// One reminder is enough, since no request expires before those that came earlier.
@@ -245,7 +245,7 @@ class SchedulerShell : public SchedulerActor::base {
   Duration step_timeout_;
   std::vector<WorkerActor> workers_;
   DetokenizerActor detokenizer_;
-  std::shared_ptr<KvPublisher> kv_publisher_;  ///< May be null.
+  KvOutlet kv_outlet_;  ///< May be empty.
   IntakeActor intake_;
   std::map<RequestId, Opened> requests_;  ///< Until they are retired.
   int num_held_ = 0;

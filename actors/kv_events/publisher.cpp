@@ -105,16 +105,18 @@ void KvPublisher::answer_replay() {
   replay_->send({request[0], "", "", big_endian(end_of_replay), ""});
 }
 
-std::vector<std::shared_ptr<KvPublisher>> start_kv_publishers(std::string_view config_json,
-                                                              int num_replicas) {
+std::vector<KvOutlet> start_kv_publishers(std::string_view config_json, int num_replicas) {
   const std::optional<KvEventsConfig> config = parse_kv_events_config(config_json);
   if (!config) return {};
-  std::vector<std::shared_ptr<KvPublisher>> publishers(num_replicas);
-  for (int replica = 0; replica < num_replicas; ++replica)
-    publishers[replica] = std::make_shared<KvPublisher>(*config, replica);
+  std::vector<KvOutlet> outlets(num_replicas);
+  for (int replica = 0; replica < num_replicas; ++replica) {
+    const auto publisher = std::make_shared<KvPublisher>(*config, replica);
+    outlets[replica].publish = std::bind_front(&KvPublisher::publish, publisher);
+    outlets[replica].config = publisher->config();
+  }
   spdlog::warn("KV events are published at {}; whoever can subscribe can read every prompt",
-               publishers[0]->config().endpoint);
-  return publishers;
+               outlets[0].config.endpoint);
+  return outlets;
 }
 
 }  // namespace troupe

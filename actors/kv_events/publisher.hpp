@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -12,6 +11,7 @@
 
 #include "actors/kv_events/batch.hpp"
 #include "actors/kv_events/config.hpp"
+#include "actors/kv_events/outlet.hpp"
 #include "actors/kv_events/socket.hpp"
 #include "metrics/loggers/descriptor.hpp"
 
@@ -50,7 +50,6 @@ class KvPublisher {
 };
 
 /// One for each replica, or none if `config_json` leaves events off. Throws SetupError.
-std::vector<std::shared_ptr<KvPublisher>> start_kv_publishers(std::string_view config_json,
-                                                              int num_replicas);
+std::vector<KvOutlet> start_kv_publishers(std::string_view config_json, int num_replicas);
 
 }  // namespace troupe

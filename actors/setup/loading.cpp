@@ -113,7 +113,7 @@ ServedModel load_model(const EngineOptions& options, const Checkpoint& checkpoin
   if (description.starts_with("cuda")) warm_up(parts.replicas, sizes, !config.pooler);
   parts.scheduler = scheduler_config(options, devices, sizes, parts.replicas);
   if (drafting) schedule_drafts(*drafting, parts.scheduler);
-  parts.scheduler.kv_events = !parts.kv_publishers.empty();
+  parts.scheduler.kv_events = !parts.kv_outlets.empty();
   parts.policy.max_model_len =
       fitted_length(options, length, parts.scheduler.num_blocks, CacheLayout(parts.scheduler));
   parts.info = describe_engine(options, parts);
@@ -144,7 +144,7 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
                     .max_working_bytes = options.max_working_bytes};
   parts.seed = options.seed.value_or(random_seed());
   parts.stats = make_stats_options(options);  // First, so that a mistake shows before a download.
-  parts.kv_publishers = start_kv_publishers(options.kv_events_config, options.data_parallel_size);
+  parts.kv_outlets = start_kv_publishers(options.kv_events_config, options.data_parallel_size);
   const ModelFolder folder = locate_checkpoint(options, true);
   Fingerprint fingerprint;
   if (options.load_format != "dummy") fingerprint.add_weights(folder);

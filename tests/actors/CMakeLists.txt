@@ -1,8 +1,8 @@
 # A library, so that it is optimised.
 add_library(
   troupe_rig STATIC
-  identities.cpp rig.cpp scripted_device.cpp simulator/oracle.cpp simulator/simulator.cpp
-  simulator/workload.cpp)
+  identities.cpp rig.cpp scripted_device.cpp simulator/kv_subscriber.cpp simulator/oracle.cpp
+  simulator/simulator.cpp simulator/workload.cpp)
 troupe_bundle(troupe_rig WHOLE)
 target_link_libraries(
   troupe_rig

@@ -229,6 +229,8 @@ EngineParts make_scripted_parts(const RigOptions& options, const MakeHooks& make
                     .queue = options.queue,
                     .step_timeout = Rig::step_timeout};
   parts.policy.pooling = parts.info.pooling = offer_of(config);
+  parts.kv_outlets = options.kv_outlets;
+  parts.scheduler.kv_events = !options.kv_outlets.empty();
   parts.info.max_loras = options.max_loras;
   parts.info.max_draft_tokens = options.speculation.value_or(Speculation{}).max_drafts;
   return parts;

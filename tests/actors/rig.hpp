@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "actors/callbacks.hpp"
+#include "actors/kv_events/outlet.hpp"
 #include "actors/role.hpp"
 #include "core/intake/queue_policy.hpp"
 #include "core/request.hpp"
@@ -89,6 +90,7 @@ struct RigOptions {
   std::optional<Speculation> speculation;
   /// If set, a ScriptedDrafter drafts, and is wrong this often. Otherwise the real lookup does.
   std::optional<int> wrong_draft_every;
+  std::vector<KvOutlet> kv_outlets;  ///< By replica, or none.
 };
 
 /// What the options give the scheduler.

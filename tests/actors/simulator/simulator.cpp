@@ -10,6 +10,7 @@
 #include "actors/pipeline.hpp"
 #include "tests/actors/expect.hpp"
 #include "tests/actors/simulator/faulty_loggers.hpp"
+#include "tests/actors/simulator/kv_subscriber.hpp"
 #include "tests/actors/simulator/oracle.hpp"
 #include "tests/actors/simulator/workload.hpp"
 
@@ -573,6 +574,10 @@ class Simulation {
     check_turns(clients_, sent_, options_, result_.hazards);
     count_hazards(rig_.cache_counts(), result_.hazards);
     if (!has_lost_metrics_) rig_.check_identities();
+    if (subscriber_) {
+      const auto at_rest = has_exited ? std::nullopt : std::optional(rig_.metrics());
+      subscriber_->check(clients_, at_rest, result_.hazards);
+    }
     if (loggers_) check_logged(loggers_->finish(result_.hazards));
   }
 
@@ -589,6 +594,8 @@ class Simulation {
   Workload workload_ = make_workload(dice_);
   const RigOptions& options_ = workload_.options;
   std::optional<FaultyLoggers> loggers_;
+  std::optional<KvSubscriber> subscriber_ =
+      dice_.one_in(3) ? std::optional(KvSubscriber(workload_.options)) : std::nullopt;
 
   int turn_ = 0;
   std::multimap<int, std::function<void()>> events_;  ///< By turn.
