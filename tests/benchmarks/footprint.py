@@ -61,7 +61,7 @@ def report_idle(server):
 def time_to_first_token(model, flags):
     """Uses the standard library's client, since the others take long to set up."""
     start = time.perf_counter()
-    with closing(Server(model, *flags)) as server:
+    with closing(Server(model, *flags, env={"HF_HUB_OFFLINE": "1"})) as server:
         server.wait_for_log("ready; try")
         address = server.url.removeprefix("http://")
         with closing(http.client.HTTPConnection(address, timeout=60)) as client:
