@@ -84,9 +84,9 @@ AdapterPtr AdapterRegistry::load(const std::string& name, const std::string& pat
 void AdapterRegistry::unload(const std::string& name) {
   std::unique_lock lock(mutex_);
   const auto removed = adapters_.extract(name);
-  if (!removed.empty()) overtake(name, ++last_adapter_id);
+  const bool was_loading = overtake(name, ++last_adapter_id);
   lock.unlock();
-  if (removed.empty()) {
+  if (removed.empty() && !was_loading) {
     throw RequestError("lora_name", fmt::format("the adapter {} is not loaded", quote(name)),
                        RejectReason::unknown_model);
   }
@@ -111,8 +111,9 @@ bool AdapterRegistry::owns(const Adapter& adapter) const {
   return adapter.weights && adapter.weights->targets == targets_;
 }
 
-void AdapterRegistry::overtake(const std::string& name, std::uint64_t id) {
-  std::erase_if(wanted_, [&](const auto& load) { return load.first < id && load.second == name; });
+bool AdapterRegistry::overtake(const std::string& name, std::uint64_t id) {
+  const auto is_earlier = [&](const auto& load) { return load.first < id && load.second == name; };
+  return std::erase_if(wanted_, is_earlier) > 0;
 }
 
 AdapterPtr AdapterRegistry::read(std::uint64_t id, const std::string& name,

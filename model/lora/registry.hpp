@@ -36,8 +36,9 @@ class AdapterRegistry {
   bool owns(const Adapter& adapter) const;
 
  private:
-  /// The loads of `name` that began before `id` will change nothing. It needs the lock.
-  void overtake(const std::string& name, std::uint64_t id);
+  /// The loads of `name` that began before `id` will change nothing. False if there are none. It
+  /// needs the lock.
+  bool overtake(const std::string& name, std::uint64_t id);
   AdapterPtr read(std::uint64_t id, const std::string& name, const std::string& path) const;
 
   std::shared_ptr<const AdapterTargets> targets_;

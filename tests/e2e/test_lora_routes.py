@@ -242,8 +242,10 @@ def test_a_slow_load_does_not_replace_one_that_was_asked_for_later(server, hub):
     assert_serves(server, "raced", "llama_patterns")
 
 
-def test_a_slow_load_does_not_undo_a_later_unload(server, hub):
-    assert load(server, "dropped", ADAPTERS / "llama_patterns").status_code == 200
+@pytest.mark.parametrize("is_loaded", [True, False])
+def test_a_slow_load_does_not_undo_a_later_unload(server, hub, is_loaded):
+    if is_loaded:
+        assert load(server, "dropped", ADAPTERS / "llama_patterns").status_code == 200
     hub.serves = "llama_sparse"
     hub.is_asked.clear()
     hub.may_answer.clear()
