@@ -82,12 +82,16 @@ def test_a_bad_line_gets_its_error_and_harms_no_other(batch):
         line("d", prompt="a", temperature=-1): (400, "temperature must be"),
         line("e", prompt="a", model="other"): (404, "does not exist"),
         line("f", "/v1/embeddings", input="a"): (404, "generates text"),
+        line("g", prompt="a", top_p=0.25).replace("0.25", "1e999"): (
+            400,
+            "number that is too large",
+        ),
     }
     batch.write(line("first"), *faults, line("last"))
-    assert "9 with an error" in batch.run("--max-body-bytes", "1k")
+    assert "10 with an error" in batch.run("--max-body-bytes", "1k")
     first, *bad, last = batch.answers()
     assert (first["error"], last["error"], last["custom_id"]) == (None, None, "last")
-    assert [answer["custom_id"] for answer in bad] == [None, None, None, *"abcdef"]
+    assert [answer["custom_id"] for answer in bad] == [None, None, None, *"abcdefg"]
     for answer, (status, words) in zip(bad, faults.values(), strict=True):
         assert answer["response"]["status_code"] == status
         assert words in answer["error"]["error"]["message"]

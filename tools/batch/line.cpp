@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/replace.hpp>
@@ -22,6 +23,13 @@ constexpr auto batch_routes = std::to_array<std::string_view>(
      "/v2/embed", "/score", "/v1/score", "/rerank", "/v1/rerank", "/v2/rerank", "/classify",
      "/pooling", "/generative_scoring"});
 
+bool holds_infinity(const json::value& value) {
+  if (value.is_array()) return std::ranges::any_of(value.get_array(), holds_infinity);
+  if (!value.is_object()) return value.is_double() && !std::isfinite(value.get_double());
+  return std::ranges::any_of(value.get_object(),
+                             [](const auto& member) { return holds_infinity(member.value()); });
+}
+
 void read_request(const json::value& value, Line& line) {
   if (!value.is_object())
     throw RequestError("", "a line must be a JSON object, with custom_id, url and body");
@@ -40,6 +48,8 @@ void read_request(const json::value& value, Line& line) {
       format.string().value_or("").starts_with("bytes")) {
     format.expect(R"("float" or "base64" in a batch)");
   }
+  // Written out again, it would become null, and so a field's default.
+  if (holds_infinity(body.json())) body.fail("holds a number that is too large");
   line.body = to_json_text(body.json());
 }
 
