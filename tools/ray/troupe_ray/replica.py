@@ -13,7 +13,7 @@ from starlette.responses import Response
 from troupe_ray.arguments import Arguments
 from troupe_ray.engine import Engine, EngineError
 from troupe_ray.load import LoadTracker
-from troupe_ray.orders import refusal_of
+from troupe_ray.orders import OrderGuard
 from troupe_ray.relay import Relay
 from troupe_ray.stat_logger import StatLogger, export_period_seconds
 
@@ -26,6 +26,7 @@ class Replica:
         context = ray.get_runtime_context()
         resources = context.get_assigned_resources()  # type: ignore[no-untyped-call]
         self._load = LoadTracker()
+        self._orders = OrderGuard()
         self._stopping = asyncio.Event()
         self._stat_task: asyncio.Task[None] | None = None
         self._engine = Engine(arguments.command(resources.get("CPU", 0), resources.get("GPU", 0)))
@@ -34,7 +35,7 @@ class Replica:
             self._stat_task = asyncio.create_task(self._log_stats())
 
     async def __call__(self, request: Request) -> Response:
-        return await refusal_of(request) or Relay(self._engine.http, self._engine.url)
+        return await self._orders.refusal_of(request) or Relay(self._engine.http, self._engine.url)
 
     async def check_health(self) -> None:
         await self._engine.get("/health")
