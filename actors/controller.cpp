@@ -54,6 +54,7 @@ ControlStatus Controller::status() const {
 
 void Controller::pause(PauseMode mode, bool clears_cache, Done done) {
   const auto work = [this, mode, clears_cache] {
+    take_mode(mode);
     refuses_requests_ = mode != PauseMode::keep;
     now_.is_paused = true;
     halt_steps(mode, clears_cache);
@@ -71,7 +72,12 @@ void Controller::resume(Done done) {
 }
 
 void Controller::sleep(int level, PauseMode mode, Done done) {
-  submit([this, level, mode] { fall_asleep(level, mode); }, std::move(done));
+  const auto work = [this, level, mode] {
+    take_mode(mode);
+    refuses_requests_ = false;
+    fall_asleep(level, mode);
+  };
+  submit(work, std::move(done));
 }
 
 void Controller::wake_up(SleepTags tags, Done done) {
@@ -164,6 +170,12 @@ void Controller::publish_status() {
   published_ = now_;
 }
 
+void Controller::take_mode(PauseMode mode) {
+  if (keeps_requests_ && mode == PauseMode::wait)
+    throw RequestError("mode", "requests that a pause has kept cannot finish; call /resume first");
+  keeps_requests_ = mode == PauseMode::keep;
+}
+
 void Controller::halt_steps(PauseMode mode, bool forgets_kv) {
   const auto halted = std::make_shared<Flag>();
   pipeline_.pause({mode, refuses_requests_, forgets_kv, sleep_level_},
@@ -174,7 +186,7 @@ void Controller::halt_steps(PauseMode mode, bool forgets_kv) {
 }
 
 void Controller::resume_steps() {
-  now_.is_paused = refuses_requests_ = false;
+  now_.is_paused = refuses_requests_ = keeps_requests_ = false;
   now_.asleep = {};
   sleep_level_.reset();
   pipeline_.resume();

@@ -79,6 +79,7 @@ class Controller {
   void publish_status();
 
   // These run on the controller's thread.
+  void take_mode(PauseMode mode);
   void halt_steps(PauseMode mode, bool forgets_kv);
   void resume_steps();
   void fall_asleep(int level, PauseMode mode);
@@ -96,6 +97,7 @@ class Controller {
   ControlStatus now_;
   std::optional<int> sleep_level_;
   bool refuses_requests_ = false;
+  bool keeps_requests_ = false;
   bool has_runners_ = true;
   std::string path_;  ///< Of the weights that serve. Empty for those of the start.
   int num_reloads_ = 0;

@@ -4,13 +4,14 @@
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/json/value.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "actors/controller.hpp"
 #include "actors/server_port.hpp"
 #include "api/routes/query.hpp"
 #include "api/routes/request_body.hpp"
 #include "api/routes/routes.hpp"
+#include "core/support/utf8.hpp"
 
 namespace troupe::route {
 namespace {
@@ -58,6 +59,16 @@ std::optional<std::string> version_in(const Field& field) {
   if (name && (name->empty() || name->size() > max_version_bytes))
     field.expect(fmt::format("a string of 1 to {} bytes", max_version_bytes));
   return name;
+}
+
+/// Leaving a field out has a meaning here, so one that is misspelt must not pass for that.
+void require_known_keys(const Field& object, std::initializer_list<std::string_view> known) {
+  if (!object || !object.json().is_object()) return;
+  for (const auto& member : object.json().get_object()) {
+    if (std::ranges::count(known, std::string_view(member.key())) > 0) continue;
+    object[first_bytes(member.key(), 64)].fail(
+        fmt::format("is not known here; the fields are {}", fmt::join(known, ", ")));
+  }
 }
 
 json::object weights_entry(const ControlStatus& status) {
@@ -108,7 +119,10 @@ void wake_engine(const Call& call) {
 void abort_requests(const Call& call) {
   std::vector<std::string> ids;
   if (!call.exchange->request().body.empty()) {
-    ids = parse_body(call, [](const Field& body) { return body["request_ids"].strings(); });
+    ids = parse_body(call, [](const Field& body) {
+      require_known_keys(body, {"request_ids"});
+      return body["request_ids"].strings();
+    });
   }
   ServerPort(call.engine()).abort_requests(std::move(ids), [exchange = call.exchange](int count) {
     exchange->send_json(json::object{{"status", "aborted"}, {"aborted", count}});
@@ -117,6 +131,7 @@ void abort_requests(const Call& call) {
 
 void reload_weights(const Call& call) {
   auto [path, version] = parse_body(call, [](const Field& body) {
+    require_known_keys(body, {"path", "weight_version"});
     if (body["path"].required().string()->empty()) body["path"].fail("must not be empty");
     return std::pair(*body["path"].string(), version_in(body["weight_version"]));
   });
@@ -128,6 +143,8 @@ void collective_rpc(const Call& call) {
   std::string path = parse_body(call, [](const Field& body) {
     if (body["method"].required().string() != "reload_weights")
       body["method"].expect(R"("reload_weights", the only one that is supported)");
+    require_known_keys(body, {"method", "args", "kwargs", "timeout"});
+    require_known_keys(body["kwargs"], {"weights_path", "is_checkpoint_format"});
     body["args"].refuse_if_on();
     return body["kwargs"]["weights_path"].string().value_or("");
   });
