@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <deque>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -18,7 +17,6 @@
 #include "core/support/arithmetic.hpp"
 #include "core/version.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
-#include "model/checkpoint/file.hpp"
 #include "model/gguf/file_names.hpp"
 
 namespace troupe {
@@ -35,15 +33,11 @@ std::string digest_of(std::string_view bytes) {
   return in_hex(XXH3_128bits(bytes.data(), bytes.size()));
 }
 
-std::string digest_of_files(const std::vector<std::filesystem::path>& paths,
-                            const std::stop_token& stop) {
+std::string digest_of_files(const std::deque<File>& files, const std::stop_token& stop) {
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
                                                                        &XXH3_freeState);
   if (!state) throw std::bad_alloc();
   XXH3_128bits_reset(state.get());
-  // All at once, as the loader does, so that both see the same files if some are replaced.
-  std::deque<File> files;
-  for (const std::filesystem::path& path : paths) files.emplace_back(path, File::Mode::read);
   std::vector<std::byte> buffer(piece_bytes);
   for (const File& file : files) {
     const std::int64_t size = file.size();
@@ -125,9 +119,10 @@ Fingerprint::Fingerprint() {
 }
 
 void Fingerprint::add_weights(const ModelFolder& folder) {
-  std::packaged_task<std::string(std::stop_token)> task([folder](const std::stop_token& stop) {
-    return digest_of_files(weight_paths(folder), stop);
-  });
+  for (const std::filesystem::path& path : weight_paths(folder))
+    files_.emplace_back(path, File::Mode::read);
+  std::packaged_task<std::string(std::stop_token)> task(
+      [this](const std::stop_token& stop) { return digest_of_files(files_, stop); });
   weights_ = task.get_future();
   reader_ = std::jthread(std::move(task));
 }
@@ -159,6 +154,7 @@ void Fingerprint::add_settings(const EngineOptions& options, const EngineInfo& i
 
 std::string Fingerprint::finish() {
   if (weights_.valid()) add("weights", weights_.get());
+  for (const File& file : files_) file.require_unchanged();
   return "fp_" + digest_of(digests_).substr(0, 16);
 }
 

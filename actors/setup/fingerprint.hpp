@@ -1,6 +1,7 @@
 // Sums up all that can change a token, other than the request and its seed.
 #pragma once
 
+#include <deque>
 #include <future>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include "actors/engine_options.hpp"
 #include "core/intake/validation.hpp"
 #include "metrics/stat_logger.hpp"
+#include "model/checkpoint/file.hpp"
 #include "model/checkpoint/model_folder.hpp"
 
 namespace troupe {
@@ -20,8 +22,11 @@ class Fingerprint {
   Fingerprint();
   /// Goes on from the `digests` of another.
   explicit Fingerprint(std::string digests) : digests_(std::move(digests)) {}
+  Fingerprint(const Fingerprint&) = delete;
+  Fingerprint& operator=(const Fingerprint&) = delete;
 
-  /// Reads every byte of the weights on a thread of its own, beside whoever loads them.
+  /// Reads every byte of the weights on a thread of its own, beside whoever loads them. It must
+  /// come before they are opened, so that `finish` notices any change since.
   void add_weights(const ModelFolder& folder);
   void add(std::string_view name, std::string_view value);
   /// The types, the hardware, the ranks, the context and the sampling defaults.
@@ -30,11 +35,12 @@ class Fingerprint {
 
   /// Before `finish`, of all but the weights.
   const std::string& digests() const { return digests_; }
-  /// Waits for the weights. Throws SetupError if they could not be read.
+  /// Waits for the weights. Throws SetupError if they could not be read, or have changed.
   std::string finish();
 
  private:
   std::string digests_;
+  std::deque<File> files_;
   std::future<std::string> weights_;
   std::jthread reader_;
 };

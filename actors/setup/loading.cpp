@@ -147,10 +147,10 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
   parts.kv_outlets = start_kv_publishers(options.kv_events_config, options.data_parallel_size);
   const ModelFolder folder = locate_checkpoint(options, true);
   Fingerprint fingerprint;
-  if (options.load_format != "dummy") fingerprint.add_weights(folder);
   const Checkpoint checkpoint = read_checkpoint(options, folder);
   spdlog::info("the model's type is {}, and it has {} layers", checkpoint.config.family,
                checkpoint.config.num_layers);
+  if (options.load_format != "dummy") fingerprint.add_weights(folder);
   parts.encoder = load_encoder(options, folder, fingerprint);
   parts.policy = load_policy(options, checkpoint, *parts.encoder);
   ServedModel served = load_model(options, checkpoint, source, parts);

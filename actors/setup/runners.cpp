@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/error.hpp"
+#include "model/checkpoint/mapping_guard.hpp"
 #include "model/checkpoint/weight_size.hpp"
 #include "model/hub/download_progress.hpp"
 
@@ -22,6 +23,7 @@ Devices open_devices(const EngineOptions& options, const Checkpoint& checkpoint,
 std::vector<Ranks> load_replicas(Devices& devices, const ModelConfig& config,
                                  const Weights& weights, RunnerOptions options,
                                  const std::stop_token& stop) {
+  const std::int64_t num_faults = num_mapping_faults();
   std::vector<Ranks> replicas;
   for (auto& group : devices.replicas) {
     Ranks& ranks = replicas.emplace_back();
@@ -38,7 +40,8 @@ std::vector<Ranks> load_replicas(Devices& devices, const ModelConfig& config,
       ranks.push_back(std::make_shared<ModelRunner>(std::move(device), config, counted, options));
     }
   }
-  return replicas;
+  if (num_mapping_faults() == num_faults) return replicas;
+  throw SetupError("a file of weights was cut short, or its disk failed, while it was read");
 }
 
 int fewest_blocks(const std::vector<Ranks>& replicas) {

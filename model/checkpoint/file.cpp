@@ -8,9 +8,11 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/error.hpp"
+#include "model/checkpoint/mapping_guard.hpp"
 
 namespace troupe {
 namespace {
@@ -31,7 +33,7 @@ void refuse_dangling_link(const std::filesystem::path& path) {
 }
 
 auto version_of(const struct stat& status) {
-  return std::tuple(status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+  return std::tuple(status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
 }  // namespace
@@ -72,15 +74,24 @@ void File::read_at(std::int64_t offset, std::span<std::byte> to) const {
     offset += count;
     to = to.subspan(count);
   }
-  if (to.empty() && version_of(examine()) == version_of(when_opened_)) return;
-  throw SetupError(fmt::format("{} changed while it was read; try again once it is fully written",
-                               path_.string()));
+  if (!to.empty() || version_of(examine()) != version_of(when_opened_)) fail_as_changed();
 }
 
-std::shared_ptr<const std::byte> File::copy(std::int64_t offset, std::int64_t bytes) const {
-  const auto room = std::shared_ptr<std::byte[]>(new std::byte[bytes]);
-  read_at(offset, std::span(room.get(), bytes));
-  return {room, room.get()};
+std::shared_ptr<const std::byte> File::map(std::int64_t offset, std::int64_t bytes) const {
+  const std::int64_t lead = offset % ::sysconf(_SC_PAGESIZE);
+  const std::size_t length = lead + bytes;
+  void* start = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor_, offset - lead);
+  if (start == MAP_FAILED) fail("map");
+  // Packing may walk a matrix by columns, which the kernel's own read-ahead would not follow.
+  ::madvise(start, length, MADV_WILLNEED);
+  const std::shared_ptr<const std::byte> pages = guard_mapping(start, length);
+  return {pages, pages.get() + lead};
+}
+
+void File::require_unchanged() const {
+  struct stat now{};
+  if (::stat(path_.c_str(), &now) != 0 || version_of(now) != version_of(when_opened_))
+    fail_as_changed();
 }
 
 void File::append(std::string_view bytes) {
@@ -113,6 +124,11 @@ struct stat File::examine() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail("examine");
   return status;
+}
+
+void File::fail_as_changed() const {
+  throw SetupError(fmt::format("{} changed while it was read; try again once it is fully written",
+                               path_.string()));
 }
 
 void File::fail(std::string_view action) const {

@@ -32,8 +32,10 @@ class File {
   std::string_view read(std::span<char> buffer);
   /// Fills `to`, or fails if the file has been written to since it was opened.
   void read_at(std::int64_t offset, std::span<std::byte> to) const;
-  /// The same, into new memory. A mapping would end the process if somebody cut the file short.
-  std::shared_ptr<const std::byte> copy(std::int64_t offset, std::int64_t bytes) const;
+  /// The bytes stay mapped for as long as the pointer lives. See `num_mapping_faults`.
+  std::shared_ptr<const std::byte> map(std::int64_t offset, std::int64_t bytes) const;
+  /// Fails unless its path still leads to this file, with the size and time that it was opened at.
+  void require_unchanged() const;
 
   void append(std::string_view bytes);
   void clear();
@@ -46,6 +48,7 @@ class File {
 
  private:
   struct stat examine() const;
+  [[noreturn]] void fail_as_changed() const;
   [[noreturn]] void fail(std::string_view action) const;
 
   std::filesystem::path path_;

@@ -24,7 +24,7 @@ std::optional<TensorShape> Safetensors::shape_of(const std::string& name) const 
 
 Tensor Safetensors::matrix_at(const std::string& name, const TensorShape& shape, int index) const {
   const Location& location = find_floats(name, shape);
-  const auto bytes = read_finite(location, index, shape.size() > 2 ? shape.front() : 1);
+  const auto bytes = map_finite(location, index, shape.size() > 2 ? shape.front() : 1);
   const TensorView view{bytes.get(), *location.entry.dtype, shape[shape.size() - 2], shape.back(),
                         shape.back()};
   if (convert_to_ && convert_to_ != view.dtype) return convert_tensor(name, view, *convert_to_);
@@ -35,7 +35,7 @@ std::vector<float> Safetensors::floats(const std::string& name, const TensorShap
   const Location& location = find_floats(name, shape);
   const DType dtype = *location.entry.dtype;
   std::vector<float> values(location.entry.bytes / size_of(dtype));
-  widen(read_finite(location, 0, 1).get(), dtype, values);
+  widen(map_finite(location, 0, 1).get(), dtype, values);
   return values;
 }
 
@@ -47,19 +47,19 @@ std::vector<StoredTensor> Safetensors::stored() const {
   return all;
 }
 
-std::shared_ptr<const std::byte> Safetensors::read(const std::string& name, std::int64_t part,
-                                                   std::int64_t count) const {
+std::shared_ptr<const std::byte> Safetensors::map(const std::string& name, std::int64_t part,
+                                                  std::int64_t count) const {
   const Location& location = find(name);
   const std::int64_t size = location.entry.bytes / count;
-  return location.file->copy(location.entry.offset + part * size, size);
+  return location.file->map(location.entry.offset + part * size, size);
 }
 
 /// Rounding to int8 or to the KV cache's type can make a NaN finite, so no logit need show it.
-std::shared_ptr<const std::byte> Safetensors::read_finite(const Location& location,
-                                                          std::int64_t part,
-                                                          std::int64_t count) const {
+std::shared_ptr<const std::byte> Safetensors::map_finite(const Location& location,
+                                                         std::int64_t part,
+                                                         std::int64_t count) const {
   const TensorEntry& entry = location.entry;
-  auto bytes = read(entry.name, part, count);
+  auto bytes = map(entry.name, part, count);
   if (part >= location.num_checked &&
       !all_finite(std::span(bytes.get(), entry.bytes / count), *entry.dtype)) {
     throw SetupError(

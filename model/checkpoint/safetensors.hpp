@@ -1,4 +1,4 @@
-// Weights from safetensors files. A tensor is in memory only while someone holds it.
+// Weights from safetensors files. A tensor is mapped only while someone holds it.
 #pragma once
 
 #include <atomic>
@@ -25,8 +25,8 @@ class Safetensors final : public Weights {
   // These two are for a tensor of any type. One that is missing is a SetupError.
   const TensorEntry& entry(const std::string& name) const { return find(name).entry; }
   /// One of `count` equal parts, unchecked.
-  std::shared_ptr<const std::byte> read(const std::string& name, std::int64_t part,
-                                        std::int64_t count) const;
+  std::shared_ptr<const std::byte> map(const std::string& name, std::int64_t part,
+                                       std::int64_t count) const;
 
  private:
   struct Location {
@@ -38,8 +38,8 @@ class Safetensors final : public Weights {
     mutable std::atomic<std::int64_t> num_checked = 0;
   };
 
-  std::shared_ptr<const std::byte> read_finite(const Location& location, std::int64_t part,
-                                               std::int64_t count) const;
+  std::shared_ptr<const std::byte> map_finite(const Location& location, std::int64_t part,
+                                              std::int64_t count) const;
   void add_tensors(const File& file);
   const Location& find(const std::string& name) const;
   const Location& find_floats(const std::string& name, const TensorShape& shape) const;

@@ -13,7 +13,7 @@
 
 namespace troupe {
 
-/// A matrix in host memory. It is freed with the last copy of `storage`.
+/// A matrix in host memory. Its pages go back to the system with the last copy of `storage`.
 struct Tensor {
   TensorView view;
   std::shared_ptr<const void> storage;

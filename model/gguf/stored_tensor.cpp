@@ -26,8 +26,8 @@ std::int64_t row_bytes_of(const TensorInfo& tensor) {
   return tensor.shape.back() / tensor.type->size() * tensor.type->bytes;
 }
 
-std::shared_ptr<const std::byte> read_checked(const TensorInfo& tensor) {
-  auto bytes = tensor.file->copy(tensor.offset, tensor.bytes);
+std::shared_ptr<const std::byte> map_checked(const TensorInfo& tensor) {
+  auto bytes = tensor.file->map(tensor.offset, tensor.bytes);
   const BlockType& type = *tensor.type;
   bool is_finite = !type.dtype || all_finite(std::span(bytes.get(), tensor.bytes), *type.dtype);
   for (std::int64_t at = 0; !type.dtype && is_finite && at < tensor.bytes; at += type.bytes)
@@ -59,7 +59,7 @@ class BlockMatrix final : public CodedMatrix {
         rows_(rule.rows),
         columns_(rule.columns),
         row_bytes_(row_bytes_of(tensor)),
-        bytes_(read_checked(tensor)) {}
+        bytes_(map_checked(tensor)) {}
 
   void read(std::int64_t row, std::int64_t first, std::int64_t count, CodedRow& to) const override {
     const int span_size = codec().span_size;
@@ -129,7 +129,7 @@ Tensor read_matrix(const TensorInfo& tensor, const TensorRule& rule,
     const auto coded = std::make_shared<const BlockMatrix>(tensor, rule);
     return {view_of(*coded, convert_to.value_or(DType::bf16), rows, cols), coded};
   }
-  const auto bytes = read_checked(tensor);
+  const auto bytes = map_checked(tensor);
   Tensor read{{bytes.get(), *tensor.type->dtype, rows, cols, cols}, bytes};
   if (rule.rows.moves() || rule.columns.moves()) read = reordered(read.view, rule);
   if (!convert_to || convert_to == read.view.dtype) return read;

@@ -100,10 +100,11 @@ Tensor read_factor(const File& file, const TensorEntry& entry, int rows, int col
         "trained on this model?",
         quote(entry.name), fmt::join(entry.shape, ", "), adapter_config_file, rows, cols));
   }
-  const auto bytes = file.copy(entry.offset, entry.bytes);
-  if (!all_finite(std::span(bytes.get(), entry.bytes), *entry.dtype))
+  const auto bytes = std::make_shared<std::vector<std::byte>>(entry.bytes);
+  file.read_at(entry.offset, *bytes);
+  if (!all_finite(*bytes, *entry.dtype))
     throw SetupError(fmt::format("the tensor {} holds NaN or infinity", quote(entry.name)));
-  return {{bytes.get(), *entry.dtype, rows, cols, cols}, bytes};
+  return {{bytes->data(), *entry.dtype, rows, cols, cols}, bytes};
 }
 
 std::string digest_of(const AdapterWeights& weights) {

@@ -46,8 +46,8 @@ Grid StoredMatrix::read(std::string_view ending, TypeNames types, GridShape shap
     refuse_shape(ending, fmt::format("[{}, {}]", as_stored.rows, as_stored.cols));
   read_.insert(stored.name);
   const Grid grid{is_stacked(stored.shape)
-                      ? files_.read(stored.name, place_.index, place_.stack_size)
-                      : files_.read(stored.name, 0, 1),
+                      ? files_.map(stored.name, place_.index, place_.stack_size)
+                      : files_.map(stored.name, 0, 1),
                   as_stored, element_bytes(stored.dtype_name)};
   return place_.is_transposed ? grid.transposed() : grid;
 }

@@ -2,10 +2,11 @@
 
 import json
 import re
+import resource
 import shutil
 import signal
-import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import cycle
 from pathlib import Path
 
 import httpx
@@ -125,6 +126,39 @@ def test_an_abort_by_id_cuts_short_a_pause_that_waits(busy, pool):
     busy.post("/resume")
 
 
+def test_what_a_pause_keeps_cannot_be_waited_for(busy, pool):
+    reply = start_endless(busy, pool, n=256)
+    busy.post("/pause?mode=keep")
+    for route in "/pause?mode=wait", "/sleep?mode=wait":
+        assert "/resume" in refusal(busy, route)
+    busy.post("/pause")
+    assert reply.result()["choices"][-1]["finish_reason"] == "abort"
+    busy.post("/pause?mode=wait")
+    busy.post("/resume")
+
+
+def test_requests_wait_in_a_sleep_that_follows_a_pause(served, pool):
+    served.post("/pause")
+    served.post("/sleep")
+    reply = pool.submit(greedy, served)
+    wait_for(served, "vllm:num_requests_waiting")
+    served.post("/wake_up")
+    assert reply.result()["usage"]["completion_tokens"] == 8
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "field"),
+    [
+        ("/abort_requests", {"request_id": "cmpl-7"}, "request_id"),
+        ("/collective_rpc", {"method": "reload_weights", "kwargs": {"path": "a"}}, "kwargs.path"),
+        ("/collective_rpc", {"method": "reload_weights", "weights_path": "a"}, "weights_path"),
+        ("/reload_weights", {"path": "a", "version": "b"}, "version"),
+    ],
+)
+def test_a_misnamed_field_does_not_turn_an_order_into_another(served, route, body, field):
+    assert refusal(served, route, **body).startswith(f"{field} is not known")
+
+
 @pytest.mark.parametrize(("clear_cache", "cached"), [("False", 32), ("true", 0)])
 def test_a_pause_that_keeps_queues_new_requests(served, pool, clear_cache, cached):
     expected = drawn(greedy(served))
@@ -209,26 +243,44 @@ def test_a_trainer_may_overwrite_the_folder_that_serves(old, new, tmp_path):
         assert drawn(greedy(server)) != before
 
 
-def test_a_checkpoint_that_is_being_written_is_refused_whole_or_loaded_whole(old, tmp_path, pool):
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_a_checkpoint_that_is_being_saved_is_refused_or_loaded_whole(
+    old, new, tmp_path, pool, is_renamed
+):
     folder = shutil.copytree(old, tmp_path / "model")
     shard = max(folder.glob("*.safetensors"), key=lambda path: path.stat().st_size)
-    content = shard.read_bytes()
+    contents = [(each / shard.name).read_bytes() for each in (old, new)]
     with Server(folder, ON) as server:
-        before = drawn(greedy(server))
+        whole = {}
+        for content in contents:
+            shard.write_bytes(content)
+            fingerprint = reload(server, folder)["system_fingerprint"]
+            whole[fingerprint] = drawn(greedy(server))
+        assert len({str(each) for each in whole.values()}) == 2
 
         def reload_often():
-            return [
-                server.http.post("/reload_weights", json={"path": str(folder)}) for _ in range(200)
-            ]
+            for _ in range(100):
+                reply = server.http.post("/reload_weights", json={"path": str(folder)})
+                assert reply.status_code in (200, 400), reply.text
+                answer = greedy(server)
+                assert drawn(answer) == whole[answer["system_fingerprint"]]
 
-        replies = pool.submit(reload_often)
-        while not replies.done():
-            shard.write_bytes(content)
-            time.sleep(0.001)
-        refusals = [each for each in replies.result() if each.status_code != 200]
-        assert {each.status_code for each in refusals} == {400}
-        assert all(shard.name in each.text for each in refusals)
-        assert drawn(greedy(server)) == before
+        reloads = pool.submit(reload_often)
+        # The pauses are longer than a tick of the files' clock.
+        for content, pause in zip(cycle(contents), cycle([0.011, 0.013, 0.03]), strict=False):
+            written = tmp_path / "next" if is_renamed else shard
+            written.write_bytes(content)
+            written.rename(shard)
+            if wait([reloads], pause).done:
+                break
+        reloads.result()
+
+
+def test_a_bus_error_that_no_checkpoint_caused_still_ends_the_server(old):
+    with Server(old) as server:
+        resource.prlimit(server.process.pid, resource.RLIMIT_CORE, (0, 0))
+        server.process.send_signal(signal.SIGBUS)
+        assert server.process.wait(60) == -signal.SIGBUS
 
 
 def test_a_sleep_gives_memory_back(tmp_path):

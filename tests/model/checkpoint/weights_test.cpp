@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "model/checkpoint/file.hpp"
+#include "model/checkpoint/mapping_guard.hpp"
 #include "model/checkpoint/text_file.hpp"
 #include "model/device/convert.hpp"
 #include "model/layers/transformer_weights.hpp"
@@ -149,23 +151,42 @@ TEST_CASE_METHOD(Checkpoint, "weights too large for float16 are refused, not mad
   CHECK_THROWS_WITH(open(DType::f16)->matrix("w", 2, 2), contains("w holds -70000"));
 }
 
-TEST_CASE_METHOD(Checkpoint, "a file that is written to harms no tensor, and gives no more") {
-  const fs::path file = path() / "model.safetensors";
-  write("model.safetensors", checkpoint({1, 2, 3, 4}));
-  fs::last_write_time(file, fs::last_write_time(file) - std::chrono::seconds(1));
+TEST_CASE_METHOD(Checkpoint, "a file is mapped only while one of its tensors is held") {
+  write("model.safetensors", checkpoint());
   const auto weights = open();
-  const Tensor held = weights->matrix("w", 2, 2);
-  write("model.safetensors", GENERATE(std::string(), checkpoint({5, 6, 7, 8})));
-  CHECK(values_of(held) == std::vector<float>{1, 2, 3, 4});
-  CHECK_THROWS_WITH(weights->matrix("w", 2, 2), contains("safetensors changed while it was read"));
+  std::optional<Tensor> tensor = weights->matrix("w", 2, 2);
+  CHECK_THAT(read_file("/proc/self/maps"), contains(path().filename()));
+  tensor.reset();
+  CHECK_THAT(read_file("/proc/self/maps"), !contains(path().filename()));
 }
 
-TEST_CASE_METHOD(Checkpoint, "a file that another takes the place of is read to its end") {
-  write("model.safetensors", checkpoint({1, 2, 3, 4}));
-  const auto weights = open();
-  write("next", checkpoint({5, 6, 7, 8}));
-  fs::rename(path() / "next", path() / "model.safetensors");
-  CHECK(values_of(weights->matrix("w", 2, 2)) == std::vector<float>{1, 2, 3, 4});
+TEST_CASE_METHOD(Checkpoint, "a tensor whose file is cut short gives zeros, and that is counted") {
+  write("model.safetensors", checkpoint());
+  const Tensor held = open()->matrix("w", 2, 2);
+  const std::int64_t num_faults = num_mapping_faults();
+  write("model.safetensors", "");
+  CHECK(values_of(held) == std::vector<float>(4));
+  CHECK(num_mapping_faults() == num_faults + 1);
+}
+
+TEST_CASE_METHOD(Checkpoint, "a file that is written again, or replaced, counts as changed") {
+  const fs::path name = path() / "weights";
+  write("weights", "old");
+  fs::last_write_time(name, fs::last_write_time(name) - std::chrono::seconds(1));
+  const File file(name, File::Mode::read);
+  file.require_unchanged();
+  std::array<std::byte, 3> bytes{};
+  if (GENERATE(false, true)) {
+    write("weights", "new");
+    CHECK_THROWS_WITH(file.read_at(0, bytes), contains("weights changed while it was read"));
+  } else {
+    write("next", "new");
+    fs::last_write_time(path() / "next", fs::last_write_time(name));
+    fs::rename(path() / "next", name);
+    file.read_at(0, bytes);
+    CHECK(bytes[0] == std::byte{'o'});
+  }
+  CHECK_THROWS_WITH(file.require_unchanged(), contains("weights changed while it was read"));
 }
 
 TEST_CASE_METHOD(Checkpoint, "a tensor that is missing or not as expected is named") {
