@@ -39,9 +39,10 @@ struct Flag {
 }  // namespace
 
 Controller::Controller(Pipeline& pipeline, WeightSource source, std::string fingerprint,
-                       std::stop_source stop)
+                       std::function<bool()> has_started_choices, std::stop_source stop)
     : pipeline_(pipeline),
       source_(std::move(source)),
+      has_started_choices_(std::move(has_started_choices)),
       stop_(std::move(stop)),
       now_{.weights = std::make_shared<const WeightsVersion>(
                WeightsVersion{.fingerprint = std::move(fingerprint)})},
@@ -54,7 +55,7 @@ ControlStatus Controller::status() const {
 
 void Controller::pause(PauseMode mode, bool clears_cache, Done done) {
   const auto work = [this, mode, clears_cache] {
-    take_mode(mode);
+    require_able_to_finish(mode);
     refuses_requests_ = mode != PauseMode::keep;
     now_.is_paused = true;
     halt_steps(mode, clears_cache);
@@ -73,7 +74,7 @@ void Controller::resume(Done done) {
 
 void Controller::sleep(int level, PauseMode mode, Done done) {
   const auto work = [this, level, mode] {
-    take_mode(mode);
+    require_able_to_finish(mode);
     refuses_requests_ = false;
     fall_asleep(level, mode);
   };
@@ -170,10 +171,10 @@ void Controller::publish_status() {
   published_ = now_;
 }
 
-void Controller::take_mode(PauseMode mode) {
-  if (keeps_requests_ && mode == PauseMode::wait)
-    throw RequestError("mode", "requests that a pause has kept cannot finish; call /resume first");
-  keeps_requests_ = mode == PauseMode::keep;
+void Controller::require_able_to_finish(PauseMode mode) const {
+  if (mode != PauseMode::wait || !now_.is_paused || !has_started_choices_()) return;
+  throw RequestError("mode", fmt::format("requests that were kept cannot finish; call {} first",
+                                         now_.asleep.any() ? "/wake_up" : "/resume"));
 }
 
 void Controller::halt_steps(PauseMode mode, bool forgets_kv) {
@@ -186,7 +187,7 @@ void Controller::halt_steps(PauseMode mode, bool forgets_kv) {
 }
 
 void Controller::resume_steps() {
-  now_.is_paused = refuses_requests_ = keeps_requests_ = false;
+  now_.is_paused = refuses_requests_ = false;
   now_.asleep = {};
   sleep_level_.reset();
   pipeline_.resume();

@@ -44,7 +44,7 @@ class Controller {
 
   /// A stop on `stop` ends all waiting and loading.
   Controller(Pipeline& pipeline, WeightSource source, std::string fingerprint,
-             std::stop_source stop);
+             std::function<bool()> has_started_choices, std::stop_source stop);
   Controller(const Controller&) = delete;
   Controller& operator=(const Controller&) = delete;
   ~Controller() { stop(); }
@@ -79,7 +79,7 @@ class Controller {
   void publish_status();
 
   // These run on the controller's thread.
-  void take_mode(PauseMode mode);
+  void require_able_to_finish(PauseMode mode) const;
   void halt_steps(PauseMode mode, bool forgets_kv);
   void resume_steps();
   void fall_asleep(int level, PauseMode mode);
@@ -91,13 +91,13 @@ class Controller {
 
   Pipeline& pipeline_;
   WeightSource source_;
+  std::function<bool()> has_started_choices_;
   std::stop_source stop_;
 
   // The thread's own.
   ControlStatus now_;
   std::optional<int> sleep_level_;
   bool refuses_requests_ = false;
-  bool keeps_requests_ = false;
   bool has_runners_ = true;
   std::string path_;  ///< Of the weights that serve. Empty for those of the start.
   int num_reloads_ = 0;

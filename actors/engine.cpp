@@ -51,8 +51,14 @@ struct Engine::Impl {
         parts(std::move(loaded)),
         pipeline(system, parts, WorkerPlacement::own_thread,
                  [this](const std::string& cause) { handle_exit(cause); }),
-        controller(pipeline, parts.weight_source, parts.info.system_fingerprint, stop) {
+        controller(pipeline, parts.weight_source, parts.info.system_fingerprint,
+                   std::bind_front(&Impl::has_started_choices, this), stop) {
     parts.replicas.clear();  // Or a sleep could not free them.
+  }
+
+  bool has_started_choices() const {
+    const auto gauges = parts.stats.latest_gauges->load();
+    return gauges->running + gauges->preempted > 0;
   }
 
   void handle_exit(const std::string& cause) {
