@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <filesystem>
 #include <memory>
 #include <span>
 #include <stop_token>
@@ -17,10 +16,12 @@
 #include "core/support/arithmetic.hpp"
 #include "core/version.hpp"
 #include "model/checkpoint/checkpoint_files.hpp"
-#include "model/gguf/file_names.hpp"
+#include "model/checkpoint/file.hpp"
 
 namespace troupe {
 namespace {
+
+using OpenFiles = std::vector<std::shared_ptr<const File>>;
 
 /// It stays in a core's own cache between being read and being hashed.
 constexpr std::int64_t piece_bytes = 256 << 10;
@@ -33,31 +34,29 @@ std::string digest_of(std::string_view bytes) {
   return in_hex(XXH3_128bits(bytes.data(), bytes.size()));
 }
 
-std::string digest_of_files(const std::deque<File>& files, const std::stop_token& stop) {
+std::string digest_of_files(const OpenFiles& files, const std::stop_token& stop) {
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
                                                                        &XXH3_freeState);
   if (!state) throw std::bad_alloc();
   XXH3_128bits_reset(state.get());
   std::vector<std::byte> buffer(piece_bytes);
-  for (const File& file : files) {
-    const std::int64_t size = file.size();
+  for (const auto& file : files) {
+    const std::int64_t size = file->size();
     for (std::int64_t at = 0; at < size && !stop.stop_requested(); at += piece_bytes) {
       const std::span piece(buffer.data(), std::min(piece_bytes, size - at));
-      file.read_at(at, piece);
+      file->read_at(at, piece);
       XXH3_128bits_update(state.get(), piece.data(), piece.size());
     }
   }
   return in_hex(XXH3_128bits_digest(state.get()));
 }
 
-std::vector<std::filesystem::path> weight_paths(const ModelFolder& folder) {
-  std::vector<std::filesystem::path> paths;
-  if (folder.packed() != nullptr) {
-    for (const std::string& part : gguf::parts_of(folder.path().string())) paths.emplace_back(part);
-  } else {
-    for (const std::string& name : find_weight_files(folder)) paths.push_back(folder.path() / name);
-  }
-  return paths;
+OpenFiles weight_files(const ModelFolder& folder) {
+  if (const PackedModel* packed = folder.packed()) return packed->weight_files();
+  OpenFiles files;
+  for (const std::string& name : find_weight_files(folder))
+    files.push_back(std::make_shared<const File>(folder.path() / name, File::Mode::read));
+  return files;
 }
 
 std::string_view build_id_among(std::string_view notes) {
@@ -119,10 +118,9 @@ Fingerprint::Fingerprint() {
 }
 
 void Fingerprint::add_weights(const ModelFolder& folder) {
-  for (const std::filesystem::path& path : weight_paths(folder))
-    files_.emplace_back(path, File::Mode::read);
+  files_ = weight_files(folder);
   std::packaged_task<std::string(std::stop_token)> task(
-      [this](const std::stop_token& stop) { return digest_of_files(files_, stop); });
+      [files = files_](const std::stop_token& stop) { return digest_of_files(files, stop); });
   weights_ = task.get_future();
   reader_ = std::jthread(std::move(task));
 }
@@ -152,9 +150,13 @@ void Fingerprint::add_settings(const EngineOptions& options, const EngineInfo& i
                   fmt::join(rules.end_tokens, ",")));
 }
 
+void Fingerprint::require_unchanged_weights() const {
+  for (const auto& file : files_) file->require_unchanged();
+}
+
 std::string Fingerprint::finish() {
   if (weights_.valid()) add("weights", weights_.get());
-  for (const File& file : files_) file.require_unchanged();
+  require_unchanged_weights();
   return "fp_" + digest_of(digests_).substr(0, 16);
 }
 

@@ -1,17 +1,17 @@
 // Sums up all that can change a token, other than the request and its seed.
 #pragma once
 
-#include <deque>
 #include <future>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "actors/engine_options.hpp"
 #include "core/intake/validation.hpp"
 #include "metrics/stat_logger.hpp"
-#include "model/checkpoint/file.hpp"
 #include "model/checkpoint/model_folder.hpp"
 
 namespace troupe {
@@ -22,8 +22,6 @@ class Fingerprint {
   Fingerprint();
   /// Goes on from the `digests` of another.
   explicit Fingerprint(std::string digests) : digests_(std::move(digests)) {}
-  Fingerprint(const Fingerprint&) = delete;
-  Fingerprint& operator=(const Fingerprint&) = delete;
 
   /// Reads every byte of the weights on a thread of its own, beside whoever loads them. It must
   /// come before they are opened, so that `finish` notices any change since.
@@ -35,12 +33,14 @@ class Fingerprint {
 
   /// Before `finish`, of all but the weights.
   const std::string& digests() const { return digests_; }
+  /// Throws SetupError if a file of the weights has been written to or replaced.
+  void require_unchanged_weights() const;
   /// Waits for the weights. Throws SetupError if they could not be read, or have changed.
   std::string finish();
 
  private:
   std::string digests_;
-  std::deque<File> files_;
+  std::vector<std::shared_ptr<const File>> files_;
   std::future<std::string> weights_;
   std::jthread reader_;
 };

@@ -97,6 +97,7 @@ LoadedWeights load_again(const ServedModel& served, const DeviceSource& source,
   };
   if (make_room && !fits_beside()) {
     check_weights(checkpoint.config, *weights, served.sizes, stop);
+    fingerprint.require_unchanged_weights();
     make_room();
   }
   Devices devices = open_devices(options, checkpoint, source);

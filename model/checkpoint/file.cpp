@@ -74,10 +74,11 @@ void File::read_at(std::int64_t offset, std::span<std::byte> to) const {
     offset += count;
     to = to.subspan(count);
   }
-  if (!to.empty() || version_of(examine()) != version_of(when_opened_)) fail_as_changed();
+  if (!to.empty() || was_written()) fail_as_changed();
 }
 
 std::shared_ptr<const std::byte> File::map(std::int64_t offset, std::int64_t bytes) const {
+  if (was_written()) fail_as_changed();
   const std::int64_t lead = offset % ::sysconf(_SC_PAGESIZE);
   const std::size_t length = lead + bytes;
   void* start = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor_, offset - lead);
@@ -124,6 +125,10 @@ struct stat File::examine() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail("examine");
   return status;
+}
+
+bool File::was_written() const {
+  return version_of(examine()) != version_of(when_opened_);
 }
 
 void File::fail_as_changed() const {

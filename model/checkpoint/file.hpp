@@ -32,7 +32,8 @@ class File {
   std::string_view read(std::span<char> buffer);
   /// Fills `to`, or fails if the file has been written to since it was opened.
   void read_at(std::int64_t offset, std::span<std::byte> to) const;
-  /// The bytes stay mapped for as long as the pointer lives. See `num_mapping_faults`.
+  /// Fails likewise. The bytes stay mapped for as long as the pointer lives; for a file that is cut
+  /// short meanwhile, see `num_mapping_faults`.
   std::shared_ptr<const std::byte> map(std::int64_t offset, std::int64_t bytes) const;
   /// Fails unless its path still leads to this file, with the size and time that it was opened at.
   void require_unchanged() const;
@@ -48,6 +49,7 @@ class File {
 
  private:
   struct stat examine() const;
+  bool was_written() const;
   [[noreturn]] void fail_as_changed() const;
   [[noreturn]] void fail(std::string_view action) const;
 

@@ -43,7 +43,11 @@ void handle_bus_error(int signal, siginfo_t* info, void* context) {
     return;
   const struct sigaction& earlier = guarded_mappings().earlier;
   if ((earlier.sa_flags & SA_SIGINFO) != 0) return earlier.sa_sigaction(signal, info, context);
-  ::sigaction(signal, &earlier, nullptr);
+  if (earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN)
+    return earlier.sa_handler(signal);
+  // One that was sent can be ignored, but a fault cannot.
+  if (earlier.sa_handler == SIG_IGN && info->si_code <= 0) return;
+  ::signal(signal, SIG_DFL);
   ::raise(signal);
 }
 

@@ -6,11 +6,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "model/device/tensor.hpp"
 
 namespace troupe {
 
+class File;
 class Weights;
 
 /// A model in a format whose file holds all that a folder would. For one thread at a time.
@@ -26,6 +28,8 @@ class PackedModel {
   virtual std::string read(std::string_view name) const = 0;
   /// Without `convert_to`, plain matrices keep their type.
   virtual std::unique_ptr<Weights> open_weights(std::optional<DType> convert_to) const = 0;
+  /// Those that the weights are read from, which are open already.
+  virtual std::vector<std::shared_ptr<const File>> weight_files() const = 0;
 };
 
 class ModelFolder {

@@ -1,5 +1,7 @@
 #include "model/gguf/gguf_model.hpp"
 
+#include <algorithm>
+
 #include "core/support/json.hpp"
 #include "model/gguf/architectures.hpp"
 #include "model/gguf/parts.hpp"
@@ -29,6 +31,14 @@ class GgufModel final : public PackedModel {
 
   std::unique_ptr<Weights> open_weights(std::optional<DType> convert_to) const override {
     return rename_weights(model_, path_, convert_to);
+  }
+
+  std::vector<std::shared_ptr<const File>> weight_files() const override {
+    std::vector<std::shared_ptr<const File>> files;
+    for (const TensorInfo& tensor : header_.tensors) {
+      if (std::ranges::count(files, tensor.file) == 0) files.push_back(tensor.file);
+    }
+    return files;
   }
 
  private:

@@ -24,7 +24,8 @@ class AdapterRegistry {
   AdapterRegistry(AdapterTargets targets, std::string model_name, HubOptions hub);
 
   /// Waits for the files to be read. `path` is a folder or a name on the hub. Requests that have
-  /// an earlier load of the name keep it. Of changes that overlap, the last to begin counts.
+  /// an earlier load of the name keep it. A later replacement or unload prevails, even if it ends
+  /// first.
   AdapterPtr load(const std::string& name, const std::string& path, bool replaces);
   void unload(const std::string& name);
 

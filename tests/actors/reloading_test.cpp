@@ -12,6 +12,7 @@
 #include "actors/server_port.hpp"
 #include "actors/setup/loading.hpp"
 #include "core/support/json.hpp"
+#include "model/device/idle_device.hpp"
 #include "tests/actors/rig.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/files.hpp"
@@ -49,6 +50,39 @@ TEST_CASE("the old weights go only once the new ones have been read in full") {
 
   CHECK(load(good).replicas.size() == 1);
   CHECK(num_evictions == 1);
+}
+
+TEST_CASE("weights that were read from a file as it was cut short are thrown away") {
+  // It puts the file back as it was, so that only the failed read tells, as with a failing disk.
+  struct CuttingDevice final : IdleDevice {
+    Matrix load_matrix(const MatrixSpec& spec) override {
+      std::filesystem::resize_file(file, 0);
+      first_byte = *spec.parts.front().data;
+      write_file(file, content);
+      std::filesystem::last_write_time(file, time);
+      return {};
+    }
+
+    volatile std::byte first_byte{};
+    std::filesystem::path file;
+    std::string content;
+    std::filesystem::file_time_type time;
+  };
+
+  const ScratchFolder folder;
+  std::filesystem::copy(fixture("models/qwen3"), folder.path());
+  auto device = std::make_unique<CuttingDevice>();
+  device->file = folder.path() / "model.safetensors";
+  device->content = read_file(device->file);
+  device->time = std::filesystem::last_write_time(device->file);
+  Devices devices;
+  devices.replicas.emplace_back().push_back(std::move(device));
+  const Checkpoint checkpoint = read_checkpoint({}, ModelFolder(folder.path()));
+  const RunnerOptions sizes{
+      .max_rows = 8, .max_slots = 1, .max_positions = 32, .num_tokens = 8, .num_blocks = 4};
+  CHECK_THROWS_WITH(
+      load_replicas(devices, checkpoint.config, *open_weights({}, checkpoint, {}), sizes),
+      contains("was cut short"));
 }
 
 /// Its old weights go before any others are loaded, and those of `bad_paths` then fail.

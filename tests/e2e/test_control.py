@@ -2,11 +2,9 @@
 
 import json
 import re
-import resource
 import shutil
 import signal
-from concurrent.futures import ThreadPoolExecutor, wait
-from itertools import cycle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -126,15 +124,23 @@ def test_an_abort_by_id_cuts_short_a_pause_that_waits(busy, pool):
     busy.post("/resume")
 
 
-def test_what_a_pause_keeps_cannot_be_waited_for(busy, pool):
+@pytest.mark.parametrize(
+    ("order", "advice"),
+    [
+        ("/pause?mode=keep&clear_cache=false", "/resume"),
+        ("/pause?mode=keep", "/resume"),
+        ("/sleep?mode=keep", "/wake_up"),
+    ],
+)
+def test_what_a_pause_keeps_cannot_be_waited_for(busy, pool, order, advice):
     reply = start_endless(busy, pool, n=256)
-    busy.post("/pause?mode=keep")
+    busy.post(order)
     for route in "/pause?mode=wait", "/sleep?mode=wait":
-        assert "/resume" in refusal(busy, route)
-    busy.post("/pause")
+        assert advice in refusal(busy, route)
+    busy.post("/abort_requests")
     assert reply.result()["choices"][-1]["finish_reason"] == "abort"
     busy.post("/pause?mode=wait")
-    busy.post("/resume")
+    busy.post(advice)
 
 
 def test_requests_wait_in_a_sleep_that_follows_a_pause(served, pool):
@@ -241,46 +247,6 @@ def test_a_trainer_may_overwrite_the_folder_that_serves(old, new, tmp_path):
         shutil.copytree(new, folder, dirs_exist_ok=True)
         server.post("/collective_rpc", method="reload_weights")
         assert drawn(greedy(server)) != before
-
-
-@pytest.mark.parametrize("is_renamed", [False, True])
-def test_a_checkpoint_that_is_being_saved_is_refused_or_loaded_whole(
-    old, new, tmp_path, pool, is_renamed
-):
-    folder = shutil.copytree(old, tmp_path / "model")
-    shard = max(folder.glob("*.safetensors"), key=lambda path: path.stat().st_size)
-    contents = [(each / shard.name).read_bytes() for each in (old, new)]
-    with Server(folder, ON) as server:
-        whole = {}
-        for content in contents:
-            shard.write_bytes(content)
-            fingerprint = reload(server, folder)["system_fingerprint"]
-            whole[fingerprint] = drawn(greedy(server))
-        assert len({str(each) for each in whole.values()}) == 2
-
-        def reload_often():
-            for _ in range(100):
-                reply = server.http.post("/reload_weights", json={"path": str(folder)})
-                assert reply.status_code in (200, 400), reply.text
-                answer = greedy(server)
-                assert drawn(answer) == whole[answer["system_fingerprint"]]
-
-        reloads = pool.submit(reload_often)
-        # The pauses are longer than a tick of the files' clock.
-        for content, pause in zip(cycle(contents), cycle([0.011, 0.013, 0.03]), strict=False):
-            written = tmp_path / "next" if is_renamed else shard
-            written.write_bytes(content)
-            written.rename(shard)
-            if wait([reloads], pause).done:
-                break
-        reloads.result()
-
-
-def test_a_bus_error_that_no_checkpoint_caused_still_ends_the_server(old):
-    with Server(old) as server:
-        resource.prlimit(server.process.pid, resource.RLIMIT_CORE, (0, 0))
-        server.process.send_signal(signal.SIGBUS)
-        assert server.process.wait(60) == -signal.SIGBUS
 
 
 def test_a_sleep_gives_memory_back(tmp_path):

@@ -39,7 +39,7 @@ class OrderGuard:
             return None
         try:
             count = await asyncio.wait_for(asyncio.shield(self._ask()), PATIENCE_SECONDS)
-        except (TimeoutError, RayError):
+        except (TimeoutError, RayError, KeyError):
             message = "Serve's controller did not say how many replicas there are; try again"
             return error_reply(503, "ServiceUnavailableError", message)
         if count <= 1:
