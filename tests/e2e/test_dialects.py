@@ -89,7 +89,13 @@ def test_what_a_responses_stream_keeps_for_its_end_is_bounded(server):
 
 def test_settings_too_large_to_send_back_are_refused(server):
     body = {"input": "Hi", "metadata": {"a": "b" * 300_000}, "max_output_tokens": 1}
-    assert server.post("/v1/responses", **body)["metadata"] == body["metadata"]
-    reply = server.http.post("/v1/responses", json=body | {"stream": True})
+
+    def answer(**fields):
+        """An earlier request's bytes go back a moment after its reply."""
+        reply = server.http.post("/v1/responses", json=body | fields)
+        return None if reply.status_code == 503 else reply
+
+    assert wait_until(answer).json()["metadata"] == body["metadata"]
+    reply = wait_until(lambda: answer(stream=True))
     assert reply.status_code == 400
     assert "--max-buffered-bytes" in reply.json()["error"]["message"]
