@@ -94,7 +94,7 @@ EngineInfo describe_engine(const EngineOptions& options, const EngineParts& part
 
 /// Loads the weights, and fills in all that depends on the devices.
 ServedModel load_model(const EngineOptions& options, const Checkpoint& checkpoint,
-                       const DeviceSource& source, EngineParts& parts) {
+                       const DeviceSource& source, EngineParts& parts, Fingerprint& fingerprint) {
   const ModelConfig& config = checkpoint.config;
   const int length = requested_length(options, config);
   Devices devices = open_devices(options, checkpoint, source);
@@ -105,6 +105,7 @@ ServedModel load_model(const EngineOptions& options, const Checkpoint& checkpoin
   const std::optional<Drafting> drafting = load_drafting(
       options, {config, parts.encoder->tokenizer, length, is_on_cpu, devices.weight_dtype});
   if (drafting) sizes.drafter = drafting->source;
+  if (options.load_format != "dummy") fingerprint.add_weights(checkpoint.folder);
   const auto weights = open_weights(options, checkpoint, devices.weight_dtype);
   const std::int64_t weight_bytes =
       least_weight_bytes(*weights, config, devices.weight_dtype, options.quantization);
@@ -150,10 +151,9 @@ EngineParts load_engine_parts(const EngineOptions& options, const DeviceSource& 
   const Checkpoint checkpoint = read_checkpoint(options, folder);
   spdlog::info("the model's type is {}, and it has {} layers", checkpoint.config.family,
                checkpoint.config.num_layers);
-  if (options.load_format != "dummy") fingerprint.add_weights(folder);
   parts.encoder = load_encoder(options, folder, fingerprint);
   parts.policy = load_policy(options, checkpoint, *parts.encoder);
-  ServedModel served = load_model(options, checkpoint, source, parts);
+  ServedModel served = load_model(options, checkpoint, source, parts, fingerprint);
   parts.adapters = load_adapters(options, checkpoint.config, served.sizes.adapters,
                                  parts.replicas[0][0]->adaptable(), parts.info.model_name);
   parts.max_lora_rank = served.sizes.adapters.max_rank;
