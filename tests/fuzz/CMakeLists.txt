@@ -34,7 +34,7 @@ if(TROUPE_SANITIZERS)
     ${top}/model/pooling/embedder.cpp ${top}/model/pooling/pooler_flags.cpp
     ${top}/model/checkpoint/sentence_modules.cpp ${top}/api/tokens/request_parsing.cpp
     ${top}/api/tokens/rendering.cpp ${top}/actors/kv_events/config.cpp
-    ${top}/actors/setup/overrides.cpp)
+    ${top}/actors/setup/overrides.cpp ${top}/model/checkpoint/mapping_guard.cpp)
   troupe_bundle(troupe_parsers)
   target_link_libraries(troupe_parsers PRIVATE troupe_text PkgConfig::pcre2 PkgConfig::xxhash)
   target_link_libraries(troupe_fuzz_targets PRIVATE troupe_parsers)

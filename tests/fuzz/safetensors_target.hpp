@@ -16,7 +16,7 @@ inline std::optional<std::vector<TensorEntry>> tensors_in(std::string_view bytes
   static File file(folder.path() / "model.safetensors", File::Mode::append);
   file.clear();
   file.append(bytes);
-  return read_safetensors_header(file);
+  return read_safetensors_header(File(file.path(), File::Mode::read));
 } catch (const SetupError& error) {
   check_refusal(error);
   require(std::string_view(error.what()).find("model.safetensors") != std::string_view::npos,
