@@ -7,6 +7,7 @@ import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 from adapters import (
@@ -229,16 +230,24 @@ def test_the_hub_gives_its_newest_commit_and_holds_up_nothing(server, hub):
     assert "is not a folder" in load(server, "other", "owner/absent").text
 
 
-def test_a_slow_load_does_not_replace_one_that_was_asked_for_later(server, hub):
+@contextmanager
+def slow_load(server, hub, name):
+    """It has begun inside, and ends after."""
     hub.serves = "llama_sparse"
     hub.is_asked.clear()
     hub.may_answer.clear()
     with ThreadPoolExecutor() as pool:
-        slow = pool.submit(load, server, "raced", "owner/tuned", load_inplace=True)
+        slow = pool.submit(load, server, name, "owner/tuned", load_inplace=True)
         assert hub.is_asked.wait(60)
-        later = load(server, "raced", ADAPTERS / "llama_patterns", load_inplace=True)
+        yield
         hub.may_answer.set()
-        assert (slow.result().status_code, later.status_code) == (200, 200)
+        assert slow.result().status_code == 200
+
+
+def test_a_slow_load_does_not_replace_one_that_was_asked_for_later(server, hub):
+    with slow_load(server, hub, "raced"):
+        later = load(server, "raced", ADAPTERS / "llama_patterns", load_inplace=True)
+    assert later.status_code == 200
     assert_serves(server, "raced", "llama_patterns")
 
 
@@ -246,15 +255,9 @@ def test_a_slow_load_does_not_replace_one_that_was_asked_for_later(server, hub):
 def test_a_slow_load_does_not_undo_a_later_unload(server, hub, is_loaded):
     if is_loaded:
         assert load(server, "dropped", ADAPTERS / "llama_patterns").status_code == 200
-    hub.serves = "llama_sparse"
-    hub.is_asked.clear()
-    hub.may_answer.clear()
-    with ThreadPoolExecutor() as pool:
-        slow = pool.submit(load, server, "dropped", "owner/tuned", load_inplace=True)
-        assert hub.is_asked.wait(60)
+    with slow_load(server, hub, "dropped"):
         later = server.http.post(UNLOAD, json={"lora_name": "dropped"})
-        hub.may_answer.set()
-        assert (slow.result().status_code, later.status_code) == (200, 200)
+    assert later.status_code == 200
     assert server.http.get("/v1/models/dropped").status_code == 404
 
 

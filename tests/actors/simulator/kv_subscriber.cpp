@@ -14,7 +14,7 @@ namespace {
 bool begins_a_choice(const std::vector<TokenId>& prefix, const AcceptedRequest& request,
                      const Client& client) {
   for (int index = 0; index < request.num_choices(); ++index) {
-    std::vector<TokenId> seen = *request.prompts[index / request.n].tokens;
+    std::vector<TokenId> seen = *request.prompt_of(index).tokens;
     if (!client.choices.empty())
       std::ranges::copy(client.choices[index].tokens, std::back_inserter(seen));
     const auto [in_prefix, in_seen] = std::ranges::mismatch(prefix, seen);

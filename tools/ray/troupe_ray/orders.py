@@ -7,7 +7,9 @@ from ray import serve
 from ray.exceptions import RayError
 from ray.serve.context import _get_global_client
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
+
+from troupe_ray.relay import error_body
 
 FRESH_SECONDS = 1
 PATIENCE_SECONDS = 10
@@ -59,8 +61,7 @@ class OrderGuard:
 
 
 def error_reply(status: int, kind: str, message: str) -> Response:
-    error = {"message": message, "type": kind, "param": None, "code": status}
-    return JSONResponse({"error": error}, status)
+    return Response(error_body(status, kind, message), status, media_type="application/json")
 
 
 def most_replicas() -> int:

@@ -76,8 +76,12 @@ def lost_body(scope: Scope) -> str:
         return json.dumps(
             {"type": "error", "error": {"type": "overloaded_error", "message": ENGINE_LOST}}
         )
-    error = {"message": ENGINE_LOST, "type": "ServiceUnavailableError", "param": None, "code": 503}
-    return json.dumps({"error": error})
+    return error_body(503, "ServiceUnavailableError", ENGINE_LOST)
+
+
+def error_body(status: int, kind: str, message: str) -> str:
+    """In OpenAI's form."""
+    return json.dumps({"error": {"message": message, "type": kind, "param": None, "code": status}})
 
 
 def lost_events(scope: Scope) -> bytes:
